@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The daemons that PATH lacks are unpacked into .tools.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+# Most end-to-end tests wait on daemons, so more of them run at once than there are cores.
+TEST_JOBS ?= 5
+
+.PHONY: demo test lint test-matrix soak bench tools clean
+
+demo: tools
+	$(BIN)/dagwarden demo
+
+test: tools
+	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-matrix: tools .tools/dagman25
+	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal tests/e2e/differential
+
+soak: tools
+	$(BIN)/pytest -m soak --timeout 3600
+
+bench: tools
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m bench $(ONLY)
+
+tools: .venv/ready
+	@$(BIN)/python -m dagwarden.demo.toolchain .tools
+
+.venv/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Install Python 3.11 or later with venv (Debian: python3-venv), or set PYTHON." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.tools/dagman25:
+	@command -v micromamba >/dev/null || { echo "Install micromamba to get DAGMan 25." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'htcondor-utils=25.*'
+
+clean:
+	rm -rf .venv .tools

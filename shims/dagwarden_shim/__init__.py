@@ -1,0 +1,1 @@
+"""Single-file programs on the standard library alone, run by path with `python -IS`."""

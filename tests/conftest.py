@@ -1,0 +1,32 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from dagwarden.demo.pool import LocalPool
+from tests.support.access_point import AccessPoint
+
+TOOLS = Path(__file__).parent.parent / ".tools"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def search_path():
+    """PATH with the daemons that `make tools` unpacked. A missing one fails the test."""
+    os.environ["PATH"] += f"{os.pathsep}{TOOLS / 'bin'}"
+    return os.environ["PATH"]
+
+
+@pytest.fixture
+def start_pool(search_path, tmp_path_factory):
+    """Starts a real pool with the given slots, and ends it and its service after the test."""
+    with ExitStack() as stack:
+
+        def start(slots, config=""):
+            folder = tmp_path_factory.mktemp("ap")
+            pool = stack.enter_context(LocalPool(folder / "pool", slots, search_path, config))
+            access_point = AccessPoint(pool, folder)
+            stack.callback(access_point.dagwarden, "down", check=False)
+            return access_point
+
+        yield start

@@ -1,0 +1,1 @@
+"""Black-hole protection for HTCondor DAGMan workflows."""

@@ -1,0 +1,1 @@
+"""HTCondor behind one adapter: the schedd, the collector, event logs and expressions."""

@@ -1,0 +1,1 @@
+"""The line-preserving DAG reader, and the guarded copy."""

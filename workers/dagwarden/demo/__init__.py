@@ -1,0 +1,1 @@
+"""The disposable local pool, and the story told on it."""

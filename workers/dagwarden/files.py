@@ -1,0 +1,22 @@
+"""Writing a file that others may be reading."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def replace_file(path: Path, content: str | bytes, *, mode: int = 0o644, sync: bool = True) -> None:
+    """Readers see the old content or the new, never a part; with `sync`, after a crash too."""
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    draft = path.with_name(f".{os.getpid()}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,101 @@
+"""Where one user's service keeps its files on one access point."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import socket
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from dagwarden.errors import ServiceError
+
+SETTINGS_FILE = "dagwarden.toml"
+LONGEST_SOCKET_PATH = 100  # sun_path holds 104 to 108 bytes
+URL_SAFE = re.compile(r"[A-Za-z0-9_./-]+")  # Celery takes the socket's path in a URL
+
+
+@dataclass(frozen=True)
+class Home:
+    """Access points may share `root` over NFS, so each keeps its state in a folder of its own."""
+
+    root: Path
+    host: str
+
+    @classmethod
+    def locate(cls) -> Self:
+        root = os.environ.get("DAGWARDEN_HOME") or "~/.dagwarden"
+        return cls(Path(root).expanduser().resolve(), socket.gethostname())
+
+    @property
+    def id(self) -> str:
+        """Tells this service from the others that use the same Redis."""
+        identity = os.fsencode(f"{self.host}\0{os.getuid()}\0{self.root}")
+        return hashlib.sha256(identity).hexdigest()[:16]
+
+    @property
+    def settings(self) -> Path:
+        return self.root / SETTINGS_FILE
+
+    @property
+    def state(self) -> Path:
+        return self.root / self.host
+
+    @property
+    def dags(self) -> Path:
+        """One registration for each DAG: what the service finds again when Redis is lost."""
+        return self.state / "dags"
+
+    @property
+    def spool(self) -> Path:
+        return self.state / "spool"
+
+    @property
+    def logs(self) -> Path:
+        return self.state / "logs"
+
+    @property
+    def redis_data(self) -> Path:
+        return self.state / "redis"
+
+    @property
+    def endpoint(self) -> Path:
+        """How the POST shim reaches Redis. It may hold a password."""
+        return self.state / "endpoint"
+
+    @property
+    def revive(self) -> Path:
+        """The program that a restarting DAGMan runs to bring the service back."""
+        return self.state / "revive"
+
+    @property
+    def redis_socket(self) -> Path:
+        beside = self.state / "redis.sock"
+        if len(os.fsencode(beside)) <= LONGEST_SOCKET_PATH and URL_SAFE.fullmatch(str(beside)):
+            return beside
+        # Not $TMPDIR: every login, and DAGMan's scripts, must agree on the place.
+        return Path("/tmp") / f"dagwarden-{self.id}" / "redis.sock"
+
+    def create(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (self.state, self.dags, self.spool, self.logs, self.redis_data):
+                make_private_folder(folder)
+        except OSError as error:
+            raise ServiceError(
+                f"Cannot create the state folder ({error.strerror}).",
+                "Set DAGWARDEN_HOME to a folder that you can write.",
+                str(error.filename),
+            ) from None
+
+
+def make_private_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
+        raise ServiceError("This is not a folder of yours.", "Have it removed.", str(folder))
+    if found.st_mode & 0o077:
+        folder.chmod(0o700)

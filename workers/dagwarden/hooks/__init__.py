@@ -1,0 +1,1 @@
+"""What a custom hook is given, and what it may ask for."""

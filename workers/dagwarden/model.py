@@ -1,0 +1,154 @@
+"""The records that every layer shares. Times are seconds since the epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+
+class Ending(StrEnum):
+    """How an attempt ended. `Attempt.code` is the exit code or minus the signal, unless noted."""
+
+    NONE = ""
+    EXIT = "exit"  # the job left the queue
+    REQUEUE = "requeue"  # it exited, and HTCondor runs it again: max_retries, on_exit_remove
+    HOLD = "hold"  # code and subcode are the hold's
+    EVICT = "evict"  # code and subcode are the vacate reason's, where the log has them
+    SHADOW = "shadow"  # a shadow exception
+    DISCONNECT = "disconnect"  # the shadow could not reconnect
+    REMOVE = "remove"  # condor_rm, periodic_remove, or DAGMan removing a failed node's other procs
+    POST = "post"  # the user's POST script overruled the job's exit; code is the script's
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    SUCCESS = "success"
+    FAILURE = "failure"
+    NEUTRAL = "neutral"  # says nothing of the place: preemption, the user's condor_rm
+
+
+class Attempt(NamedTuple):
+    """One run of one job on one host. A tuple, because millions are made."""
+
+    cluster: int
+    proc: int
+    run: int  # from 1
+    node: str  # unique within the DAG, sub-DAGs included
+    kind: str  # equal for nodes that run the same program under the same requirements
+    pool: str | None  # None: not known, so no pool is blamed
+    host: str
+    started: float
+    ended: float = 0.0
+    outcome: Outcome = Outcome.RUNNING
+    ending: Ending = Ending.NONE
+    code: int = 0
+    subcode: int = 0
+    reason: str = ""
+
+    @property
+    def id(self) -> tuple[int, int, int]:
+        return self.cluster, self.proc, self.run
+
+
+class Removal(NamedTuple):
+    """A job left the queue without exiting, which fails its node's try."""
+
+    cluster: int
+    proc: int
+    node: str
+    time: float
+    by_policy: bool  # periodic_remove or the site's equivalent, rather than a person's condor_rm
+
+
+class Place(NamedTuple):
+    """A pool, or one host within a pool. Host names repeat from site to site."""
+
+    pool: str
+    host: str | None = None
+
+    def __str__(self) -> str:
+        return self.pool if self.host is None else f"{self.host} in {self.pool}"
+
+
+class State(StrEnum):
+    HEALTHY = "healthy"
+    EXCLUDED = "excluded"
+    PROBATION = "probation"
+
+
+@dataclass(frozen=True, slots=True)
+class Restriction:
+    """A place that the DAG's jobs avoid. On probation, all but `probes` more of them do."""
+
+    place: Place
+    state: State
+    since: float
+    until: float | None  # None on probation, and for a user's order with no end
+    reason: str
+    probes: int = 0
+    manual: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A change of state, with the numbers behind it."""
+
+    time: float
+    place: Place
+    state: State
+    until: float | None
+    reason: str  # one plain sentence
+    numbers: Mapping[str, float] = field(default_factory=dict)
+    examples: tuple[Attempt, ...] = ()
+
+
+class Action(StrEnum):
+    EXCLUDE = "exclude"
+    READMIT = "readmit"  # also ends trust
+    TRUST = "trust"
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A user's or a hook's word on a place, which outranks the evidence."""
+
+    action: Action
+    place: Place
+    time: float
+    until: float | None = None
+    by: str = "the user"
+
+
+class Ruling(StrEnum):
+    """Whether a failed try of a node uses up one of its retries."""
+
+    REFUND = "refund"
+    PENDING = "pending"  # a verdict on its place may be near
+    CHARGE = "charge"  # may still turn into a refund, if its place is excluded later
+
+
+class Liability(NamedTuple):
+    ruling: Ruling
+    pool: str | None  # where the try failed
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What the policy wants now. All but `restrictions` hold only what is new since the last."""
+
+    restrictions: tuple[Restriction, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    rulings: Mapping[int, Liability] = field(default_factory=dict)  # by the failed try's cluster
+    detours: Mapping[str, str] = field(default_factory=dict)  # node: the pool its retry avoids
+
+
+class Fleet(Protocol):
+    """The live machines. Answers may cost a collector query; None means that nobody knows."""
+
+    def hosts(self, pool: str) -> Set[str] | None:
+        """The pool's live hosts: all of them up to eight, and any eight of a larger pool."""
+
+    def has_pool_besides(self, pools: Set[str]) -> bool | None:
+        """Whether any live machine lies outside these pools."""

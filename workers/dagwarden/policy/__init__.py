@@ -1,0 +1,1 @@
+"""Evidence in, verdicts out. Pure: no clock, randomness or I/O."""

@@ -1,0 +1,1 @@
+"""Everything kept in Redis. The key schema is in keys.py."""

@@ -1,0 +1,1 @@
+"""The exporter: Prometheus metrics and the status page."""
