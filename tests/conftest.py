@@ -6,6 +6,7 @@ import pytest
 
 from dagwarden.demo.pool import LocalPool
 from tests.support.access_point import AccessPoint
+from tests.support.redis_server import RedisServer
 
 TOOLS = Path(__file__).parent.parent / ".tools"
 
@@ -28,5 +29,18 @@ def start_pool(search_path, tmp_path_factory):
             access_point = AccessPoint(pool, folder)
             stack.callback(access_point.dagwarden, "down", check=False)
             return access_point
+
+        yield start
+
+
+@pytest.fixture
+def start_redis(search_path):
+    """Starts a real Redis with the given redis-server options, and ends it after the test."""
+    with ExitStack() as stack:
+
+        def start(*options):
+            server = RedisServer(*options).start()
+            stack.callback(server.remove)
+            return server
 
         yield start

@@ -1,1 +1,42 @@
 """The command line: one small module a command."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import click
+
+from dagwarden.errors import DagwardenError
+
+# Each is a module here with a `command`. They load on use, so that none pays for another's imports.
+COMMANDS = (
+    "demo",
+    "submit",
+    "prepare",
+    "probe",
+)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DagwardenError as error:
+            click.echo(str(error), err=True)
+            ctx.exit(1)
+
+
+@click.group("dagwarden", cls=Commands)
+@click.version_option(package_name="dagwarden")
+def main() -> None:
+    """Black-hole protection for HTCondor DAGMan workflows."""

@@ -1,0 +1,3 @@
+from dagwarden.cli import main
+
+main(prog_name="dagwarden")
