@@ -1,0 +1,25 @@
+#!lua
+-- Enqueue what was read from a DAG's logs and move its cursors, in one step: so no crash can
+-- lose an event or send it twice. Returns the last stream id, or nil to a stale follower.
+local key, version, reading = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
+if redis.call('GET', of_dag(key, 'version')) ~= version then return nil end
+redis.call('INCR', of_dag(key, 'version'))
+
+for log, cursor in pairs(reading.cursors) do
+  redis.call('HSET', of_dag(key, 'cursors'), log, cursor)
+end
+for job, state in pairs(reading.jobs) do
+  if state == '' then
+    redis.call('HDEL', of_dag(key, 'jobs'), job)
+  else
+    redis.call('HSET', of_dag(key, 'jobs'), job, state)
+  end
+end
+for epoch, jobs in pairs(reading.arrivals) do
+  redis.call('HINCRBY', of_dag(key, 'arrivals'), epoch, jobs)
+end
+
+local last = ''
+for i = 4, #ARGV do last = redis.call('XADD', INBOX, '*', 'record', ARGV[i]) end
+if last ~= '' then ring() end
+return last

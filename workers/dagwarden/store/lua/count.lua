@@ -1,0 +1,98 @@
+#!lua flags=allow-oom
+-- Count a batch, and take it off the inbox. It runs at maxmemory too, because it frees memory.
+-- An entry is {stream id, DAG key, id to count once or '', record, time, changes}, and `changes`
+-- runs counter, pool, amount, counter, ... An amount that is text is set instead of added.
+-- An entry to set aside is {stream id, '', reason, the start of the record}.
+-- The caller has validated everything, since an error here would not undo earlier writes.
+local clock = redis.call('TIME')
+local now = clock[1] + clock[2] / 1e6
+local dags, sums, done = {}, {}, {}
+
+local function add(hash, field, amount)
+  local fields = sums[hash]
+  if not fields then
+    fields = {}
+    sums[hash] = fields
+  end
+  fields[field] = (fields[field] or 0) + amount
+end
+
+local function set_aside(reason, record)
+  redis.call('XADD', PREFIX .. 'rejects', 'MAXLEN', MAX_REJECTS, '*',
+    'reason', reason, 'record', record:sub(1, 1000))
+  add(PREFIX .. 'totals', 'rejected:' .. reason:match('^[^:]*'), 1)
+end
+
+local function open(key)
+  local home = redis.call('GET', of_dag(key, 'home'))
+  dags[key] = home and {
+    home = home,
+    counts = of_dag(key, 'counts'),
+    timeline = of_dag(key, 'timeline'),
+    metrics = of_access_point(home, 'metrics'),
+    step = tonumber(redis.call('HGET', of_dag(key, 'info'), 'step')) or 1,
+    records = {},
+  }
+end
+
+local function note_latency(dag, id)
+  local seconds = math.max(now - tonumber(id:match('^%d+')) / 1000, 0)
+  local bucket = 1
+  while LATENCY_BUCKETS[bucket] and seconds > LATENCY_BUCKETS[bucket] do bucket = bucket + 1 end
+  add(dag.metrics, 'event_bucket:' .. bucket, 1)
+  add(dag.metrics, 'event_milliseconds', math.floor(seconds * 1000 + 0.5))
+end
+
+local function apply(dag, time, changes)
+  for i = 1, #changes, 3 do
+    local counter, amount = changes[i], changes[i + 2]
+    local field = counter .. '\t' .. changes[i + 1]
+    if type(amount) == 'string' then
+      redis.call('HSET', dag.counts, field, amount)
+    else
+      add(dag.counts, field, amount)
+      if counter == 'success' or counter == 'failure' then
+        add(dag.timeline, (time - time % dag.step) .. '\t' .. field, amount)
+      end
+    end
+  end
+end
+
+local function count(id, key, once, record, time, changes)
+  if key == '' then return set_aside(once, record) end
+  if dags[key] == nil then open(key) end
+  local dag = dags[key]
+  if not dag then return set_aside('unknown DAG', record) end
+  if once ~= '' and redis.call('ZADD', of_dag(key, 'seen'), 'NX', now, once) == 0 then return end
+  apply(dag, time, changes)
+  note_latency(dag, id)
+  dag.records[#dag.records + 1] = record
+end
+
+for _, entry in ipairs(cjson.decode(ARGV[1])) do
+  -- Two workers can hold one entry, when a slow one's batch is claimed. Only one gets this 1.
+  if redis.call('XACK', INBOX, GROUP, entry[1]) == 1 then
+    done[#done + 1] = entry[1]
+    count(unpack(entry))
+  end
+end
+
+for hash, fields in pairs(sums) do
+  for field, amount in pairs(fields) do
+    redis.call('HINCRBY', hash, field, string.format('%d', amount))
+  end
+end
+for key, dag in pairs(dags) do
+  if dag and #dag.records > 0 then
+    local journal = of_dag(key, 'journal')
+    if redis.call('RPUSH', journal, '[' .. table.concat(dag.records, ',') .. ']')
+        > MAX_JOURNAL_BATCHES then
+      redis.call('RPOP', journal)
+    end
+    redis.call('ZREMRANGEBYRANK', of_dag(key, 'seen'), 0, -MAX_SEEN_IDS_UNSWEPT - 1)
+    redis.call('SADD', of_access_point(dag.home, 'dirty'), key)
+  end
+end
+if #done > 0 then redis.call('XDEL', INBOX, unpack(done)) end
+redis.call('PEXPIRE', BELL, BELL_MILLISECONDS)
+return #done

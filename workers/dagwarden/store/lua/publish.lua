@@ -1,0 +1,30 @@
+#!lua flags=allow-oom
+-- Store what the policy decided. A snapshot replaces the journal batches that it has taken in.
+-- Returns 1, or nil to a stale follower.
+local key, version, news = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
+if redis.call('GET', of_dag(key, 'version')) ~= version then return nil end
+redis.call('INCR', of_dag(key, 'version'))
+local home = redis.call('GET', of_dag(key, 'home'))
+
+for cluster, ruling in pairs(news.rulings) do
+  redis.call('HSET', of_dag(key, 'rulings'), cluster, ruling)
+end
+if news.verdict ~= '' then redis.call('SET', of_dag(key, 'verdict'), news.verdict) end
+for _, decision in ipairs(news.decisions) do
+  redis.call('RPUSH', of_dag(key, 'decisions'), decision)
+  redis.call('LTRIM', of_dag(key, 'decisions'), -MAX_DECISIONS, -1)
+end
+for _, event in ipairs(news.events) do
+  redis.call('XADD', of_access_point(home, 'events'), 'MAXLEN', MAX_EVENTS, '*', 'event', event)
+end
+for _, call in ipairs(news.calls) do
+  if redis.call('RPUSH', of_access_point(home, 'calls'), call) > MAX_HOOK_CALLS then
+    redis.call('RPOP', of_access_point(home, 'calls'))
+    redis.call('HINCRBY', of_access_point(home, 'metrics'), 'hook_calls_dropped', 1)
+  end
+end
+if ARGV[4] ~= '' then
+  redis.call('SET', of_dag(key, 'judge'), ARGV[4])
+  redis.call('LTRIM', of_dag(key, 'journal'), news.batches, -1)
+end
+return 1

@@ -1,0 +1,6 @@
+#!lua
+-- Add records to the inbox: all of them, or none if it is full.
+if redis.call('XLEN', INBOX) >= MAX_INBOX_RECORDS then return 0 end
+for _, record in ipairs(ARGV) do redis.call('XADD', INBOX, '*', 'record', record) end
+ring()
+return 1

@@ -1,0 +1,64 @@
+"""The Lua scripts in lua/. Each starts with the prefix, the caps and common.lua."""
+
+from __future__ import annotations
+
+import base64
+import json
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+from redis.exceptions import NoScriptError
+
+from dagwarden.store import caps, keys
+from dagwarden.store.connection import Client
+
+COUNT_QUEUE = "count"
+COUNT_TASK = "dagwarden.count"
+
+
+def _wake_up_message() -> str:
+    """A Celery task message (protocol 2) without arguments. Lua fills in each @NAME."""
+    message = {
+        "body": base64.b64encode(b"[[], {}, {}]").decode(),
+        "content-encoding": "utf-8",
+        "content-type": "application/json",
+        "headers": {"lang": "py", "task": "@task", "id": "@id"},
+        "properties": {
+            "body_encoding": "base64",
+            "delivery_tag": "@id",
+            "delivery_info": {"exchange": "", "routing_key": "@queue"},
+        },
+    }
+    return json.dumps(message, separators=(",", ":"))
+
+
+@cache
+def source(name: str) -> str:
+    folder = files(__package__) / "lua"
+    shebang, body = (folder / f"{name}.lua").read_text().split("\n", 1)
+    body = (folder / "common.lua").read_text() + body
+    constants = {
+        "PREFIX": f"'{keys.PREFIX}'",
+        "GROUP": f"'{keys.GROUP}'",
+        "COUNT_QUEUE": f"'{COUNT_QUEUE}'",
+        "COUNT_TASK": f"'{COUNT_TASK}'",
+        "WAKE_UP": f"'{_wake_up_message()}'",
+        "LATENCY_BUCKETS": "{" + ",".join(map(str, caps.LATENCY_BUCKETS)) + "}",
+        **{f"MAX_{cap}": value for cap, value in vars(caps).items() if isinstance(value, int)},
+    }
+    head = [f"local {name} = {value}" for name, value in constants.items() if name in body]
+    return "\n".join([shebang, *head, body])
+
+
+@cache
+def _digest(name: str) -> str:
+    return sha1(source(name).encode(), usedforsecurity=False).hexdigest()
+
+
+def run(client: Client, name: str, *arguments: str | float) -> Any:
+    try:
+        return client.evalsha(_digest(name), 0, *arguments)
+    except NoScriptError:
+        return client.eval(source(name), 0, *arguments)
