@@ -1,0 +1,115 @@
+"""The case against one place: which of its failures count, and what speaks for it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dagwarden.model import Attempt, Outcome, Place
+from dagwarden.policy.odds import duration, horizon
+
+MAX_PROCS = 2  # of one node: they may all share the node's own fault
+
+
+class Stretch(NamedTuple):
+    """A place's results from one failure up to now."""
+
+    failures: int
+    good: int
+    onset: float
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A rule's reason to restrict a place."""
+
+    place: Place
+    reason: str
+    numbers: dict[str, float]
+    failures: Sequence[Attempt]  # newest first
+    is_tentative: bool = False  # enough for probation, too little for an exclusion
+    failure_share: float = 1.0
+    peer_failure_share: float = 0.0
+
+
+@dataclass(slots=True)
+class Case:
+    kind: str | None  # None: all kinds together
+    failures: list[Attempt] = field(default_factory=list)  # newest first
+    successes_since: list[int] = field(default_factory=list)  # for each failure
+    survivors: list[float] = field(default_factory=list)  # start times, in order
+    slowest: float = 0.0
+
+    @property
+    def horizon(self) -> float:
+        latest = self.failures[0]
+        in_whole_seconds = latest.started % 1 == 0 and latest.ended % 1 == 0
+        return horizon(self.slowest) + in_whole_seconds
+
+    def stretches(self) -> Iterator[Stretch]:
+        """Each recent stretch, shortest first, so that a long good past hides no new fault."""
+        onset, slack = float("inf"), 0.5 + 0.2 * self.slowest
+        for index, failure in enumerate(self.failures):
+            onset = min(onset, failure.started or failure.ended)
+            survivors = len(self.survivors) - bisect_left(self.survivors, onset - slack)
+            yield Stretch(index + 1, self.successes_since[index] + survivors, onset)
+
+
+def build_case(
+    results: Sequence[Attempt],
+    running: Iterable[Attempt],
+    kind: str | None,
+    clock: float,
+    counts: Callable[[Attempt], bool],
+) -> Case:
+    """The case from failures of one kind that were about as fast as the latest, or faster."""
+    case = Case(kind)
+    successes, limit = 0, float("inf")
+    procs: dict[str, tuple[int, ...]] = {}
+    for result in reversed(results):
+        if kind is not None and result.kind != kind:
+            continue
+        if result.outcome is Outcome.SUCCESS:
+            successes += 1
+            continue
+        seconds, seen = duration(result), procs.get(result.node, ())
+        if seconds > limit or result.proc in seen or len(seen) >= MAX_PROCS or not counts(result):
+            continue
+        if not case.failures:
+            limit = 3 * seconds + 1
+        procs[result.node] = (*seen, result.proc)
+        case.failures.append(result)
+        case.successes_since.append(successes)
+        case.slowest = max(case.slowest, seconds)
+    case.survivors = _survivors(running, kind, clock, case.slowest)
+    return case
+
+
+def _survivors(
+    running: Iterable[Attempt], kind: str | None, clock: float, slowest: float
+) -> list[float]:
+    # The first of a wave to fail leaves its siblings about as old as itself: they speak for it.
+    latest = clock - slowest + min(0.2 * slowest, 30.0) - 0.2
+    return sorted(
+        attempt.started
+        for attempt in running
+        if attempt.started <= latest and (kind is None or attempt.kind == kind)
+    )
+
+
+def at_most(
+    limit: int, key: Callable[[Attempt], str], counts: Callable[[Attempt], bool]
+) -> Callable[[Attempt], bool]:
+    """A filter like `counts` that lets through only so many failures with the same key."""
+    seen: dict[str, int] = {}
+
+    def is_within_limit(attempt: Attempt) -> bool:
+        if not counts(attempt):
+            return False
+        name = key(attempt)
+        seen[name] = seen.get(name, 0) + 1
+        return seen[name] <= limit
+
+    return is_within_limit

@@ -1,0 +1,156 @@
+"""One DAG's judge: attempts and orders in, verdicts out. The policy's only door."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dagwarden.model import Attempt, Fleet, Order, Outcome, Place, Removal, State, Verdict
+from dagwarden.policy.agenda import Agenda
+from dagwarden.policy.docket import Docket
+from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.outage import is_failing_everywhere
+from dagwarden.policy.peer_rule import PeerRule
+from dagwarden.policy.sentences import Sentences
+from dagwarden.policy.settings import PolicySettings
+from dagwarden.policy.standings import Standings
+from dagwarden.policy.threshold_rule import ThresholdRule
+
+STATE_FORMAT = 1
+INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
+CLOCK_STEP = 1.0  # less than this is two processes reading one clock
+
+
+class Judge:
+    def __init__(self, settings: PolicySettings) -> None:
+        self._settings = settings
+        self._evidence = Evidence()
+        self._standings = Standings()
+        rule = ThresholdRule if settings.rule == "threshold" else PeerRule
+        self._rule = rule(settings, self._evidence, self._standings)
+        self._docket = Docket(self._rule)
+        self._sentences = Sentences(self._rule, self._docket)
+        self._agenda = Agenda()
+        self._now = 0.0
+
+    def observe(self, attempt: Attempt) -> None:
+        pool = attempt.pool
+        if attempt.outcome is Outcome.RUNNING:
+            if pool is not None:
+                self._evidence.start(attempt, pool)
+        else:
+            if not attempt.started:
+                attempt = attempt._replace(started=attempt.ended)
+            self._docket.observe(attempt)
+            if pool is not None:
+                self._evidence.end(attempt, pool)
+        if pool is not None and (attempt.outcome is Outcome.FAILURE or self._standings.pasts):
+            self._take_note(attempt, Place(pool))
+            self._take_note(attempt, Place(pool, attempt.host))
+
+    def observe_removal(self, removal: Removal) -> None:
+        self._docket.observe_removal(removal)
+
+    def order(self, order: Order) -> None:
+        self._sentences.obey(order)
+
+    def decide(self, now: float, fleet: Fleet) -> Verdict:
+        if now < self._now - CLOCK_STEP:
+            self._step_back(now)
+        self._now = now
+        if now >= self._standings.next_expiry:
+            self._sentences.end_expired(now)
+            self._watch_probations()
+        for place, waited in self._agenda.take_due(now):
+            self._review(place, waited, now, fleet)
+        self._docket.settle(now)
+        return Verdict(
+            self._standings.restrictions(),
+            self._standings.take_decisions(),
+            self._docket.take_rulings(),
+            self._docket.take_detours(),
+        )
+
+    def trusted(self) -> set[Place]:
+        return set(self._standings.trusted)
+
+    def failing_everywhere(self, now: float) -> bool:
+        return is_failing_everywhere(self._evidence, now)
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "format": STATE_FORMAT,
+            "now": self._now,
+            "evidence": self._evidence.dump(),
+            "standings": self._standings.dump(),
+            "docket": self._docket.dump(),
+            "agenda": self._agenda.dump(),
+        }
+
+    @classmethod
+    def load(cls, settings: PolicySettings, state: Mapping[str, Any]) -> Judge:
+        """Carry on from a dump. Raises ValueError for one in another format."""
+        _check_format(state)
+        judge = cls(settings)
+        judge._now = state["now"]
+        judge._evidence.restore(state["evidence"])
+        judge._standings.restore(state["standings"])
+        judge._docket.restore(state["docket"])
+        judge._agenda.restore(state["agenda"])
+        return judge
+
+    def inherit(self, state: Mapping[str, Any], now: float) -> None:
+        """Start a rescue run from the dump of the run before."""
+        _check_format(state)
+        self._evidence.restore(state["evidence"])
+        # A bug that failed everywhere is what the user has mended since.
+        was_broken = self.failing_everywhere(state["now"])
+        self._evidence.carry_over(now if was_broken else now - INHERITED_SECONDS)
+        self._standings.restore({**state["standings"], "decisions": []})
+        for restriction in self._standings.restrictions():
+            self._standings.announce(restriction, now)
+        self._now = state["now"]
+        self._watch_probations()
+
+    def _take_note(self, attempt: Attempt, place: Place) -> None:
+        restriction = self._standings.restricted.get(place)
+        if restriction is not None:
+            if restriction.state is State.PROBATION:
+                self._agenda.add(place)
+        elif attempt.outcome is Outcome.FAILURE:
+            self._agenda.note_failure(place)
+        elif attempt.outcome is Outcome.SUCCESS:
+            self._standings.credit(place)
+
+    def _review(self, place: Place, waited: float, now: float, fleet: Fleet) -> None:
+        if not self._standings.covers(place) and not self._standings.trusts(place):
+            review = self._rule.review(place, now, fleet)
+            if review.finding is not None:
+                self._sentences.impose(review.finding, now)
+            elif review.is_open and waited < self._settings.max_exclusion_seconds:
+                self._agenda.look_again(place, now, waited)
+            elif review.failures_short:
+                self._agenda.rest(place, review.failures_short)
+        restriction = self._standings.restricted.get(place)
+        if restriction is not None and restriction.state is State.PROBATION:
+            self._sentences.review_probation(restriction, now, fleet)
+            self._agenda.look_again(place, now, max(waited, 4.0))
+
+    def _watch_probations(self) -> None:
+        for restriction in self._standings.restrictions():
+            if restriction.state is State.PROBATION:
+                self._agenda.add(restriction.place)
+
+    def _step_back(self, now: float) -> None:
+        self._standings.step_back(self._now - now)
+        self._docket.step_back(self._now - now)
+        self._evidence.step_back(now)
+        self._agenda.step_back()
+
+
+def _check_format(state: Mapping[str, Any]) -> None:
+    if state.get("format") != STATE_FORMAT:
+        found = state.get("format")
+        raise ValueError(
+            f"The judge's state has format {found}; this version reads {STATE_FORMAT}."
+        )

@@ -1,0 +1,45 @@
+"""What the judge asks of a rule."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from dagwarden.model import Attempt, Fleet, Place
+from dagwarden.policy.case import Finding
+from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.settings import PolicySettings
+from dagwarden.policy.standings import Standings
+
+
+class Review(NamedTuple):
+    finding: Finding | None = None
+    is_open: bool = False  # time alone may bring a verdict, so look again soon
+    failures_short: int = 0  # no verdict is likely within this many more failures
+
+
+class Rule(ABC):
+    def __init__(self, settings: PolicySettings, evidence: Evidence, standings: Standings) -> None:
+        self.settings = settings
+        self.evidence = evidence
+        self.standings = standings
+
+    @abstractmethod
+    def review(self, place: Place, now: float, fleet: Fleet) -> Review:
+        """Weigh the evidence against a place on which a job has failed."""
+
+    @abstractmethod
+    def may_exclude(self, place: Place, fleet: Fleet) -> bool: ...
+
+    @abstractmethod
+    def exclusion_seconds(self, earlier_exclusions: int) -> float: ...
+
+    @abstractmethod
+    def is_verdict_near(self, place: Place, now: float) -> bool:
+        """Whether a node that has just failed on the place does well to wait."""
+
+    def counts(self, failure: Attempt) -> bool:
+        """Whether a failure tells against its place."""
+        return not self.standings.trusted or not self.standings.trusts(
+            Place(failure.pool or "", failure.host)
+        )

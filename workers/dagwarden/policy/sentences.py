@@ -1,0 +1,145 @@
+"""The ways from one state to the next.
+
+healthy --finding--> excluded --time--> probation --probes pass--> healthy
+healthy --tentative finding--> probation --a probe fails--> excluded, for longer
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import nextafter
+
+from dagwarden.model import Action, Attempt, Fleet, Order, Outcome, Place, Restriction, State
+from dagwarden.policy.case import Finding
+from dagwarden.policy.docket import Docket
+from dagwarden.policy.odds import duration, horizon
+from dagwarden.policy.rule import Rule
+from dagwarden.policy.wording import counted
+
+MIN_PASS_AGE = 5.0
+TOTAL_SHARE = 0.8  # a place that failed less than this may pass one probe by luck
+PASSES_AFTER_PARTIAL_FAILURE = 4
+NOISY_PEER_SHARE = 0.2  # where sound pools fail this often, one failed probe shows little
+UNUSED_PROBATION_SECONDS = 6 * 3600.0  # then it is dropped: pilots' hosts never come back
+MAX_RESTRICTIONS = 4096
+
+
+class Sentences:
+    def __init__(self, rule: Rule, docket: Docket) -> None:
+        self._rule = rule
+        self._evidence = rule.evidence
+        self._standings = rule.standings
+        self._docket = docket
+
+    def impose(self, finding: Finding, now: float) -> None:
+        if len(self._standings.restricted) >= MAX_RESTRICTIONS:
+            return
+        past = self._standings.past(finding.place)
+        is_total = finding.failure_share >= TOTAL_SHARE
+        past.passes_needed = 1 if is_total else PASSES_AFTER_PARTIAL_FAILURE
+        past.failures_allowed = int(finding.peer_failure_share >= NOISY_PEER_SHARE)
+        past.pass_age = max(MIN_PASS_AGE, horizon(max(map(duration, finding.failures))))
+        if finding.is_tentative:
+            # Jobs that followed the failures there serve as its probes.
+            since = nextafter(max(failure.started for failure in finding.failures), now + 1)
+            self._begin_probation(finding, now, since)
+        else:
+            self._exclude(finding.place, now, finding.reason, finding.numbers, finding.failures)
+
+    def end_expired(self, now: float) -> None:
+        for restriction in self._standings.expire(now):
+            place = restriction.place
+            if restriction.manual:
+                self._evidence.restart(place, now)
+                self._standings.lift(place, now, "The ordered exclusion has run out.")
+            else:
+                past = self._standings.past(place)
+                reason = "Its exclusion has run out, so it gets a few jobs to prove itself."
+                numbers = {"exclusions": past.exclusions, "good_runs_needed": past.passes_needed}
+                self._begin_probation(Finding(place, reason, dict(numbers), ()), now, now)
+
+    def review_probation(self, restriction: Restriction, now: float, fleet: Fleet) -> None:
+        place = restriction.place
+        past = self._standings.past(place)
+        passed, failed, open_probes = self._probes(place, past.pass_age, now)
+        numbers = {"failed_probes": len(failed), "good_probes": len(passed)}
+        if len(failed) > past.failures_allowed:
+            if self._rule.may_exclude(place, fleet):
+                reason = f"It failed {counted(len(failed), 'job')} on probation."
+                self._exclude(place, now, reason, numbers, failed)
+            else:
+                self._standings.lift(place, now, "It is the last pool left.", numbers, failed)
+        elif len(passed) >= past.passes_needed:
+            reason = f"It ran {counted(len(passed), 'job')} well on probation."
+            self._standings.lift(place, now, reason, numbers, passed)
+        elif not open_probes and now - restriction.since > UNUSED_PROBATION_SECONDS:
+            self._standings.lift(place, now, "No job has gone there for hours.", numbers)
+        else:
+            wanted = min(1 + len(passed), past.passes_needed - len(passed))
+            if (probes := max(0, wanted - open_probes)) != restriction.probes:
+                self._standings.put(replace(restriction, probes=probes))
+
+    def obey(self, order: Order) -> None:
+        place, standings = order.place, self._standings
+        standings.trusted.pop(place, None)
+        if order.action is Action.EXCLUDE:
+            reason = f"Excluded by {order.by}."
+            ordered = Restriction(place, State.EXCLUDED, order.time, order.until, reason, 0, True)
+            standings.restrict(ordered, {})
+            self._docket.refund(place)
+            return
+        verb = "Trusted" if order.action is Action.TRUST else "Readmitted"
+        hosts = standings.automatic_hosts(place.pool) if place.host is None else []
+        for each in (place, *hosts):
+            standings.lift(each, order.time, f"{verb} by {order.by}.")
+            standings.pasts.pop(each, None)
+        self._evidence.restart(place, order.time)
+        if order.action is Action.TRUST:
+            standings.trust(place, order.until)
+
+    def _exclude(
+        self,
+        place: Place,
+        now: float,
+        reason: str,
+        numbers: Mapping[str, float],
+        examples: Sequence[Attempt],
+    ) -> None:
+        past = self._standings.past(place)
+        seconds = self._rule.exclusion_seconds(past.exclusions)
+        # Exclusions at the cap add no back-off that good runs would then have to work off.
+        if not past.exclusions or seconds > self._rule.exclusion_seconds(past.exclusions - 1):
+            past.exclusions += 1
+        past.successes = 0
+        restriction = Restriction(place, State.EXCLUDED, now, now + seconds, reason)
+        self._standings.restrict(restriction, {**numbers, "exclusion_seconds": seconds}, examples)
+        self._docket.refund(place)
+        self._absorb_hosts(place, now)
+
+    def _begin_probation(self, finding: Finding, now: float, counts_from: float) -> None:
+        place = finding.place
+        self._evidence.restart(place, counts_from)
+        probes = 0 if any(self._evidence.running(place)) else 1
+        restriction = Restriction(place, State.PROBATION, now, None, finding.reason, probes)
+        self._standings.restrict(restriction, finding.numbers, finding.failures)
+        self._docket.refund(place)
+        self._absorb_hosts(place, now)
+
+    def _absorb_hosts(self, place: Place, now: float) -> None:
+        # Were its hosts restricted too, a pool's probes might have nowhere to land.
+        if place.host is None:
+            for host in self._standings.automatic_hosts(place.pool):
+                self._standings.lift(host, now, "The verdict on its pool replaces its own.")
+
+    def _probes(
+        self, place: Place, pass_age: float, now: float
+    ) -> tuple[list[Attempt], list[Attempt], int]:
+        """The probes that passed, those that failed, and how many are still open."""
+        results = self._evidence.record(place).results
+        running = list(self._evidence.running(place))
+        latest = self._evidence.clock(now) - pass_age
+        survivors = [attempt for attempt in running if attempt.started <= latest]
+        passed = [result for result in results if result.outcome is Outcome.SUCCESS]
+        failed = [r for r in results if r.outcome is Outcome.FAILURE and self._rule.counts(r)]
+        return passed + survivors, failed, len(running) - len(survivors)
