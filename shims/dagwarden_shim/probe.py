@@ -5,6 +5,7 @@
 # Whatever can block runs in a child, which is killed at its time limit and never waited for.
 
 import argparse
+import codecs
 import fcntl
 import json
 import os
@@ -22,7 +23,10 @@ from typing import NamedTuple, NoReturn
 
 DEFAULT_CHECKS = "/etc/condor/dagwarden-probe.checks"
 FILE_SECONDS = 5
-LINE = r"([A-Za-z0-9][A-Za-z0-9_.-]{0,39})\s+([1-9][0-9]{0,2})s\s+(\S+)\s+(.+)"
+FILE_BYTES = 1 << 20
+MESSAGE_ROOM = 2000  # The message travels in the ad of every slot.
+# Control codes, and the no-break space, zero-width space and byte-order mark of pasted text.
+INVISIBLE = rb"[\x00-\x08\x0a-\x1f\x7f]|\xc2\xa0|\xe2\x80\x8b|\xef\xbb\xbf"
 
 
 class Fault(Exception):
@@ -75,7 +79,7 @@ def check_tcp(host: str, port: str) -> None:
 
 
 KINDS: "dict[str, tuple[Callable[..., None], str, str]]" = {
-    "command": (check_command, r"(.+)", "nvidia-smi -L"),
+    "command": (check_command, r"([^#].*)", "nvidia-smi -L"),
     "mount": (check_mount, r"(/.*)", "/home"),
     "disk": (check_disk, r"([0-9]+(?:\.[0-9]+)?)([KMGT%])\s+(/.*)", "10G /scratch"),
     "tcp": (check_tcp, r"([^\s:/]+|\[\S+\]):([1-9][0-9]{0,4})", "squid.example.org:3128"),
@@ -83,17 +87,37 @@ KINDS: "dict[str, tuple[Callable[..., None], str, str]]" = {
 
 
 def parse_check(line: str, place: str) -> Check:
-    fields = re.fullmatch(LINE, line)
-    if not fields:
+    hidden = re.search(INVISIBLE, os.fsencode(line))
+    if hidden:
+        code = ord(hidden[0].decode())
+        raise Fault(f"{place}: holds the invisible character U+{code:04X}. Type the line again.")
+    fields = line.split(None, 3)
+    if len(fields) < 4:
         raise Fault(f"{place}: not a check. Write NAME LIMIT KIND TARGET: home 10s mount /home")
-    name, seconds, kind, target = fields.groups()
+    name, limit, kind, target = fields
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}", name):
+        raise Fault(f"{place}: bad name '{name}'. Use up to 40 letters, digits and inner _ . -")
+    if not re.fullmatch(r"[1-9][0-9]{0,2}s", limit):
+        raise Fault(f"{place}: bad time limit '{limit}'. Write whole seconds, from 1s to 999s.")
+    return Check(name, int(limit[:-1]), parse_target(kind, target, place))
+
+
+def parse_target(kind: str, target: str, place: str) -> "Callable[[], None]":
     if kind not in KINDS:
         raise Fault(f"{place}: unknown kind '{kind}'. Use one of: {', '.join(KINDS)}.")
+    if kind != "command":  # The shell knows better where a command's comment begins.
+        target = re.split(r"\s#", target)[0].rstrip()
     run, pattern, example = KINDS[kind]
     parts = re.fullmatch(pattern, target)
-    if not parts or (kind == "tcp" and int(parts[2]) > 65535):
+    if not parts or out_of_range(kind, parts.groups()):
         raise Fault(f"{place}: bad {kind} target '{target}'. Write it like this: {example}")
-    return Check(name, int(seconds), partial(run, *parts.groups()))
+    return partial(run, *parts.groups())
+
+
+def out_of_range(kind: str, parts: "tuple[str, ...]") -> bool:
+    if kind == "disk":
+        return parts[1] == "%" and float(parts[0]) > 100
+    return kind == "tcp" and int(parts[1]) > 65535
 
 
 def load_checks(path: str) -> "list[Check]":
@@ -112,8 +136,16 @@ def load_checks(path: str) -> "list[Check]":
 
 
 def read_text(path: str) -> str:
+    """The file as any editor saved it. Its paths and commands keep their bytes in any locale."""
     with open(path, "rb") as file:
-        return os.fsdecode(file.read())
+        data = file.read(FILE_BYTES + 1)
+    if len(data) > FILE_BYTES:
+        raise Fault("larger than 1 MiB")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16").encode()
+    if data.startswith(codecs.BOM_UTF8):
+        data = data[len(codecs.BOM_UTF8) :]
+    return os.fsdecode(re.sub(rb"\r\n?", b"\n", data))
 
 
 class Child:
@@ -223,10 +255,18 @@ def save_result(state: str, result: str, max_age: int) -> str:
     return "true" if changed or lapsed else "false"
 
 
-def quoted(text: str, length: int = 5000) -> str:
+def describe(problems: "dict[str, str]") -> str:
+    """Shortens the reasons, never the list, so that every failed check is named."""
+    if not problems:
+        return "All checks passed"
+    share = MESSAGE_ROOM // len(problems)
+    return "; ".join(f"{name}: {problem[:share]}" for name, problem in problems.items())
+
+
+def quoted(text: str) -> str:
     """A ClassAd string with no escapes, which the old syntax and the new read differently."""
     plain = " ".join(text.split()).replace('"', "'").replace("\\", "/")
-    return '"' + re.sub(r"[^ -~]", "?", plain)[:length] + '"'
+    return '"' + re.sub(r"[^ -~]", "?", plain) + '"'
 
 
 def report(options: argparse.Namespace, failed: str, message: str, broken: bool = False) -> None:
@@ -241,7 +281,7 @@ def report(options: argparse.Namespace, failed: str, message: str, broken: bool 
             message += f"; {warning}"
     sys.stdout.write(
         f"Fault = {json.dumps(broken or bool(failed))}\nBroken = {json.dumps(broken)}\n"
-        f"Failed = {quoted(failed)}\nMessage = {quoted(message, 2000)}\n{separator}"
+        f"Failed = {quoted(failed)}\nMessage = {quoted(message)}\n{separator}"
     )
 
 
@@ -271,10 +311,9 @@ def main(arguments: "list[str]", program: "str | None" = None) -> int:
         problems = run_checks(load_checks(options.checks), options.state)
     except (Fault, OSError) as error:
         print(error, file=sys.stderr)
-        report(options, "", f"The probe cannot run: {error}", broken=True)
+        report(options, "", f"The probe cannot run: {error}"[:MESSAGE_ROOM], broken=True)
         return 2 if isinstance(error, Fault) else 1
-    details = "; ".join(f"{name}: {problem}" for name, problem in problems.items())
-    report(options, ",".join(problems), details or "All checks passed")
+    report(options, ",".join(problems), describe(problems))
     return 1 if problems else 0
 
 
