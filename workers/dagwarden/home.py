@@ -72,6 +72,24 @@ class Home:
         return self.state / "revive"
 
     @property
+    def plan(self) -> Path:
+        """How the service was started. It may hold a password."""
+        return self.state / "service.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.state / "supervisor.lock"
+
+    @property
+    def processes(self) -> Path:
+        return self.state / "processes.json"
+
+    @property
+    def url(self) -> Path:
+        """The exporter's address. It stays after `down`, so the next start tries the same port."""
+        return self.state / "url"
+
+    @property
     def redis_socket(self) -> Path:
         beside = self.state / "redis.sock"
         if len(os.fsencode(beside)) <= LONGEST_SOCKET_PATH and URL_SAFE.fullmatch(str(beside)):

@@ -52,6 +52,13 @@ class Attempt(NamedTuple):
         return self.cluster, self.proc, self.run
 
 
+class Amendment(NamedTuple):
+    """A later word on an attempt that has been counted: its POST script's, or a hook's."""
+
+    before: Attempt
+    after: Attempt
+
+
 class Removal(NamedTuple):
     """A job left the queue without exiting, which fails its node's try."""
 

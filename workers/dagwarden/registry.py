@@ -1,0 +1,139 @@
+"""The DAGs that a service knows. They are on disk, so that losing Redis loses none of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import logging
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+from dagwarden.config import Settings
+from dagwarden.errors import DagError
+from dagwarden.files import replace_file
+from dagwarden.home import Home
+
+FORMAT = 1
+log = logging.getLogger(__name__)
+
+
+class Phase(StrEnum):
+    PREPARED = "prepared"
+    RUNNING = "running"
+    ENDED = "ended"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Registration:
+    key: str  # random, so that no two access points or users ever share one
+    dag: Path
+    guard: Path | None = None  # the guard folder; None for a DAG that is only watched
+    copy: Path | None = None  # the guarded copy
+    log: Path | None = None  # a watched DAG's nodes log
+    settings: Settings
+    environment: Mapping[str, str]  # what leads HTCondor's tools to this DAG's schedd
+    created: float
+    cluster: int | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+
+    @property
+    def phase(self) -> Phase:
+        if self.cluster is None:
+            return Phase.PREPARED
+        return Phase.RUNNING if self.ended is None else Phase.ENDED
+
+    @property
+    def pool_attribute(self) -> str:
+        return self.settings.pool_attribute or self.settings.host_attribute
+
+    def to_json(self) -> str:
+        settings = self.settings.as_dict() | {"redis_url": None}
+        return json.dumps(vars(self) | {"format": FORMAT, "settings": settings}, default=str)
+
+    @classmethod
+    def from_json(cls, text: bytes) -> Self:
+        values: dict[str, Any] = json.loads(text)
+        if (found := values.pop("format")) != FORMAT:
+            raise ValueError(f"it has format {found}, and this version reads {FORMAT}")
+        for name in ("dag", "guard", "copy", "log"):
+            values[name] = values[name] and Path(values[name])
+        return cls(**values | {"settings": Settings.from_dict(values["settings"])})
+
+
+class Registry:
+    def __init__(self, home: Home) -> None:
+        self._folder = home.dags
+        self._read: dict[str, tuple[object, Registration | None]] = {}
+
+    def all(self) -> list[Registration]:
+        """Oldest first. Only files that have changed are read again."""
+        try:
+            entries = [entry for entry in os.scandir(self._folder) if entry.name.endswith(".json")]
+        except FileNotFoundError:
+            return []
+        self._read = {entry.name: self._load(entry) for entry in entries}
+        found = [registration for _, registration in self._read.values() if registration]
+        return sorted(found, key=lambda registration: registration.created)
+
+    def running(self) -> list[Registration]:
+        return [each for each in self.all() if each.phase is Phase.RUNNING]
+
+    def get(self, key: str) -> Registration | None:
+        return next((each for each in self.all() if each.key == key), None)
+
+    def find(self, dag: str) -> Registration:
+        """The newest run that a cluster id or a DAG file names, preferring one that runs."""
+        path = Path(dag).resolve()
+        named = [
+            each
+            for each in self.all()
+            if str(each.cluster) == dag.removesuffix(".0")
+            or path in (each.dag.resolve(), each.copy and each.copy.resolve())
+        ]
+        if not named:
+            raise DagError(
+                "dagwarden knows no such DAG.",
+                "Give a DAG file or cluster id that `dagwarden status` lists.",
+                dag,
+            )
+        return max(reversed(named), key=lambda each: each.phase is Phase.RUNNING)
+
+    def save(self, registration: Registration) -> None:
+        self.folder_of(registration.key).mkdir(exist_ok=True)
+        replace_file(self._folder / f"{registration.key}.json", registration.to_json(), mode=0o600)
+
+    def update(self, registration: Registration, **changes: Any) -> Registration:
+        changed = dataclasses.replace(registration, **changes)
+        self.save(changed)
+        return changed
+
+    def remove(self, key: str) -> None:
+        (self._folder / f"{key}.json").unlink(missing_ok=True)
+        shutil.rmtree(self.folder_of(key), ignore_errors=True)
+
+    def folder_of(self, key: str) -> Path:
+        """For what else the service must keep of this DAG without Redis."""
+        return self._folder / key
+
+    def stamp(self) -> int:
+        """Changes when a registration does, though two quick changes may share a stamp."""
+        return self._folder.stat().st_mtime_ns
+
+    def _load(self, entry: os.DirEntry[str]) -> tuple[object, Registration | None]:
+        stamp = None
+        try:
+            stamp = entry.inode(), entry.stat().st_mtime_ns, entry.stat().st_size
+            if (known := self._read.get(entry.name)) and known[0] == stamp:
+                return known
+            return stamp, Registration.from_json(Path(entry.path).read_bytes())
+        except FileNotFoundError:
+            return None, None
+        except (ValueError, KeyError, TypeError) as error:
+            log.warning("%s: passing over this DAG: %s. Upgrade dagwarden.", entry.path, error)
+            return stamp, None

@@ -1,0 +1,72 @@
+"""How the service was started, kept so that it can be found, and started the same way again."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from dagwarden.config import Settings, load_settings
+from dagwarden.errors import ServiceError
+from dagwarden.files import replace_file
+from dagwarden.home import Home
+
+FORMAT = 1
+SERVICE_SETTINGS = ("redis_url", "workers", "port", "schedd_seconds", "keep_days")
+
+
+@dataclass(frozen=True)
+class ServicePlan:
+    home: Home
+    settings: Settings
+    environment: Mapping[str, str]
+
+    @property
+    def owns_redis(self) -> bool:
+        return self.settings.redis_url is None
+
+    @property
+    def redis_url(self) -> str:
+        return self.settings.redis_url or f"unix://{self.home.redis_socket}"
+
+    @classmethod
+    def load(cls, home: Home) -> Self:
+        """The plan of the running or last service, or else one from the user's settings."""
+        try:
+            stored = json.loads(home.plan.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return cls(home, load_settings(home), dict(os.environ))
+        except (OSError, ValueError) as error:
+            problem = f"Cannot read how the service was started ({error})."
+            raise ServiceError(problem, "Run: dagwarden up", str(home.plan)) from None
+        if stored["format"] != FORMAT:
+            raise ServiceError("A later version wrote this.", "Upgrade dagwarden.", str(home.plan))
+        return cls(home, Settings.from_dict(stored["settings"]), stored["environment"])
+
+    def save(self) -> None:
+        settings = {name: getattr(self.settings, name) for name in SERVICE_SETTINGS}
+        stored = {"format": FORMAT, "settings": settings, "environment": dict(self.environment)}
+        replace_file(self.home.plan, json.dumps(stored), mode=0o600)
+
+
+def supervisor_pid(home: Home) -> int | None:
+    """The running supervisor, told by its lock, so a reused process id cannot mislead."""
+    layout = "hhqqi4x"  # Linux's struct flock
+    try:
+        with home.lock.open("rb") as lock:
+            asked = struct.pack(layout, fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+            kind, *_, pid = struct.unpack(layout, fcntl.fcntl(lock, fcntl.F_GETLK, asked))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return None if kind == fcntl.F_UNLCK else int(pid)
+
+
+def exporter_url(home: Home) -> str | None:
+    try:
+        return home.url.read_text().strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return None

@@ -1,0 +1,79 @@
+"""The stream of records that wait to be counted, and the counting of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from redis import ResponseError
+
+from dagwarden.store import caps, keys, records, scripts
+from dagwarden.store.connection import Client
+
+BATCH = 400
+ABANDONED_MILLISECONDS = 2000
+# Counting is safe whoever holds an entry, so all workers share one name and none is left behind.
+CONSUMER = "counter"
+
+Entry = tuple[str, dict[str, str] | None]
+
+
+class Inbox:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def send(self, *texts: str) -> bool:
+        """False if the inbox is full, and nothing was added."""
+        return bool(scripts.run(self._client, "send", *texts))
+
+    def backlog(self) -> int:
+        return int(self._client.xlen(keys.INBOX))
+
+    def has_counted(self, entry_id: str) -> bool:
+        """Whether that entry and all before it are counted."""
+        return not self._client.xrange(keys.INBOX, "-", entry_id, count=1)
+
+    def take(self, wait_seconds: float = 0) -> list[Entry]:
+        block = round(wait_seconds * 1000) or None
+        reply = self._client.xreadgroup(keys.GROUP, CONSUMER, {keys.INBOX: ">"}, BATCH, block)
+        return reply[0][1] if reply else []
+
+    def take_abandoned(self) -> list[Entry]:
+        """Entries that a worker took and, being dead or frozen, has not counted."""
+        try:
+            reply = self._client.xautoclaim(
+                keys.INBOX, keys.GROUP, CONSUMER, ABANDONED_MILLISECONDS, count=BATCH
+            )
+        except ResponseError as error:
+            if "NOGROUP" not in str(error):
+                raise
+            scripts.run(self._client, "create_group")
+            return []
+        return list(reply[1])
+
+    def count(self, entries: Sequence[Entry]) -> int:
+        batch = [self._prepared(id_, (fields or {}).get("record", "")) for id_, fields in entries]
+        return int(scripts.run(self._client, "count", records.encode(batch)))
+
+    def call_for_help(self) -> None:
+        """Wake one more worker."""
+        scripts.run(self._client, "wake", scripts.COUNT_QUEUE, scripts.COUNT_TASK, 1)
+
+    def clear_bell(self) -> None:
+        self._client.delete(keys.BELL)
+
+    def _prepared(self, entry_id: str, text: str) -> list[Any]:
+        try:
+            record = records.read(text)
+        except records.Rejected as reason:
+            return [entry_id, "", str(reason), text[: caps.RECORD_BYTES]]
+        if record["type"] == "refund" and not record.get("pools"):
+            record["pools"] = self._pools_of(record["dag"], record["clusters"])
+            text = records.encode(record)
+        once = record["id"] if record["type"] not in ("attempt", "removal") else ""
+        ended = record["attempt"][8] if record["type"] == "attempt" else 0
+        return [entry_id, record["dag"], once, text, int(ended), records.changes(record)]
+
+    def _pools_of(self, key: str, clusters: list[int]) -> list[str]:
+        rulings = self._client.hmget(keys.of_dag(key, "rulings"), clusters) if clusters else []
+        return [(ruling or "")[1:] for ruling in rulings]

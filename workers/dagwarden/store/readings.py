@@ -1,0 +1,130 @@
+"""Reading the counts and verdicts back."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dagwarden.model import Decision
+from dagwarden.store import caps, keys
+from dagwarden.store.connection import Client
+from dagwarden.store.verdicts import Standing, decision_from_json
+
+
+@dataclass
+class Tally:
+    """One pool's counters."""
+
+    numbers: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    reasons: dict[str, str] = field(default_factory=dict)  # the last text of each cause
+
+
+@dataclass(frozen=True)
+class DagReading:
+    info: Mapping[str, str]
+    tallies: Mapping[str, Tally]
+    standing: Standing
+    hooks: Mapping[str, Mapping[str, str]]
+    decisions: Sequence[Decision]
+    timeline: Mapping[str, Mapping[int, Counter[str]]]  # pool, start of the step, outcome
+
+
+@dataclass(frozen=True)
+class ServiceReading:
+    alive: bool
+    backlog: int
+    waiting_calls: int
+    metrics: Mapping[str, float]
+    rejected: Mapping[str, int]
+    last_rejects: Sequence[Mapping[str, str]]
+
+
+def tallies(client: Client, key: str) -> dict[str, Tally]:
+    return _tallies(client.hgetall(keys.of_dag(key, "counts")))
+
+
+def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
+    """One moment's state. `history` adds the decisions and the timeline."""
+    with client.pipeline() as batch:
+        for part in ("info", "counts", "hooks"):
+            batch.hgetall(keys.of_dag(key, part))
+        batch.get(keys.of_dag(key, "verdict"))
+        if history:
+            batch.lrange(keys.of_dag(key, "decisions"), 0, -1)
+            batch.hgetall(keys.of_dag(key, "timeline"))
+        info, counts, hooks, standing, *past = batch.execute()
+    decisions, timeline = past or ([], {})
+    return DagReading(
+        info=info,
+        tallies=_tallies(counts),
+        standing=Standing.from_json(standing) if standing else Standing(),
+        hooks=_hooks(hooks),
+        decisions=[decision_from_json(text) for text in decisions],
+        timeline=_timeline(timeline),
+    )
+
+
+def read_service(client: Client, home_id: str) -> ServiceReading:
+    with client.pipeline() as batch:
+        batch.exists(keys.of_access_point(home_id, "alive")).xlen(keys.INBOX)
+        batch.llen(keys.of_access_point(home_id, "calls"))
+        batch.hgetall(keys.of_access_point(home_id, "metrics")).hgetall(keys.TOTALS)
+        batch.xrevrange(keys.REJECTS, count=5)
+        alive, backlog, calls, metrics, totals, rejects = batch.execute()
+    return ServiceReading(
+        alive=bool(alive),
+        backlog=backlog,
+        waiting_calls=calls,
+        metrics={name: float(value) for name, value in metrics.items()},
+        rejected={
+            name.removeprefix("rejected:"): int(count)
+            for name, count in totals.items()
+            if name.startswith("rejected:")
+        },
+        last_rejects=[fields for _, fields in rejects],
+    )
+
+
+def histogram(metrics: Mapping[str, float], name: str) -> tuple[list[int], float]:
+    """The count in each of caps.LATENCY_BUCKETS and in one beyond, and the sum in seconds."""
+    buckets = range(1, len(caps.LATENCY_BUCKETS) + 2)
+    counts = [int(metrics.get(f"{name}_bucket:{bucket}", 0)) for bucket in buckets]
+    return counts, metrics.get(f"{name}_milliseconds", 0) / 1000
+
+
+def server_facts(client: Client) -> dict[str, Any]:
+    """Redis's INFO: its version, persistence and eviction policy."""
+    return dict(client.info())
+
+
+def _tallies(fields: Mapping[str, str]) -> dict[str, Tally]:
+    found: dict[str, Tally] = defaultdict(Tally)
+    for name, value in fields.items():
+        counter, pool = name.split("\t", 1)
+        family, _, cause = counter.partition(":")
+        if family == "reason":
+            found[pool].reasons[cause] = value
+        elif family == "cause":
+            found[pool].causes[cause] = int(value)
+        else:
+            found[pool].numbers[counter] = int(value)
+    return dict(found)
+
+
+def _hooks(fields: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, value in fields.items():
+        what, hook = name.split("\t", 1)
+        found[hook][what] = value
+    return dict(found)
+
+
+def _timeline(fields: Mapping[str, str]) -> dict[str, dict[int, Counter[str]]]:
+    found: dict[str, dict[int, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    for name, count in fields.items():
+        start, outcome, pool = name.split("\t", 2)
+        found[pool][int(start)][outcome] = int(count)
+    return dict(found)

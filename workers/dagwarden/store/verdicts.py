@@ -1,0 +1,49 @@
+"""The policy's verdicts, as Redis holds them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from dagwarden.model import Decision, Place, Restriction, State
+from dagwarden.store.records import to_attempt
+
+
+@dataclass(frozen=True)
+class Standing:
+    """All that the policy wants of one DAG now."""
+
+    restrictions: tuple[Restriction, ...] = ()
+    trusted: tuple[Place, ...] = ()
+    failing_everywhere: bool = False
+    detours_until: float = 0.0  # until then, some retry may be avoiding a pool
+    orders: tuple[str, ...] = ()  # the ids of the last orders that it has taken in
+    decided: float = 0.0  # when the restrictions last changed
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        values = json.loads(text)
+        typed = {
+            "restrictions": tuple(Restriction(**_placed(each)) for each in values["restrictions"]),
+            "trusted": tuple(Place(*place) for place in values["trusted"]),
+            "orders": tuple(values["orders"]),
+        }
+        return cls(**values | typed)
+
+
+def decision_to_json(decision: Decision) -> str:
+    values = {name: getattr(decision, name) for name in Decision.__slots__}
+    return json.dumps(values | {"numbers": dict(decision.numbers)})
+
+
+def decision_from_json(text: str) -> Decision:
+    values = json.loads(text)
+    return Decision(**_placed(values) | {"examples": tuple(map(to_attempt, values["examples"]))})
+
+
+def _placed(values: dict[str, Any]) -> dict[str, Any]:
+    return values | {"place": Place(*values["place"]), "state": State(values["state"])}
