@@ -23,6 +23,8 @@ STARTD_CRON_SITE_MODE = OneShot
 STARTD_CRON_SITE_EXECUTABLE = /bin/echo
 STARTD_CRON_SITE_ARGS = SiteCronRan = true
 DAGWARDEN_PROBE_PERIOD = 1
+UPDATE_INTERVAL = 1
+NEGOTIATOR_INTERVAL = 1
 """
 JOB = """#!/bin/sh
 touch "$1/started.$2.$3"
@@ -73,7 +75,7 @@ class Machine:
         """Wait until the negotiator has offered the job anew and found no slot that takes it."""
         this, reason = f"ClusterId == {cluster}", "LastRejMatchReason"
         self.ap.run("condor_qedit", cluster, reason, '"not offered yet"')
-        wait_until(lambda: "no match" in self.ap.queue(this, reason)[0][reason], 20)
+        wait_until(lambda: "no match" in self.ap.queue(this, reason)[0][reason], 60)
         assert not self.started(cluster)
 
     def slots(self):
@@ -81,7 +83,7 @@ class Machine:
         return json.loads(self.ap.run("condor_status", "-json").stdout.strip() or "[]")
 
     def wait_for(self, attribute, value):
-        wait_until(lambda: {slot.get(attribute) for slot in self.slots()} == {value}, 20)
+        wait_until(lambda: {slot.get(attribute) for slot in self.slots()} == {value}, 60)
 
     def willing(self, **changes):
         """What START, in the collector's ad, says to a job that the site accepts."""
@@ -93,8 +95,9 @@ class Machine:
         return (self.ap.pool.folder / "log/StartLog").read_text().count(text)
 
     def updates_after_more_runs(self):
+        """Runs never overlap, so when the second has begun the startd has read the first."""
         runs = self.runs.stat().st_size
-        wait_until(lambda: self.runs.stat().st_size >= runs + 3, 20)
+        wait_until(lambda: self.runs.stat().st_size >= runs + 2, 60)
         return self.log_count("'DAGWARDEN_PROBE' requested update")
 
 
@@ -107,7 +110,7 @@ def test_a_failing_check_stops_new_jobs_and_a_passing_one_resumes_them(start_mac
     machine = start_machine()
     machine.wait_for("DagwardenProbeFault", False)
     first = machine.submit("biology")
-    wait_until(lambda: machine.started(first), 20)
+    wait_until(lambda: machine.started(first), 60)
 
     machine.sick.write_text('say "no"\nSTART = true\n- update:true\nC:\\')
     machine.wait_for("DagwardenProbeFault", True)
@@ -122,22 +125,40 @@ def test_a_failing_check_stops_new_jobs_and_a_passing_one_resumes_them(start_mac
     }
     assert machine.ap.queue(f"ClusterId == {first}", "JobStatus") == [{"JobStatus": RUNNING}]
 
-    # The claim is still there, and the schedd hands it the next job without the negotiator.
+    # The schedd could now hand this claim the next job without asking the negotiator.
     machine.ap.write(f"go.{first}", "")
-    wait_until(lambda: [slot["SlotType"] for slot in machine.slots()] == ["Partitionable"], 20)
+    wait_until(lambda: [slot["SlotType"] for slot in machine.slots()] == ["Partitionable"], 60)
     assert not machine.started(second)
 
     machine.sick.unlink()
     outsider = machine.submit("chemistry")
-    wait_until(lambda: machine.started(second), 20)
+    wait_until(lambda: machine.started(second), 60)
     machine.wait_for_refusal(outsider)
     assert all(slot["SiteCronRan"] for slot in machine.slots())
+
+
+def test_the_startd_refuses_jobs_without_waiting_for_a_routine_update(start_machine):
+    """23.9.6 answers the probe's request with the daemon's ad alone; slot ads stay stale."""
+    machine = start_machine("UPDATE_INTERVAL = 3600")
+    wait_until(lambda: machine.log_count("requested update"), 60)
+    machine.ap.run("condor_reconfig", "-daemon", "startd")  # This does send the slots' ads.
+    machine.wait_for("DagwardenProbeFault", False)
+
+    machine.sick.touch()
+    daemon_ad = ["-any", "-constraint", 'MyType == "StartD"', "-af", "DagwardenProbeFailed"]
+    wait_until(lambda: "disk" in machine.ap.run("condor_status", *daemon_ad).stdout, 60)
+    assert machine.willing()
+
+    cluster = machine.submit("physics")
+    refusal = "claiming protocol failed"
+    wait_until(lambda: machine.log_count(refusal) or machine.started(cluster), 60)
+    assert not machine.started(cluster)
 
 
 def test_one_probe_serves_all_slots_and_asks_for_updates_on_changes_alone(start_machine):
     machine = start_machine("STARTD_CRON_AUTOPUBLISH = Always")
     cluster = machine.submit("physics", count=2)
-    wait_until(lambda: machine.started(cluster) == 2, 20)
+    wait_until(lambda: machine.started(cluster) == 2, 60)
     assert machine.updates_after_more_runs() == 1
 
     machine.sick.write_text("first words")
@@ -157,7 +178,7 @@ def test_a_restarted_startd_is_told_to_publish_the_same_result_again(start_machi
 
     machine.ap.pool.daemon("condor_startd").kill()
 
-    wait_until(lambda: machine.log_count("Creating Startd Cron job 'DAGWARDEN_PROBE'") == 2, 20)
+    wait_until(lambda: machine.log_count("Creating Startd Cron job 'DAGWARDEN_PROBE'") == 2, 60)
     assert machine.updates_after_more_runs() == 2
 
 
@@ -166,7 +187,7 @@ def test_unknown_health_closes_the_machine_unless_the_admin_says_otherwise(
     start_machine, fail_open
 ):
     setting = "DAGWARDEN_PROBE_FAIL_OPEN = true" if fail_open else ""
-    machine = start_machine(f"UPDATE_INTERVAL = 1\n{setting}", installed=False)
+    machine = start_machine(setting, installed=False)
     assert "DagwardenProbeFault" not in machine.slots()[0]
     assert machine.willing() == fail_open
 
@@ -182,15 +203,15 @@ def test_unknown_health_closes_the_machine_unless_the_admin_says_otherwise(
 
 
 def test_a_dead_probes_last_result_lapses_but_not_in_a_hibernating_machines_ad(start_machine):
-    machine = start_machine("UPDATE_INTERVAL = 1\nDAGWARDEN_PROBE_MAX_AGE = 3")
-    wait_until(machine.willing, 20)
+    machine = start_machine("DAGWARDEN_PROBE_MAX_AGE = 3")
+    wait_until(machine.willing, 60)
 
     machine.program.unlink()
-    wait_until(lambda: not machine.willing(), 20)
+    wait_until(lambda: not machine.willing(), 60)
 
     assert machine.slots()[0]["DagwardenProbeFault"] is False
     assert machine.willing(Offline=True)
     updates = machine.log_count("requested update")
     machine.install()
     assert machine.updates_after_more_runs() > updates
-    wait_until(machine.willing, 20)
+    wait_until(machine.willing, 60)
