@@ -115,7 +115,8 @@ def test_a_failing_check_stops_new_jobs_and_a_passing_one_resumes_them(start_mac
     machine.sick.write_text('say "no"\nSTART = true\n- update:true\nC:\\')
     machine.wait_for("DagwardenProbeFault", True)
     # The left side of the site's `||`, which a START without parentheses would let in.
-    second = machine.submit("physics")
+    # Two jobs, since the schedd rests the one that it tries on the old claim.
+    second = machine.submit("physics", count=2)
     machine.wait_for_refusal(second)
 
     slots = machine.slots()
