@@ -1,0 +1,32 @@
+"""Guards and submits a DAG without the service: driver.py OPTIONS_AS_JSON ARGUMENTS..."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from dagwarden.dag.guard import GuardOptions, prepare, submit_command
+from dagwarden.dag.invocation import Invocation
+from dagwarden.errors import DagwardenError
+from dagwarden.home import Home
+
+
+def main(options, arguments):
+    home = Home.locate()
+    home.create()
+    hand_over_copy = options.pop("hand_over_copy", False)
+    defaults = {"pool_attribute": "GLIDEIN_Site", "host_attribute": "Machine", "max_refunds": 3}
+    try:
+        invocation = Invocation.parse(arguments, Path.cwd())
+        guard = prepare(
+            invocation, GuardOptions(**defaults | {"observe": False} | options, home=home)
+        )
+    except DagwardenError as error:
+        return str(error)
+    print(*guard.unprotected, sep="\n", flush=True)
+    plain = ["condor_submit_dag", guard.dag]
+    return subprocess.call(plain if hand_over_copy else submit_command(guard, invocation))
+
+
+if __name__ == "__main__":
+    sys.exit(main(json.loads(sys.argv[1]), sys.argv[2:]))

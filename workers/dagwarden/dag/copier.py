@@ -1,0 +1,166 @@
+"""Writes the guarded copy. Lines keep their numbers, and those that we add go at the end."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from dagwarden.dag import commands
+from dagwarden.dag.job_rules import CLAUSE
+from dagwarden.dag.layout import Manifest, Scope
+from dagwarden.dag.quoting import blank_free, command_words, percent_encode
+from dagwarden.dag.scripts import ScriptWriter
+from dagwarden.dag.settings import DagmanSettings
+from dagwarden.dag.workflow import DagFile, Description, Link, Node, SavePoint, Workflow
+from dagwarden.files import replace_file
+
+_ASSIGNED = re.compile(rb"(?m)^\s*([\w.+]+)\s*@?=")
+
+
+class Copier:
+    def __init__(
+        self, manifest: Manifest, scope: Scope, settings: DagmanSettings, scripts: ScriptWriter
+    ) -> None:
+        self.manifest, self.scope, self.scripts = manifest, scope, scripts
+        self.dialect = settings.dialect
+        self.appends_vars = settings.is_on("DAGMAN_DEFAULT_APPEND_VARS")
+        self.save_points: dict[str, tuple[DagFile, SavePoint]] = {}  # by our file's name
+        self._filter = command_words(manifest.python, "-IS", scope.submit, arguments=b"$@")
+        self._nodes: dict[DagFile, dict[bytes, Node]] = {}  # by the file that defines them
+        self._descriptions: dict[Description, bytes] = {}
+
+    def write(self, workflow: Workflow, config: Path) -> list[Path]:
+        """Returns the copy of each file on the command line."""
+        for full_name, node in workflow.nodes.items():
+            self._nodes.setdefault(node.file, {})[full_name] = node
+        primary, *others = workflow.files
+        spelled = self.dialect.quote(bytes(config)) if self.dialect.new_parser else bytes(config)
+        copies = [self.scope.copies / primary.path.name]
+        replace_file(copies[0], self._text(primary) + b"CONFIG %s\n" % spelled)
+        return copies + [self.scope.parts / self._copy(file) for file in others]
+
+    @cached_property
+    def _scope_path(self) -> bytes:
+        """The scope's folder as INCLUDE, SPLICE and SAVE_POINT_FILE can spell it."""
+        return blank_free(self.scope.folder)
+
+    def _copy(self, file: DagFile) -> str:
+        return self._store(self._text(file), file.path.name)
+
+    def _store(self, text: bytes, name: str) -> str:
+        """Names a part by its content, so that no later start overwrites one that is in use."""
+        stored = f"{hashlib.sha256(text).hexdigest()[:16]}-{re.sub(r'[^A-Za-z0-9.]', '_', name)}"
+        stored = stored[:100].replace(".condor.sub", "")
+        if not (self.scope.parts / stored).exists():
+            replace_file(self.scope.parts / stored, text, sync=False)
+        return stored
+
+    def _text(self, file: DagFile) -> bytes:
+        lines = file.lines.copy()
+        for first, last, replacement in self._edits(file):
+            for index in range(first, last + 1):
+                lines[index] = b"# " + lines[index].rstrip(b"\\\r \t")
+            if replacement:
+                lines[first] = replacement
+        lines += [b"", b"# Added by dagwarden"]
+        for node in file.nodes:
+            lines += self.scripts.lines(node)
+            if node.variables or node.kind == b"SUBDAG":
+                lines += self._variables(node)
+        lines.append(b"")
+        return b"\n".join(lines)
+
+    def _edits(self, file: DagFile) -> Iterator[tuple[int, int, bytes]]:
+        """Each statement that changes, with its new text or nothing."""
+        for full_name, node in self._nodes.get(file, {}).items():
+            if is_filtered(node) or self.manifest.use_dag_dir or node.description:
+                yield node.first, node.last, self._node_line(node, full_name)
+        for setting in file.settings:
+            if self.scripts.replaces(setting):
+                yield setting.first, setting.last, b""
+        for link in file.links:
+            yield link.first, link.last, self._link_line(link)
+        for point in file.save_points:
+            name = str(len(self.save_points))
+            self.save_points[name] = file, point
+            path = b"%s/%s/%s" % (self._scope_path, self.scope.saves.name.encode(), name.encode())
+            yield point.first, point.last, b"SAVE_POINT_FILE %s %s" % (point.node, path)
+        for first, last in file.ignored:
+            yield first, last, b""
+
+    def _node_line(self, node: Node, full_name: bytes) -> bytes:
+        source = self._description_file(node.description) if node.description else node.source
+        if is_filtered(node):
+            # HTCondor reads a submit file whose name ends in | from that command's output.
+            source = b"%s %s %s |" % (self._filter, *map(percent_encode, (full_name, source)))
+        keyword = b"SUBDAG EXTERNAL" if node.kind == b"SUBDAG" else node.kind
+        words = [keyword, node.name, self.dialect.quote(source)]
+        # -usedagdir would lead DAGMan to the copy's folder, so DIR does its work.
+        if directory := node.file.run_folder if self.manifest.use_dag_dir else node.directory:
+            words += [b"DIR", self.dialect.quote(directory)]
+        if node.noop:
+            words.append(b"NOOP")
+        if node.done:
+            words.append(b"DONE")
+        return b" ".join(words)
+
+    def _description_file(self, description: Description) -> bytes:
+        """Before 24.1 an inline description is read only once, and would miss the template."""
+        if description not in self._descriptions:
+            stored = self._store(description.text, "inline.sub")
+            self._descriptions[description] = bytes(self.scope.parts / stored)
+        return self._descriptions[description]
+
+    def _link_line(self, link: Link) -> bytes:
+        stored = self._copy(link.file).encode()
+        path = b"%s/%s/%s" % (self._scope_path, self.scope.parts.name.encode(), stored)
+        if not link.splice:
+            return b"INCLUDE " + path
+        line = b"SPLICE %s %s" % (link.splice, path)
+        if not link.directory or self.manifest.use_dag_dir:
+            return line
+        quoted = self.dialect.new_parser
+        return b"%s DIR %s" % (
+            line,
+            self.dialect.quote(link.directory) if quoted else link.directory,
+        )
+
+    def _variables(self, node: Node) -> list[bytes]:
+        """VARS that apply after the submit file. DAGMan tells names apart by case; submit not."""
+        if node.kind == b"SUBDAG":
+            launcher = bytes(self.scope.subdag_launcher)
+            return [b'VARS %s APPEND eXecutable="%s"' % (node.name, launcher)]
+        pairs, late = self._overriding_variables(node)
+        if b"my.requirements" in late and not self.manifest.observe:
+            pairs.append(b'mY.rEQUIREMENTs="($(MY.Requirements)) && %s"' % CLAUSE.encode())
+        return [b"VARS %s APPEND %s" % (node.name, pair) for pair in pairs]
+
+    def _overriding_variables(self, node: Node) -> tuple[list[bytes], set[bytes]]:
+        """Before 24.1 all VARS override an inline description. Returns them, and all late names."""
+        assigned = set()
+        if node.description and not self.dialect.live_descriptions:
+            found = _ASSIGNED.findall(node.description.text.lower())
+            assigned = {name.replace(b"+", b"my.") for name in found}
+        repeated, late = {}, set()
+        for text in node.variables:
+            placement, pairs = commands.variables(text, self.dialect)
+            appended = placement == b"APPEND" or (self.appends_vars and not placement)
+            for name, value in pairs:
+                if appended or name.lower() in assigned:
+                    late.add(name.lower())
+                if not appended and name.lower() in assigned:
+                    repeated[name] = b"%s=%s" % (name.swapcase(), value)
+        return list(repeated.values()), late
+
+
+def is_filtered(node: Node) -> bool:
+    """Whether the node's submit description passes through the shim that adds our lines."""
+    return not node.noop and node.kind != b"SUBDAG" and b"|" not in node.source
+
+
+def submit_file_of(node: Node) -> bytes:
+    return os.path.join(node.file.run_folder, node.directory, node.source)

@@ -1,0 +1,92 @@
+"""What the guard cannot protect, in sentences for the user."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from dagwarden.dag.copier import is_filtered, submit_file_of
+from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.layout import Scope
+from dagwarden.dag.plan import FORBID_NEW_POST, Plan, nodes_log
+from dagwarden.dag.settings import DagmanSettings
+from dagwarden.dag.syntax import shown
+from dagwarden.dag.workflow import Node
+
+MOST_OF_A_KIND = 5
+LOG_SAMPLE_BYTES = 1 << 20
+
+
+def obstacle(invocation: Invocation, settings: DagmanSettings, scope: Scope) -> str | None:
+    """Why this DAGMan has to run the user's own files, unguarded."""
+    if invocation.has("-dumprescue") or not settings.is_on("DAGMAN_WRITE_PARTIAL_RESCUE"):
+        return "a full rescue DAG would hold the guard's lines in place of yours"
+    if invocation.has("-valgrind"):
+        return "-valgrind is meant for DAGMan itself"
+    log = nodes_log(settings, invocation.dags[0], invocation.cwd)
+    if is_recovering(invocation) and not scope.started.exists() and _is_from_plain_run(log):
+        return "it recovers an unguarded run, whose log lacks the POST events that we add"
+    return None
+
+
+def is_recovering(invocation: Invocation) -> bool:
+    return invocation.lock.exists() or invocation.has("-dorecovery")
+
+
+def _is_from_plain_run(log: Path) -> bool:
+    try:
+        with log.open("rb") as file:
+            sample = file.read(LOG_SAMPLE_BYTES)
+    except OSError:
+        return False
+    return bool(sample) and b"\n    dagwarden " not in sample
+
+
+def unprotected(plan: Plan) -> list[str]:
+    if reason := obstacle(plan.invocation, plan.settings, plan.scope):
+        return [f"The whole DAG runs unguarded, because {reason}."]
+    sentences = _some(iter(plan.workflow.notes))
+    sentences += [
+        f"Nodes without a POST script of their own get no refunds: one would undo {name}."
+        for name in FORBID_NEW_POST
+        if plan.settings.is_on(name)
+    ]
+    nodes = [node for node in plan.workflow.nodes.values() if not (node.noop or node.done)]
+    return sentences + _some(_missing_files(nodes)) + _some(_special_nodes(nodes))
+
+
+def _some(sentences: Iterator[str]) -> list[str]:
+    first = [sentence for _, sentence in zip(range(MOST_OF_A_KIND), sentences, strict=False)]
+    more = sum(1 for _ in sentences)
+    return [*first, f"There are {more:,} more like the last."] if more else first
+
+
+def _missing_files(nodes: list[Node]) -> Iterator[str]:
+    """No refusal, since an earlier node may write the file, and DAGMan runs the others anyway."""
+    seen = set()
+    for node in nodes:
+        named = (node.file, node.directory, node.source)
+        if node.pre or node.description or named in seen or b"|" in node.source:
+            continue
+        seen.add(named)
+        if not os.path.exists(submit_file_of(node)):
+            yield (
+                f"{_about(node)} names {shown(node.source)}, which does not exist. "
+                "The node fails unless something writes that file first. Check the node's DIR."
+            )
+
+
+def _special_nodes(nodes: list[Node]) -> Iterator[str]:
+    for node in nodes:
+        if node.kind != b"SUBDAG" and not is_filtered(node):
+            yield f"{_about(node)} takes its submit file from a command, so it avoids no pool."
+        elif node.kind in (b"FINAL", b"SERVICE", b"PROVISIONER"):
+            yield (
+                f"{_about(node)} avoids excluded pools but gets no refund: "
+                f"DAGMan does not retry a {node.kind.decode()} node."
+            )
+
+
+def _about(node: Node) -> str:
+    return f'{node.file.place(node.first)}: node "{shown(node.name)}"'

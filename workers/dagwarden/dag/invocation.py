@@ -1,0 +1,106 @@
+"""condor_submit_dag's command line, and the one that it gives to DAGMan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from dagwarden.errors import DagError
+
+SWITCHES = (
+    "-AllowVersionMismatch -AlwaysRunPost -do_recurse -dont_suppress_notification -DoRecovery "
+    "-DontAlwaysRunPost -DumpRescue -Force -import_env -no_recurse -no_submit "
+    "-suppress_notification -update_submit -UseDagDir -Valgrind -Verbose"
+)
+TAKE_TEXT = (
+    "-Append -Batch-Name -Config -CsdVersion -Dag -DAGMan -include_env -insert_env "
+    "-insert_sub_file -load_save -Lockfile -Notification -outfile_dir -Remote -RescueFile "
+    "-schedd-address-file -schedd-daemon-ad-file"
+)
+TAKE_NUMBER = (
+    "-AutoRescue -Debug -DoRescueFrom -MaxHold -MaxIdle -MaxJobs -MaxPost -MaxPre -Priority "
+    "-SubmitMethod"
+)
+NUMERIC = frozenset(TAKE_NUMBER.lower().split())
+WITH_VALUE = NUMERIC | frozenset(TAKE_TEXT.lower().split())
+FLAGS = sorted(WITH_VALUE | frozenset(SWITCHES.lower().split()))
+SHORT = {"-a": "-append", "-v": "-verbose"}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    cwd: Path
+    names: tuple[str, ...]  # the DAG files as typed
+    options: tuple[tuple[str, str | None], ...]  # each flag in full and in lower case
+
+    @classmethod
+    def parse(cls, arguments: Sequence[str], cwd: Path) -> Self:
+        """Options may stand before or after the DAG files."""
+        names: list[str] = []
+        options: list[tuple[str, str | None]] = []
+        words = iter(arguments)
+        for word in words:
+            if not word.startswith("-"):
+                names.append(word)
+            elif (flag := _full_flag(word)) == "-dag":
+                names.append(_value_of(flag, next(words, "")))
+            else:
+                value = _value_of(flag, next(words, "")) if flag in WITH_VALUE else None
+                options.append((flag, value))
+        if not names or not all(names):
+            raise DagError("No DAG file was given.", "Name the DAG file to guard.")
+        return cls(cwd.absolute(), tuple(names), tuple(options))
+
+    @classmethod
+    def of_dagman(cls, arguments: Sequence[str], cwd: Path, config: str) -> Self:
+        """What a starting DAGMan is asked. Flags that we do not know are not ours to judge."""
+        pairs = zip(map(str.lower, arguments), [*arguments[1:], ""], strict=True)
+        # condor_submit_dag has already done what -force asks.
+        known = [(flag, after) for flag, after in pairs if flag in FLAGS and flag != "-force"]
+        options = [(flag, after if flag in WITH_VALUE else None) for flag, after in known]
+        names = tuple(after for flag, after in known if flag == "-dag")
+        return cls(cwd, names, (*options, ("-config", config)))
+
+    @property
+    def dags(self) -> list[Path]:
+        return [self.cwd / name for name in self.names]
+
+    @property
+    def no_submit(self) -> bool:
+        return self.has("-no_submit")
+
+    def has(self, flag: str) -> bool:
+        return any(flag == given for given, _ in self.options)
+
+    def value(self, flag: str) -> str | None:
+        return dict(self.options).get(flag)
+
+    def beside_dag(self, suffix: str) -> Path:
+        """A file that HTCondor names after the primary DAG file."""
+        return self.cwd / (self.names[0] + suffix)
+
+    @property
+    def lock(self) -> Path:
+        return self.cwd / (self.value("-lockfile") or self.beside_dag(".lock"))
+
+
+def _full_flag(word: str) -> str:
+    """An abbreviation means the first flag in the alphabet that it begins."""
+    typed = SHORT.get(word.lower(), word.lower())
+    flag = next((flag for flag in FLAGS if flag.startswith(typed)), None)
+    if flag is None or typed == "-":
+        raise DagError(
+            f"{word} is not an option for submitting a DAG.",
+            "condor_submit_dag -help lists the options.",
+        )
+    return flag
+
+
+def _value_of(flag: str, word: str) -> str:
+    if flag in NUMERIC and not (word.isascii() and word.removeprefix("-").isdigit()):
+        raise DagError(f"The option {flag} needs a whole number.", f"Write it as: {flag} 1")
+    if flag not in NUMERIC and word[:1] in ("", "-"):
+        raise DagError(f"The option {flag} needs a value.", "Give one right after it.")
+    return word

@@ -1,0 +1,131 @@
+"""Guards one DAGMan's DAG: `Plan.make` only reads and may refuse, and `Plan.write` only writes."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from dagwarden.dag import programs, rescue
+from dagwarden.dag.copier import Copier
+from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.layout import Manifest, Scope
+from dagwarden.dag.quoting import command_words
+from dagwarden.dag.reader import Reader
+from dagwarden.dag.rescue import Budget
+from dagwarden.dag.scripts import ScriptWriter
+from dagwarden.dag.settings import DagmanSettings
+from dagwarden.dag.workflow import Workflow
+from dagwarden.files import replace_file
+
+# With these, DAGMan treats a failed job differently once its node has a POST script.
+FORBID_NEW_POST = ("DAGMAN_PUT_FAILED_JOBS_ON_HOLD", "DAGMAN_NODE_JOB_FAILURE_TOLERANCE")
+
+
+@dataclass(frozen=True)
+class Written:
+    dags: list[Path]
+    config: Path
+    start_from: Path  # our copy of the file that -load_save or -RescueFile names
+    save_files: dict[Path, Path]  # where DAGMan writes each, and where the user expects it
+
+
+@dataclass(frozen=True)
+class Plan:
+    invocation: Invocation
+    manifest: Manifest
+    scope: Scope
+    settings: DagmanSettings
+    workflow: Workflow
+    start_from: Path | None
+
+    @classmethod
+    def make(
+        cls, invocation: Invocation, manifest: Manifest, scope: Scope, settings: DagmanSettings
+    ) -> Self:
+        any_names = settings.is_on("DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS")
+        reader = Reader(settings.dialect, manifest.use_dag_dir, any_names)
+        with _collector_paused():
+            workflow = reader.read(invocation.names, invocation.cwd)
+        if start_from := rescue.starting_point(invocation, settings):
+            rescue.adopt_retries(workflow, start_from.read_bytes())
+        return cls(invocation, manifest, scope, settings, workflow, start_from)
+
+    def write(self) -> Written:
+        self.scope.create()
+        programs.install_shims(self.manifest, self.scope)
+        config = self._write_config()
+        scripts = self._script_writer()
+        copier = Copier(self.manifest, self.scope, self.settings, scripts)
+        with _collector_paused():
+            dags = copier.write(self.workflow, config)
+            budgets = {
+                name: Budget(node.retries, extra, node.unless_exit)
+                for name, node in self.workflow.nodes.items()
+                if (extra := scripts.extra_retries(node)) is not None
+            }
+        rescue.save_budgets(self.scope, budgets)
+        rescue.bring_in(self.invocation, dags[0], self.start_from, budgets)
+        start_from = self.scope.folder / "start-from"
+        if self.start_from:
+            replace_file(start_from, rescue.for_the_copy(self.start_from.read_bytes(), budgets))
+        return Written(dags, config, start_from, self._save_files(copier))
+
+    def _write_config(self) -> Path:
+        inherited = self.settings.config
+        if inherited and inherited.is_relative_to(self.manifest.folder):
+            return inherited  # a sub-DAG without a CONFIG has its parent's, which is ours
+        programs.install_config(self.manifest, self.scope, self.settings)
+        return self.scope.config
+
+    def _script_writer(self) -> ScriptWriter:
+        always = self.invocation.has("-alwaysrunpost") or (
+            self.settings.is_on("DAGMAN_ALWAYS_RUN_POST")
+            and not self.invocation.has("-dontalwaysrunpost")
+        )
+        return ScriptWriter(
+            shim=command_words(self.manifest.python, "-IS", self.scope.post),
+            max_refunds=0 if self.manifest.observe else self.manifest.max_refunds,
+            always_run_post=always,
+            may_add_post=not any(map(self.settings.is_on, FORBID_NEW_POST)),
+            scan_seconds=self.settings.number("DAGMAN_USER_LOG_SCAN_INTERVAL"),
+        )
+
+    def _save_files(self, copier: Copier) -> dict[Path, Path]:
+        targets = {}
+        for name, (file, point) in copier.save_points.items():
+            by_node = self.manifest.use_dag_dir
+            folder = Path(os.fsdecode(file.run_folder)) if by_node else self.invocation.cwd
+            target = rescue.save_path(self.invocation, os.fsdecode(point.name), folder)
+            targets[self.scope.saves / name] = target
+        return targets
+
+
+def nodes_log(
+    settings: DagmanSettings, dag: Path, cwd: Path, job: dict[str, str] | None = None
+) -> Path:
+    """Where a DAGMan with this primary DAG file and job ad has its jobs logged."""
+    job = job or {}
+    macros = {"DAG_DIR": str(dag.parent), "DAG_FILE": dag.name}
+    macros |= {"CLUSTER": job.get("ClusterId", ""), "OWNER": job.get("Owner", "")}
+    macros |= {"NODE_NAME": job.get("DAGNodeName", "undef")}
+    path = settings.values["DAGMAN_DEFAULT_NODE_LOG"]
+    for name, value in macros.items():
+        path = path.replace(f"@({name})", value)
+    return cwd / path
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of new objects, none of them garbage, would be scanned again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

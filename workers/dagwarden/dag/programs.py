@@ -1,0 +1,75 @@
+"""The programs in a guard folder. They are copies, so an upgrade cannot change a running DAG."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+from pathlib import Path
+
+import dagwarden_shim
+from dagwarden.dag import job_rules
+from dagwarden.dag.layout import LAUNCHER, LIBRARY, Manifest, Scope
+from dagwarden.dag.settings import DagmanSettings
+from dagwarden.files import replace_file
+
+PACKAGE = Path(__file__).parent.parent
+SHIMS = Path(dagwarden_shim.__file__).parent
+
+
+def install_library(manifest: Manifest) -> None:
+    """All that a starting DAGMan needs to guard itself, which is standard-library code only."""
+    library = Path(manifest.folder) / LIBRARY
+    modules = [PACKAGE / "errors.py", PACKAGE / "files.py", *(PACKAGE / "dag").glob("*.py")]
+    copies = {library / "dagwarden" / path.relative_to(PACKAGE): path for path in modules}
+    copies |= {library / SHIMS.name / name: SHIMS / name for name in ("post.py", "submit.py")}
+    for copy, original in copies.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(original, copy)
+    for package in ("dagwarden", SHIMS.name):
+        (library / package / "__init__.py").touch()
+    _write_stub(library / "start.py", library, "dagwarden.dag.wrapper", [manifest.folder])
+    _write_launcher(Path(manifest.folder) / LAUNCHER, manifest, "root", "")
+
+
+def install_shims(manifest: Manifest, scope: Scope) -> None:
+    shims = Path(manifest.folder) / LIBRARY / SHIMS.name
+    constants = [manifest.key, scope.name, manifest.spool, manifest.endpoint, str(scope.ledgers)]
+    _write_stub(scope.post, shims, "post", constants)
+    _write_stub(scope.submit, shims, "submit", [manifest.folder, scope.name, str(scope.job_rules)])
+    _write_launcher(scope.subdag_launcher, manifest, "subdag", scope.name)
+    replace_file(scope.job_rules, job_rules.submit_lines(manifest, scope))
+
+
+def install_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) -> None:
+    # condor_submit does not read the DAG's configuration, so it gets the clause another way.
+    clauses = {} if manifest.observe else job_rules.site_clauses(settings.site)
+    command = [manifest.python, "-IS", str(scope.submit), "--run"]
+    command.append(settings.values["DAGMAN_CONDOR_SUBMIT_EXE"])
+    command += [f"_CONDOR_{name}={clause}" for name, clause in clauses.items()]
+    script = f'#!/bin/sh\nexec {shlex.join(command)} -- "$@"\n'
+    replace_file(scope.condor_submit, script, mode=0o755)
+    replace_file(scope.config, job_rules.dagman_config(manifest, scope, settings))
+
+
+def _write_stub(path: Path, library: Path, module: str, constants: list[str]) -> None:
+    """Python compiles a script at each run, but a module only once."""
+    lines = [
+        "import sys",
+        f"sys.path.insert(0, {str(library)!a})",
+        f"from {module} import main",
+        f"main({constants!a} + sys.argv[1:])",
+    ]
+    replace_file(path, "\n".join(lines) + "\n")
+
+
+def _write_launcher(path: Path, manifest: Manifest, role: str, parent: str) -> None:
+    start = str(Path(manifest.folder) / LIBRARY / "start.py")
+    wrapper = shlex.join([manifest.python, "-IS", start, role, parent])
+    dagman = shlex.quote(manifest.dagman)
+    lines = [
+        "#!/bin/sh",
+        f"[ -x {shlex.quote(manifest.python)} ] && [ -r {shlex.quote(start)} ] &&",
+        f'    exec {wrapper} "$@"',
+        f'exec {dagman} "$@" -dagman {dagman}',
+    ]
+    replace_file(path, "\n".join(lines) + "\n", mode=0o755)

@@ -1,0 +1,276 @@
+"""Reads a DAG's files in DAGMan's order: in each, the nodes and splices first, then the rest."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dagwarden.dag import commands
+from dagwarden.dag.commands import malformed
+from dagwarden.dag.namespace import Namespace
+from dagwarden.dag.syntax import UNFINISHED, Dialect, Refusal, Statement, shown
+from dagwarden.dag.workflow import DagFile, Description, Link, Node, Workflow
+from dagwarden.errors import DagError
+
+MAX_NODES = 4_000_000
+MAX_BYTES = 2**31  # of all files together, each counted as often as it is read
+MAX_FILES = 200_000
+MAX_DEPTH = 64
+
+NODE_KINDS = {kind: kind for kind in (b"JOB", b"FINAL", b"SERVICE", b"PROVISIONER", b"SUBDAG")}
+LEFT_ALONE = frozenset(
+    b"SET_JOB_ATTR ENV DOT NODE_STATUS_FILE JOBSTATE_LOG CONNECT PIN_IN PIN_OUT WEAK".split()
+)
+NEW_SPELLINGS = {
+    b"ABORT_DAG_ON": b"ABORT-DAG-ON",
+    b"SUBMIT_DESCRIPTION": b"SUBMIT-DESCRIPTION",
+    b"PRE-SKIP": b"PRE_SKIP",
+    b"SAVE-POINT-FILE": b"SAVE_POINT_FILE",
+}
+_QUEUE_LINE = re.compile(rb"(?im)^\s*queue(\s|$)")
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Where a file's paths lead from. The two differ only under -usedagdir."""
+
+    parse: Path
+    run: Path
+
+
+def load(path: Path, room: int = MAX_BYTES) -> bytes:
+    try:
+        found = path.stat()
+        if not stat.S_ISREG(found.st_mode):
+            raise Refusal(f"{path} is not a file.", "Name a DAG file.")
+        if found.st_size > room:
+            raise _too_much(f"{MAX_BYTES >> 20:,} MiB of text")
+        return path.read_bytes()
+    except OSError as error:
+        raise Refusal(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+
+
+class Reader:
+    def __init__(self, dialect: Dialect, use_dag_dir: bool = False, any_names: bool = False):
+        self.dialect, self.use_dag_dir, self.any_names = dialect, use_dag_dir, any_names
+        self.notes: list[str] = []
+        self._open: list[tuple[str, Path]] = []
+        self._unknown: set[bytes] = set()
+        self._node_count = self._byte_count = self._file_count = 0
+
+    def read(self, names: Sequence[str], cwd: Path) -> Workflow:
+        space, files = Namespace(self.dialect), []
+        for count, name in enumerate(names):
+            space.prefix = b"%d." % count if len(names) > 1 else b""
+            try:
+                files.append(self._file(name, Folders(cwd, cwd), space))
+            except Refusal as refusal:
+                raise DagError(*refusal.args) from None
+        if self.dialect.live_descriptions and space.descriptions:
+            for node in space.nodes.values():
+                node.description = node.description or space.descriptions.get(node.source)
+        return Workflow(files, space.nodes, self.notes)
+
+    def _file(self, name: str, folders: Folders, space: Namespace) -> DagFile:
+        path = folders.parse / name
+        if self.use_dag_dir:
+            run = path.parent if self.dialect.new_parser else folders.run / Path(name).parent
+            folders = Folders(path.parent, run)
+        self._enter(path, folders)
+        text = load(path, MAX_BYTES - self._byte_count)
+        self._byte_count += len(text)
+        label = name if len(self._open) == 1 else os.path.normpath(path)
+        file = DagFile(label, path, text.split(b"\n"), bytes(folders.run))
+        _check_encoding(file, text)
+        del text
+        self._apply(file, folders, space)
+        space.lift_splices()
+        self._open.pop()
+        return file
+
+    def _enter(self, path: Path, folders: Folders) -> None:
+        reading = (os.path.realpath(path), Path(os.path.realpath(folders.parse)))
+        if reading in self._open:
+            raise Refusal(f"{path} includes or splices itself.", "Break the cycle.")
+        self._open.append(reading)
+        self._file_count += 1
+        if len(self._open) > MAX_DEPTH:
+            raise _too_much(f"{MAX_DEPTH} levels of INCLUDE and SPLICE")
+        if self._file_count > MAX_FILES:
+            raise _too_much(f"{MAX_FILES:,} included and spliced files")
+
+    def _apply(self, file: DagFile, folders: Folders, space: Namespace) -> None:
+        later: list[tuple[bytes, Statement]] = []
+        keywords: dict[bytes, bytes] = {}
+        statements = self.dialect.statements(file.lines)
+        statement = (0, 0, b"")
+        try:
+            for statement in statements:
+                word = statement[2].split(None, 1)[0]
+                keyword = keywords.get(word) or keywords.setdefault(word, self._keyword(word))
+                if keyword in NODE_KINDS:
+                    self._node(NODE_KINDS[keyword], file, statement, statements, space)
+                elif keyword == b"SUBMIT-DESCRIPTION":
+                    self._named_description(file, statement, statements, space)
+                elif keyword == b"SPLICE":
+                    self._splice(file, statement, folders, space)
+                else:
+                    later.append((keyword, statement))
+            for keyword, statement in later:
+                if handler := space.handlers.get(keyword):
+                    handler(file, statement)
+                else:
+                    self._other(keyword, file, statement, folders, space)
+        except Refusal as refusal:
+            problem, remedy = refusal.args
+            raise DagError(problem, remedy, file.place(statement[0])) from None
+
+    def _keyword(self, word: bytes) -> bytes:
+        keyword = word.upper()
+        return NEW_SPELLINGS.get(keyword, keyword) if self.dialect.new_parser else keyword
+
+    def _node(
+        self,
+        kind: bytes,
+        file: DagFile,
+        statement: Statement,
+        rest: Iterator[Statement],
+        space: Namespace,
+    ) -> None:
+        words = self.dialect.words(statement[2])[1:]
+        if kind == b"SUBDAG" and (not words or words.pop(0).upper() != b"EXTERNAL"):
+            raise malformed(kind)
+        if len(words) < 2 or not (source := self.dialect.path(words[1])):
+            raise malformed(kind)
+        commands.check_name(words[0], self.any_names)
+        node, options = Node(kind, words[0], source, file, statement[0], statement[1]), words[2:]
+        if kind != b"SUBDAG":
+            options = self._describe(node, options, rest, space)
+        if options:
+            commands.read_node_options(node, options, self.dialect)
+        if node.directory:
+            self._check_directory(node)
+        space.add(node)
+        file.nodes.append(node)
+        self._node_count += 1
+        if self._node_count > MAX_NODES:
+            raise _too_much(f"{MAX_NODES:,} nodes")
+
+    def _describe(
+        self, node: Node, options: list[bytes], rest: Iterator[Statement], space: Namespace
+    ) -> list[bytes]:
+        """Gives the node its description, if it has no submit file. Returns its options."""
+        if closer := self._closer(node.source):
+            node.description, node.last, after = self._block(node.file, node.last, closer, rest)
+            if not self.dialect.live_descriptions:
+                space.descriptions.setdefault(node.name, node.description)
+            return self.dialect.words(after) if self.dialect.new_parser else options
+        if b".condor.sub" in node.source:
+            raise Refusal("DAGMan takes no nested DAG as a JOB.", "Use SUBDAG EXTERNAL.")
+        node.description = space.descriptions.get(node.source)
+        return options
+
+    def _check_directory(self, node: Node) -> None:
+        if self.use_dag_dir:
+            raise Refusal("A node cannot have DIR under -usedagdir.", "Drop one of the two.")
+        # The new parser lets a node's folder appear while the DAG runs.
+        folder = os.path.join(node.file.run_folder, node.directory)
+        if not self.dialect.new_parser and not os.path.isdir(folder):
+            raise Refusal(f"The folder {shown(folder)} does not exist.", "Check the node's DIR.")
+
+    def _closer(self, opener: bytes) -> bytes:
+        if opener[0] == 123:  # a brace
+            return b"}"
+        return b"@" + opener[2:] if opener[:2] == b"@=" and self.dialect.live_descriptions else b""
+
+    def _block(
+        self, file: DagFile, opened: int, closer: bytes, rest: Iterator[Statement]
+    ) -> tuple[Description, int, bytes]:
+        """The description, the index of its closing line, and what follows the closer."""
+        for first, last, text in rest:
+            if text.split(None, 1)[0] == closer:
+                body = b"\n".join(file.lines[opened + 1 : first]) + b"\n"
+                if not self.dialect.live_descriptions:
+                    if _QUEUE_LINE.search(body):
+                        raise Refusal("This DAGMan takes no queue line here.", "Remove it.")
+                    body += b"queue\n"
+                return Description(body), last, text[len(closer) :]
+        raise Refusal("This submit description never ends.", f"Close it with {shown(closer)}.")
+
+    def _named_description(
+        self, file: DagFile, statement: Statement, rest: Iterator[Statement], space: Namespace
+    ) -> None:
+        words = self.dialect.words(statement[2])
+        if len(words) < 3 or not (closer := self._closer(words[2])):
+            raise malformed(b"SUBMIT-DESCRIPTION")
+        space.descriptions.setdefault(words[1], self._block(file, statement[1], closer, rest)[0])
+
+    def _paths(self, text: bytes) -> list[bytes]:
+        """The words of INCLUDE and SPLICE, in which the old parser knows no quotes."""
+        if self.dialect.new_parser:
+            return [self.dialect.path(word) for word in self.dialect.words(text)]
+        if b' "' in text:
+            raise Refusal("This DAGMan takes no quotes here.", "Use a path that needs none.")
+        return text.split()
+
+    def _splice(
+        self, file: DagFile, statement: Statement, folders: Folders, space: Namespace
+    ) -> None:
+        words = self._paths(statement[2])
+        if len(words) != 3 and (len(words) != 5 or words[3].upper() != b"DIR"):
+            raise malformed(b"SPLICE")
+        name, directory = space.claim(words[1]), b"".join(words[4:])
+        step = os.fsdecode(directory)
+        inner = Namespace(self.dialect, space.prefix)
+        within = Folders(folders.parse / step, folders.run / step)
+        spliced = self._file(os.fsdecode(words[2]), within, inner)
+        if b"FINAL" in inner.single_kinds:
+            raise Refusal("A splice cannot have a FINAL node.", "Move it to the top DAG file.")
+        space.splices[name] = inner
+        file.links.append(Link(statement[0], statement[1], spliced, words[1], directory))
+
+    def _other(
+        self,
+        keyword: bytes,
+        file: DagFile,
+        statement: Statement,
+        folders: Folders,
+        space: Namespace,
+    ) -> None:
+        first, last, text = statement
+        if keyword == b"INCLUDE":
+            if len(words := self._paths(text)) != 2:
+                raise malformed(keyword)
+            included = self._file(os.fsdecode(words[1]), folders, space)
+            file.links.append(Link(first, last, included))
+            file.nodes += included.nodes
+            included.nodes = []
+        elif keyword == b"CONFIG" or text == UNFINISHED:
+            file.ignored.append((first, last))
+        elif keyword == b"REJECT":
+            raise Refusal("The DAG is marked REJECT.", "Remove this line to let it run.")
+        elif keyword not in LEFT_ALONE and keyword not in self._unknown:
+            self._unknown.add(keyword)
+            self.notes.append(
+                f"{file.place(first)}: {shown(keyword)} is not a command that dagwarden knows. "
+                "It goes to DAGMan unchanged, which stops at once if it does not know it either."
+            )
+
+
+def _check_encoding(file: DagFile, text: bytes) -> None:
+    remedy = "Save the file as UTF-8 without a byte-order mark."
+    if text.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
+        raise DagError("DAGMan cannot read past a byte-order mark.", remedy, file.place(0))
+    if (at := text.find(b"\0")) >= 0:
+        raise DagError("This line holds a NUL byte.", remedy, file.place(text.count(b"\n", 0, at)))
+
+
+def _too_much(limit: str) -> Refusal:
+    return Refusal(
+        f"The DAG has more than {limit}, which is dagwarden's limit.",
+        "Split it with SUBDAG EXTERNAL.",
+    )

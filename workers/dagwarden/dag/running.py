@@ -1,0 +1,61 @@
+"""Tells whether a DAG is already in the queue, guarded or plain."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.settings import run_tool
+from dagwarden.errors import DagError
+
+SCHEDD_OPTIONS = {
+    "-schedd-address-file": "_CONDOR_SCHEDD_ADDRESS_FILE",
+    "-schedd-daemon-ad-file": "_CONDOR_SCHEDD_DAEMON_AD_FILE",
+}
+
+
+def refuse_if_running(invocation: Invocation, copy: Path) -> None:
+    """A held or idle DAGMan has no process to show for it, so the schedd is asked as well."""
+    dags = (invocation.dags[0], copy)
+    locks = (invocation.lock, Path(f"{copy}.lock"))
+    remedy = "Wait for it to end, or remove it with condor_rm."
+    if not any(path.exists() for path in (*locks, *(Path(f"{dag}.condor.sub") for dag in dags))):
+        return
+    queued = _queued_dagmans(invocation)
+    for dag in dags:
+        if cluster := (queued or {}).get(os.path.realpath(f"{dag}.dagman.log")):
+            problem = f"This DAG is already in the queue, as job {cluster}."
+            raise DagError(problem, remedy, invocation.names[0])
+    for lock in locks:
+        if pid := _live_holder(lock):
+            raise DagError(f"This DAG already runs, as process {pid}.", remedy, invocation.names[0])
+        if queued is None and lock.exists():
+            raise DagError(
+                "This DAG has a lock file, and the schedd does not say whether it still runs.",
+                "Try again when condor_q answers.",
+                str(lock),
+            )
+
+
+def _queued_dagmans(invocation: Invocation) -> dict[str, str] | None:
+    """Each DAGMan's cluster id by its own event log, or None if the schedd does not answer."""
+    chosen = {
+        name: path for flag, name in SCHEDD_OPTIONS.items() if (path := invocation.value(flag))
+    }
+    env = os.environ | {name: str(invocation.cwd / path) for name, path in chosen.items()}
+    query = ("-allusers", "-constraint", "JobUniverse == 7", "-af:t", "ClusterId", "Iwd", "UserLog")
+    if (listing := run_tool("condor_q", *query, env=env)) is None:
+        return None
+    rows = (row.split("\t") for row in listing.splitlines())
+    return {os.path.realpath(os.path.join(*row[1:])): row[0] for row in rows if len(row) == 3}
+
+
+def _live_holder(lock: Path) -> int | None:
+    """The lock file begins with the ids of DAGMan's parent and of DAGMan."""
+    try:
+        pid = int(lock.read_bytes().split()[1])
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+    except (OSError, ValueError, IndexError):
+        return None
+    return pid if os.fsencode(lock.name) + b"\0" in command else None

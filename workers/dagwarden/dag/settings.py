@@ -1,0 +1,145 @@
+"""The DAGMan that will run a DAG: its version, and the settings that the guard depends on."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.reader import load
+from dagwarden.dag.syntax import Dialect, Refusal
+from dagwarden.errors import CondorError, DagError
+
+TOOL_SECONDS = 30
+DEFAULTS = {
+    "APPEND_REQUIREMENTS": "",
+    "APPEND_REQ_VANILLA": "",
+    "APPEND_REQ_VM": "",
+    "DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS": "false",
+    "DAGMAN_ALWAYS_RUN_POST": "false",
+    "DAGMAN_AUTO_RESCUE": "true",
+    "DAGMAN_CONDOR_SUBMIT_EXE": "condor_submit",
+    "DAGMAN_CONFIG_FILE": "",
+    "DAGMAN_DEFAULT_APPEND_VARS": "false",
+    "DAGMAN_DEFAULT_NODE_LOG": "@(DAG_DIR)/@(DAG_FILE).nodes.log",
+    "DAGMAN_MAX_RESCUE_NUM": "100",
+    "DAGMAN_NODE_JOB_FAILURE_TOLERANCE": "0",
+    "DAGMAN_PUT_FAILED_JOBS_ON_HOLD": "false",
+    "DAGMAN_USE_OLD_FILE_PARSER": "false",
+    "DAGMAN_USER_LOG_SCAN_INTERVAL": "5",
+    "DAGMAN_WRITE_PARTIAL_RESCUE": "true",
+}
+_CONFIG_LINE = re.compile(rb"(?im)^[ \t]*CONFIG[ \t]+(\S.*?)\s*$")
+
+
+@dataclass(frozen=True)
+class DagmanSettings:
+    version: tuple[int, ...]
+    config: Path | None  # the DAG's own
+    site: Mapping[str, str]
+    values: Mapping[str, str]  # the site's, overridden by the DAG's own
+
+    @classmethod
+    def find(cls, invocation: Invocation, dagman: str) -> DagmanSettings:
+        version = _version(dagman)
+        site = DEFAULTS | _ask(os.environ)
+        config = _config_file(invocation) or site["DAGMAN_CONFIG_FILE"]
+        if not config:
+            return cls(version, None, site, site)
+        path = invocation.cwd / config
+        text = "".join(f"{name} = {value}\n" for name, value in site.items())
+        own = _ask({"CONDOR_CONFIG": "/dev/stdin"}, f"{text}include : {path}\n")
+        return cls(version, path, site, site | own)
+
+    @property
+    def dialect(self) -> Dialect:
+        new_parser = self.version >= (25, 5) and not self.is_on("DAGMAN_USE_OLD_FILE_PARSER")
+        return Dialect(new_parser, live_descriptions=self.version >= (24, 1))
+
+    def is_on(self, name: str) -> bool:
+        return self.values[name].lower() not in ("", "false", "f", "no", "0")
+
+    def number(self, name: str) -> int:
+        value = self.values[name]
+        return int(value if value.isascii() and value.isdigit() else DEFAULTS[name])
+
+
+def find_dagman(invocation: Invocation) -> str:
+    given = invocation.value("-dagman")
+    found = shutil.which(invocation.cwd / given if given else "condor_dagman")
+    if found is None:
+        raise CondorError(
+            f"Cannot find the program {given or 'condor_dagman'}.",
+            "Check -dagman." if given else "Put HTCondor's programs on PATH.",
+        )
+    return os.path.abspath(found)
+
+
+def run_tool(*command: str, env: Mapping[str, str] | None = None, text: str = "") -> str | None:
+    """What the tool printed, or None if it failed and printed nothing."""
+    try:
+        done = subprocess.run(
+            [shutil.which(command[0]) or command[0], *command[1:]],
+            env=env,
+            input=os.fsencode(text),
+            capture_output=True,
+            timeout=TOOL_SECONDS,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode and not done.stdout else os.fsdecode(done.stdout)
+
+
+def _ask(env: Mapping[str, str], text: str = "") -> dict[str, str]:
+    command = ("condor_config_val", "-subsystem", "DAGMAN", "-verbose", *DEFAULTS)
+    answer = run_tool(*command, env=env, text=text) or ""
+    return dict(re.findall(r"(?m)^(?:DAGMAN\.)?([A-Z_]+) = (.*)$", answer))
+
+
+def _version(dagman: str) -> tuple[int, ...]:
+    beside = Path(dagman).resolve().with_name("condor_version")
+    answer = run_tool(str(beside)) or run_tool("condor_version") or ""
+    if not (found := re.search(r"CondorVersion: (\d+)\.(\d+)", answer)):
+        raise CondorError("condor_version does not answer.", "Put HTCondor's programs on PATH.")
+    return int(found[1]), int(found[2])
+
+
+def _config_file(invocation: Invocation) -> str:
+    """The one file that -config and the CONFIG lines of the top DAG files may name."""
+    chosen = invocation.value("-config")
+    if invocation.has("-csdversion"):  # condor_submit_dag has already chosen
+        return chosen or ""
+    found = [(invocation.cwd / chosen, "-config")] if chosen else []
+    for name, dag in zip(invocation.names, invocation.dags, strict=True):
+        found += _config_lines(
+            name, dag, dag.parent if invocation.has("-usedagdir") else invocation.cwd
+        )
+    for path, place in found:
+        if path != found[0][0]:
+            raise DagError(f"{found[0][0]} is already the DAG's CONFIG.", "Keep only one.", place)
+        if not path.name.endswith("|") and not os.access(path, os.R_OK):
+            raise DagError(f"Cannot read the configuration {path}.", "Check the path.", place)
+    return str(found[0][0]) if found else ""
+
+
+def _config_lines(name: str, dag: Path, folder: Path) -> list[tuple[Path, str]]:
+    try:
+        text = load(dag)
+    except Refusal as refusal:
+        raise DagError(*refusal.args) from None
+    if b"config" not in text.lower() or b"\0" in text:
+        return []
+    lines = [
+        (found[1], text.count(b"\n", 0, found.start(1))) for found in _CONFIG_LINE.finditer(text)
+    ]
+    return [
+        (folder / os.fsdecode(path.strip(b"\"'")), f"{name}:{index + 1}")
+        for path, index in lines
+        if not path.startswith(b"=")  # a macro of an inline submit description
+    ]

@@ -1,0 +1,83 @@
+"""Lines and words as DAGMan's parsers see them. All is bytes, so no encoding can be wrong."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+Statement = tuple[int, int, bytes]  # the first and last line's index, and the joined text
+
+UNFINISHED = b"#unfinished"  # a continuation that the file's end cuts off, which DAGMan ignores
+_QUOTED = rb""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' """
+_NEW_WORD = re.compile(rb"(?:%s|[^\s\"'])+|[\"']" % _QUOTED, re.VERBOSE)
+_NEW_QUOTES = re.compile(_QUOTED, re.VERBOSE)
+_OLD_WORD = re.compile(rb'"[^"]*"?|\S+')
+
+
+class Refusal(Exception):
+    """What is wrong with a statement, and the remedy. The reader adds the place."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    new_parser: bool  # from 25.5: quotes anywhere, // comments, options in any order
+    live_descriptions: bool  # from 24.1: an inline description is read at each submit
+
+    def statements(self, lines: list[bytes]) -> Iterator[Statement]:
+        """Every statement, with its continuation lines joined. Comments are left out."""
+        comments = (b"#", b"//") if self.new_parser else (b"#",)
+        numbered = enumerate(map(bytes.strip, lines))
+        join = _join_new if self.new_parser else _join_old
+        for first, text in numbered:
+            if not text or text.startswith(comments):
+                continue
+            if text[-1] != 92:  # a backslash
+                yield first, first, text
+            elif (joined := join(first, text, numbered))[2]:
+                yield joined
+
+    def words(self, text: bytes) -> list[bytes]:
+        """Quotes stay on the words; `path` takes them off."""
+        if 34 not in text and 39 not in text:
+            return text.split()
+        words = (_NEW_WORD if self.new_parser else _OLD_WORD).findall(text)
+        if self.new_parser and (b'"' in words or b"'" in words):
+            raise Refusal("A quote is not closed.", "Close it, or remove it.")
+        return words
+
+    def path(self, word: bytes) -> bytes:
+        if not self.new_parser:
+            return word.strip(b'"') if word[0] == 34 else word
+        return _NEW_QUOTES.sub(lambda found: re.sub(rb"\\(.)", rb"\1", found[0][1:-1]), word)
+
+    def quote(self, path: bytes) -> bytes:
+        """For the two places where every parser takes quotes: a node's file and its DIR."""
+        return b'"%s"' % (path.replace(b"\\", b"\\\\") if self.new_parser else path)
+
+
+def _join_old(first: int, text: bytes, rest: Iterator[tuple[int, bytes]]) -> Statement:
+    last, parts = first, [text]
+    while parts[-1].endswith(b"\\"):
+        parts[-1] = parts[-1][:-1]
+        last, line = next(rest, (last, b""))
+        # Of a comment among the continued lines, this parser keeps the last character.
+        parts.append(line[-1:] if line.startswith(b"#") else line)
+    return first, last, b"".join(parts).strip()
+
+
+def _join_new(first: int, text: bytes, rest: Iterator[tuple[int, bytes]]) -> Statement:
+    last, parts = first, [text[:-1]]
+    for last, line in rest:
+        if line and not line.startswith((b"#", b"//")):
+            parts.append(line.removesuffix(b"\\"))
+            if not line.endswith(b"\\"):
+                return first, last, b" ".join(parts).strip()
+    return first, last, UNFINISHED
+
+
+def shown(text: bytes) -> str:
+    """Text from a DAG file, fit for a message."""
+    readable = os.fsdecode(text[:200]).encode(errors="replace").decode()
+    return "".join(letter if letter.isprintable() else "?" for letter in readable)

@@ -1,0 +1,180 @@
+"""The program that the schedd starts in place of DAGMan, for the root DAG and each sub-DAG.
+
+It guards the DAG as its files now stand, runs the real DAGMan on the copy, passes signals on, and
+hands back what DAGMan names after the copy. If guarding fails, DAGMan runs the user's own files.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dagwarden.dag import gaps, rescue
+from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.layout import Manifest, Scope, point_link
+from dagwarden.dag.plan import Plan, Written, nodes_log
+from dagwarden.dag.settings import DagmanSettings
+from dagwarden_shim.post import end_with, first_environment, spawn
+
+CONFIG_VARIABLE = "_CONDOR_DAGMAN_CONFIG_FILE"
+PASSED_ON = {signal.SIGUSR1, signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP}
+POLL_SECONDS = 1
+
+
+@dataclass
+class Run:
+    invocation: Invocation
+    scope: Scope
+    written: Written
+    rotated: set[Path] = field(default_factory=set)
+
+    def hand_back(self) -> None:
+        dag = self.invocation.dags[0]
+        rescue.hand_back(self.scope, dag)
+        for name in os.listdir(self.scope.saves):
+            if target := self.written.save_files.get(self.scope.saves / name):
+                if target not in self.rotated and target.exists():
+                    target.replace(f"{target}.old")
+                self.rotated.add(target)
+                target.parent.mkdir(exist_ok=True)
+                rescue.export(self.scope.saves / name, target, self.scope, dag)
+
+    def finish(self) -> None:
+        self.hand_back()
+        copy = self.written.dags[0]
+        rescue.clear(copy)
+        for saved in self.scope.saves.iterdir():
+            saved.unlink()
+        if not self.invocation.lock.exists():
+            self.scope.started.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            Path(f"{copy}.metrics").replace(self.invocation.beside_dag(".metrics"))
+
+
+def main(arguments: list[str]) -> None:
+    folder, role, parent, *given = arguments
+    manifest = Manifest.load(Path(folder))
+    invocation = Invocation.of_dagman(given, Path.cwd(), os.environ.get(CONFIG_VARIABLE, ""))
+    dagman, run = manifest.dagman, None
+    with _failing_open("DAGMan runs unguarded"):
+        if role == "root":
+            _revive(manifest.revive)
+        else:
+            dagman = _subdag_program(invocation, manifest)
+        run = _guard(invocation, manifest, dagman, None if role == "root" else parent)
+    environment = first_environment()
+    if run is None:
+        plain = _rewrite(given, {"-dagman": [manifest.dagman]}, manifest.folder)
+        os.execve(dagman, [dagman, *plain, *["-UseDagDir"] * manifest.use_dag_dir], environment)
+    environment[CONFIG_VARIABLE.encode()] = bytes(run.written.config)
+    start_from = [str(run.written.start_from)]
+    values = {"-dag": list(map(str, run.written.dags)), "-dagman": [manifest.dagman]}
+    values |= {"-load_save": start_from, "-rescuefile": start_from}
+    status = _supervise([dagman, *_rewrite(given, values, manifest.folder)], environment, run)
+    with _failing_open(f"rescue files may be left in {run.scope.copies}"):
+        run.finish()
+    end_with(status)
+
+
+def _guard(
+    invocation: Invocation, manifest: Manifest, dagman: str, parent: str | None
+) -> Run | None:
+    job = _own_job_ad()
+    name = "" if parent is None else manifest.scope(parent).name_for_subdag(job["DAGNodeName"])
+    scope = manifest.scope(name)
+    settings = DagmanSettings.find(invocation, dagman)
+    rescue.hand_back(scope, invocation.dags[0])  # one that a crash left behind
+    if reason := gaps.obstacle(invocation, settings, scope):
+        _say(f"DAGMan runs unguarded, because {reason}")
+        return None
+    written = Plan.make(invocation, manifest, scope, settings).write()
+    copy = written.dags[0]
+    logs = [nodes_log(settings, dag, invocation.cwd, job) for dag in (invocation.dags[0], copy)]
+    _share_log(scope, *logs, keep=gaps.is_recovering(invocation))
+    point_link(Path(f"{copy}.halt"), invocation.beside_dag(".halt"))
+    rescue.retire_later_rescues(invocation)
+    scope.started.touch()
+    return Run(invocation, scope, written)
+
+
+def _share_log(scope: Scope, users: Path, copys: Path, *, keep: bool) -> None:
+    """Empties an old log as DAGMan is about to, so that the service never takes it for new."""
+    users.open("ab" if keep else "wb").close()
+    if copys != users:
+        copys.parent.mkdir(parents=True, exist_ok=True)
+        point_link(copys, users)
+    point_link(scope.nodes_log, users)
+
+
+def _rewrite(given: list[str], values: Mapping[str, list[str]], folder: str) -> list[str]:
+    """DAGMan's arguments, with new values for some flags and without -UseDagDir."""
+    fresh = {flag: iter(replacements) for flag, replacements in values.items()}
+    rewritten = []
+    for flag, word in zip(["", *map(str.lower, given)], given, strict=False):
+        is_users_dagman = flag == "-dagman" and not word.startswith(folder)
+        if word.lower() != "-usedagdir":
+            keep = flag not in fresh or is_users_dagman
+            rewritten.append(word if keep else next(fresh[flag], word))
+    return rewritten
+
+
+def _supervise(command: list[str], environment: dict[bytes, bytes], run: Run) -> int:
+    awaited = PASSED_ON | {signal.SIGCHLD}
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    child = spawn(command, environment)
+    while True:
+        received = signal.sigtimedwait(awaited, POLL_SECONDS)
+        if received and received.si_signo in PASSED_ON:
+            os.kill(child, received.si_signo)
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+        with suppress(Exception):  # tried again at the end, where a failure is reported
+            run.hand_back()
+
+
+def _subdag_program(invocation: Invocation, manifest: Manifest) -> str:
+    """The program that the sub-DAG's own submit file names, which may be Pegasus's wrapper."""
+    text = os.fsdecode(invocation.beside_dag(".condor.sub").read_bytes())
+    named = re.findall(r"(?im)^\s*executable\s*=\s*(.*\S)", text)
+    usable = named and not named[-1].startswith(manifest.folder) and os.access(named[-1], os.X_OK)
+    return str(named[-1]) if usable else manifest.dagman
+
+
+def _own_job_ad() -> dict[str, str]:
+    text = os.fsdecode(Path(os.environ["_CONDOR_JOB_AD"]).read_bytes())
+    return dict(re.findall(r'(?m)^(\w+) = "?(.*?)"?$', text))
+
+
+def _revive(program: str) -> None:
+    """Detached through a shell that leaves at once, so that DAGMan never waits for the service."""
+    if os.access(program, os.X_OK):
+        silent = subprocess.DEVNULL
+        with suppress(OSError):
+            subprocess.call(
+                ["/bin/sh", "-c", '"$0" &', program],
+                stdin=silent,
+                stdout=silent,
+                stderr=silent,
+                start_new_session=True,
+            )
+
+
+@contextmanager
+def _failing_open(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # whatever went wrong with us, the DAG goes on
+        _say(f"{consequence}: {error}")
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):
+        print(f"dagwarden: {message}", file=sys.stderr, flush=True)
