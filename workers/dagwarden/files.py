@@ -1,8 +1,11 @@
-"""Writing a file that others may be reading."""
+"""Files that several processes use."""
 
 from __future__ import annotations
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -20,3 +23,11 @@ def replace_file(path: Path, content: str | bytes, *, mode: int = 0o644, sync: b
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for the other processes that lock this path. A holder's death frees it."""
+    with path.open("a") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        yield

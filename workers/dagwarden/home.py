@@ -81,6 +81,15 @@ class Home:
         return self.state / "supervisor.lock"
 
     @property
+    def schedd_turn(self) -> Path:
+        """Held during each call to a schedd."""
+        return self.state / "schedd.lock"
+
+    @property
+    def hooks(self) -> Path:
+        return self.root / "hooks"
+
+    @property
     def processes(self) -> Path:
         return self.state / "processes.json"
 

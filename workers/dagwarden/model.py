@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class Ending(StrEnum):
@@ -29,6 +29,11 @@ class Outcome(StrEnum):
     NEUTRAL = "neutral"  # says nothing of the place: preemption, the user's condor_rm
 
 
+# Several times quicker than calling the enum.
+_OUTCOMES = {each.value: each for each in Outcome}
+_ENDINGS = {each.value: each for each in Ending}
+
+
 class Attempt(NamedTuple):
     """One run of one job on one host. A tuple, because millions are made."""
 
@@ -50,6 +55,11 @@ class Attempt(NamedTuple):
     @property
     def id(self) -> tuple[int, int, int]:
         return self.cluster, self.proc, self.run
+
+    @classmethod
+    def from_fields(cls, fields: Sequence[Any]) -> Attempt:
+        """From the list that JSON made of it."""
+        return cls._make((*fields[:9], _OUTCOMES[fields[9]], _ENDINGS[fields[10]], *fields[11:]))
 
 
 class Amendment(NamedTuple):

@@ -6,7 +6,6 @@ import fcntl
 import json
 import os
 import struct
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,7 +22,6 @@ SERVICE_SETTINGS = ("redis_url", "workers", "port", "schedd_seconds", "keep_days
 class ServicePlan:
     home: Home
     settings: Settings
-    environment: Mapping[str, str]
 
     @property
     def owns_redis(self) -> bool:
@@ -39,17 +37,17 @@ class ServicePlan:
         try:
             stored = json.loads(home.plan.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
-            return cls(home, load_settings(home), dict(os.environ))
+            return cls(home, load_settings(home))
         except (OSError, ValueError) as error:
             problem = f"Cannot read how the service was started ({error})."
             raise ServiceError(problem, "Run: dagwarden up", str(home.plan)) from None
         if stored["format"] != FORMAT:
             raise ServiceError("A later version wrote this.", "Upgrade dagwarden.", str(home.plan))
-        return cls(home, Settings.from_dict(stored["settings"]), stored["environment"])
+        return cls(home, Settings.from_dict(stored["settings"]))
 
     def save(self) -> None:
         settings = {name: getattr(self.settings, name) for name in SERVICE_SETTINGS}
-        stored = {"format": FORMAT, "settings": settings, "environment": dict(self.environment)}
+        stored = {"format": FORMAT, "settings": settings}
         replace_file(self.home.plan, json.dumps(stored), mode=0o600)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dagwarden.store import caps, keys, scripts
@@ -66,9 +66,11 @@ class Board:
         entries = reply[0][1] if reply else []
         return [(entry_id, json.loads(fields["event"])) for entry_id, fields in entries]
 
-    def standings(self, dag_keys: Sequence[str]) -> list[str | None]:
-        names = [keys.of_dag(key, "verdict") for key in dag_keys]
-        return list(self._client.mget(names)) if names else []
+    def standings(self, dag_keys: Sequence[str]) -> list[tuple[str | None, str | None]]:
+        """For each DAG, its verdict, and a version that changes when its counts may have."""
+        names = [keys.of_dag(key, part) for key in dag_keys for part in ("verdict", "version")]
+        values = self._client.mget(names) if names else []
+        return list(zip(values[::2], values[1::2], strict=True))
 
     def take_arrivals(self, dag_keys: Sequence[str]) -> list[set[str]]:
         """For each DAG, the template epochs that newly submitted jobs saw."""
@@ -77,11 +79,11 @@ class Board:
         names = [keys.of_dag(key, "arrivals") for key in dag_keys]
         return [set(epochs) for epochs in scripts.run(self._client, "take_fields", *names)]
 
-    def info(self, key: str) -> dict[str, str]:
-        return dict(self._client.hgetall(keys.of_dag(key, "info")))
-
     def note(self, key: str, **info: str | float) -> None:
         self._client.hset(keys.of_dag(key, "info"), mapping=info)
+
+    def note_progress(self, key: str, nodes: Mapping[str, int]) -> None:
+        self.note(key, **{f"nodes_{name}": count for name, count in nodes.items()})
 
     def note_beat(self) -> None:
         self._client.hset(self._name("metrics"), "beat", time.time())

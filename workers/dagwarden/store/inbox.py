@@ -55,6 +55,10 @@ class Inbox:
         batch = [self._prepared(id_, (fields or {}).get("record", "")) for id_, fields in entries]
         return int(scripts.run(self._client, "count", records.encode(batch)))
 
+    def reject(self, reason: str, text: str) -> None:
+        """Set aside a record that was never in the inbox."""
+        scripts.run(self._client, "count", records.encode([["", "", reason, text]]))
+
     def call_for_help(self) -> None:
         """Wake one more worker."""
         scripts.run(self._client, "wake", scripts.COUNT_QUEUE, scripts.COUNT_TASK, 1)

@@ -42,10 +42,12 @@ class Ledger:
             batch.incr(self._name("version")).set(self._name("home"), home_id)
             batch.hgetall(self._name("cursors")).hgetall(self._name("jobs"))
             batch.get(self._name("judge")).get(self._name("verdict"))
+            batch.hget(self._name("info"), "batches")
             for part in keys.SUMMARY_PARTS:
                 batch.persist(self._name(part))
-            version, _, cursors, jobs, snapshot, standing, *_ = batch.execute()
+            version, _, cursors, jobs, snapshot, standing, published, *_ = batch.execute()
         self.version: int = version
+        self._batches_published = int(published or 0)
         self.cursors: dict[str, str] = cursors
         self.jobs: dict[str, str] = jobs
         self.snapshot: str | None = snapshot
@@ -61,14 +63,15 @@ class Ledger:
         reading = records.encode({"cursors": cursors, "jobs": jobs, "arrivals": arrivals})
         self.last_sent = self._write("advance", reading, *texts) or self.last_sent
 
+    def take_past(self) -> list[records.Record]:
+        """The records that an earlier follower acted on after its last snapshot."""
+        return self._take(self._batches_published) if self._batches_published else []
+
     def take_journal(self) -> tuple[list[records.Record], bool]:
         """The next counted records, and whether more may wait."""
-        first = self.batches_taken
-        last = first + JOURNAL_BATCHES_AT_ONCE - 1
-        batches = self._client.lrange(self._name("journal"), first, last)
-        self.batches_taken += len(batches)
-        taken = [record for batch in batches for record in json.loads(batch)]
-        return taken, len(batches) == JOURNAL_BATCHES_AT_ONCE
+        before = self.batches_taken
+        taken = self._take(JOURNAL_BATCHES_AT_ONCE)
+        return taken, self.batches_taken - before == JOURNAL_BATCHES_AT_ONCE
 
     def publish(self, news: News) -> None:
         rulings = {
@@ -95,10 +98,16 @@ class Ledger:
         """Shrink to a summary, which expires."""
         with self._client.pipeline() as batch:
             batch.unlink(*map(self._name, keys.WORKING_PARTS))
-            batch.hset(self._name("info"), "closed", 1)
+            batch.hset(self._name("info"), mapping={"closed": 1, "batches": 0})
             for part in keys.SUMMARY_PARTS:
                 batch.expire(self._name(part), max(round(keep_seconds), 1))
             batch.execute()
+
+    def _take(self, most: int) -> list[records.Record]:
+        first = self.batches_taken
+        batches = self._client.lrange(self._name("journal"), first, first + most - 1)
+        self.batches_taken += len(batches)
+        return [record for batch in batches for record in json.loads(batch)]
 
     def _forget_old_rulings(self) -> None:
         name = self._name("rulings")

@@ -22,8 +22,8 @@ Record = dict[str, Any]
 Check = Callable[[Any], object]
 
 encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_OUTCOMES = {each.value: each for each in Outcome}
-_ENDINGS = {each.value: each for each in Ending}
+_OUTCOMES = frozenset(Outcome)
+_ENDINGS = frozenset(Ending)
 
 
 class Rejected(Exception):
@@ -52,10 +52,6 @@ def from_log(key: str, news: Attempt | Amendment | Removal) -> str:
 def from_order(key: str, record_id: str, order: Order) -> str:
     fields = {"action": order.action, "time": order.time, "until": order.until, "by": order.by}
     return write("order", key, id=record_id, **order.place._asdict(), **fields)
-
-
-def to_attempt(fields: Sequence[Any]) -> Attempt:
-    return Attempt._make((*fields[:9], _OUTCOMES[fields[9]], _ENDINGS[fields[10]], *fields[11:]))
 
 
 def to_order(record: Record) -> Order:

@@ -6,8 +6,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from dagwarden.model import Decision, Place, Restriction, State
-from dagwarden.store.records import to_attempt
+from dagwarden.model import Attempt, Decision, Place, Restriction, State
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,8 @@ def decision_to_json(decision: Decision) -> str:
 
 def decision_from_json(text: str) -> Decision:
     values = json.loads(text)
-    return Decision(**_placed(values) | {"examples": tuple(map(to_attempt, values["examples"]))})
+    examples = tuple(map(Attempt.from_fields, values["examples"]))
+    return Decision(**_placed(values) | {"examples": examples})
 
 
 def _placed(values: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 -- Count a batch, and take it off the inbox. It runs at maxmemory too, because it frees memory.
 -- An entry is {stream id, DAG key, id to count once or '', record, time, changes}, and `changes`
 -- runs counter, pool, amount, counter, ... An amount that is text is set instead of added.
--- An entry to set aside is {stream id, '', reason, the start of the record}.
+-- An entry to set aside is {stream id or '', '', reason, the start of the record}.
 -- The caller has validated everything, since an error here would not undo earlier writes.
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
@@ -70,8 +70,10 @@ local function count(id, key, once, record, time, changes)
 end
 
 for _, entry in ipairs(cjson.decode(ARGV[1])) do
+  if entry[1] == '' then
+    set_aside(entry[3], entry[4])
   -- Two workers can hold one entry, when a slow one's batch is claimed. Only one gets this 1.
-  if redis.call('XACK', INBOX, GROUP, entry[1]) == 1 then
+  elseif redis.call('XACK', INBOX, GROUP, entry[1]) == 1 then
     done[#done + 1] = entry[1]
     count(unpack(entry))
   end

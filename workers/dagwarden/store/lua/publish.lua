@@ -27,4 +27,5 @@ if ARGV[4] ~= '' then
   redis.call('SET', of_dag(key, 'judge'), ARGV[4])
   redis.call('LTRIM', of_dag(key, 'journal'), news.batches, -1)
 end
+redis.call('HSET', of_dag(key, 'info'), 'batches', ARGV[4] == '' and news.batches or 0)
 return 1

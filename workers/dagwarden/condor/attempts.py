@@ -1,0 +1,265 @@
+"""Turns a DAG's log events into attempts. The hard cases:
+
+- A failed transfer is an eviction and then a hold, with other jobs' events between: one attempt.
+- A failed input transfer has no execute event at all.
+- An in-job retry is an eviction that carries an exit code.
+- The user's POST script may overrule a job's exit, after the attempt has been counted.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from dagwarden.condor.events import Event, Kind, slot_in
+from dagwarden.model import Amendment, Attempt, Ending, Outcome, Removal
+from dagwarden.policy.blame import classify
+from dagwarden.policy.settings import PolicySettings
+
+SEQUEL_SECONDS = 2.0  # how long an eviction waits for a hold or a removal that explains it
+MOST_EXITS_KEPT = 10_000
+MOST_EXITS_OF_A_CLUSTER = 100
+NO_EPOCH = "?"
+
+Where = tuple[str | None, str]  # pool, host
+News = Attempt | Amendment | Removal
+_NOTES = re.compile(r"dagwarden ([0-9a-f]{32}) (\d+) ?(.*)")
+
+
+@dataclass(slots=True)
+class Job:
+    node: str
+    kind: str
+    runs: int = 0
+    slot: str = ""
+    pool: str | None = None
+    host: str = ""
+    started: float | None = None  # None while it is not running
+    halted: tuple[str, int, int, str, float] | None = None  # ending, code, subcode, reason, time
+
+
+_fields_of = attrgetter(*Job.__slots__)
+
+
+class Tracker:
+    """`locate` says where an execute event, or a slot, is. `stored` is from `take_changes`."""
+
+    def __init__(
+        self,
+        settings: PolicySettings,
+        locate: Callable[[str, Event | None], Where],
+        stored: Mapping[str, str] | None = None,
+        *,
+        key: str = "",
+        after_cluster: int = 0,
+        keep_exits: bool = False,
+    ) -> None:
+        self._settings = settings
+        self._locate = locate
+        self._key = key
+        self._after_cluster = after_cluster  # earlier clusters are an earlier run's
+        self._keep_exits = keep_exits  # past their POST, for hooks to reclassify
+        self._jobs: dict[tuple[int, int], Job] = {}
+        self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
+        self._halted: set[tuple[int, int]] = set()
+        self._changed: set[tuple[int, int] | int] = set()
+        self._news: list[News] = []
+        self._arrivals: Counter[str] = Counter()
+        for name, state in sorted((stored or {}).items(), key=lambda item: float(item[0])):
+            self._restore(name, json.loads(state))
+
+    def feed(self, event: Event, scope: str = "") -> None:
+        job_id = event.cluster, event.proc
+        if event.kind == Kind.SUBMIT:
+            self._submit(event, scope)
+        elif event.kind == Kind.POST_SCRIPT:
+            self.overrule(event.cluster, event.code)
+            if not self._keep_exits and self._exits.pop(event.cluster, None) is not None:
+                self._changed.add(event.cluster)
+        elif event.kind in _STEPS and (job_id in self._jobs or event.cluster > self._after_cluster):
+            if job_id not in self._jobs:
+                self._jobs[job_id] = Job(f"{scope}{event.cluster}.{event.proc}", str(event.cluster))
+            self._changed.add(job_id)
+            _STEPS[event.kind](self, self._jobs[job_id], event)
+
+    def overrule(self, cluster: int, result: int) -> bool:
+        """Take a POST script's word on a cluster. False if none of its exits is known."""
+        for index, attempt in enumerate(self._exits.get(cluster, ())):
+            if attempt.ending is Ending.EXIT and (attempt.code == 0) != (result == 0):
+                self._amend(index, attempt, Outcome.FAILURE if result else Outcome.SUCCESS, result)
+        return cluster in self._exits
+
+    def reclassify(self, cluster: int, outcome: Outcome) -> None:
+        for index, attempt in enumerate(self._exits.get(cluster, ())):
+            self._amend(index, attempt, outcome, attempt.code)
+
+    def settle(self, now: float) -> None:
+        """End the attempts whose eviction has had no sequel."""
+        for job_id in sorted(self._halted):
+            halted = self._jobs[job_id].halted
+            if halted and abs(now - halted[4]) > SEQUEL_SECONDS:
+                self._confirm_halt(job_id, self._jobs[job_id])
+
+    def unplaced_slot(self, event: Event) -> str:
+        """The slot that this event's job runs on, if its pool is not known."""
+        job = self._jobs.get((event.cluster, event.proc))
+        return job.slot if job and job.started is not None and job.pool is None else ""
+
+    def take_news(self) -> list[News]:
+        news, self._news = self._news, []
+        return news
+
+    def take_arrivals(self) -> Counter[str]:
+        """The jobs submitted since the last call, by the template epoch that they saw."""
+        arrivals, self._arrivals = self._arrivals, Counter()
+        return arrivals
+
+    def take_changes(self) -> dict[str, str]:
+        """What to store since the last call. An empty value is one to delete."""
+        changes = {}
+        for name in self._changed:
+            if isinstance(name, int):
+                changes[str(name)] = json.dumps(self._exits[name]) if name in self._exits else ""
+            else:
+                job = self._jobs.get(name)
+                changes[f"{name[0]}.{name[1]}"] = json.dumps(_fields_of(job)) if job else ""
+        self._changed.clear()
+        return changes
+
+    def _restore(self, name: str, state: list[Any]) -> None:
+        cluster, dot, proc = name.partition(".")
+        if not dot:
+            self._exits[int(cluster)] = [Attempt.from_fields(fields) for fields in state]
+            return
+        job = self._jobs[int(cluster), int(proc)] = Job(*state)
+        if job.halted:
+            self._halted.add((int(cluster), int(proc)))
+
+    def _submit(self, event: Event, scope: str) -> None:
+        notes = _NOTES.fullmatch(event.notes)
+        is_ours = notes[1] == self._key if notes and self._key else None
+        if is_ours is False or (not is_ours and event.cluster <= self._after_cluster):
+            return
+        node = scope + (event.node or f"{event.cluster}.{event.proc}")
+        # Without our notes, nodes whose names differ only in their numbers are taken to be alike.
+        alike = re.sub(r"\d+", "", node) if event.node else str(event.cluster)
+        kind = f"{zlib.crc32((notes[3] if notes else alike).encode()):08x}"
+        self._jobs.setdefault((event.cluster, event.proc), Job(node, kind))
+        self._changed.add((event.cluster, event.proc))
+        self._arrivals[notes[2] if notes else NO_EPOCH] += 1
+
+    def _execute(self, job: Job, event: Event) -> None:
+        job_id = event.cluster, event.proc
+        if job.started is not None:
+            job.halted = job.halted or (Ending.EVICT, 0, 0, "", event.time)
+        self._confirm_halt(job_id, job)
+        job.runs += 1
+        job.slot, job.started = event.slot, event.time
+        job.pool, job.host = self._locate(event.slot, event)
+        self._news.append(
+            Attempt(*job_id, job.runs, job.node, job.kind, job.pool, job.host, event.time)
+        )
+
+    def _halt(self, job: Job, event: Event) -> None:
+        job_id = event.cluster, event.proc
+        if event.requeued:
+            self._confirm_halt(job_id, job)
+            self._end(job_id, job, (Ending.REQUEUE, event.code, 0, "", event.time))
+            return
+        ending = _HALTS[event.kind]
+        # A lost connection is logged twice, with an eviction beside it.
+        if job.halted and job.halted[0] != ending and event.time - job.halted[4] <= SEQUEL_SECONDS:
+            if ending is Ending.EVICT:
+                return
+        else:
+            self._confirm_halt(job_id, job)
+        job.halted = (ending, event.code, event.subcode, event.reason, event.time)
+        self._halted.add(job_id)
+
+    def _hold(self, job: Job, event: Event) -> None:
+        if job.started is not None or job.halted or slot_in(event.reason):
+            how = (Ending.HOLD, event.code, event.subcode, event.reason, event.time)
+            self._end((event.cluster, event.proc), job, how)
+
+    def _terminate(self, job: Job, event: Event) -> None:
+        job_id = event.cluster, event.proc
+        if job.started is None:
+            self._confirm_halt(job_id, job)
+        attempt = self._end(job_id, job, (Ending.EXIT, event.code, 0, "", event.time))
+        del self._jobs[job_id]
+        earlier = self._exits.get(event.cluster)
+        failed = [each for each in [*(earlier or ()), attempt] if each.code]
+        # Every failed proc decides its node's result. Of procs that all succeeded, the last does.
+        self._keep(event.cluster, failed or ([] if earlier == [] else [attempt]))
+
+    def _abort(self, job: Job, event: Event) -> None:
+        job_id = event.cluster, event.proc
+        if job.started is not None or job.halted:
+            self._end(job_id, job, (Ending.REMOVE, 0, 0, event.reason, event.time))
+        del self._jobs[job_id]
+        by_policy = bool(re.search("Periodic_?Remove", event.reason, re.IGNORECASE))
+        self._news.append(Removal(*job_id, job.node, event.time, by_policy))
+        # The node has failed, and that is no fault of the procs that succeeded.
+        self._keep(event.cluster, [a for a in self._exits.get(event.cluster, ()) if a.code])
+
+    def _confirm_halt(self, job_id: tuple[int, int], job: Job) -> None:
+        if job.halted:
+            self._end(job_id, job, job.halted)
+
+    def _end(
+        self, job_id: tuple[int, int], job: Job, how: tuple[str, int, int, str, float]
+    ) -> Attempt:
+        ending, (code, subcode, reason, ended) = Ending(how[0]), how[1:]
+        if job.started is None:
+            job.runs += 1
+            job.slot, job.pool, job.host = slot_in(reason), None, ""
+            job.started = ended
+        if job.pool is None and job.slot:
+            job.pool, host = self._locate(job.slot, None)
+            job.host = job.host or host
+        outcome = classify(ending, code, subcode, reason, self._settings)
+        attempt = Attempt(
+            *job_id,
+            *(job.runs, job.node, job.kind, job.pool, job.host),
+            *(job.started, ended, outcome, ending, code, subcode, reason),
+        )
+        job.started = job.halted = None
+        self._halted.discard(job_id)
+        self._changed.add(job_id)
+        self._news.append(attempt)
+        return attempt
+
+    def _keep(self, cluster: int, exits: list[Attempt]) -> None:
+        self._exits[cluster] = exits[:MOST_EXITS_OF_A_CLUSTER]
+        self._changed.add(cluster)
+        if len(self._exits) > MOST_EXITS_KEPT:
+            for oldest in list(islice(self._exits, MOST_EXITS_KEPT // 10)):
+                del self._exits[oldest]
+                self._changed.add(oldest)
+
+    def _amend(self, index: int, before: Attempt, outcome: Outcome, code: int) -> None:
+        after = before._replace(outcome=outcome, ending=Ending.POST, code=code)
+        if outcome is not before.outcome:
+            self._exits[before.cluster][index] = after
+            self._changed.add(before.cluster)
+            self._news.append(Amendment(before, after))
+
+
+_HALTS: dict[int, Ending] = {
+    Kind.EVICTED: Ending.EVICT,
+    Kind.SHADOW_EXCEPTION: Ending.SHADOW,
+    Kind.RECONNECT_FAILED: Ending.DISCONNECT,
+}
+_STEPS: dict[int, Callable[[Tracker, Job, Event], None]] = {
+    Kind.EXECUTE: Tracker._execute,
+    Kind.HELD: Tracker._hold,
+    Kind.TERMINATED: Tracker._terminate,
+    Kind.ABORTED: Tracker._abort,
+    **dict.fromkeys(_HALTS, Tracker._halt),
+}

@@ -1,0 +1,85 @@
+"""Whether any live machine in a given place can run a job.
+
+The collector narrows the machines by the job's Requirements. It cannot try a machine's own START
+against the job, so a few of them are fetched and matched here.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+
+from dagwarden.condor.collector import Collector
+from dagwarden.condor.expressions import AVOID, WHOLE_SLOT, any_of
+from dagwarden.condor.schedd import Schedd
+
+SAMPLE = 10
+MOST_SAMPLES = 20
+MOST_WITNESSES = 20
+ANSWER_SECONDS = 30.0
+DEEPEST_REFERENCE = 8
+
+_TOKEN = re.compile(
+    r'"(?:\\"|[^"])*"|(?<![\w.])(?:(MY|TARGET)\.)?([A-Za-z_]\w*)(?![\w(])', re.IGNORECASE
+)
+
+
+def machine_constraint(job: Mapping[str, str], name: str = "requirements", depth: int = 0) -> str:
+    """The job's Requirements without our clause, as the collector can evaluate them."""
+
+    def translated(token: re.Match[str]) -> str:
+        scope, word = (token[1] or "").upper(), (token[2] or "").lower()
+        if word == AVOID.lower():
+            return "false"
+        if word in job and scope != "TARGET" and depth < DEEPEST_REFERENCE:
+            return f"({machine_constraint(job, word, depth + 1)})"
+        if word in WHOLE_SLOT and scope != "MY":
+            return f"({WHOLE_SLOT[word]} ?: {word})"
+        return "undefined" if scope == "MY" else token[2] or token[0]
+
+    return _TOKEN.sub(translated, job.get(name, "true"))
+
+
+class Capacity:
+    def __init__(self, collector: Collector, schedd: Schedd, pool_attribute: str) -> None:
+        self._collector = collector
+        self._schedd = schedd
+        self._pool_attribute = pool_attribute
+        self._samples: dict[str, list[str]] = {}
+        self._witnesses: dict[str, list[str]] = {}
+        self._fresh_until = 0.0
+
+    def exists(self, job: Mapping[str, str], where: str) -> bool:
+        """`where` is a constraint on machines."""
+        if time.monotonic() > self._fresh_until:
+            self._samples, self._witnesses = {}, {}
+            self._fresh_until = time.monotonic() + ANSWER_SECONDS
+        witnesses = self._witnesses.setdefault(where, [])
+        if self._schedd.first_match(job, witnesses) is not None:
+            return True
+        found = self._search(job, f"({where}) && ({machine_constraint(job)})")
+        if found and len(witnesses) < MOST_WITNESSES:
+            witnesses.append(found)
+        return found is not None
+
+    def _search(self, job: Mapping[str, str], constraint: str) -> str | None:
+        """Machines that refuse the job are likely to speak for their pool, so try others next."""
+        refusing: set[str] = set()
+        for _ in range(MOST_SAMPLES):
+            wanted = f"{constraint} && !({any_of(sorted(refusing))})"
+            if wanted not in self._samples:
+                self._samples[wanted] = self._collector.whole_slots(wanted, SAMPLE)
+            machines = self._samples[wanted]
+            if (index := self._schedd.first_match(job, machines)) is not None:
+                return machines[index]
+            if len(machines) < SAMPLE:
+                break
+            refusing.update(map(self._like, machines))
+        return None
+
+    def _like(self, machine: str) -> str:
+        for name in (self._pool_attribute, "Machine"):
+            if found := re.search(rf"^{name} = (.*)$", machine, re.MULTILINE | re.IGNORECASE):
+                return f"{name} =?= ({found[1]})"
+        return "false"

@@ -1,0 +1,132 @@
+"""Narrow questions to the collector."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Hashable, Sequence, Set
+from functools import cached_property
+from typing import Any, TypeVar
+
+from dagwarden.condor import tools
+from dagwarden.condor.expressions import LIVE, Naming, list_of, literal
+from dagwarden.errors import CondorError
+from dagwarden.model import Place
+
+POOL_ATTRIBUTES = ("GLIDEIN_Site", "GLIDEIN_ResourceName")
+FALLBACK_POOL_ATTRIBUTE = "Machine"
+ENOUGH_HOSTS = 8
+SLOTS_AT_ONCE = 64
+ANSWER_SECONDS = 60.0
+
+T = TypeVar("T")
+
+
+class Collector:
+    """The access point's own collector, and those of the pools that it flocks to."""
+
+    def __init__(self, environment: tools.Environment, seconds: float = 10.0) -> None:
+        self._environment = environment
+        self._seconds = seconds
+
+    @cached_property
+    def commands(self) -> list[list[str]]:
+        flock = tools.setting(self._environment, "FLOCK_COLLECTOR_HOSTS") or ""
+        others = [["condor_status", "-pool", host] for host in re.findall(r"[^,\s]+", flock)]
+        return [["condor_status"], *others]
+
+    def slots(self, constraint: str, attributes: Sequence[str], most: int) -> list[tools.Ad]:
+        """Live slots only."""
+        wanted = f"{LIVE} && ({constraint})"
+        return self._gather(
+            lambda command: tools.ads(
+                self._environment, command, wanted, attributes, self._seconds
+            ),
+            most,
+        )
+
+    def whole_slots(self, constraint: str, most: int) -> list[str]:
+        """The ads in full, as text, for matching: a START expression may read any of it."""
+        arguments = ["-long", "-constraint", f"{LIVE} && DynamicSlot =!= true && ({constraint})"]
+
+        def ask(command: list[str]) -> list[str]:
+            listing = tools.run(self._environment, *command, *arguments, seconds=self._seconds)
+            return [ad for ad in listing.split("\n\n") if ad.strip()]
+
+        return self._gather(ask, most)
+
+    def pick_pool_attribute(self) -> str:
+        having = (a for a in POOL_ATTRIBUTES if self.slots(f"{a} isnt undefined", ["Name"], 1))
+        return next(having, FALLBACK_POOL_ATTRIBUTE)
+
+    def named(self, slots: Sequence[str], naming: Naming) -> list[tools.Ad]:
+        constraint = f"member(Name, {list_of(map(literal, slots))})"
+        return self.slots(constraint, ["Name", naming.pool, naming.host], len(slots))
+
+    def duty_cycle(self, schedd: str) -> float | None:
+        """The share of its time that a schedd has lately spent working."""
+        attribute = "RecentDaemonCoreDutyCycle"
+        command, constraint = ["condor_status", "-schedd"], f"Name == {literal(schedd)}"
+        found = tools.ads(self._environment, command, constraint, [attribute], self._seconds)
+        return found[0].get(attribute) if found else None
+
+    def _gather(self, ask: Callable[[list[str]], list[T]], most: int) -> list[T]:
+        found: list[T] = []
+        errors = []
+        for command in self.commands:
+            try:
+                found += ask([*command, "-limit", str(most - len(found))])
+            except CondorError as error:
+                errors.append(error)
+            if len(found) >= most:
+                break
+        if len(errors) == len(self.commands):
+            raise errors[0]
+        return found
+
+
+class LiveFleet:
+    """The policy's view of the machines. Answers are kept for a minute, and so is a silence."""
+
+    def __init__(self, collector: Collector, naming: Naming) -> None:
+        self._collector = collector
+        self._naming = naming
+        self._answers: dict[Hashable, Any] = {}
+        self._fresh_until = 0.0
+        self._silent = False
+
+    def hosts(self, pool: str) -> Set[str] | None:
+        return self._remembered(pool, lambda: self._ask_hosts(pool))
+
+    def has_pool_besides(self, pools: Set[str]) -> bool | None:
+        outside = f"!({self._naming.within(map(Place, sorted(pools)))})"
+        return self._remembered(
+            frozenset(pools), lambda: bool(self._collector.slots(outside, ["Name"], 1))
+        )
+
+    def _ask_hosts(self, pool: str) -> Set[str] | None:
+        naming = self._naming
+        if naming.pool.lower() == naming.host.lower():
+            return {pool}
+        hosts: set[str] = set()
+        while len(hosts) < ENOUGH_HOSTS:
+            known = naming.within(Place(pool, host) for host in hosts)
+            others = f"{naming.at(Place(pool))} && !({known})"
+            slots = self._collector.slots(others, [naming.host], SLOTS_AT_ONCE)
+            new = {host for slot in slots if (host := tools.text_of(slot, naming.host))} - hosts
+            hosts |= new
+            if len(slots) < SLOTS_AT_ONCE or not new:
+                break
+        return hosts or None  # jobs ran there, so a collector that shows none knows nothing
+
+    def _remembered(self, question: Hashable, ask: Callable[[], T]) -> T | None:
+        if time.monotonic() > self._fresh_until:
+            self._answers, self._silent = {}, False
+            self._fresh_until = time.monotonic() + ANSWER_SECONDS
+        if question not in self._answers and not self._silent:
+            try:
+                self._answers[question] = ask()
+            except CondorError:
+                self._silent = True
+        answer: T | None = self._answers.get(question)
+        return answer

@@ -1,0 +1,51 @@
+"""What a DAGMan job's ad and its output file say of it."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from dagwarden.condor.schedd import Schedd
+from dagwarden.condor.tools import Ad
+
+IS_DAGMAN = "JobUniverse == 7 && (DAG_NodesTotal isnt undefined || OtherJobRemoveRequirements isnt undefined)"
+NODE_COUNTS = {name: f"DAG_Nodes{name.title()}" for name in ("total", "done", "failed", "queued")}
+ATTRIBUTES = ["ClusterId", "JobStatus", "GlobalJobId", *NODE_COUNTS.values()]
+IDENTITY = ["Iwd", "Cmd", "Arguments", "QDate", "DAGManJobId", "Owner"]
+COMPLETED, HELD = 4, 5
+OUTPUT_TAIL = 16_384
+
+_TABLE = re.compile(r"Of (\d+) nodes total:\n.*?(Done .*)\n.*\n(.*)\n")
+
+
+def running(schedd: Schedd, owner: str) -> list[Ad]:
+    """The owner's DAGMan jobs, with what tells them apart. `owner` is an expression."""
+    return schedd.query(f"{IS_DAGMAN} && Owner == {owner}", ATTRIBUTES + IDENTITY)
+
+
+def files_of(ad: Ad) -> list[Path]:
+    """The DAG files that it runs, the primary one first."""
+    words = re.findall(r"(?:'(?:[^']|'')*'|[^\s'])+", ad.get("Arguments", ""))
+    words = [re.sub(r"'((?:[^']|'')*)'", lambda m: m[1].replace("''", "'"), w) for w in words]
+    names = [name for flag, name in zip(words, words[1:], strict=False) if flag.lower() == "-dag"]
+    return [Path(ad.get("Iwd", ""), name).resolve() for name in names]
+
+
+def progress_in_ad(ad: Ad) -> dict[str, int]:
+    return {name: ad[attribute] for name, attribute in NODE_COUNTS.items() if attribute in ad}
+
+
+def progress_in_output(path: Path) -> dict[str, int]:
+    """DAGMan writes its table here at each change, and into its ad only every two minutes."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, 2) - OUTPUT_TAIL, 0))
+            tables = _TABLE.findall(file.read().decode(errors="replace"))
+    except OSError:
+        return {}
+    if not tables:
+        return {}
+    total, heads, row = tables[-1]
+    cells = zip(reversed(heads.lower().split()), reversed(row.split()), strict=False)
+    counts = {name: int(cell) for name, cell in cells if name in NODE_COUNTS and cell.isdigit()}
+    return counts | {"total": int(total)}

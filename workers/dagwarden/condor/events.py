@@ -1,0 +1,161 @@
+"""Events from HTCondor's text log. The bindings' reader cannot resume at an offset."""
+
+from __future__ import annotations
+
+import calendar
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
+
+SEPARATOR = b"\n...\n"
+LONGEST_REASON = 500
+
+
+class Kind(IntEnum):
+    SUBMIT = 0
+    EXECUTE = 1
+    EVICTED = 4
+    TERMINATED = 5
+    SHADOW_EXCEPTION = 7
+    ABORTED = 9
+    HELD = 12
+    POST_SCRIPT = 16
+    RECONNECT_FAILED = 24
+    JOB_AD = 28
+
+
+@dataclass(slots=True)
+class Event:
+    kind: int
+    cluster: int
+    proc: int
+    time: float
+    node: str = ""
+    notes: str = ""
+    slot: str = ""
+    address: str = ""
+    attributes: Mapping[str, str] = field(default_factory=dict)  # by lower-case name
+    code: int = 0  # an exit code, minus a signal, or a hold's or an eviction's code
+    subcode: int = 0
+    reason: str = ""
+    requeued: bool = False
+
+
+_TIME = r"(?:\d{4}-\d\d-\d\d[ T]|\d\d/\d\d )\d\d:\d\d:\d\d(?:\.\d+)?Z?"
+_HEADER = re.compile(rf"(\d{{3}}) \((-?\d{{1,15}})\.(-?\d{{1,15}})\.-?\d+\) ({_TIME}) ")
+_EXIT = re.compile(r"\t\([01]\) (?:Normal termination \(return value|Abnormal termination \((signal))"
+                   r" (-?\d{1,15})\)")
+_CODES = re.compile(r"Code (\d{1,15}) Subcode (-?\d{1,15})$", re.MULTILINE)
+_ATTRIBUTE = re.compile(r"^\t?(\w+) = (.*)$", re.MULTILINE)
+_SLOT = re.compile(r"^\tSlotName: (.*)$", re.MULTILINE)
+_SLOT_IN_REASON = re.compile(r"(?:Error from|execution point|starter on) (\S+@[^\s:]+)")
+_NOT_A_REASON = re.compile(r"\s*(?:\([01]\) |Usr |\d+  -  |Partitionable |[\w ()]+ +:  )")
+
+
+def parse(text: str) -> Event | None:
+    """One event, without its separator. None if it is broken, or of no use to us."""
+    # Where a write was cut short, the next event follows the stump directly.
+    *_, header = None, *_HEADER.finditer(text)
+    if header is None or (read := _READERS.get(int(header[1]))) is None:
+        return None
+    try:
+        event = Event(int(header[1]), int(header[2]), int(header[3]), parse_time(header[4]))
+    except (ValueError, OverflowError):
+        return None
+    return event if read(event, text[header.end() :]) is not False else None
+
+
+def parse_time(text: str) -> float:
+    minute, _, seconds = text.rstrip("Z").rpartition(":")
+    return _start_of(minute.replace("T", " "), text.endswith("Z")) + float(seconds)
+
+
+@lru_cache(maxsize=64)
+def _start_of(minute: str, utc: bool) -> float:
+    if "/" not in minute:
+        parts = time.strptime(minute, "%Y-%m-%d %H:%M")
+        return calendar.timegm(parts) if utc else time.mktime(parts)
+    # The old style has no year: take the latest in which that day is not still to come.
+    for year in range(time.gmtime().tm_year + 1, 1970, -1):
+        if minute.startswith("02/29") and not calendar.isleap(year):
+            continue
+        start = _start_of(f"{year}-{minute.replace('/', '-')}", utc)
+        if start < time.time() + 86400:
+            return start
+    raise ValueError(minute)
+
+
+def slot_in(reason: str) -> str:
+    """A job that fails before it starts has no execute event, and only its reason names a slot."""
+    found = _SLOT_IN_REASON.search(reason)
+    return found[1] if found else ""
+
+
+def _submit(event: Event, body: str) -> None:
+    for line in body.split("\n")[1:]:
+        if line.startswith("    DAG Node: "):
+            event.node = line.removeprefix("    DAG Node: ").strip()
+        elif line.startswith("    ") and not event.notes:
+            event.notes = line.strip()
+
+
+def _execute(event: Event, body: str) -> None:
+    event.address = body.partition("\n")[0].partition("host: ")[2]
+    event.slot = found[1] if (found := _SLOT.search(body)) else ""
+    _job_ad(event, body)
+
+
+def _job_ad(event: Event, body: str) -> None:
+    event.attributes = {name.lower(): _value(text) for name, text in _ATTRIBUTE.findall(body)}
+
+
+def _value(text: str) -> str:
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        return text[1:-1].replace('\\"', '"')
+    return text if re.fullmatch(r"-?\d+|true|false", text) else ""
+
+
+def _terminated(event: Event, body: str) -> bool:
+    if found := _EXIT.search(body):
+        event.code = -int(found[2]) if found[1] else int(found[2])
+    return found is not None
+
+
+def _evicted(event: Event, body: str) -> None:
+    event.requeued = "terminated and was requeued" in body and _terminated(event, body)
+    first, *lines = body.split("\n")
+    if not event.requeued:
+        _codes(event, first)
+    reason = next((line for line in lines if line.strip() and not _NOT_A_REASON.match(line)), "")
+    event.reason = reason.strip().removeprefix("Reason: ")[:LONGEST_REASON]
+
+
+def _held(event: Event, body: str) -> None:
+    _reason(event, body)
+    _codes(event, body.rstrip().rpartition("\n")[2])
+
+
+def _codes(event: Event, line: str) -> None:
+    if found := _CODES.search(line):
+        event.code, event.subcode = int(found[1]), int(found[2])
+
+
+def _reason(event: Event, body: str) -> None:
+    event.reason = body.partition("\n")[2].partition("\n")[0].strip()[:LONGEST_REASON]
+
+
+_READERS: dict[int, Callable[[Event, str], bool | None]] = {
+    Kind.SUBMIT: _submit,
+    Kind.EXECUTE: _execute,
+    Kind.EVICTED: _evicted,
+    Kind.TERMINATED: _terminated,
+    Kind.SHADOW_EXCEPTION: _reason,
+    Kind.ABORTED: _reason,
+    Kind.HELD: _held,
+    Kind.POST_SCRIPT: _terminated,
+    Kind.RECONNECT_FAILED: _reason,
+    Kind.JOB_AD: _job_ad,
+}

@@ -1,0 +1,147 @@
+"""The ClassAd and submit text that we write.
+
+Submit files, edits and command lines all use HTCondor's old string syntax: a backslash stands for
+itself, unless a quote follows it.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+from dagwarden.model import Place, Restriction, State
+
+# Job attributes
+DAG = "DagwardenDag"
+AVOID = "DagwardenAvoid"
+DETOUR = "DagwardenDetour"
+PROBE = "DagwardenProbe"
+SPARED = "DagwardenSpared"
+CLAUSE = f"(MY.{AVOID} =!= true)"
+SPARED_DETOUR, SPARED_ALL = 1, 2
+# The DAGMan job's attribute
+STATUS = "DagwardenStatus"
+
+LIVE = "Absent =!= true && Offline =!= true"
+# A busy partitionable slot advertises what is free. Its capacity is what it has in all.
+WHOLE_SLOT = {name: f"TotalSlot{name}" for name in ("cpus", "memory", "disk", "gpus")}
+GRACE_SECONDS = 5  # for us to turn an exclusion into probation before it lapses
+LEASE_SECONDS = 120
+LONGEST_LEASE_SECONDS = 3840
+MOST_RESTRICTIONS = 1000
+
+
+def literal(text: str) -> str:
+    """An expression whose value is this text, whatever it holds. Line breaks become blanks."""
+    # The schedd expands $$( anywhere in a job's ad, and submit expands $(.
+    pieces = [_string(piece) for piece in re.split(r"(?<=\$)(?=.)", text, flags=re.DOTALL)]
+    return pieces[0] if len(pieces) == 1 else f"strcat({', '.join(pieces)})"
+
+
+def _string(text: str) -> str:
+    escaped = re.sub(r"[\x00\n\r]", " ", text).replace('"', '\\"')
+    # A last backslash would swallow the closing quote.
+    return f'substr("{escaped} ", 0, -1)' if text.endswith("\\") else f'"{escaped}"'
+
+
+def any_of(terms: Sequence[str]) -> str:
+    """Balanced, because HTCondor evaluates a long chain by deep recursion."""
+    if len(terms) <= 1:
+        return terms[0] if terms else "false"
+    half = len(terms) // 2
+    return f"({any_of(terms[:half])} || {any_of(terms[half:])})"
+
+
+def of_dag(key: str) -> str:
+    return f"{DAG} =?= {literal(key)}"
+
+
+def behind(epoch: int) -> str:
+    """The jobs that have not had this push. So a late or repeated one undoes no newer one."""
+    return f"({AVOID} < {epoch}) =!= false"
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The machine attributes that name a pool and a host."""
+
+    pool: str
+    host: str
+
+    def at(self, place: Place, scope: str = "") -> str:
+        """True on the place's machines, and false, not undefined, on one that lacks a name."""
+        named = [(self.pool, place.pool)] + ([(self.host, place.host)] if place.host else [])
+        return " && ".join(f"string({scope}{name}) =?= {literal(text)}" for name, text in named)
+
+    def within(self, places: Iterable[Place]) -> str:
+        """A constraint for the collector."""
+        return any_of([self.at(place) for place in places])
+
+
+def ticket(restriction: Restriction) -> int:
+    """What a job shows to be let into a place on probation. It is good for this one probation."""
+    return zlib.crc32(repr((restriction.place, restriction.since)).encode())
+
+
+def lease_end(since: float, now: float) -> int:
+    """When probation lapses unless we renew it. Leases double, since a renewal costs an edit."""
+    end = since + LEASE_SECONDS
+    while end < now + LEASE_SECONDS / 2:
+        end += min(end - since, LONGEST_LEASE_SECONDS)
+    return ceil(end)
+
+
+def restricted(restrictions: Iterable[Restriction], naming: Naming, now: float) -> str:
+    """True on the machines that the DAG's jobs avoid."""
+    pools_first = sorted(restrictions, key=lambda r: (r.place.host is not None, -r.since, r.place))
+    return any_of([_term(each, naming, now) for each in pools_first[:MOST_RESTRICTIONS]])
+
+
+def _term(restriction: Restriction, naming: Naming, now: float) -> str:
+    parts = [naming.at(restriction.place, "TARGET.")]
+    if restriction.state is State.PROBATION:
+        parts.append(f"MY.{PROBE} =!= {ticket(restriction)}")
+        parts.append(f"time() < {lease_end(restriction.since, now)}")
+    elif restriction.until is not None:
+        grace = 0 if restriction.manual else GRACE_SECONDS
+        parts.append(f"time() < {ceil(restriction.until) + grace}")
+    return " && ".join(parts)
+
+
+def avoid(epoch: int, places: str) -> str:
+    """The value of DagwardenAvoid. With no machine in sight it is the epoch, which `behind`
+    reads: one attribute makes one edit, so no job can hold an epoch without its expression."""
+    detour = f"MY.{SPARED} is undefined && MY.{DETOUR} =?= true"
+    wanted = f"MY.{SPARED} =!= {SPARED_ALL} && ({places} || {detour})"
+    return f"ifThenElse(TARGET.MyType is undefined, {epoch}, {wanted})"
+
+
+def submit_lines(attributes: Mapping[str, str]) -> str:
+    lines = (f"MY.{name} = {value}\n" for name, value in attributes.items())
+    return "".join(lines).replace("$", "$(DOLLAR)")
+
+
+def template(epoch: int, places: str, attributes: Mapping[str, str]) -> str:
+    """The text that each node's submit description includes."""
+    return (
+        "# Written by dagwarden, which replaces this file at each change.\n"
+        f"DagwardenEpoch = {epoch}\n"
+        + submit_lines({**attributes, AVOID: avoid(epoch, places)})
+        + "include ifexist : $(DagwardenFolder)/retry/$(DagwardenScope)$(JOB).sub\n"
+    )
+
+
+def detour(pool: str, naming: Naming, until: int) -> str:
+    return submit_lines({DETOUR: f"{naming.at(Place(pool), 'TARGET.')} && time() < {until}"})
+
+
+def record(**fields: str | int) -> str:
+    """A nested ad, from expressions."""
+    return "[" + "; ".join(f"{name} = {value}" for name, value in fields.items()) + "]"
+
+
+def list_of(items: Iterable[str | int]) -> str:
+    return "{" + ", ".join(map(str, items)) + "}"

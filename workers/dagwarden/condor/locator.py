@@ -1,0 +1,138 @@
+"""Which pool a slot is in, for the attempts whose execute event does not say."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+from dagwarden.condor import history, tools
+from dagwarden.condor.attempts import Where
+from dagwarden.condor.collector import Collector
+from dagwarden.condor.events import Event, Kind, slot_in
+from dagwarden.condor.expressions import Naming
+from dagwarden.errors import CondorError
+
+MOST_SLOTS = 50_000
+SILENCE_SECONDS = 60.0
+_ENDS_A_JOB = (Kind.TERMINATED, Kind.ABORTED)
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+def parent_of(slot: str) -> str:
+    """A dynamic slot comes and goes with its job, and shares its parent's attributes."""
+    return re.sub(r"^(slot\d+)_\d+@", r"\1@", slot)
+
+
+def host_of(slot: str, address: str = "") -> str:
+    """The best name for a host that the log gives no attribute for."""
+    alias = re.search(r"[?&]alias=([^&>]+)", address) or re.match(r"<(\[.*?\]|[^:?>]+)", address)
+    return slot.rpartition("@")[2] or (alias[1] if alias else address)
+
+
+@dataclass(frozen=True)
+class Question:
+    slots: frozenset[str]
+    ended: Mapping[history.JobId, float]  # jobs that ran on one of them, and when they left
+
+
+class Locator:
+    def __init__(self, environment: tools.Environment, naming: Naming) -> None:
+        self._environment = environment
+        self._naming = naming
+        self._pool, self._host = naming.pool.lower(), naming.host.lower()
+        self._collector = Collector(environment)
+        self._slots: dict[str, Where] = {}
+        self._not_in_collector: dict[str, None] = {}
+        self._silent_until = 0.0
+
+    def __call__(self, slot: str, execute: Event | None) -> Where:
+        if execute and self._tells(execute):
+            host = execute.attributes.get(self._host) or host_of(slot)
+            where = execute.attributes.get(self._pool) or None, host
+            _put(self._slots, parent_of(slot), where)
+            return where
+        return self._slots.get(parent_of(slot)) or (None, host_of(slot))
+
+    def question(self, events: Iterable[Event], unplaced: Callable[[Event], str]) -> Question | None:
+        """What must be looked up before these events are fed. Mostly nothing."""
+        slots, ended, started_on, told = set(), {}, {}, set()
+        for event in events:
+            job_id = event.cluster, event.proc
+            if event.kind == Kind.EXECUTE:
+                started_on[job_id] = event.slot
+                if self._tells(event):
+                    told.add(parent_of(event.slot))
+                    continue
+            slot = started_on.get(job_id) or unplaced(event) or slot_in(event.reason)
+            if not slot or (slot := parent_of(slot)) in told or slot in self._slots:
+                continue
+            if event.kind in _ENDS_A_JOB:
+                ended[job_id] = event.time
+            if event.kind in _ENDS_A_JOB or slot not in self._not_in_collector:
+                slots.add(slot)
+        return Question(frozenset(slots), ended) if slots else None
+
+    def look_up(self, question: Question) -> dict[str, Where]:
+        """One history query, then one to the collector for the rest. Safe in another thread."""
+        found = self._from_history(question.ended) if question.ended else {}
+        rest = [s for s in question.slots if s not in found and s not in self._not_in_collector]
+        return found | (self._from_collector(rest) if rest else {})
+
+    def learn(self, question: Question, answers: Mapping[str, Where]) -> None:
+        for slot, where in answers.items():
+            _put(self._slots, slot, where)
+        for slot in question.slots - answers.keys():
+            _put(self._not_in_collector, slot, None)
+
+    def _tells(self, execute: Event) -> bool:
+        """With the host attribute and no pool, the event tells that the machine has none."""
+        named = self._pool in execute.attributes or self._host in execute.attributes
+        return named and bool(execute.slot)
+
+    def _from_history(self, ended: Mapping[history.JobId, float]) -> dict[str, Where]:
+        pool, host = self._naming.pool, f"MachineAttr{self._naming.host}0"
+        names = [f"MachineAttr{pool}0", f"MATCH_{pool}", f"MATCH_EXP_JOB_{pool}"]
+        try:
+            wanted = ["LastRemoteHost", host, *names]
+            ads = history.find(self._environment, ended, min(ended.values()), wanted)
+        except CondorError as error:
+            log.warning("Cannot look up pools in the history: %s", error)
+            return {}
+        found: dict[str, Where] = {}
+        for ad in ads.values():
+            name = next(filter(None, (tools.text_of(ad, each) for each in names)), None)
+            if name and (slot := tools.text_of(ad, "LastRemoteHost")):
+                found[parent_of(slot)] = name, tools.text_of(ad, host) or host_of(slot)
+        return found
+
+    def _from_collector(self, slots: list[str]) -> dict[str, Where]:
+        naming = self._naming
+        try:
+            ads = self._collector.named(slots, naming) if self._may_ask() else []
+        except CondorError as error:
+            log.warning("Cannot look up pools in the collector: %s", error)
+            self._silent_until = time.monotonic() + SILENCE_SECONDS
+            return {}
+        return {
+            ad["Name"]: (
+                tools.text_of(ad, naming.pool),
+                tools.text_of(ad, naming.host) or host_of(ad["Name"]),
+            )
+            for ad in ads
+        }
+
+    def _may_ask(self) -> bool:
+        return time.monotonic() > self._silent_until
+
+
+def _put(cache: dict[str, T], slot: str, value: T) -> None:
+    cache[slot] = value
+    if len(cache) > MOST_SLOTS:
+        for oldest in list(islice(cache, MOST_SLOTS // 10)):
+            del cache[oldest]

@@ -1,0 +1,103 @@
+"""Reading a growing event log from where we left off, whatever has happened to the file."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from dagwarden.condor.events import SEPARATOR, Event, Kind, parse
+
+CHUNK = 128 * 1024  # about 300 events: one DAG's turn
+FINGERPRINT = 1024
+MOST_MARKS = 2000
+ZONE_STEP = 900  # time zones differ by multiples of this many seconds
+
+
+@dataclass
+class Cursor:
+    offset: int = 0
+    fingerprint: int = 0  # of the bytes before the offset: if they change, the file is another
+    second: int = 0  # the latest event's
+    marks: list[int] = field(default_factory=list)  # checksums of that second's events
+    rereading: bool = False  # and so passing over events until one is new
+    zone: int = 0  # what to add to the log's local times, if its writers' zone is not ours
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self))
+
+    @classmethod
+    def from_json(cls, text: str | None) -> Self:
+        return cls(**json.loads(text or "{}"))
+
+
+@dataclass(frozen=True)
+class Reading:
+    events: list[Event]
+    cursor: Cursor  # after them
+    more: bool
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """Changes when the file does."""
+    try:
+        found = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns
+
+
+def read(path: Path, start: Cursor, now: float) -> Reading:
+    """The next whole events. One that is still being written waits for a later call."""
+    cursor = Cursor(**vars(start) | {"marks": list(start.marks)})
+    with path.open("rb") as file:
+        if _fingerprint(file, cursor.offset) != cursor.fingerprint:
+            cursor.offset, cursor.rereading = 0, True
+        file.seek(cursor.offset)
+        data = file.read(CHUNK)
+        *blocks, rest = data.split(SEPARATOR)
+        more = len(data) == CHUNK
+        # No event is as long as a chunk, so a chunk without a separator is mostly debris.
+        cursor.offset += CHUNK // 2 if more and not blocks else len(data) - len(rest)
+        cursor.fingerprint = _fingerprint(file, cursor.offset)
+        written = os.fstat(file.fileno()).st_mtime
+    events = [event for block in blocks if (event := _if_new(block, cursor))]
+    if not more and events and events[-1].kind != Kind.POST_SCRIPT and abs(now - written) < 60:
+        cursor.zone = round((written - events[-1].time) / ZONE_STEP) * ZONE_STEP
+    for event in events:
+        event.time = _sharpened(event.time + cursor.zone, now)
+    return Reading(events, cursor, more)
+
+
+def _fingerprint(file: BinaryIO, offset: int) -> int:
+    first = max(offset - FINGERPRINT, 0)
+    file.seek(first)
+    before = file.read(offset - first)
+    return zlib.crc32(before) if len(before) == offset - first else -1
+
+
+def _if_new(block: bytes, cursor: Cursor) -> Event | None:
+    event = parse(block.decode(errors="replace"))
+    if event is None or event.cluster <= 0:  # DAGMan makes up events for NOOP nodes
+        return None
+    if event.kind == Kind.POST_SCRIPT:  # harmless twice, and in DAGMan's time zone
+        return event
+    second, mark = int(event.time), zlib.crc32(block)
+    if cursor.rereading:
+        if second < cursor.second or (second == cursor.second and mark in cursor.marks):
+            return None
+        cursor.rereading = False
+    # Writers race, so an event may be a moment older than the last. More than that is a clock step.
+    if not cursor.second - 2 <= second <= cursor.second:
+        cursor.second, cursor.marks = second, []
+    if second == cursor.second and len(cursor.marks) < MOST_MARKS:
+        cursor.marks.append(mark)
+    return event
+
+
+def _sharpened(logged: float, now: float) -> float:
+    """The log has whole seconds. When we read an event within its second, we know better."""
+    return min(max(now, logged), logged + 0.999) if logged.is_integer() else logged

@@ -1,0 +1,120 @@
+"""One DAG in the sentry's care, from its first event to its summary."""
+
+from __future__ import annotations
+
+import time
+from concurrent.futures import Executor
+from pathlib import Path
+
+from dagwarden.model import Fleet
+from dagwarden.registry import Registration
+from dagwarden.service.court import Court
+from dagwarden.service.follower import Follower
+from dagwarden.service.keepsakes import Keepsakes
+from dagwarden.service.pacing import Every
+from dagwarden.store import caps
+from dagwarden.store.board import Board
+from dagwarden.store.inbox import Inbox
+from dagwarden.store.ledger import Ledger
+
+SHORTEST_STEP = 2
+LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
+LINGER_SECONDS_WITH_HOOKS = 120.0
+SEND_AT_ONCE = 1000
+
+
+class Case:
+    """After any error its memory may be ahead of Redis. Drop it then, and open it again."""
+
+    def __init__(
+        self,
+        registration: Registration,
+        folder: Path,
+        ledger: Ledger,
+        inbox: Inbox,
+        board: Board,
+        fleet: Fleet,
+        lookups: Executor,
+    ) -> None:
+        self.registration = registration
+        self.ledger = ledger
+        self._inbox = inbox
+        self._board = board
+        self._fleet = fleet
+        keepsakes = Keepsakes(registration, folder)
+        self._follower = Follower(registration, ledger, lookups)
+        self._court = Court(registration, ledger, self._follower, keepsakes, time.time())
+        self._decide_soon, self._decide_anyway = Every(0.05), Every(1.0)
+        self._tidy, self._tell_of_arrivals = Every(30.0), Every(0.2)
+        self._step = 0
+        self._read_error: str | None = None
+        self._over_since: float | None = None
+        self._has_caught_up = self._has_heard = False
+        self.has_journal = True
+        self._coarsen_timeline(time.time())
+        if ledger.standing is None:  # a new DAG, or Redis has lost this one
+            kept = keepsakes.kept()
+            for first in range(0, len(kept), SEND_AT_ONCE):
+                inbox.send(*kept[first : first + SEND_AT_ONCE])
+
+    @property
+    def is_behind(self) -> bool:
+        return self._follower.is_behind
+
+    def read(self, now: float) -> bool:
+        """True if there is more to do at once."""
+        sent = self._follower.read(now)
+        if self._follower.error != self._read_error:
+            self._read_error = self._follower.error
+            self._board.note(self.registration.key, read_error=self._read_error)
+        if self._follower.has_arrivals and self._arrivals_matter() and self._tell_of_arrivals():
+            self._follower.has_arrivals = False
+            self._board.wake_pusher()
+        return sent or self.is_behind
+
+    def judge(self, now: float) -> bool:
+        """True if there is more to do at once."""
+        # A verdict on the first half of an old log would be one on the past.
+        all_counted = self._has_caught_up or self._is_all_counted()
+        if self.has_journal or (all_counted and not self._has_caught_up):
+            self.has_journal, self._has_heard = self._court.hear(), True
+        self._has_caught_up |= all_counted and not self.has_journal
+        if not self._has_caught_up:
+            return self.has_journal
+        thorough = self._decide_anyway()
+        if thorough or (self._has_heard and self._decide_soon()):
+            self._has_heard = False
+            if self._court.decide(now, self._fleet, thorough):
+                self._board.wake_pusher()
+        if self._tidy():
+            self._coarsen_timeline(now)
+            if self._court.detours:
+                self._court.detours.remove_lapsed(now)
+        return self.has_journal or self._has_heard
+
+    def is_finished(self) -> bool:
+        """Whether the DAG has ended and nothing of it is still on its way."""
+        if self.registration.ended is None:
+            return False
+        self._over_since = self._over_since or time.monotonic()
+        linger = LINGER_SECONDS_WITH_HOOKS if self.registration.settings.hooks else LINGER_SECONDS
+        waited = time.monotonic() - self._over_since > linger
+        return waited and not (self.has_journal or self._has_heard) and self._is_all_counted()
+
+    def close(self, keep_seconds: float) -> None:
+        self._court.adjourn(succeeded=self.registration.exit_code == 0)
+        self.ledger.close(keep_seconds)
+
+    def _is_all_counted(self) -> bool:
+        return not self.is_behind and self._inbox.has_counted(self.ledger.last_sent)
+
+    def _arrivals_matter(self) -> bool:
+        return self.registration.guard is None or bool(self._court.standing.restrictions)
+
+    def _coarsen_timeline(self, now: float) -> None:
+        step = SHORTEST_STEP
+        while step * caps.TIMELINE_STEPS < (self.registration.ended or now) - self.registration.created:
+            step *= 2
+        if step > self._step:
+            self.ledger.coarsen_timeline(step)
+            self._step = step

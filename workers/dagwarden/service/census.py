@@ -1,0 +1,99 @@
+"""Which registered DAGs are running: those that have ended, and those submitted without us."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from dagwarden.condor import dagman, history, tail
+from dagwarden.condor.expressions import list_of, literal
+from dagwarden.condor.tools import Ad
+from dagwarden.errors import CondorError
+from dagwarden.registry import Phase, Registration, Registry
+from dagwarden.service.exclusions import remove_template
+from dagwarden.service.follower import logs_of
+from dagwarden.service.link import Link
+from dagwarden.store.board import Board, event
+
+
+def owner() -> str:
+    return literal(pwd.getpwuid(os.getuid()).pw_name)
+
+
+class Census:
+    def __init__(self, registry: Registry, board: Board) -> None:
+        self._registry = registry
+        self._board = board
+        self._stamps: dict[str, object] = {}
+
+    def check_running(self, link: Link, dags: Sequence[Registration]) -> dict[str, Ad]:
+        """The ads of those that still run, by key. One query for them all."""
+        clusters = list_of(each.cluster or 0 for each in dags)
+        constraint = f"JobUniverse == 7 && member(ClusterId, {clusters})"
+        ads = {ad["ClusterId"]: ad for ad in link.schedd.query(constraint, dagman.ATTRIBUTES)}
+        ads = {n: ad for n, ad in ads.items() if ad["JobStatus"] != dagman.COMPLETED}
+        for ad in ads.values():
+            link.name = ad.get("GlobalJobId", "").rsplit("#", 2)[0]
+        for registration in dags:
+            if registration.cluster not in ads:
+                self._end(registration)
+        return {each.key: ads[each.cluster] for each in dags if each.cluster in ads}
+
+    def stirring(self, dormant: Sequence[Registration]) -> list[Registration]:
+        """Those whose log has changed. So a guarded copy that only lies there costs no query."""
+        return [
+            each
+            for each in dormant
+            if each.guard and _stamp_of(each) not in (None, self._stamps.get(each.key))
+        ]
+
+    def adopt(self, link: Link, stirring: Sequence[Registration]) -> None:
+        stamps = {each.key: _stamp_of(each) for each in stirring}
+        running = dagman.running(link.schedd, owner())
+        self._stamps |= stamps
+        for registration in stirring:
+            ad = next((ad for ad in running if _runs(ad, registration)), None)
+            # `submit` may have recorded it while we asked.
+            if ad and self._registry.get(registration.key) == registration:
+                self._registry.update(
+                    registration, cluster=ad["ClusterId"], ended=None, exit_code=None
+                )
+                text = f"Guarding {registration.dag}."
+                self._board.announce(event("started", ad["ClusterId"], text))
+
+    def _end(self, registration: Registration) -> None:
+        assert registration.phase is Phase.RUNNING and registration.cluster
+        job = registration.cluster, 0
+        try:
+            wanted = ["ExitCode", *dagman.NODE_COUNTS.values()]
+            ads = history.find(registration.environment, [job], registration.created, wanted)
+        except CondorError:
+            ads = {}
+        exit_code = ads.get(job, {}).get("ExitCode")
+        if progress := dagman.progress_in_ad(ads.get(job, {})):
+            self._board.note_progress(registration.key, progress)
+        remove_template(registration)
+        self._stamps[registration.key] = _stamp_of(registration)
+        self._registry.update(registration, ended=time.time(), exit_code=exit_code)
+        how = "" if exit_code is None else f" with exit code {exit_code}"
+        text = f"{registration.dag} has ended{how}."
+        self._board.announce(event("ended", registration.cluster, text, exit_code=exit_code))
+
+
+def _stamp_of(registration: Registration) -> object:
+    try:
+        return next((tail.stamp(path) for _, path in logs_of(registration)), None)
+    except OSError:
+        return None
+
+
+def _runs(ad: Ad, registration: Registration) -> bool:
+    """Whether this DAGMan job runs the guarded copy, by itself or through our wrapper."""
+    assert registration.guard
+    files = [Path(ad.get("Iwd", ""), ad.get("Cmd", "")).resolve(), *dagman.files_of(ad)]
+    copy, guard = registration.copy and registration.copy.resolve(), registration.guard.resolve()
+    is_ours = any(path == copy or path.is_relative_to(guard) for path in files)
+    return is_ours and "DAGManJobId" not in ad and ad["JobStatus"] != dagman.COMPLETED

@@ -1,0 +1,172 @@
+"""Puts one DAG's counted records before the policy, and stores what it decides."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dagwarden.model import Attempt, Decision, Ending, Fleet, Outcome, Removal, Verdict
+from dagwarden.policy.judge import Judge
+from dagwarden.registry import Registration
+from dagwarden.service import hook_calls
+from dagwarden.service.detours import Detours
+from dagwarden.service.follower import Follower, naming_of, owns_guard
+from dagwarden.service.keepsakes import Keepsakes
+from dagwarden.service.pacing import Every
+from dagwarden.store import records
+from dagwarden.store.board import event
+from dagwarden.store.ledger import Ledger, News
+from dagwarden.store.verdicts import Standing
+
+SNAPSHOT_RECORDS = 5000
+SNAPSHOT_SECONDS = 60.0
+ORDERS_REMEMBERED = 50
+log = logging.getLogger(__name__)
+
+
+class Court:
+    def __init__(
+        self,
+        registration: Registration,
+        ledger: Ledger,
+        follower: Follower,
+        keepsakes: Keepsakes,
+        now: float,
+    ) -> None:
+        self._registration = registration
+        self._ledger = ledger
+        self._follower = follower
+        self._keepsakes = keepsakes
+        self._judge = self._restored_judge(now)
+        self._news = News()
+        self._unsaved = 0  # records since the last snapshot
+        self._snapshot_due = Every(SNAPSHOT_SECONDS)
+        self._snapshot_due.restart()
+        self._has_unpublished = self._must_snapshot = False
+        self.standing = ledger.standing or Standing()
+        self._published = ledger.standing
+        self._orders = self.standing.orders
+        self.detours = registration.guard and Detours(registration.guard, naming_of(registration))
+        for record in ledger.take_past():
+            self._observe(record)
+
+    def hear(self) -> bool:
+        """Take in some of the journal. True if more may wait."""
+        taken, more = self._ledger.take_journal()
+        for record in taken:
+            self._observe(record)
+            if record["type"] != "attempt" or self._registration.settings.hooks:
+                self._act_on(record)
+        self._has_unpublished |= bool(taken)
+        return more
+
+    def decide(self, now: float, fleet: Fleet, thorough: bool) -> bool:
+        """True if the schedd should hear of it at once. `thorough` also asks the slow questions."""
+        verdict = self._judge.decide(now, fleet)
+        changed = verdict.restrictions != self.standing.restrictions
+        if changed or thorough or verdict.detours or self._must_snapshot:
+            self.standing = self._standing(verdict, now, changed)
+        self._news.decisions = verdict.decisions
+        if not self._registration.settings.observe:
+            self._news.rulings = verdict.rulings
+        self._announce(verdict.decisions)
+        self._publish(snapshot=bool(verdict.decisions) or self._must_snapshot)
+        return changed
+
+    def adjourn(self, succeeded: bool) -> None:
+        if succeeded:
+            self._keepsakes.bequeath_nothing()
+        else:
+            self._keepsakes.bequeath(json.dumps(self._judge.dump()))
+        if self.detours and owns_guard(self._registration):
+            self.detours.remove()
+
+    def _restored_judge(self, now: float) -> Judge:
+        if self._ledger.snapshot is None:
+            return self._keepsakes.inherited(now)
+        snapshot, self._ledger.snapshot = self._ledger.snapshot, None
+        try:
+            return Judge.load(self._registration.settings, json.loads(snapshot))
+        except (ValueError, KeyError, TypeError):
+            log.exception("%s: judging afresh", self._registration.dag)
+            return Judge(self._registration.settings)
+
+    def _observe(self, record: records.Record) -> None:
+        self._unsaved += 1
+        kind = record["type"]
+        if kind == "attempt":
+            self._judge.observe(Attempt.from_fields(record["attempt"]))
+        elif kind == "removal":
+            self._judge.observe_removal(Removal(*record["removal"]))
+        elif kind == "order":
+            self._judge.order(records.to_order(record))
+            self._orders = (*self._orders, record["id"])[-ORDERS_REMEMBERED:]
+            self._must_snapshot = True
+        elif kind == "reclassify":
+            self._follower.reclassify(record["cluster"], Outcome(record["outcome"]))
+        elif kind == "completion" and (record["job_result"] == 0) != (record["result"] == 0):
+            self._follower.take_result(record["cluster"], record["result"])
+
+    def _act_on(self, record: records.Record) -> None:
+        """What must not happen again when the journal is taken in a second time."""
+        kind, has_hooks = record["type"], bool(self._registration.settings.hooks)
+        if kind in ("order", "refund"):
+            self._keepsakes.keep(record)
+        if kind == "refund":
+            pools = ", ".join(pool or "an unknown pool" for pool in Counter(record["pools"]))
+            text = f"Node {record['node']} got {len(record['clusters'])} of its tries back: {pools}."
+            self._tell("refund", text, node=record["node"])
+        elif has_hooks and kind == "completion":
+            self._news.calls.append(hook_calls.of_completion(record))
+        elif has_hooks and kind == "attempt" and record["attempt"][10] == Ending.HOLD:
+            attempt = Attempt.from_fields(record["attempt"])
+            self._news.calls.append(hook_calls.of_hold(self._registration.key, attempt))
+
+    def _standing(self, verdict: Verdict, now: float, changed: bool) -> Standing:
+        return dataclasses.replace(
+            self.standing,
+            restrictions=verdict.restrictions,
+            trusted=tuple(sorted(self._judge.trusted(), key=str)),
+            failing_everywhere=self._judge.failing_everywhere(now),
+            detours_until=self._write_detours(verdict.detours, now),
+            orders=self._orders,
+            decided=now if changed else self.standing.decided,
+        )
+
+    def _write_detours(self, detours: Mapping[str, str], now: float) -> float:
+        registration = self._registration
+        may_write = detours and not registration.settings.observe and owns_guard(registration)
+        if may_write and self.detours:
+            return self.detours.write(detours, now)
+        return self.standing.detours_until
+
+    def _announce(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            details = {**decision.place._asdict(), "until": decision.until}
+            self._tell(decision.state, decision.reason, **details)
+            if self._registration.settings.hooks:
+                self._news.calls.append(hook_calls.of_decision(self._registration.key, decision))
+        was_failing = self._published and self._published.failing_everywhere
+        if self.standing.failing_everywhere and not was_failing:
+            self._tell("failing_everywhere", "Jobs fail on every pool. Look at the jobs themselves.")
+
+    def _tell(self, kind: str, text: str, **details: Any) -> None:
+        self._news.events.append(event(kind, self._registration.cluster, text, **details))
+
+    def _publish(self, snapshot: bool) -> None:
+        news = self._news
+        if self.standing != self._published:
+            news.standing = self.standing
+        if snapshot or self._unsaved >= SNAPSHOT_RECORDS or (self._unsaved and self._snapshot_due()):
+            news.snapshot = json.dumps(self._judge.dump())
+            self._keepsakes.bequeath(news.snapshot)
+            self._snapshot_due.restart()
+            self._unsaved = 0
+        if self._has_unpublished or news.standing or news.rulings or news.snapshot:
+            self._ledger.publish(news)
+            self._news, self._published = News(), self.standing
+            self._has_unpublished = self._must_snapshot = False

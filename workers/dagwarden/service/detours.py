@@ -1,0 +1,49 @@
+"""One small file for each node whose retry should avoid the pool on which it has just failed.
+
+The template includes it by the node's name, so a detour costs the schedd nothing.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from dagwarden.condor import expressions
+from dagwarden.files import replace_file
+
+# Jobs that differ in any attribute are matched apart, so detours share a few end times.
+LAPSE_STEP = 120
+LONGEST_NAME = 240
+log = logging.getLogger(__name__)
+
+
+class Detours:
+    def __init__(self, guard: Path, naming: expressions.Naming) -> None:
+        self._folder = guard / "retry"
+        self._naming = naming
+
+    def write(self, detours: Mapping[str, str], now: float) -> int:
+        """Returns when they lapse."""
+        until = int(now // LAPSE_STEP + 2) * LAPSE_STEP
+        try:
+            self._folder.mkdir(exist_ok=True)
+            for node, pool in detours.items():
+                if "/" not in node and "\0" not in node and len(os.fsencode(node)) < LONGEST_NAME:
+                    text = expressions.detour(pool, self._naming, until)
+                    replace_file(self._folder / f"{node}.sub", text, sync=False)
+        except OSError as error:
+            log.warning("Retries will not avoid their last pool: %s", error)
+        return until
+
+    def remove_lapsed(self, now: float) -> None:
+        with suppress(OSError):
+            for entry in os.scandir(self._folder):
+                if abs(now - entry.stat().st_mtime) > 2 * LAPSE_STEP:
+                    os.unlink(entry.path)
+
+    def remove(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)

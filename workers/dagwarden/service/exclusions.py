@@ -1,0 +1,73 @@
+"""Brings one DAG's template and queued jobs in line with its verdict, by differences only."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from pathlib import Path
+
+from dagwarden.condor import expressions
+from dagwarden.condor.attempts import NO_EPOCH
+from dagwarden.condor.schedd import Schedd
+from dagwarden.files import replace_file
+from dagwarden.registry import Registration
+from dagwarden.service.follower import naming_of, owns_guard
+from dagwarden.store.verdicts import Standing
+
+FORMAT = 1
+TEMPLATE = "template.sub"
+STRAGGLER_SECONDS = 120.0  # for so long after a change, a submission may have begun before it
+
+
+class Exclusions:
+    def __init__(self, registration: Registration, folder: Path) -> None:
+        self._registration = registration
+        self._file = folder / "pushed.json"
+        self._epoch, self._places = 0, expressions.any_of([])
+        with suppress(FileNotFoundError):
+            stored = json.loads(self._file.read_bytes())
+            self._epoch, self._places = stored["epoch"], stored["places"]
+        self._template = ""
+        self._changed = time.monotonic()
+        self.jobs_are_behind = self._epoch > 0
+
+    def want(self, standing: Standing, now: float) -> None:
+        places = expressions.restricted(standing.restrictions, naming_of(self._registration), now)
+        if places == self._places:
+            return
+        # By the clock, so that an epoch that a full disk failed to keep is not used again.
+        self._epoch, self._places = max(self._epoch + 1, int(now * 1000)), places
+        self._changed, self.jobs_are_behind = time.monotonic(), True
+        with suppress(OSError):
+            stored = {"format": FORMAT, "epoch": self._epoch, "places": places}
+            replace_file(self._file, json.dumps(stored))
+
+    def note_arrivals(self, epochs: Set[str]) -> None:
+        if time.monotonic() - self._changed > STRAGGLER_SECONDS:
+            epochs = epochs - {NO_EPOCH}
+        if epochs - {str(self._epoch)}:
+            self.note_jobs_behind()
+
+    def note_jobs_behind(self) -> None:
+        self.jobs_are_behind = self._epoch > 0
+
+    def write_template(self, attributes: Mapping[str, str]) -> None:
+        text = expressions.template(self._epoch, self._places, attributes)
+        guard = self._registration.guard
+        if text != self._template and guard and owns_guard(self._registration):
+            replace_file(guard / TEMPLATE, text)
+            self._template = text
+
+    def edit_jobs(self, schedd: Schedd) -> None:
+        jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(self._epoch)}"
+        schedd.edit(jobs, expressions.AVOID, expressions.avoid(self._epoch, self._places))
+        self.jobs_are_behind = False
+
+
+def remove_template(registration: Registration) -> None:
+    """Whoever submits the guarded copy again starts without this run's exclusions."""
+    if registration.guard and owns_guard(registration):
+        with suppress(OSError):
+            (registration.guard / TEMPLATE).unlink()

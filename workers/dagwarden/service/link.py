@@ -1,0 +1,35 @@
+"""One schedd and its collector, with what we know of how they are doing."""
+
+from __future__ import annotations
+
+import logging
+
+from dagwarden.condor import tools
+from dagwarden.condor.collector import Collector
+from dagwarden.condor.schedd import Schedd
+from dagwarden.errors import CondorError
+from dagwarden.service.pacing import Backoff, Every, Load
+from dagwarden.service_plan import ServicePlan
+
+COLLECTOR_SECONDS = 5.0
+log = logging.getLogger(__name__)
+
+
+class Link:
+    def __init__(self, environment: tools.Environment, plan: ServicePlan) -> None:
+        self.schedd = Schedd(environment, plan.settings.schedd_seconds, plan.home.schedd_turn)
+        self.collector = Collector(environment, COLLECTOR_SECONDS)
+        self.load = Load()
+        self.name = ""  # the schedd's, once a job has told it
+        self.urgent_backoff, self.routine_backoff = Backoff(1.0, 8.0), Backoff(2.0, 30.0)
+        self.census_due, self.routine_due = Every(5.0), Every(0.9)
+        self.adoption_due, self.rest_due = Every(2.0), Every(60.0)
+        self._duty_cycle_due = Every(15.0)
+
+    def learn_duty_cycle(self) -> None:
+        """From the collector, so that asking adds nothing to it."""
+        if self.name and self._duty_cycle_due():
+            try:
+                self.load.duty_cycle = self.collector.duty_cycle(self.name) or 0.0
+            except CondorError as error:
+                log.warning("Cannot learn how busy the schedd is: %s", error)

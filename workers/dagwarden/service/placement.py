@@ -1,0 +1,162 @@
+"""Sees to it that each idle job has somewhere to run, and that a place on probation gets its few.
+
+Idle jobs are looked at by the schedd's own groups of jobs that match alike, one job for each.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from dagwarden.condor import expressions, history
+from dagwarden.condor.capacity import Capacity, machine_constraint
+from dagwarden.condor.expressions import DAG, DETOUR, PROBE, SPARED, SPARED_ALL, SPARED_DETOUR
+from dagwarden.model import Restriction, State
+from dagwarden.registry import Registration
+from dagwarden.service.follower import naming_of
+from dagwarden.service.link import Link
+from dagwarden.service.pacing import Every
+from dagwarden.store.verdicts import Standing
+
+GROUPS_AT_ONCE = 100
+SOON_SECONDS, SELDOM_SECONDS = 3.0, 30.0
+IDLE = 1
+
+
+@dataclass(frozen=True)
+class Group:
+    autocluster: int
+    ids: Sequence[str]  # of a few of its jobs, the newest last
+    spared: int | None
+    ticket: int | None
+    job: Mapping[str, str]
+
+
+class Placement:
+    def __init__(self, registration: Registration, link: Link) -> None:
+        self._schedd = link.schedd
+        self._naming = naming_of(registration)
+        self._ours = expressions.of_dag(registration.key)
+        self._capacity = Capacity(link.collector, link.schedd, self._naming.pool)
+        self._restrictions: Sequence[Restriction] = ()
+        self._detours_until = 0.0
+        self._due = Every(SOON_SECONDS)
+        self._survey: Iterator[None] | None = None
+        self._slices, self._slice = 1, 0
+        self.spared = 0
+
+    def want(self, standing: Standing) -> None:
+        self._detours_until = standing.detours_until
+        if standing.restrictions != self._restrictions:
+            self._restrictions, self._survey = standing.restrictions, None
+            self.look_soon()
+        if not self._restrictions:
+            self.spared = 0
+
+    def look_soon(self) -> None:
+        self._due.seconds = SOON_SECONDS
+
+    def work(self, deadline: float, slowdown: float) -> None:
+        """Go on with the survey until the monotonic deadline, so that no exclusion waits long."""
+        is_needed = self._restrictions or time.time() < self._detours_until
+        if self._survey is None and is_needed and self._due(min(slowdown, 5.0)):
+            self._due.seconds = min(self._due.seconds * 2, SELDOM_SECONDS)
+            self._survey = self._steps()
+        survey, self._survey = self._survey, None
+        for _ in survey or ():
+            if time.monotonic() > deadline:
+                self._survey = survey
+                return
+
+    def _steps(self) -> Iterator[None]:
+        groups = self._next_groups()
+        for group in groups:
+            yield
+            if (needed := self._sparing_for(group)) != group.spared:
+                jobs = f"{self._ours} && JobStatus == {IDLE} && AutoClusterId == {group.autocluster}"
+                self._schedd.edit(jobs, SPARED, str(needed or "undefined"))
+                self.spared += needed == SPARED_ALL
+        probations = [r for r in self._restrictions if r.state is State.PROBATION and r.probes]
+        if self._restrictions and (self.spared or probations or any(g.spared for g in groups)):
+            tickets = self._count_exceptions()
+            live = {expressions.ticket(restriction) for restriction in self._restrictions}
+            free = [(g, list(g.ids)) for g in groups if g.ticket not in live and not g.spared]
+            for probation in probations:
+                yield
+                self._hand_out(probation, tickets[expressions.ticket(probation)], free)
+
+    def _next_groups(self) -> list[Group]:
+        self._slice = (self._slice + 1) % self._slices
+        in_slice = f"(AutoClusterId ?: 0) % {self._slices} == {self._slice}"
+        found = self._schedd.groups(
+            f"{self._ours} && JobStatus == {IDLE} && {in_slice}",
+            [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE],
+            GROUPS_AT_ONCE,
+        )
+        if len(found) >= GROUPS_AT_ONCE:
+            self._slices *= 2
+        elif len(found) < GROUPS_AT_ONCE // 4 and self._slice == 0:
+            self._slices = max(self._slices // 2, 1)
+        # A new or edited job has no group until the schedd next looks for a match.
+        grouped = [ad for ad in found if isinstance(ad.get("AutoClusterId"), int)]
+        if len(grouped) < len(found) or self._slices > 1:
+            self.look_soon()
+        ids = [re.findall(r"\d+\.\d+", ad["JobIds"]) for ad in grouped]
+        jobs = self._jobs([some[-1] for some in ids])
+        return [
+            Group(ad["AutoClusterId"], some, ad.get(SPARED), ad.get(PROBE), jobs[some[-1]])
+            for ad, some in zip(grouped, ids, strict=True)
+            if some[-1] in jobs
+        ]
+
+    def _jobs(self, ids: Sequence[str]) -> dict[str, Mapping[str, str]]:
+        pairs = [(int(cluster), int(proc)) for cluster, proc in (i.split(".") for i in ids)]
+        ads = self._schedd.query_texts(history.these(pairs), [], len(ids)) if ids else []
+        return {f"{ad['clusterid']}.{ad['procid']}": ad for ad in ads}
+
+    def _sparing_for(self, group: Group) -> int | None:
+        """How much a job must be let off, to have any machine at all."""
+        job, exists = group.job, self._capacity.exists
+        restricted = self._naming.within(each.place for each in self._restrictions)
+        has_detour = DETOUR.lower() in job
+        if not (has_detour or self._restrictions):
+            return group.spared
+        detour = machine_constraint(job, DETOUR.lower()) if has_detour else "false"
+        if exists(job, f"!({restricted}) && !({detour})"):
+            return None
+        if has_detour and exists(job, f"!({restricted})"):
+            return SPARED_DETOUR
+        if self._restrictions and exists(job, restricted):
+            return SPARED_ALL
+        # No machine in sight would run it. A detour is too small a thing to risk a wait for.
+        return group.spared or (SPARED_DETOUR if has_detour else None)
+
+    def _count_exceptions(self) -> Counter[int]:
+        """Count the spared jobs, and return how many idle jobs hold each ticket."""
+        jobs = f"{self._ours} && ({SPARED} =?= {SPARED_ALL} || {PROBE} isnt undefined)"
+        found = self._schedd.groups(jobs, [DAG, "JobStatus", SPARED, PROBE], 10 * GROUPS_AT_ONCE)
+        self.spared = sum(ad["JobCount"] for ad in found if ad.get(SPARED) == SPARED_ALL)
+        tickets: Counter[int] = Counter()
+        for ad in found:
+            tickets[ad.get(PROBE, 0)] += ad["JobCount"] * (ad["JobStatus"] == IDLE)
+        return tickets
+
+    def _hand_out(
+        self, probation: Restriction, held: int, free: list[tuple[Group, list[str]]]
+    ) -> None:
+        """To the newest jobs, which are the least likely to start elsewhere first."""
+        there = self._naming.at(probation.place)
+        chosen: list[str] = []
+        able = (ids for group, ids in free if ids and self._capacity.exists(group.job, there))
+        for candidates in (able, (ids for _, ids in free if not held)):
+            while len(chosen) < probation.probes - held and (ids := next(candidates, None)):
+                while ids and len(chosen) < probation.probes - held:
+                    chosen.append(ids.pop())
+            if chosen:
+                self._schedd.edit(chosen, PROBE, str(expressions.ticket(probation)))
+                break
+        if free or held:
+            self.look_soon()
