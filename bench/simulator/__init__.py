@@ -1,0 +1,1 @@
+"""A seeded discrete-event model of DAGMan and a pool, which drives the shipped policy."""

@@ -1,0 +1,25 @@
+"""Simulated time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.is_stopped = False
+        self._events: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
+        self._order = count()
+
+    def after(self, seconds: float, action: Callable[..., None], *arguments: Any) -> None:
+        heappush(self._events, (self.now + seconds, next(self._order), action, arguments))
+
+    def run(self) -> None:
+        events = self._events
+        while not self.is_stopped:
+            self.now, _, action, arguments = heappop(events)
+            action(*arguments)

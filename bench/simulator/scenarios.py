@@ -1,0 +1,93 @@
+"""The scenarios. Most vary one thing in the real test pool or in a small grid."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bench.simulator.world import Fault, Scenario
+
+TWO_HOLES = (Fault(pools=2),)
+UP_TO_HALF = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
+
+REFERENCE = Scenario(
+    name="reference",
+    pools=10,
+    hosts=1,
+    slots=2,
+    faults=TWO_HOLES,
+    nodes=100,
+    job_seconds=10.0,
+    failure_seconds=(0.05, 0.25),
+    negotiation_seconds=2.0,
+)
+GRID = Scenario(
+    name="total holes",
+    pools=10,
+    hosts=4,
+    slots=2,
+    faults=TWO_HOLES,
+    nodes=600,
+    job_seconds=120.0,
+    job_spread=0.4,
+    failure_seconds=(1.0, 5.0),
+    negotiation_seconds=20.0,
+)
+HEALTHY = replace(GRID, faults=())
+HALF = replace(GRID, name="half-failing holes", faults=(Fault(pools=2, share=0.5),))
+LATE = replace(GRID, name="holes open late", faults=(Fault(pools=2, opens=300.0),))
+HUGE = replace(
+    GRID,
+    name="100,000 nodes",
+    pools=110,
+    hosts=100,
+    slots=1,
+    faults=(Fault(pools=5), Fault(pools=20, is_one_host=True)),
+    nodes=100_000,
+    job_seconds=1800.0,
+    even_failure_shares=(0.02,),
+    negotiation_seconds=60.0,
+    submits_per_scan=1000,
+)
+
+_ALL = (
+    REFERENCE,
+    replace(REFERENCE, name="reference, hold loop", faults=(Fault(pools=2, holds=True),)),
+    replace(REFERENCE, name="reference, 1,000 nodes", nodes=1000),
+    replace(REFERENCE, name="reference, no RETRY", retries=0),
+    replace(REFERENCE, name="reference, 20 nodes, no RETRY", nodes=20, retries=0),
+    replace(REFERENCE, name="reference, a kind for each node", has_kind_for_each_node=True),
+    replace(
+        REFERENCE,
+        name="reference, bug everywhere, loaded",
+        faults=(),
+        poisoned_share=1.0,
+        jitter_seconds=1.0,
+    ),
+    GRID,
+    replace(GRID, name="slow holes", nodes=300, job_seconds=1800.0, failure_seconds=(600.0, 605.0)),
+    HALF,
+    replace(HALF, name="half-failing holes, no RETRY", retries=0),
+    LATE,
+    replace(LATE, name="holes open late, no RETRY", retries=0),
+    replace(GRID, name="holes heal", faults=(Fault(pools=2, heals=300.0),)),
+    replace(GRID, name="holes flap", faults=(Fault(pools=2, flaps_every=200.0),)),
+    replace(GRID, name="one sick host", faults=(Fault(pools=1, is_one_host=True),)),
+    replace(GRID, name="7 of 10 pools bad", nodes=300, faults=(Fault(pools=7),)),
+    replace(HEALTHY, name="bug everywhere", nodes=200, poisoned_share=1.0),
+    replace(HEALTHY, name="outage everywhere", outage=(300.0, 360.0)),
+    replace(HEALTHY, name="30% poisoned nodes", poisoned_share=0.3),
+    replace(HEALTHY, name="broken kind on one pool", pinned_share=0.1),
+    replace(HEALTHY, name="10 healthy pools", even_failure_shares=UP_TO_HALF),
+    replace(
+        HEALTHY,
+        name="200 healthy pools",
+        pools=200,
+        hosts=2,
+        slots=1,
+        nodes=2000,
+        even_failure_shares=UP_TO_HALF,
+        submits_per_scan=1000,
+    ),
+    HUGE,
+)
+SCENARIOS = {scenario.name: scenario for scenario in _ALL}
