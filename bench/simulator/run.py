@@ -13,6 +13,7 @@ from bench.simulator.shipped import Shipped, Threshold
 from bench.simulator.world import Result, Scenario, Slot
 from dagwarden.model import Place
 
+TIME_FACTOR = (2 / 3, 4 / 3)  # on each fault's times, so that no rule's timer is in step with them
 OURS = "dagwarden"
 LIMIT = "all-knowing"
 RULES: dict[str, type[Guard]] = {
@@ -38,13 +39,21 @@ def simulate(scenario: Scenario, rule: type[Guard], seed: int) -> Result:
 
 
 def _slots(scenario: Scenario, random: Random) -> list[Slot]:
-    faults = [fault for fault in scenario.faults for _ in range(fault.pools)]
+    faults = [
+        fault.stretched(random.uniform(*TIME_FACTOR))
+        for fault in scenario.faults
+        for _ in range(fault.pools)
+    ]
     fault_of = dict(zip(random.sample(range(scenario.pools), len(faults)), faults, strict=True))
     slots = []
     for number in range(scenario.pools):
         pool, fault = Place(f"pool{number}"), fault_of.get(number)
+        slowness = random.uniform(1, scenario.slowest_pool)
         for index in range(scenario.hosts):
             host = Place(pool.pool, f"host{index}")
             is_spared = fault is not None and fault.is_one_host and index > 0
-            slots += [Slot(pool, host, None if is_spared else fault) for _ in range(scenario.slots)]
+            slots += [
+                Slot(pool, host, None if is_spared else fault, slowness)
+                for _ in range(scenario.slots)
+            ]
     return slots

@@ -33,6 +33,9 @@ GRID = Scenario(
     negotiation_seconds=20.0,
 )
 HEALTHY = replace(GRID, faults=())
+SLOW = replace(
+    GRID, name="slow holes", nodes=300, job_seconds=1800.0, failure_seconds=(600.0, 605.0)
+)
 HALF = replace(GRID, name="half-failing holes", faults=(Fault(pools=2, share=0.5),))
 LATE = replace(GRID, name="holes open late", faults=(Fault(pools=2, opens=300.0),))
 HUGE = replace(
@@ -64,7 +67,8 @@ _ALL = (
         jitter_seconds=1.0,
     ),
     GRID,
-    replace(GRID, name="slow holes", nodes=300, job_seconds=1800.0, failure_seconds=(600.0, 605.0)),
+    SLOW,
+    replace(SLOW, name="slow holes, no RETRY", retries=0),
     HALF,
     replace(HALF, name="half-failing holes, no RETRY", retries=0),
     LATE,
@@ -74,6 +78,14 @@ _ALL = (
     replace(GRID, name="one sick host", faults=(Fault(pools=1, is_one_host=True),)),
     replace(GRID, name="7 of 10 pools bad", nodes=300, faults=(Fault(pools=7),)),
     replace(HEALTHY, name="bug everywhere", nodes=200, poisoned_share=1.0),
+    replace(
+        HEALTHY,
+        name="bug everywhere, uneven speeds",
+        nodes=200,
+        poisoned_share=1.0,
+        failure_seconds=(20.0, 25.0),
+        slowest_pool=3.0,
+    ),
     replace(HEALTHY, name="outage everywhere", outage=(300.0, 360.0)),
     replace(HEALTHY, name="30% poisoned nodes", poisoned_share=0.3),
     replace(HEALTHY, name="broken kind on one pool", pinned_share=0.1),

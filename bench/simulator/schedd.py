@@ -124,7 +124,9 @@ class Schedd:
             seconds = random.uniform(*self._scenario.failure_seconds)
         else:
             seconds *= random.random()
-        self._clock.after(seconds + self._jitter(), self._end, slot, job, now, has_failed)
+        self._clock.after(
+            seconds * slot.slowness + self._jitter(), self._end, slot, job, now, has_failed
+        )
 
     def _end(self, slot: Slot, job: Job, started: float, has_failed: bool) -> None:
         is_held = job.was_failed_by_fault and slot.fault is not None and slot.fault.holds

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 
 from dagwarden.model import Place
@@ -22,6 +22,10 @@ class Fault:
     flaps_every: float = inf
     holds: bool = False  # the job is held and released, and its node's try goes on
 
+    def stretched(self, factor: float) -> Fault:
+        times = self.opens * factor, self.heals * factor, self.flaps_every * factor
+        return replace(self, opens=times[0], heals=times[1], flaps_every=times[2])
+
     def is_active(self, now: float) -> bool:
         return self.opens <= now < self.heals and (now - self.opens) // self.flaps_every % 2 == 0
 
@@ -34,6 +38,7 @@ class Scenario:
     hosts: int  # in each pool
     slots: int  # on each host
     faults: tuple[Fault, ...] = ()
+    slowest_pool: float = 1.0  # each pool takes from 1 to this many times as long
     # The DAG, whose nodes are independent
     nodes: int
     retries: int = 3
@@ -83,6 +88,7 @@ class Slot:
     pool: Place
     host: Place
     fault: Fault | None
+    slowness: float
 
     def is_bad(self, now: float) -> bool:
         return self.fault is not None and self.fault.is_active(now)

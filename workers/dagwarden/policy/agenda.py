@@ -2,71 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import OrderedDict
+from collections.abc import Mapping
 from math import inf
 from typing import Any
 
 from dagwarden.model import Place
+from dagwarden.policy.saving import remember
 
-MAX_ITEMS = 4096
-FIRST_WAIT = 0.05
+MAX_PLACES = 8192
 MAX_WAIT = 30.0
-
-
-@dataclass(slots=True)
-class Item:
-    due: float | None = 0.0  # None: not before more failures
-    waited: float = 0.0
-    failures_short: int = 0
 
 
 class Agenda:
     def __init__(self) -> None:
-        self._items: dict[Place, Item] = {}
+        self._looks: OrderedDict[Place, tuple[float, float]] = OrderedDict()  # when; waited so far
+        self._resting: OrderedDict[Place, int] = OrderedDict()  # for this many more failures
         self._next_due = inf
 
     def note_failure(self, place: Place) -> None:
-        item = self._items.get(place)
-        if item is not None and item.failures_short:
-            item.failures_short -= 1
+        if self._resting.get(place):
+            self._resting[place] -= 1
         else:
             self.add(place)
 
     def add(self, place: Place) -> None:
-        self._put(place, Item())
+        self._plan(place, 0.0, 0.0)
 
     def take_due(self, now: float) -> list[tuple[Place, float]]:
         """The places to look at, pools first, each with how long it has been looked at in vain."""
         if now < self._next_due:
             return []
-        times = {place: item.due for place, item in self._items.items() if item.due is not None}
-        due = [place for place, time in times.items() if time <= now]
-        self._next_due = min((time for time in times.values() if time > now), default=inf)
+        due = [place for place, (time, _) in self._looks.items() if time <= now]
         due.sort(key=lambda place: place.host is not None)
-        return [(place, self._items.pop(place).waited) for place in due]
+        taken = [(place, self._looks.pop(place)[1]) for place in due]
+        for place in due:
+            self._resting.pop(place, None)
+        self._next_due = min(self._looks.values(), default=(inf,))[0]
+        return taken
 
-    def look_again(self, place: Place, now: float, waited: float, limit: float = MAX_WAIT) -> None:
-        wait = min(limit, max(FIRST_WAIT, waited / 4))
-        self._put(place, Item(now + wait, waited + wait))
+    def look_again(self, place: Place, now: float, waited: float, soonest: float) -> None:
+        """The longer nothing has come of it, the later the next look."""
+        wait = min(MAX_WAIT, max(soonest, waited / 4))
+        self._plan(place, now + wait, waited + wait)
 
     def rest(self, place: Place, failures: int) -> None:
-        self._put(place, Item(None, failures_short=failures))
+        remember(self._resting, place, failures, MAX_PLACES)
 
     def step_back(self) -> None:
-        for place in list(self._items):
+        for place in list(self._looks):
             self.add(place)
 
-    def dump(self) -> list[Any]:
-        return [[*place, i.due, i.waited, i.failures_short] for place, i in self._items.items()]
+    def dump(self) -> dict[str, Any]:
+        return {
+            "looks": [[*place, *look] for place, look in self._looks.items()],
+            "resting": [[*place, failures] for place, failures in self._resting.items()],
+        }
 
-    def restore(self, rows: Iterable[list[Any]]) -> None:
-        for pool, host, *item in rows:
-            self._put(Place(pool, host), Item(*item))
+    def restore(self, state: Mapping[str, Any]) -> None:
+        for pool, host, due, waited in state["looks"]:
+            self._plan(Place(pool, host), due, waited)
+        for pool, host, failures in state["resting"]:
+            self.rest(Place(pool, host), failures)
 
-    def _put(self, place: Place, item: Item) -> None:
-        self._items[place] = item
-        if len(self._items) > MAX_ITEMS:
-            del self._items[next(iter(self._items))]
-        if item.due is not None and item.due < self._next_due:
-            self._next_due = item.due
+    def _plan(self, place: Place, due: float, waited: float) -> None:
+        remember(self._looks, place, (due, waited), MAX_PLACES)
+        self._next_due = min(self._next_due, due)

@@ -20,6 +20,10 @@ class Stretch(NamedTuple):
     good: int
     onset: float
 
+    @property
+    def share(self) -> float:
+        return self.failures / (self.failures + self.good)
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -44,15 +48,13 @@ class Case:
 
     @property
     def horizon(self) -> float:
-        latest = self.failures[0]
-        in_whole_seconds = latest.started % 1 == 0 and latest.ended % 1 == 0
-        return horizon(self.slowest) + in_whole_seconds
+        return horizon(self.failures)
 
     def stretches(self) -> Iterator[Stretch]:
         """Each recent stretch, shortest first, so that a long good past hides no new fault."""
         onset, slack = float("inf"), 0.5 + 0.2 * self.slowest
         for index, failure in enumerate(self.failures):
-            onset = min(onset, failure.started or failure.ended)
+            onset = min(onset, failure.started)
             survivors = len(self.survivors) - bisect_left(self.survivors, onset - slack)
             yield Stretch(index + 1, self.successes_since[index] + survivors, onset)
 

@@ -25,6 +25,7 @@ class FailedTry:
     failed: float
     places: dict[int, Place | None]  # by proc, the failures not yet refunded; None: the job's own
     ruling: Ruling | None = None
+    may_wait: bool = True
 
 
 class Docket:
@@ -49,6 +50,8 @@ class Docket:
                 remember(self._detours, attempt.node, attempt.pool, MAX_TRIES)
         if attempt.ending in _ENDS_OF_A_TRY:
             self._open(attempt.cluster, attempt.proc, attempt.pool, place, attempt.ended)
+            if not self._rule.counts(attempt):
+                self._tries[attempt.cluster].may_wait = False
         elif place is not None:
             self._note_setback(attempt, place)
 
@@ -79,7 +82,7 @@ class Docket:
     def settle(self, now: float) -> None:
         if not self._new and (not self._waiting or 0 < self._next_look - now <= 1):
             return
-        near: dict[Place, bool] = {}
+        near: dict[str, bool] = {}
         due, self._new = self._new, []
         if not 0 < self._next_look - now <= 1:
             due, self._next_look = [*self._waiting, *due], now + 1
@@ -163,20 +166,19 @@ class Docket:
             if failed is not None and failed.ruling is Ruling.PENDING:
                 self._rule_on(success.cluster, failed, Ruling.CHARGE)
 
-    def _ruling(
-        self, cluster: int, failed: FailedTry, now: float, near: dict[Place, bool]
-    ) -> Ruling:
+    def _ruling(self, cluster: int, failed: FailedTry, now: float, near: dict[str, bool]) -> Ruling:
         if not failed.places:
             return Ruling.REFUND
         is_overdue = now - self._waiting.get(cluster, now) >= MAX_WAIT
-        if is_overdue or failed.ruling is Ruling.CHARGE or now - failed.failed > STALE_SECONDS:
+        is_stale = now - failed.failed > STALE_SECONDS
+        if is_overdue or is_stale or not failed.may_wait or failed.ruling is Ruling.CHARGE:
             return Ruling.CHARGE
         for place in failed.places.values():
-            if place is None or self._rule.standings.trusts(place):
+            if place is None:
                 return Ruling.CHARGE
-            if place not in near:
-                near[place] = self._rule.is_verdict_near(place, now)
-            if not near[place]:
+            if place.pool not in near:
+                near[place.pool] = self._rule.is_verdict_near(place.pool, now)
+            if not near[place.pool]:
                 return Ruling.CHARGE
         return Ruling.PENDING
 
@@ -192,9 +194,17 @@ class Docket:
 
 def _try_row(failed: FailedTry) -> list[Any]:
     places = [[proc, place and list(place)] for proc, place in failed.places.items()]
-    return [failed.pool, failed.failed, places, failed.ruling and str(failed.ruling)]
+    return [
+        failed.pool,
+        failed.failed,
+        places,
+        failed.ruling and str(failed.ruling),
+        failed.may_wait,
+    ]
 
 
-def _try_from(pool: str | None, time: float, places: list[Any], ruling: str | None) -> FailedTry:
+def _try_from(
+    pool: str | None, time: float, places: list[Any], ruling: str | None, may_wait: bool
+) -> FailedTry:
     by_proc = {proc: Place(*place) if place else None for proc, place in places}
-    return FailedTry(pool, time, by_proc, Ruling(ruling) if ruling else None)
+    return FailedTry(pool, time, by_proc, Ruling(ruling) if ruling else None, may_wait)

@@ -34,26 +34,45 @@ class Record:
     running: dict[AttemptId, Attempt] = field(default_factory=dict)  # kept for pools only
     counts_from: float = 0.0  # attempts that began earlier belong to an earlier verdict
     has_succeeded: bool = False
+    failing_since: float | None = None  # no job begun since then has succeeded
     hosts: list[str] = field(default_factory=list)  # the first few seen
 
     def dump(self) -> list[Any]:
         results = [attempt_row(attempt) for attempt in self.results]
         running = [attempt[:8] for attempt in self.running.values()]
         starts = list(map(list, running))
-        return [results, starts, self.counts_from, self.has_succeeded, list(self.hosts)]
+        marks = self.counts_from, self.has_succeeded, self.failing_since
+        return [results, starts, *marks, list(self.hosts)]
 
     @classmethod
     def load(cls, row: list[Any]) -> Record:
         results = deque(map(attempt_from, row[0]), maxlen=WINDOW)
         running = {attempt.id: attempt for attempt in (Attempt(*start) for start in row[1])}
-        return cls(results, running, row[2], row[3], list(row[4]))
+        return cls(results, running, row[2], row[3], row[4], list(row[5]))
 
     def keep(self, results: Iterable[Attempt]) -> None:
         self.results = deque(results, maxlen=WINDOW)
 
-    def has_lately_succeeded(self) -> bool:
-        latest = islice(reversed(self.results), 3)
-        return any(attempt.outcome is Outcome.SUCCESS for attempt in latest)
+    def add(self, result: Attempt) -> None:
+        self.results.append(result)
+        if result.outcome is Outcome.FAILURE:
+            self.failing_since = self.failing_since or result.started
+        elif self.failing_since and result.started >= self.failing_since:
+            self.failing_since = None
+
+    def failures(self) -> list[Attempt]:
+        """Newest first."""
+        failure = Outcome.FAILURE
+        return [result for result in reversed(self.results) if result.outcome is failure]
+
+    def latest_failure(self) -> Attempt | None:
+        return next((a for a in reversed(self.results) if a.outcome is Outcome.FAILURE), None)
+
+    def has_lately_succeeded(self, kind: str | None = None) -> bool:
+        for result in islice(reversed(self.results), 3):
+            if result.outcome is Outcome.SUCCESS and kind in (None, result.kind):
+                return True
+        return False
 
 
 class Evidence:
@@ -123,18 +142,20 @@ class Evidence:
             pool = self.record(Place(place.pool))
             pool.keep(attempt for attempt in pool.results if attempt.host != place.host)
         record.keep(attempt for attempt in record.results if attempt.started >= since)
-        record.counts_from = since
+        record.counts_from, record.failing_since = since, None
 
     def step_back(self, now: float) -> None:
         """After the clock went back, let no time of ours lie in the future."""
         self.latest_event = min(self.latest_event, now)
         for record in (*self.pools.values(), *self.hosts.values()):
             record.counts_from = min(record.counts_from, now)
+            record.failing_since = record.failing_since and min(record.failing_since, now)
 
     def carry_over(self, since: float) -> None:
         """Keep what a rescue run can use: recent results, less the failures of broken nodes."""
         for record in (*self.pools.values(), *self.hosts.values()):
             record.running.clear()
+            record.failing_since = None
             record.keep(
                 attempt
                 for attempt in record.results
@@ -186,11 +207,11 @@ class Evidence:
         record.has_succeeded = True
         if attempt.started < record.counts_from:
             return
-        record.results.append(attempt)
+        record.add(attempt)
         place = Place(pool, attempt.host)
         host = self.hosts.get(place)
         if host is not None and attempt.started >= host.counts_from:
-            host.results.append(attempt)
+            host.add(attempt)
             latest = list(islice(reversed(host.results), HOST_FORGIVEN_AFTER))
             if sum(result.outcome is Outcome.SUCCESS for result in latest) == HOST_FORGIVEN_AFTER:
                 del self.hosts[place]
@@ -205,8 +226,8 @@ class Evidence:
             attempt = attempt._replace(reason=attempt.reason[:MAX_REASON])
         host = self._host_record(Place(pool, attempt.host))
         if attempt.started >= host.counts_from:
-            host.results.append(attempt)
-            record.results.append(attempt)
+            host.add(attempt)
+            record.add(attempt)
 
     def _retract(self, amended: Attempt, pool: str) -> None:
         for place in (Place(pool), Place(pool, amended.host)):

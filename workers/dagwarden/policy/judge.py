@@ -18,6 +18,7 @@ from dagwarden.policy.threshold_rule import ThresholdRule
 
 STATE_FORMAT = 1
 INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
+PROBATION_LOOK = 1.0  # a probe can pass by age alone
 CLOCK_STEP = 1.0  # less than this is two processes reading one clock
 
 
@@ -39,7 +40,7 @@ class Judge:
             if pool is not None:
                 self._evidence.start(attempt, pool)
         else:
-            if not attempt.started:
+            if not attempt.started:  # it failed before its start event
                 attempt = attempt._replace(started=attempt.ended)
             self._docket.observe(attempt)
             if pool is not None:
@@ -127,14 +128,14 @@ class Judge:
             review = self._rule.review(place, now, fleet)
             if review.finding is not None:
                 self._sentences.impose(review.finding, now)
-            elif review.is_open and waited < self._settings.max_exclusion_seconds:
-                self._agenda.look_again(place, now, waited)
-            elif review.failures_short:
+            if review.wait is not None and waited < self._settings.max_exclusion_seconds:
+                self._agenda.look_again(place, now, waited, review.wait)
+            if review.failures_short:
                 self._agenda.rest(place, review.failures_short)
         restriction = self._standings.restricted.get(place)
         if restriction is not None and restriction.state is State.PROBATION:
             self._sentences.review_probation(restriction, now, fleet)
-            self._agenda.look_again(place, now, max(waited, 4.0))
+            self._agenda.look_again(place, now, waited, PROBATION_LOOK)
 
     def _watch_probations(self) -> None:
         for restriction in self._standings.restrictions():

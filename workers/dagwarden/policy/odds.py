@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import lgamma
 
 from dagwarden.model import Attempt
@@ -15,17 +16,15 @@ _SICK = (1.5, 0.5)
 
 
 def duration(attempt: Attempt) -> float:
-    # An attempt that failed before its start event may carry no start time.
-    return max(0.0, attempt.ended - attempt.started) if attempt.started else 0.0
+    return max(0.0, attempt.ended - attempt.started)
 
 
-def horizon(seconds: float) -> float:
-    """The age at which a running job is well past failures that took this long.
-
-    That is three times as long, since machines differ in speed. Failures within a second are no
-    matter of speed, and each moment of waiting feeds them, so their margin is smaller.
-    """
-    return max(MIN_HORIZON, 0.2 + seconds * (1 + 2 * min(1.0, seconds)))
+def horizon(failures: Sequence[Attempt]) -> float:
+    """The age at which a running job is well past these failures: machines differ in speed."""
+    seconds = list(map(duration, failures))
+    age = max(MIN_HORIZON, 0.2 + max(2 * sum(seconds) / len(seconds), 1.25 * max(seconds)))
+    in_whole_seconds = failures[0].started % 1 == 0 and failures[0].ended % 1 == 0
+    return age + 2 * in_whole_seconds  # an old log can be a second out on each side
 
 
 def log_odds(failures: float, good: float, peer_failures: float, peer_good: float) -> float:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from dagwarden.model import Attempt, Outcome
 from dagwarden.policy.evidence import Evidence
-from dagwarden.policy.odds import duration, horizon
+from dagwarden.policy.odds import horizon
 
 MIN_NODES = 5
 RECENT_SECONDS = 3600.0
@@ -27,7 +27,7 @@ def is_failing_everywhere(evidence: Evidence, now: float) -> bool:
         return False
     starts = sorted(streak[-1].started for streak in streaks if streak)
     onset = starts[len(starts) // 2]
-    latest = evidence.clock(now) - horizon(max(map(duration, failures)))
+    latest = evidence.clock(now) - horizon(failures)
     for record in active:
         if any(onset <= attempt.started <= latest for attempt in record.running.values()):
             return False

@@ -11,10 +11,12 @@ from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.standings import Standings
 
+PATIENCE = 6.0  # seconds for the next job to start, there or on another pool
+
 
 class Review(NamedTuple):
     finding: Finding | None = None
-    is_open: bool = False  # time alone may bring a verdict, so look again soon
+    wait: float | None = None  # time alone may bring a verdict, so look again after this long
     failures_short: int = 0  # no verdict is likely within this many more failures
 
 
@@ -35,8 +37,8 @@ class Rule(ABC):
     def exclusion_seconds(self, earlier_exclusions: int) -> float: ...
 
     @abstractmethod
-    def is_verdict_near(self, place: Place, now: float) -> bool:
-        """Whether a node that has just failed on the place does well to wait."""
+    def is_verdict_near(self, pool: str, now: float) -> bool:
+        """Whether a node that has just failed in the pool does well to wait."""
 
     def counts(self, failure: Attempt) -> bool:
         """Whether a failure tells against its place."""

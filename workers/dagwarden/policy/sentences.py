@@ -13,7 +13,7 @@ from math import nextafter
 from dagwarden.model import Action, Attempt, Fleet, Order, Outcome, Place, Restriction, State
 from dagwarden.policy.case import Finding
 from dagwarden.policy.docket import Docket
-from dagwarden.policy.odds import duration, horizon
+from dagwarden.policy.odds import horizon
 from dagwarden.policy.rule import Rule
 from dagwarden.policy.wording import counted
 
@@ -39,7 +39,7 @@ class Sentences:
         is_total = finding.failure_share >= TOTAL_SHARE
         past.passes_needed = 1 if is_total else PASSES_AFTER_PARTIAL_FAILURE
         past.failures_allowed = int(finding.peer_failure_share >= NOISY_PEER_SHARE)
-        past.pass_age = max(MIN_PASS_AGE, horizon(max(map(duration, finding.failures))))
+        past.pass_age = max(MIN_PASS_AGE, horizon(finding.failures))
         if finding.is_tentative:
             # Jobs that followed the failures there serve as its probes.
             since = nextafter(max(failure.started for failure in finding.failures), now + 1)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dagwarden.model import Attempt, Outcome, Place
+from dagwarden.model import Outcome, Place
 from dagwarden.policy.evidence import WINDOW, Evidence, Record
+from dagwarden.policy.odds import duration
 
-ENOUGH_PEERS = 24
-RESULTS_WANTED = 240  # from all peers together
-MIN_DEPTH = 10  # results from each
+ENOUGH_PEERS = 16
+RESULTS_WANTED = 200  # from all peers together
+MIN_DEPTH = 12  # results from each
+FAILING_STREAK = 4
+_SUCCESS = Outcome.SUCCESS  # looking it up on the enum would double the cost of the inner loop
 
 
 class Question(NamedTuple):
@@ -19,19 +22,20 @@ class Question(NamedTuple):
     kind: str | None  # None: any kind
     horizon: float  # a job that has run this long is a good run
     clock: float
-    onset: float  # when the accused began to fail
 
 
 @dataclass(slots=True)
 class Survey:
     """Failures and good runs are summed over the working peers alone."""
 
-    failures: float = 0.0
-    good: float = 0.0
-    good_since_onset: int = 0
-    undecided: int = 0  # jobs too young to tell
+    failures: int = 0
+    good: int = 0
+    undecided: int = 0  # jobs too young to tell, on peers that are not failing
     working_pools: int = 0
     failing_pools: int = 0
+    slowest_failing_pool: float = 0.0  # by the seconds that its latest failure took
+    # For each peer, when its latest good run began, and its latest failure.
+    latest: list[tuple[float, float]] = field(default_factory=list)
 
     @property
     def failure_share(self) -> float:
@@ -40,6 +44,11 @@ class Survey:
     @property
     def is_trouble_widespread(self) -> bool:
         return 2 * self.failing_pools > self.working_pools
+
+    def since(self, onset: float) -> tuple[int, int]:
+        """Of the peers that have begun jobs since then: how many ran one well, and how many not."""
+        well = sum(good >= onset for good, _ in self.latest)
+        return well, sum(good < onset <= failed for good, failed in self.latest)
 
 
 def survey(evidence: Evidence, restricted: Container[Place], question: Question) -> Survey:
@@ -53,9 +62,22 @@ def survey(evidence: Evidence, restricted: Container[Place], question: Question)
             found.failing_pools += 1
         else:
             _add_peer(found, record, question, depth)
-        if found.working_pools >= ENOUGH_PEERS:
+        if found.working_pools >= ENOUGH_PEERS or found.failing_pools >= 4 * ENOUGH_PEERS:
             break
     return found
+
+
+def has_good_run(evidence: Evidence, kind: str | None, begun_by: float) -> bool:
+    """Whether any pool has just run this kind well, or still runs a job of it from by then."""
+    for record in evidence.pools.values():
+        if record.has_lately_succeeded(kind):
+            return True
+        for attempt in record.running.values():
+            if attempt.started > begun_by:
+                break
+            if kind in (None, attempt.kind):
+                return True
+    return False
 
 
 def _spread(evidence: Evidence) -> Iterator[tuple[str, Record]]:
@@ -73,55 +95,57 @@ def _without_host(record: Record, host: str) -> Record:
 
 
 def _add_peer(found: Survey, record: Record, question: Question, depth: int) -> None:
-    results = _comparable(record, question)
-    is_cut_short = len(results) > depth or len(record.results) == WINDOW
-    results = results[-depth:]
+    successes, failures, streak = _latest_results(record, question, depth)
+    read = len(successes) + len(failures)
     # Survivors from before the results that we read would come without their failed siblings.
-    cut = results[0].started if results and is_cut_short else 0.0
-    survivors = _survivors(found, record, question, cut)
-    successes = [result.started for result in results if result.outcome is Outcome.SUCCESS]
-    if _is_failing(results, survivors):
+    is_cut_short = read == depth or (read > 0 and len(record.results) == WINDOW)
+    cut = min(successes[-1:] + failures[-1:]) if is_cut_short else 0.0
+    starts = _starts(record, question.kind, cut)
+    begun_by = question.clock - question.horizon
+    survivors = [start for start in starts if start <= begun_by]
+    latest_good = max(successes + survivors, default=0.0)
+    found.latest.append((latest_good, max(failures, default=0.0)))
+    has_nothing_good = bool(failures) and not successes and not survivors
+    if has_nothing_good or (streak >= FAILING_STREAK and latest_good < failures[streak - 1]):
         found.failing_pools += 1
-    elif successes or survivors:
+        if (seconds := duration(record.results[-1])) <= question.horizon:
+            found.slowest_failing_pool = max(found.slowest_failing_pool, seconds)
+        return
+    found.undecided += len(starts) - len(survivors)
+    if successes or survivors:
         found.working_pools += 1
-        found.failures += len(results) - len(successes)
+        found.failures += len(failures)
         # Not their sum: the failures beside one generation of jobs would be set against two.
         found.good += min(depth, max(len(successes), len(survivors)))
-        found.good_since_onset += sum(start >= question.onset for start in successes + survivors)
 
 
-def _comparable(record: Record, question: Question) -> list[Attempt]:
-    # A failure that took far longer than those of the accused is another story.
-    slowest = 3 * question.horizon + 3
-    kind = question.kind
+def _latest_results(
+    record: Record, question: Question, depth: int
+) -> tuple[list[float], list[float], int]:
+    """Start times of successes and of failures, newest first, and the closing run of failures."""
+    successes: list[float] = []
+    failures: list[float] = []
+    kind, streak = question.kind, 0
+    slowest = 3 * question.horizon + 3  # a failure that took longer is another story
+    for result in reversed(record.results):
+        if kind is not None and result.kind != kind:
+            continue
+        if result.outcome is _SUCCESS:
+            successes.append(result.started)
+        elif result.ended - result.started <= slowest:
+            failures.append(result.started)
+            streak += not successes
+        else:
+            continue
+        depth -= 1
+        if not depth:
+            break
+    return successes, failures, streak
+
+
+def _starts(record: Record, kind: str | None, cut: float) -> list[float]:
     return [
-        result
-        for result in record.results
-        if (kind is None or result.kind == kind)
-        and (result.outcome is Outcome.SUCCESS or result.ended - result.started <= slowest)
-    ]
-
-
-def _survivors(found: Survey, record: Record, question: Question, cut: float) -> list[float]:
-    """The start times of running jobs that are past the horizon."""
-    kind, latest = question.kind, question.clock - question.horizon
-    starts = [
         attempt.started
         for attempt in record.running.values()
         if attempt.started >= cut and (kind is None or attempt.kind == kind)
     ]
-    survivors = [start for start in starts if start <= latest]
-    found.undecided += len(starts) - len(survivors)
-    return survivors
-
-
-def _is_failing(results: list[Attempt], survivors: list[float]) -> bool:
-    """Whether a peer has nothing good to show, or nothing since several failures in a row."""
-    streak = 0
-    for result in reversed(results):
-        if result.outcome is Outcome.SUCCESS:
-            break
-        streak += 1
-    if streak == len(results) and not survivors:
-        return streak > 0
-    return streak >= 4 and max(survivors, default=0.0) < results[-streak].started

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dagwarden.model import Attempt, Fleet, Outcome, Place
 from dagwarden.policy.case import Finding
-from dagwarden.policy.rule import Review, Rule
+from dagwarden.policy.rule import PATIENCE, Review, Rule
 
 
 class ThresholdRule(Rule):
@@ -37,9 +37,9 @@ class ThresholdRule(Rule):
     def exclusion_seconds(self, earlier_exclusions: int) -> float:
         return self.settings.exclusion_seconds
 
-    def is_verdict_near(self, place: Place, now: float) -> bool:
-        record = self.evidence.record(Place(place.pool))
-        return bool(record.results) and record.results[-1].outcome is Outcome.FAILURE
+    def is_verdict_near(self, pool: str, now: float) -> bool:
+        failures = self.evidence.record(Place(pool)).failures()
+        return bool(failures) and now - failures[0].ended < PATIENCE
 
     def _failures(self, place: Place) -> tuple[list[Attempt], float]:
         results = self.evidence.record(place).results

@@ -25,8 +25,7 @@ def conviction(
     )
     numbers = _numbers(failures, stretch.good, case, peers)
     numbers |= {"odds_against_chance": round(exp(min(odds, 30))), "odds_needed": round(exp(bar))}
-    share = stretch.failures / total
-    return Finding(place, reason, numbers, failures, False, share, peers.failure_share)
+    return Finding(place, reason, numbers, failures, False, stretch.share, peers.failure_share)
 
 
 def lone_failure(place: Place, case: Case, peers: Survey) -> Finding:

@@ -1,0 +1,121 @@
+"""One case against its peers: is this many failures more than bad luck?"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import inf, log
+
+from dagwarden.model import Place
+from dagwarden.policy import wording
+from dagwarden.policy.case import Case, Finding, Stretch
+from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.odds import log_odds
+from dagwarden.policy.rule import Review
+from dagwarden.policy.standings import Standings
+from dagwarden.policy.survey import Question, Survey, survey
+
+MIN_FAILURES = 3
+MIN_EXCESS = 0.25  # of a place's failure share over its peers'
+# ln of the odds that an exclusion takes. A good record earns the benefit of more doubt.
+BAR_UNPROVEN = 6.0
+BAR_PROVEN = 9.0
+BAR_FOR_OLD_NEWS = 9.0  # added while no peer has run a job well since the failures began
+SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
+MAX_REST = 6  # failures between two looks at a place that is far from a verdict
+LONE_PEER_RUNS = 4
+LONE_PEER_FAILURES = 0.1  # for each good run
+LONE_OTHER_POOLS = 2  # a node that has failed on more is the likelier culprit
+
+
+class Comparison:
+    def __init__(
+        self, evidence: Evidence, standings: Standings, place: Place, case: Case, now: float
+    ) -> None:
+        self._evidence = evidence
+        self._standings = standings
+        self._place = place
+        self._case = case
+        self._now = now
+        self._record = evidence.record(place)
+        self._is_unproven = not (place.host or case.survivors or self._record.has_succeeded)
+        self._stretches = _worth_weighing(list(case.stretches()))
+
+    def review(self) -> Review:
+        if not self._case.failures or not (self._stretches or self._is_unproven):
+            return Review()
+        horizon = self._case.horizon
+        peers = self._survey(horizon)
+        # Pools that fail one after another may all be failing, each at its own speed.
+        is_staggered = peers.slowest_failing_pool > 1.1 * self._case.slowest + 1
+        if peers.good and (peers.is_trouble_widespread or is_staggered):
+            peers = self._patient_survey()
+        odds, stretch = self._strongest(peers)
+        if stretch is not None and odds >= (bar := self._bar(peers, stretch)):
+            return Review(wording.conviction(self._place, self._case, stretch, peers, odds, bar))
+        if self._is_unproven and (finding := self._lone_failure(peers)):
+            return Review(finding)
+        return self._next_look(peers, odds, horizon)
+
+    def _survey(self, horizon: float) -> Survey:
+        question = Question(self._place, self._case.kind, horizon, self._evidence.clock(self._now))
+        return survey(self._evidence, self._standings.restricted, question)
+
+    def _patient_survey(self) -> Survey:
+        return self._survey(1.5 * self._case.horizon + SETTLING_SECONDS)
+
+    def _strongest(self, peers: Survey) -> tuple[float, Stretch | None]:
+        best_odds, best = 0.0, None
+        least_share = peers.failure_share + MIN_EXCESS
+        for stretch in self._stretches if peers.good else ():
+            if stretch.share >= least_share:
+                odds = log_odds(stretch.failures, stretch.good, peers.failures, peers.good)
+                if odds > best_odds:
+                    best_odds, best = odds, stretch
+        return best_odds, best
+
+    @property
+    def _usual_bar(self) -> float:
+        is_doubted = self._is_unproven or self._place in self._standings.pasts
+        return BAR_UNPROVEN if is_doubted else BAR_PROVEN
+
+    def _bar(self, peers: Survey, stretch: Stretch) -> float:
+        """Good runs from before the failures began cannot rule out an outage of everything."""
+        if self._is_unproven:
+            return BAR_UNPROVEN
+        well, badly = peers.since(min(stretch.onset, self._record.failing_since or inf))
+        if well >= 2 or (well and not badly):
+            return self._usual_bar
+        is_spreading = badly >= 2 or peers.is_trouble_widespread
+        return inf if is_spreading and not well else self._usual_bar + BAR_FOR_OLD_NEWS
+
+    def _lone_failure(self, peers: Survey) -> Finding | None:
+        """With nothing left to eat, a black hole shows too few failures for an exclusion."""
+        failures = self._case.failures
+        if peers.good < LONE_PEER_RUNS or self._now - failures[0].ended < SETTLING_SECONDS:
+            return None
+        if min(len(self._evidence.other_pools_failed(f)) for f in failures) > LONE_OTHER_POOLS:
+            return None
+        peers = self._patient_survey()
+        if peers.good < LONE_PEER_RUNS or peers.failures > LONE_PEER_FAILURES * peers.good:
+            return None
+        return wording.lone_failure(self._place, self._case, peers)
+
+    def _next_look(self, peers: Survey, odds: float, horizon: float) -> Review:
+        """Soon, if the peers' young jobs could settle it by ageing; else after more failures."""
+        hoped, _ = self._strongest(replace(peers, good=peers.good + peers.undecided))
+        if hoped >= self._usual_bar:
+            return Review(wait=horizon / 12)
+        wait = max(1.0, horizon / 4) if self._is_unproven else None
+        if not peers.good and not peers.undecided:
+            # Nobody to compare with. A bug that fails everywhere should cost little to watch.
+            is_hopeless = peers.failing_pools > 2 or len(self._case.failures) > 2 * MAX_REST
+            return Review(wait=wait, failures_short=MAX_REST if is_hopeless else 0)
+        share = (peers.failures + 0.5) / (peers.failures + peers.good + peers.undecided + 1.5)
+        short = (self._usual_bar - max(odds, hoped)) / -log(share)
+        return Review(wait=wait, failures_short=int(min(MAX_REST, short / 2)))
+
+
+def _worth_weighing(stretches: list[Stretch]) -> list[Stretch]:
+    # Of the stretches with equally many good runs, the last has the most failures.
+    longest = {stretch.good: stretch for stretch in stretches}.values()
+    return [each for each in longest if each.failures >= MIN_FAILURES and each.share > MIN_EXCESS]
