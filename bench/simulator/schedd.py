@@ -134,7 +134,10 @@ class Schedd:
         if is_held:
             self._clock.after(RELEASE_SECONDS, self.enqueue, job)
         elif has_failed and job.runs <= self._guard.in_job_retries:
+            # On the real pool an in-job retry gives up its claim.
             self.enqueue(job)
+            self._free.append(slot)
+            return
         else:
             self._exits.append((job, has_failed))
         if not self._claim(slot, REUSE_SECONDS):

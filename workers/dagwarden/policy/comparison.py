@@ -91,12 +91,13 @@ class Comparison:
     def _lone_failure(self, peers: Survey) -> Finding | None:
         """With nothing left to eat, a black hole shows too few failures for an exclusion."""
         failures = self._case.failures
-        if peers.good < LONE_PEER_RUNS or self._now - failures[0].ended < SETTLING_SECONDS:
+        needed = LONE_PEER_RUNS if len(failures) < MIN_FAILURES else LONE_PEER_RUNS // 2
+        if peers.good < needed or self._now - failures[0].ended < SETTLING_SECONDS:
             return None
         if min(len(self._evidence.other_pools_failed(f)) for f in failures) > LONE_OTHER_POOLS:
             return None
         peers = self._patient_survey()
-        if peers.good < LONE_PEER_RUNS or peers.failures > LONE_PEER_FAILURES * peers.good:
+        if peers.good < needed or peers.failures > LONE_PEER_FAILURES * peers.good:
             return None
         return wording.lone_failure(self._place, self._case, peers)
 

@@ -21,7 +21,7 @@ MAX_KINDS = 256
 COMMON_KIND = 3  # nodes
 MAX_REASON = 240
 HOST_FORGIVEN_AFTER = 8  # successes in a row
-LOG_LAG = 2.0  # seconds by which the events that we have seen may trail the clock
+LOG_LAG = 0.25  # seconds by which the events that we have seen may trail the clock
 
 AttemptId = tuple[int, int, int]
 
