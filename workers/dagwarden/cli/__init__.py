@@ -14,8 +14,22 @@ COMMANDS = (
     "demo",
     "submit",
     "prepare",
+    "watch",
+    "status",
+    "events",
+    "explain",
+    "exclude",
+    "readmit",
+    "trust",
+    "replay",
+    "ads",
+    "up",
+    "down",
+    "worker",
+    "doctor",
     "probe",
 )
+HIDDEN = ("supervise",)
 
 
 class Commands(click.Group):
@@ -23,7 +37,7 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in COMMANDS + HIDDEN:
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
@@ -33,6 +47,14 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except DagwardenError as error:
             click.echo(str(error), err=True)
+            ctx.exit(1)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            click.echo(
+                f"{place}{error.strerror or error}. Check permissions and free space.", err=True
+            )
             ctx.exit(1)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Hashable, Sequence, Set
+from dataclasses import astuple
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -62,6 +63,13 @@ class Collector:
     def named(self, slots: Sequence[str], naming: Naming) -> list[tools.Ad]:
         constraint = f"member(Name, {list_of(map(literal, slots))})"
         return self.slots(constraint, ["Name", naming.pool, naming.host], len(slots))
+
+    def places_named(self, name: str, naming: Naming) -> set[Place]:
+        """Some live hosts of the pool with this name, or the hosts that have it."""
+        either = " || ".join(f"string({each}) =?= {literal(name)}" for each in astuple(naming))
+        slots = self.slots(either, astuple(naming), SLOTS_AT_ONCE)
+        names = ((tools.text_of(s, naming.pool), tools.text_of(s, naming.host)) for s in slots)
+        return {Place(pool, host) for pool, host in names if pool}
 
     def duty_cycle(self, schedd: str) -> float | None:
         """The share of its time that a schedd has lately spent working."""

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
+import os
+import pwd
 import re
+from itertools import pairwise
 from pathlib import Path
 
+from dagwarden.condor.expressions import literal
 from dagwarden.condor.schedd import Schedd
 from dagwarden.condor.tools import Ad
 
-IS_DAGMAN = "JobUniverse == 7 && (DAG_NodesTotal isnt undefined || OtherJobRemoveRequirements isnt undefined)"
 NODE_COUNTS = {name: f"DAG_Nodes{name.title()}" for name in ("total", "done", "failed", "queued")}
 ATTRIBUTES = ["ClusterId", "JobStatus", "GlobalJobId", *NODE_COUNTS.values()]
-IDENTITY = ["Iwd", "Cmd", "Arguments", "QDate", "DAGManJobId", "Owner"]
+IDENTITY = ["Iwd", "Cmd", "Arguments", "QDate", "DAGManJobId"]
 COMPLETED, HELD = 4, 5
 OUTPUT_TAIL = 16_384
 
 _TABLE = re.compile(r"Of (\d+) nodes total:\n.*?(Done .*)\n.*\n(.*)\n")
 
 
-def running(schedd: Schedd, owner: str) -> list[Ad]:
-    """The owner's DAGMan jobs, with what tells them apart. `owner` is an expression."""
-    return schedd.query(f"{IS_DAGMAN} && Owner == {owner}", ATTRIBUTES + IDENTITY)
+def running(schedd: Schedd) -> list[Ad]:
+    """This user's scheduler-universe jobs, with what tells which DAG each one runs."""
+    owner = literal(pwd.getpwuid(os.getuid()).pw_name)
+    constraint = f"JobUniverse == 7 && Owner == {owner} && JobStatus != {COMPLETED}"
+    return schedd.query(constraint, ATTRIBUTES + IDENTITY)
 
 
 def files_of(ad: Ad) -> list[Path]:
     """The DAG files that it runs, the primary one first."""
     words = re.findall(r"(?:'(?:[^']|'')*'|[^\s'])+", ad.get("Arguments", ""))
     words = [re.sub(r"'((?:[^']|'')*)'", lambda m: m[1].replace("''", "'"), w) for w in words]
-    names = [name for flag, name in zip(words, words[1:], strict=False) if flag.lower() == "-dag"]
+    names = [name for flag, name in pairwise(words) if flag.lower() == "-dag"]
     return [Path(ad.get("Iwd", ""), name).resolve() for name in names]
 
 

@@ -46,8 +46,10 @@ class Event:
 
 _TIME = r"(?:\d{4}-\d\d-\d\d[ T]|\d\d/\d\d )\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 _HEADER = re.compile(rf"(\d{{3}}) \((-?\d{{1,15}})\.(-?\d{{1,15}})\.-?\d+\) ({_TIME}) ")
-_EXIT = re.compile(r"\t\([01]\) (?:Normal termination \(return value|Abnormal termination \((signal))"
-                   r" (-?\d{1,15})\)")
+_EXIT = re.compile(
+    r"\t\([01]\) (?:Normal termination \(return value|Abnormal termination \((signal))"
+    r" (-?\d{1,15})\)"
+)
 _CODES = re.compile(r"Code (\d{1,15}) Subcode (-?\d{1,15})$", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"^\t?(\w+) = (.*)$", re.MULTILINE)
 _SLOT = re.compile(r"^\tSlotName: (.*)$", re.MULTILINE)

@@ -59,7 +59,9 @@ class Locator:
             return where
         return self._slots.get(parent_of(slot)) or (None, host_of(slot))
 
-    def question(self, events: Iterable[Event], unplaced: Callable[[Event], str]) -> Question | None:
+    def question(
+        self, events: Iterable[Event], unplaced: Callable[[Event], str]
+    ) -> Question | None:
         """What must be looked up before these events are fed. Mostly nothing."""
         slots, ended, started_on, told = set(), {}, {}, set()
         for event in events:

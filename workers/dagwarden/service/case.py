@@ -113,7 +113,10 @@ class Case:
 
     def _coarsen_timeline(self, now: float) -> None:
         step = SHORTEST_STEP
-        while step * caps.TIMELINE_STEPS < (self.registration.ended or now) - self.registration.created:
+        while (
+            step * caps.TIMELINE_STEPS
+            < (self.registration.ended or now) - self.registration.created
+        ):
             step *= 2
         if step > self._step:
             self.ledger.coarsen_timeline(step)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import pwd
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from dagwarden.condor import dagman, history, tail
-from dagwarden.condor.expressions import list_of, literal
+from dagwarden.condor.expressions import list_of
 from dagwarden.condor.tools import Ad
 from dagwarden.errors import CondorError
 from dagwarden.registry import Phase, Registration, Registry
@@ -17,10 +15,6 @@ from dagwarden.service.exclusions import remove_template
 from dagwarden.service.follower import logs_of
 from dagwarden.service.link import Link
 from dagwarden.store.board import Board, event
-
-
-def owner() -> str:
-    return literal(pwd.getpwuid(os.getuid()).pw_name)
 
 
 class Census:
@@ -52,7 +46,7 @@ class Census:
 
     def adopt(self, link: Link, stirring: Sequence[Registration]) -> None:
         stamps = {each.key: _stamp_of(each) for each in stirring}
-        running = dagman.running(link.schedd, owner())
+        running = dagman.running(link.schedd)
         self._stamps |= stamps
         for registration in stirring:
             ad = next((ad for ad in running if _runs(ad, registration)), None)
@@ -61,8 +55,7 @@ class Census:
                 self._registry.update(
                     registration, cluster=ad["ClusterId"], ended=None, exit_code=None
                 )
-                text = f"Guarding {registration.dag}."
-                self._board.announce(event("started", ad["ClusterId"], text))
+                self._board.announce_start(ad["ClusterId"], registration.dag)
 
     def _end(self, registration: Registration) -> None:
         assert registration.phase is Phase.RUNNING and registration.cluster
@@ -96,4 +89,4 @@ def _runs(ad: Ad, registration: Registration) -> bool:
     files = [Path(ad.get("Iwd", ""), ad.get("Cmd", "")).resolve(), *dagman.files_of(ad)]
     copy, guard = registration.copy and registration.copy.resolve(), registration.guard.resolve()
     is_ours = any(path == copy or path.is_relative_to(guard) for path in files)
-    return is_ours and "DAGManJobId" not in ad and ad["JobStatus"] != dagman.COMPLETED
+    return is_ours and "DAGManJobId" not in ad

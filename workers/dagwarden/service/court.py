@@ -118,7 +118,9 @@ class Court:
             self._keepsakes.keep(record)
         if kind == "refund":
             pools = ", ".join(pool or "an unknown pool" for pool in Counter(record["pools"]))
-            text = f"Node {record['node']} got {len(record['clusters'])} of its tries back: {pools}."
+            text = (
+                f"Node {record['node']} got {len(record['clusters'])} of its tries back: {pools}."
+            )
             self._tell("refund", text, node=record["node"])
         elif has_hooks and kind == "completion":
             self._news.calls.append(hook_calls.of_completion(record))
@@ -152,7 +154,9 @@ class Court:
                 self._news.calls.append(hook_calls.of_decision(self._registration.key, decision))
         was_failing = self._published and self._published.failing_everywhere
         if self.standing.failing_everywhere and not was_failing:
-            self._tell("failing_everywhere", "Jobs fail on every pool. Look at the jobs themselves.")
+            self._tell(
+                "failing_everywhere", "Jobs fail on every pool. Look at the jobs themselves."
+            )
 
     def _tell(self, kind: str, text: str, **details: Any) -> None:
         self._news.events.append(event(kind, self._registration.cluster, text, **details))
@@ -161,7 +165,11 @@ class Court:
         news = self._news
         if self.standing != self._published:
             news.standing = self.standing
-        if snapshot or self._unsaved >= SNAPSHOT_RECORDS or (self._unsaved and self._snapshot_due()):
+        if (
+            snapshot
+            or self._unsaved >= SNAPSHOT_RECORDS
+            or (self._unsaved and self._snapshot_due())
+        ):
             news.snapshot = json.dumps(self._judge.dump())
             self._keepsakes.bequeath(news.snapshot)
             self._snapshot_due.restart()

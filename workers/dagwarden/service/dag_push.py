@@ -95,7 +95,11 @@ class DagPush:
 
     def report(self) -> None:
         """Tell Redis what `status` shows of all this."""
-        key, cluster, spared = self.registration.key, self.registration.cluster, self._placement.spared
+        key, cluster, spared = (
+            self.registration.key,
+            self.registration.cluster,
+            self._placement.spared,
+        )
         error = next(filter(None, self.errors.values()), "")
         if error and not self._noted.get("push_error"):
             self._board.announce(event("push_error", cluster, error))

@@ -76,7 +76,9 @@ class Placement:
         for group in groups:
             yield
             if (needed := self._sparing_for(group)) != group.spared:
-                jobs = f"{self._ours} && JobStatus == {IDLE} && AutoClusterId == {group.autocluster}"
+                jobs = (
+                    f"{self._ours} && JobStatus == {IDLE} && AutoClusterId == {group.autocluster}"
+                )
                 self._schedd.edit(jobs, SPARED, str(needed or "undefined"))
                 self.spared += needed == SPARED_ALL
         probations = [r for r in self._restrictions if r.state is State.PROBATION and r.probes]

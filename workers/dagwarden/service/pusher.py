@@ -102,7 +102,11 @@ class Pusher:
             self._attempt(partial(self._take_census, link, pushes), pushes, "routine", backoff)
         deadline, most_calls = time.monotonic() + ROUTINE_SECONDS, link.schedd.calls + ROUTINE_CALLS
         for push in pushes:
-            if time.monotonic() > deadline or link.schedd.calls >= most_calls or not backoff.is_over:
+            if (
+                time.monotonic() > deadline
+                or link.schedd.calls >= most_calls
+                or not backoff.is_over
+            ):
                 break
             if push.registration.key in self._pushes:
                 self._to_back(push)

@@ -56,7 +56,9 @@ class Sweeper:
         self.holding = {
             key
             for key in uncounted
-            if any(abs(now - self._counted.get(n, now)) <= SAFE_SECONDS for n in files[key].values())
+            if any(
+                abs(now - self._counted.get(n, now)) <= SAFE_SECONDS for n in files[key].values()
+            )
         }
         safe = [name for name, at in self._counted.items() if now - at > SAFE_SECONDS]
         for name in safe[: 5 * FILES_AT_ONCE]:

@@ -6,6 +6,7 @@ import json
 import time
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from dagwarden.store import caps, keys, scripts
@@ -59,6 +60,9 @@ class Board:
         self._client.xadd(
             self._name("events"), {"event": text}, maxlen=caps.EVENTS, approximate=False
         )
+
+    def announce_start(self, cluster: int, dag: Path) -> None:
+        self.announce(event("started", cluster, f"Following {dag}."))
 
     def events_after(self, last: str, wait_seconds: float = 0) -> list[tuple[str, dict[str, Any]]]:
         block = round(wait_seconds * 1000) or None

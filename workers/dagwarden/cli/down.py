@@ -1,0 +1,22 @@
+"""`dagwarden down`."""
+
+import click
+
+from dagwarden.home import Home
+from dagwarden.registry import Registry
+from dagwarden.service import control
+
+
+@click.command("down")
+def command() -> None:
+    """Stop your service. Running DAGs go on, unguarded."""
+    home = Home.locate()
+    click.echo(
+        "Stopped the service." if control.stop(home) else "The service is not running.", err=True
+    )
+    if running := Registry(home).running():
+        click.echo(
+            f"Unguarded until `dagwarden up`: DAG {', '.join(str(dag.cluster) for dag in running)}. "
+            "Exclusions lapse at their time; one that you gave without --for stays.",
+            err=True,
+        )

@@ -1,0 +1,119 @@
+"""What `submit`, `prepare` and `watch` have in common."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from dagwarden.condor import tools
+from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
+from dagwarden.config import Settings
+from dagwarden.dag.guard import Guard, GuardOptions, prepare
+from dagwarden.dag.invocation import Invocation
+from dagwarden.errors import CondorError, DagError
+from dagwarden.home import Home
+from dagwarden.registry import Registration, Registry
+from dagwarden.service_plan import ServicePlan
+from dagwarden.store.board import Board
+from dagwarden.store.connection import RedisError, connect
+
+# condor_submit_dag's options have one dash and ours have two, so neither hides the other.
+PASS_THROUGH = {"ignore_unknown_options": True}
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def dag_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--pool-attribute", metavar="NAME", help="The machine attribute that names pools."
+        ),
+        click.option(
+            "--rule", type=click.Choice(["peers", "threshold"]), help="How to judge pools."
+        ),
+        click.option("--max-refunds", type=int, help="For each node; 0 turns refunds off."),
+        click.option(
+            "--observe", is_flag=True, default=None, help="Decide and report; change nothing."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def parse(arguments: tuple[str, ...]) -> Invocation:
+    try:
+        invocation = Invocation.parse(arguments, Path.cwd())
+    except DagError as error:
+        raise click.UsageError(str(error)) from None
+    for name, path in zip(invocation.names, invocation.dags, strict=True):
+        try:
+            path.open("rb").close()
+        except OSError as error:
+            problem = f"Cannot read this DAG file ({error.strerror})."
+            raise DagError(problem, "Check its name and permissions.", name) from None
+    return invocation
+
+
+def with_pool_attribute(settings: Settings) -> Settings:
+    if settings.pool_attribute:
+        return settings
+    try:
+        picked = Collector(tools.condor_environment()).pick_pool_attribute()
+        why = "picked from the collector"
+        if picked == FALLBACK_POOL_ATTRIBUTE:
+            why = f"no machine has {' or '.join(POOL_ATTRIBUTES)}"
+    except CondorError as error:
+        picked, why = FALLBACK_POOL_ATTRIBUTE, f"cannot ask the collector: {error.problem[:-1]}"
+    click.echo(f"Pools are told apart by {picked} ({why}; --pool-attribute sets it).", err=True)
+    return dataclasses.replace(settings, pool_attribute=picked)
+
+
+def guard_and_register(
+    home: Home, invocation: Invocation, settings: Settings
+) -> tuple[Guard, Registration]:
+    registration = register(invocation.dags[0], with_pool_attribute(settings))
+    options = GuardOptions(
+        key=registration.key,
+        pool_attribute=registration.pool_attribute,
+        host_attribute=settings.host_attribute,
+        max_refunds=settings.max_refunds,
+        observe=settings.observe,
+        home=home,
+    )
+    home.create()
+    guard = prepare(invocation, options)
+    return guard, Registry(home).update(registration, guard=guard.folder, copy=guard.dag)
+
+
+def register(dag: Path, settings: Settings) -> Registration:
+    return Registration(
+        key=uuid.uuid4().hex,
+        dag=dag,
+        settings=settings,
+        environment=tools.condor_environment(),
+        created=time.time(),
+    )
+
+
+def announce_start(home: Home, cluster: int, dag: Path) -> None:
+    with suppress(RedisError):  # the DAG is submitted, whatever Redis says
+        Board(connect(ServicePlan.load(home).redis_url), home.id).announce_start(cluster, dag)
+
+
+def summarise(guard: Guard, settings: Settings) -> None:
+    nodes = f"{guard.nodes:,} node{'s' * (guard.nodes != 1)}"
+    if settings.observe:
+        click.echo(f"Observing {nodes}: verdicts are reported, and nothing is changed.", err=True)
+    else:
+        click.echo(f"Guarding {nodes}.", err=True)
+    if guard.unprotected:
+        click.echo("Not protected:", err=True)
+        for gap in guard.unprotected:
+            click.echo(f"  {gap}", err=True)

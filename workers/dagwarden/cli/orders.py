@@ -1,0 +1,111 @@
+"""What `exclude`, `readmit` and `trust` have in common."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from dagwarden.condor.collector import Collector
+from dagwarden.errors import CondorError, DagError, ServiceError
+from dagwarden.home import Home
+from dagwarden.model import Action, Order, Place
+from dagwarden.registry import Phase, Registration, Registry
+from dagwarden.service import spool
+from dagwarden.service.follower import naming_of
+from dagwarden.service_plan import ServicePlan, supervisor_pid
+from dagwarden.store import readings, records
+from dagwarden.store.connection import Client, RedisError, connect, explain
+from dagwarden.store.inbox import Inbox
+
+WAIT_SECONDS = 30.0
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+LONGEST = 3650 * UNITS["d"]
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def place_arguments(command: Command) -> Command:
+    host = click.option("--host", help="Only this host of the pool.")
+    return click.argument("dag")(click.argument("pool")(host(command)))
+
+
+def duration(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    parts = re.findall(r"(\d+(?:\.\d+)?)([smhd]|$)", spelled := text.lower().replace(" ", ""))
+    seconds = sum(float(number) * UNITS[unit or "s"] for number, unit in parts)
+    if "".join(map("".join, parts)) != spelled or not 0 < seconds <= LONGEST:
+        raise click.BadParameter("write a time such as 90s, 10m, 1h30m or 2d.")
+    return float(seconds)
+
+
+def give(action: Action, dag: str, place: Place, seconds: float | None = None) -> Place:
+    """Return, once the policy has taken the order in, the place that it was about."""
+    home = Home.locate()
+    registration = Registry(home).find(dag)
+    if registration.phase is not Phase.RUNNING:
+        raise DagError("This DAG is not running.", "Give the order once it is submitted.", dag)
+    if not supervisor_pid(home):
+        raise ServiceError("The service is not running.", "Run `dagwarden up` first.")
+    if not place.pool or place.host == "":
+        raise click.UsageError("A pool's or a host's name cannot be empty.")
+    url = ServicePlan.load(home).redis_url
+    client, key, record_id = connect(url), registration.key, f"order-{uuid.uuid4().hex}"
+    try:
+        place, now = _meant(place, registration, client), time.time()
+        order = Order(action, place, now, seconds and now + seconds)
+        text = records.from_order(key, record_id, order)
+        _check(text)
+        spool.submit(home.spool, Inbox(client), key, record_id, text)
+        _wait_until_taken(client, key, record_id)
+    except RedisError as error:
+        raise explain(error, url) from None
+    if registration.settings.observe:
+        click.echo("This DAG is only observed, so its jobs are not changed.", err=True)
+    return place
+
+
+def _check(text: str) -> None:
+    try:
+        records.read(text)
+    except records.Rejected as reason:
+        raise click.UsageError(f"No pool can have this name ({reason}).") from None
+
+
+def _meant(place: Place, registration: Registration, client: Client) -> Place:
+    """A host's name serves in place of its pool's. An unknown name may be one still to come."""
+    reading = readings.read_dag(client, registration.key, history=False)
+    judged = [each.place for each in reading.standing.restrictions] + list(reading.standing.trusted)
+    pools = {*reading.tallies, *(each.pool for each in judged)} - {records.UNKNOWN_POOL}
+    if place.pool in pools:
+        return place
+    try:
+        live = Collector(registration.environment).places_named(place.pool, naming_of(registration))
+    except CondorError:
+        live = set()
+    if any(each.pool == place.pool for each in live):
+        return place
+    hosts = {each for each in (*judged, *live) if each.host == place.pool and place.host is None}
+    if len(hosts) > 1:
+        pool_names = ", ".join(sorted(each.pool for each in hosts))
+        problem = f"{place.pool} is a host in several pools: {pool_names}."
+        raise DagError(problem, f"Name the pool, and add --host {place.pool}.")
+    if not hosts:
+        near = difflib.get_close_matches(place.pool, pools, n=1)
+        hint = f" Did you mean {near[0]}?" if near else ""
+        click.echo(f"No job has run on {place.pool}, and no machine is in it now.{hint}", err=True)
+    return next(iter(hosts), place)
+
+
+def _wait_until_taken(client: Client, key: str, record_id: str) -> None:
+    deadline = time.monotonic() + WAIT_SECONDS
+    while record_id not in readings.read_dag(client, key, history=False).standing.orders:
+        if time.monotonic() > deadline:
+            problem = "The order is kept, but the service has not yet taken it in."
+            raise ServiceError(problem, "Run: dagwarden doctor")
+        time.sleep(0.05)

@@ -1,0 +1,15 @@
+"""`dagwarden readmit`."""
+
+from __future__ import annotations
+
+import click
+
+from dagwarden.cli import orders
+from dagwarden.model import Action, Place
+
+
+@click.command("readmit")
+@orders.place_arguments
+def command(dag: str, pool: str, host: str | None) -> None:
+    """End an exclusion, a probation or trust, and judge the place afresh."""
+    click.echo(f"Readmitted {orders.give(Action.READMIT, dag, Place(pool, host))}.")

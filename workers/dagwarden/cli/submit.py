@@ -1,0 +1,89 @@
+"""`dagwarden submit`."""
+
+from __future__ import annotations
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dagwarden.cli import guarding
+from dagwarden.cli.up import bring_up
+from dagwarden.condor import tools
+from dagwarden.config import load_settings
+from dagwarden.dag.guard import Guard, submit_command
+from dagwarden.dag.invocation import Invocation
+from dagwarden.errors import CondorError, ServiceError
+from dagwarden.files import locked
+from dagwarden.home import Home
+from dagwarden.registry import Registration, Registry
+from dagwarden.service import control
+from dagwarden.service_plan import exporter_url, supervisor_pid
+
+
+@click.command("submit", context_settings=guarding.PASS_THROUGH)
+@click.argument(
+    "arguments", nargs=-1, type=click.UNPROCESSED, metavar="DAG [CONDOR_SUBMIT_DAG OPTIONS]"
+)
+@guarding.dag_options
+def command(arguments: tuple[str, ...], **flags: Any) -> None:
+    """Guard a DAG and submit it. Options with one dash go to condor_submit_dag."""
+    home, invocation = Home.locate(), guarding.parse(arguments)
+    settings = load_settings(home, invocation.dags[0], flags)
+    _require_schedd(invocation)
+    if not supervisor_pid(home):
+        control.check(settings)
+    home.create()
+    # Two submissions of one DAG at once would each find that it is not running.
+    with locked(home.state / "submit.lock"):
+        guard, registration = guarding.guard_and_register(home, invocation, settings)
+        try:
+            bring_up(home, settings)
+            cluster = _submit(guard, invocation, registration, Registry(home))
+        except (CondorError, ServiceError):
+            Registry(home).remove(registration.key)
+            raise
+    guarding.summarise(guard, settings)
+    if cluster is not None:
+        guarding.announce_start(home, cluster, registration.dag)
+        click.echo(
+            f"Follow it with `dagwarden status --watch`, or at {exporter_url(home)}", err=True
+        )
+
+
+def _require_schedd(invocation: Invocation) -> None:
+    if invocation.no_submit or invocation.has("-remote"):
+        return
+    try:
+        tools.run(_environment_of(invocation), "condor_q", "-limit", "1", "-af", "ClusterId", "0")
+    except CondorError as error:
+        remedy = "Run dagwarden on an access point where condor_q works. Nothing was submitted."
+        raise CondorError(f"Cannot reach a schedd: {error.problem}", remedy) from None
+
+
+def _environment_of(invocation: Invocation) -> dict[str, str]:
+    environment = tools.condor_environment()
+    for flag in ("-schedd-address-file", "-schedd-daemon-ad-file"):
+        if path := invocation.value(flag):
+            environment["_CONDOR" + flag.upper().replace("-", "_")] = str(Path(path).absolute())
+    return environment
+
+
+def _submit(
+    guard: Guard, invocation: Invocation, registration: Registration, registry: Registry
+) -> int | None:
+    registration = registry.update(registration, environment=_environment_of(invocation))
+    # Ctrl-C must not come between the submission and its record.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    done = subprocess.run(submit_command(guard, invocation), stdout=subprocess.PIPE, check=False)
+    click.echo(done.stdout, nl=False)
+    found = re.findall(rb"submitted to cluster (\d+)", done.stdout)
+    if found:
+        return registry.update(registration, cluster=int(found[-1])).cluster
+    if done.returncode:
+        remedy = "Mend what it says above. Nothing was submitted."
+        raise CondorError("condor_submit_dag refused the DAG.", remedy, invocation.names[0])
+    return None

@@ -1,0 +1,45 @@
+"""`dagwarden up`."""
+
+from __future__ import annotations
+
+import click
+
+from dagwarden.cli.supervise import supervise
+from dagwarden.config import Settings, load_settings
+from dagwarden.errors import ServiceError
+from dagwarden.home import Home
+from dagwarden.service import control
+from dagwarden.service_plan import ServicePlan, exporter_url, supervisor_pid
+
+
+@click.command("up")
+@click.option("--foreground", is_flag=True, help="Stay in the foreground, as systemd expects.")
+@click.option("--workers", type=int, help="Counting processes.")
+@click.option("--port", type=int, help="The loopback port of the page and the metrics.")
+def command(foreground: bool, workers: int | None, port: int | None) -> None:
+    """Start your service. `submit` does this by itself."""
+    home = Home.locate()
+    settings = load_settings(home, flags={"workers": workers, "port": port})
+    if not foreground:
+        if not bring_up(home, settings):
+            click.echo("The service is running already.", err=True)
+        click.echo(exporter_url(home))
+        return
+    if not supervisor_pid(home):
+        plan = control.prepare(home, settings)
+        home.revive.unlink(missing_ok=True)  # whoever started us also restarts us
+        click.echo(f"Starting the service. Its logs are in {home.logs}.", err=True)
+        if supervise(plan):
+            return
+    raise ServiceError("The service is running already.", "Run `dagwarden down` first.")
+
+
+def bring_up(home: Home, settings: Settings) -> bool:
+    """False if it was running already."""
+    if control.start(home, settings):
+        click.echo(f"Started your service: {exporter_url(home)}", err=True)
+        return True
+    if names := control.differences(ServicePlan.load(home).settings, settings):
+        advice = "To change that, run `dagwarden down` and `dagwarden up`."
+        click.echo(f"The running service keeps its own {', '.join(names)}. {advice}", err=True)
+    return False

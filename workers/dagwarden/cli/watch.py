@@ -1,0 +1,79 @@
+"""`dagwarden watch`."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dagwarden.cli import guarding
+from dagwarden.cli.up import bring_up
+from dagwarden.condor import dagman, expressions, tools
+from dagwarden.condor.schedd import Schedd
+from dagwarden.config import Settings, load_settings
+from dagwarden.dag.guard import key_of
+from dagwarden.errors import DagError
+from dagwarden.files import locked
+from dagwarden.home import Home
+from dagwarden.registry import Registry
+
+LIMITS = """\
+Without a guarded copy, dagwarden cannot:
+  give back retries, or steer a retry away from its last pool;
+  stop a new job from starting in the moment before it is edited;
+  follow sub-DAGs (watch each by its cluster id), or call hooks at completions."""
+
+
+@click.command("watch")
+@click.argument("dag")
+@guarding.dag_options
+def command(dag: str, **flags: Any) -> None:
+    """Protect a DAG that is already running, and was submitted without dagwarden."""
+    home, environment = Home.locate(), tools.condor_environment()
+    with closing(Schedd(environment, Settings().schedd_seconds)) as schedd:
+        ad = _find(dag, schedd)
+        cluster, path = ad["ClusterId"], dagman.files_of(ad)[0]
+        settings = guarding.with_pool_attribute(load_settings(home, path, flags))
+        log = _log_of(cluster, path, schedd)
+        home.create()
+        with locked(home.state / "submit.lock"):
+            _refuse_if_guarded(ad, path, Registry(home))
+            if not settings.observe:  # so that a lack of permission shows now
+                schedd.edit([f"{cluster}.0"], expressions.STATUS, "undefined")
+            bring_up(home, settings)
+            registration = guarding.register(path, settings)
+            Registry(home).update(
+                registration, cluster=cluster, log=log, created=float(ad["QDate"])
+            )
+    guarding.announce_start(home, cluster, path)
+    click.echo(f"Watching DAG {cluster}: {path}")
+    click.echo(LIMITS, err=True)
+
+
+def _find(dag: str, schedd: Schedd) -> tools.Ad:
+    path = Path(dag).resolve()
+    for ad in dagman.running(schedd):
+        if (files := dagman.files_of(ad)) and (
+            path in files or str(ad["ClusterId"]) == dag.removesuffix(".0")
+        ):
+            return ad
+    remedy = "Give the DAG file or cluster id that condor_q shows, or use `dagwarden submit`."
+    raise DagError("No DAGMan job of yours runs this DAG.", remedy, dag)
+
+
+def _log_of(cluster: int, dag: Path, schedd: Schedd) -> Path:
+    jobs = schedd.query(f"DAGManJobId == {cluster}", ["DAGManNodesLog"], 1)
+    named = jobs[0].get("DAGManNodesLog") if jobs else None
+    return Path(named or f"{dag}.nodes.log")
+
+
+def _refuse_if_guarded(ad: tools.Ad, dag: Path, registry: Registry) -> None:
+    is_known = any(
+        each.cluster == ad["ClusterId"] and each.dag.resolve() == dag for each in registry.running()
+    )
+    folders = (*Path(ad.get("Cmd", "")).parents, *dag.parents)
+    if is_known or any(map(key_of, folders)):
+        remedy = "See `dagwarden status`; if the service is down, run `dagwarden up`."
+        raise DagError("This DAG is protected already.", remedy, str(dag))

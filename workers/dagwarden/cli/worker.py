@@ -1,0 +1,32 @@
+"""`dagwarden worker`."""
+
+from __future__ import annotations
+
+import logging
+
+import click
+
+from dagwarden.config import load_settings
+from dagwarden.errors import SettingsError
+from dagwarden.home import Home
+from dagwarden.service import control
+from dagwarden.service_plan import ServicePlan
+from dagwarden.store.scripts import COUNT_QUEUE
+
+
+@click.command("worker")
+@click.option("--workers", type=int, help="Counting processes.")
+def command(workers: int | None) -> None:
+    """Count for a shared Redis, on any host, in the foreground."""
+    from dagwarden.service import app
+
+    home = Home.locate()
+    settings = load_settings(home, flags={"workers": workers})
+    if settings.redis_url is None:
+        remedy = "Set redis_url to the Redis that the access points use."
+        raise SettingsError("A counting worker needs a shared Redis.", remedy, str(home.settings))
+    control.check_redis(settings.redis_url)
+    logging.basicConfig()
+    app.run_worker(
+        app.create(ServicePlan(home, settings)), "counter", COUNT_QUEUE, settings.workers
+    )

@@ -1,0 +1,116 @@
+"""The supervisor's child processes: forking them, recording them, and ending them.
+
+Forking from one process that has imported everything lets them share most of their memory.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from setproctitle import setproctitle
+
+from dagwarden.files import replace_file
+from dagwarden.home import Home
+
+LOG_BYTES = 5_000_000
+STOP_SECONDS = 10.0
+log = logging.getLogger(__name__)
+
+
+def fork(name: str, work: Callable[[], object], log_file: Path) -> int:
+    """Each child leads a process group, so that its own children can be ended with it."""
+    if pid := os.fork():
+        with suppress(OSError):
+            os.setpgid(pid, pid)
+        return pid
+    status = 1
+    try:
+        os.setpgid(0, 0)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        setproctitle(f"dagwarden {name}")
+        with suppress(OSError), log_file.open("ab") as output:
+            os.dup2(output.fileno(), 1)
+            os.dup2(output.fileno(), 2)
+        work()
+        status = 0
+    except Exception:
+        log.exception("%s failed", name)
+    finally:
+        with suppress(OSError):
+            sys.stderr.flush()
+        os._exit(status)
+
+
+def end_group(leader: int, number: int = signal.SIGKILL) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+def record(home: Home, pids: Mapping[str, int]) -> None:
+    """So that a later supervisor, or `down`, can end what a killed one left."""
+    with suppress(OSError):
+        marks = {name: [pid, _birth(pid)] for name, pid in pids.items()}
+        replace_file(home.processes, json.dumps(marks), sync=False)
+
+
+def recorded(home: Home) -> dict[str, int]:
+    """Those that are still the processes that were recorded."""
+    try:
+        marks = json.loads(home.processes.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return {name: pid for name, (pid, birth) in marks.items() if birth and _birth(pid) == birth}
+
+
+def end_recorded(home: Home) -> None:
+    """Only Redis has anything to save: all else keeps its state there."""
+    pids = recorded(home)
+    for name, pid in pids.items():
+        end_group(pid, signal.SIGTERM if name == "redis" else signal.SIGKILL)
+        end_group(pid, signal.SIGCONT)
+    deadline = time.monotonic() + STOP_SECONDS
+    while any(map(is_alive, pids.values())):
+        if time.monotonic() > deadline:
+            for pid in pids.values():
+                end_group(pid)
+        time.sleep(0.01)
+    home.processes.unlink(missing_ok=True)
+
+
+def is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def trim_logs(folder: Path) -> None:
+    """Each log keeps one earlier part. Its writers append, so it can be emptied under them."""
+    for path in folder.glob("*.log"):
+        with suppress(OSError):
+            if path.stat().st_size > LOG_BYTES:
+                with path.open("r+b") as file:
+                    file.seek(-LOG_BYTES, os.SEEK_END)
+                    last = file.read(LOG_BYTES)
+                    file.truncate(0)
+                path.with_suffix(".log.1").write_bytes(last)
+
+
+def _birth(pid: int) -> str | None:
+    """The boot and the tick at which a process started. No clock step changes these."""
+    try:
+        started = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {started.decode()}"
+    except OSError:
+        return None

@@ -1,0 +1,157 @@
+"""Starting and stopping the user's service."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from dagwarden.condor.tools import condor_environment
+from dagwarden.config import Settings
+from dagwarden.errors import ServiceError, StoreError
+from dagwarden.files import locked, replace_file
+from dagwarden.home import Home
+from dagwarden.service import children, redis_server
+from dagwarden.service_plan import SERVICE_SETTINGS, ServicePlan, supervisor_pid
+from dagwarden.store import readings
+from dagwarden.store.connection import Address, Client, RedisError, connect, explain
+
+START_SECONDS = 90.0
+OLDEST_REDIS = 7
+# Not TZ: the daemons write event logs in the machine's own zone.
+INHERITED = re.compile(
+    r"HOME|USER|LOGNAME|LANG|LC_\w+|PYTHONPATH|LD_LIBRARY_PATH|KRB5\w+|X509_\w+|SSL_CERT_\w+"
+    r"|BEARER_TOKEN_FILE|XDG_RUNTIME_DIR|(?i:(https?|no)_proxy)"
+)
+
+
+def start(home: Home, settings: Settings) -> bool:
+    """Return once the service works. False if it was running already."""
+    home.create()
+    with locked(home.state / "start.lock"):
+        if supervisor_pid(home):
+            _refuse_another_redis(ServicePlan.load(home), settings)
+            return False
+        plan = prepare(home, settings)
+        _write_revive(home)
+        log, began = home.logs / "supervisor.log", time.time()
+        logged = log.stat().st_size if log.exists() else 0
+        subprocess.run(["/bin/sh", home.revive], start_new_session=True, check=False)
+        try:
+            _wait_until_working(plan, began, logged)
+        except BaseException:
+            _stop(home)
+            raise
+        return True
+
+
+def prepare(home: Home, settings: Settings) -> ServicePlan:
+    check(settings)
+    home.create()
+    plan = ServicePlan(home, settings)
+    plan.save()
+    return plan
+
+
+def check(settings: Settings) -> None:
+    """What can be checked before anything starts."""
+    if settings.redis_url is None:
+        redis_server.program()
+    else:
+        check_redis(settings.redis_url)
+
+
+def check_redis(url: str) -> None:
+    client = connect(url)
+    try:
+        client.ping()
+    except RedisError as error:
+        raise explain(error, url) from None
+    with suppress(RedisError):  # an ACL may withhold INFO
+        version = str(readings.server_facts(client)["redis_version"])
+        if int(version.partition(".")[0]) < OLDEST_REDIS:
+            problem, place = f"This is Redis {version}.", str(Address.parse(url))
+            raise StoreError(problem, f"Use Redis {OLDEST_REDIS} or later, or Valkey.", place)
+
+
+def stop(home: Home) -> bool:
+    """False if nothing was running."""
+    if not home.state.is_dir():
+        return False
+    with locked(home.state / "start.lock"):
+        return _stop(home)
+
+
+def _stop(home: Home) -> bool:
+    home.revive.unlink(missing_ok=True)
+    was_running = bool(supervisor_pid(home) or children.recorded(home))
+    deadline = time.monotonic() + 2 * children.STOP_SECONDS
+    while pid := supervisor_pid(home):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM if time.monotonic() < deadline else signal.SIGKILL)
+        time.sleep(0.05)
+    children.end_recorded(home)
+    home.endpoint.unlink(missing_ok=True)
+    return was_running
+
+
+def differences(running: Settings, wanted: Settings) -> list[str]:
+    """The service's settings that are given, and that only a restart would bring in."""
+    return [
+        name
+        for name in SERVICE_SETTINGS
+        if getattr(wanted, name) not in (getattr(running, name), getattr(Settings(), name))
+    ]
+
+
+def _refuse_another_redis(plan: ServicePlan, settings: Settings) -> None:
+    if "redis_url" in differences(plan.settings, settings):
+        problem = f"The running service uses the Redis at {Address.parse(plan.redis_url)}."
+        raise ServiceError(problem, "To change redis_url, run `dagwarden down` first.")
+
+
+def _write_revive(home: Home) -> None:
+    """The one way that a background service starts, so it is the same after a crash or a reboot."""
+    kept = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
+    kept |= condor_environment() | {"DAGWARDEN_HOME": str(home.root)}
+    # Not on the command line, where other users could read a proxy's password.
+    exports = "".join(
+        f"export {name}={shlex.quote(v)}\n" for name, v in kept.items() if name.isidentifier()
+    )
+    command = shlex.join([sys.executable, "-P", "-m", "dagwarden", "supervise"])
+    log = shlex.quote(str(home.logs / "supervisor.log"))
+    script = (
+        "#!/bin/sh\n# Starts dagwarden's service, unless it is running.\n"
+        '[ "$1" = clean ] || exec /usr/bin/env -i /bin/sh "$0" clean\n'
+        f"{exports}cd /\n{command} </dev/null >>{log} 2>&1\n"
+    )
+    replace_file(home.revive, script, mode=0o700)
+
+
+def _wait_until_working(plan: ServicePlan, began: float, logged: int) -> None:
+    client, deadline = connect(plan.redis_url), time.monotonic() + START_SECONDS
+    log = plan.home.logs / "supervisor.log"
+    while not _is_working(client, plan, began):
+        news = log.read_bytes()[logged:].decode(errors="replace").strip()
+        if not supervisor_pid(plan.home):
+            problem = news.rpartition("\n")[2] or "It said nothing."
+            raise ServiceError(f"The service did not start. {problem}", f"See {log}.")
+        if news.count("starting it again") > 5 or time.monotonic() > deadline:
+            problem = f"The service did not start. {news.rpartition('WARNING ')[2]}"
+            raise ServiceError(problem, f"See the logs in {plan.home.logs}.")
+        time.sleep(0.05)
+    if plan.owns_redis:
+        check_redis(plan.redis_url)
+
+
+def _is_working(client: Client, plan: ServicePlan, began: float) -> bool:
+    try:
+        reading = readings.read_service(client, plan.home.id)
+    except RedisError:
+        return False
+    return reading.alive and reading.metrics.get("beat", 0) >= began

@@ -1,0 +1,151 @@
+"""Runs one staged call of one hook, and hands on its actions."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import logging
+import os
+import pkgutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, get_args
+
+from celery.exceptions import SoftTimeLimitExceeded
+
+from dagwarden import hooks
+from dagwarden.condor.schedd import Schedd
+from dagwarden.home import Home
+from dagwarden.model import Action, Order, Place
+from dagwarden.registry import Registration
+from dagwarden.service import hook_edits, spool
+from dagwarden.service.hook_calls import KINDS
+from dagwarden.store import records
+from dagwarden.store.board import Board, event
+from dagwarden.store.connection import Client, RedisError
+from dagwarden.store.inbox import Inbox
+
+ENTRY_POINTS = "dagwarden.hooks"
+MOST_TRIES = 3  # of a call whose process dies; one that raises is not called again
+TRY_MARK = b"\n"
+log = logging.getLogger(__name__)
+
+
+def is_taken(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError):
+        return True
+    return False
+
+
+def load(name: str, home: Home) -> hooks.Hook:
+    if str(home.hooks) not in sys.path:
+        sys.path.append(str(home.hooks))
+    if ":" in name:
+        found = pkgutil.resolve_name(name)
+    elif points := entry_points(group=ENTRY_POINTS, name=name):
+        found = next(iter(points)).load()
+    else:
+        raise LookupError(f'No installed package offers "{name}". Write "module:function".')
+    hook: hooks.Hook = found
+    return hook
+
+
+class HookCall:
+    def __init__(self, home: Home, client: Client, registration: Registration, path: Path) -> None:
+        self._home = home
+        self._registration = registration
+        self._path = path
+        self._inbox, self._board = Inbox(client), Board(client, home.id)
+        self._hook = registration.settings.hooks[int(path.name.partition(".")[0])]
+
+    def run(self) -> None:
+        try:
+            with self._path.open("r+b", buffering=0) as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(file.fileno()).st_nlink:
+                    text = file.read()
+                    file.write(TRY_MARK)
+                    self._try(json.loads(text), earlier=text.count(TRY_MARK))
+                    self._path.unlink()
+        except (BlockingIOError, FileNotFoundError):
+            pass  # another worker has it, or has had it
+
+    def _try(self, call: Mapping[str, Any], earlier: int) -> None:
+        limit = self._registration.settings.hook_seconds
+        if earlier:
+            self._note(f"It hung past {limit:g} s and was killed, or its worker died.")
+        if earlier >= MOST_TRIES:
+            return
+        try:
+            hook = load(self._hook, self._home)
+            if call["kind"] not in getattr(hook, "dagwarden_events", ("completion",)):
+                return
+            self._apply(list(hook(self._event(call)) or ()), call)
+        except RedisError:
+            raise
+        except SoftTimeLimitExceeded:
+            self._note(f"It did not return within {limit:g} s.")
+        except (Exception, SystemExit) as error:  # whatever the user's code raises
+            log.exception("Hook %s failed", self._hook)
+            self._note(f"{type(error).__name__}: {error}"[:500])
+        else:
+            self._note(None)
+
+    def _event(self, call: Mapping[str, Any]) -> hooks.Event:
+        return hooks.Event(
+            id=f"{self._registration.key[:12]}.{call['id']}",
+            **{call["kind"]: KINDS[call["kind"]](**call["what"])},
+            job=call["job_ad"],
+            dag=call["dag_ad"],
+            pools={name: hooks.Pool(**counts) for name, counts in call["pools"].items()},
+            options=self._registration.settings.hook_options,
+        )
+
+    def _apply(self, actions: Sequence[hooks.Action], call: Mapping[str, Any]) -> None:
+        """Check every action before any applies."""
+        for action in actions:
+            if not isinstance(action, get_args(hooks.Action)):
+                raise TypeError(f"It returned {action!r}. Return a list of actions, or None.")
+        call_id = "hook-" + hashlib.sha256(self._path.name.encode()).hexdigest()[:24]
+        texts = {
+            f"{call_id}.{index}": text
+            for index, action in enumerate(actions)
+            if (text := self._record(action, f"{call_id}.{index}", call))
+        }
+        with closing(Schedd(self._registration.environment, 20.0)) as bindings:
+            edits = hook_edits.checked(actions, bindings.is_expression)
+        if edits and not self._registration.settings.observe:
+            hook_edits.add(self._path.parent.parent, call_id, edits)
+        for record_id, text in texts.items():
+            spool.submit(self._home.spool, self._inbox, self._registration.key, record_id, text)
+
+    def _record(self, action: hooks.Action, record_id: str, call: Mapping[str, Any]) -> str | None:
+        key, now = self._registration.key, time.time()
+        if isinstance(action, hooks.Reclassify):
+            if call["kind"] != "completion":
+                raise ValueError("Only a completion can be reclassified.")
+            fields = {"cluster": call["what"]["cluster"], "outcome": action.outcome, "time": now}
+            text = records.write("reclassify", key, id=record_id, **fields)
+        elif isinstance(action, hooks.Exclude | hooks.Readmit):
+            until = now + action.seconds if isinstance(action, hooks.Exclude) else None
+            verb = Action.READMIT if until is None else Action.EXCLUDE
+            order = Order(verb, Place(action.pool, action.host), now, until, f"hook {self._hook}")
+            text = records.from_order(key, record_id, order)
+        else:
+            return None
+        records.read(text)
+        return text
+
+    def _note(self, error: str | None) -> None:
+        self._board.note_hook(self._registration.key, self._hook, error)
+        if error:
+            text = f"Hook {self._hook} failed. {error}"
+            self._board.announce(event("hook_error", self._registration.cluster, text))

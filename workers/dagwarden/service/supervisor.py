@@ -1,0 +1,183 @@
+"""Starts each part of the service, and starts it again when it dies."""
+
+from __future__ import annotations
+
+import fcntl
+import gc
+import logging
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from urllib.parse import urlsplit
+
+from setproctitle import setproctitle
+
+from dagwarden.errors import ServiceError
+from dagwarden.files import replace_file
+from dagwarden.registry import Registry
+from dagwarden.service import app, children, redis_server
+from dagwarden.service.pacing import Backoff, Every
+from dagwarden.service.sentry import Sentry
+from dagwarden.service_plan import ServicePlan, exporter_url
+from dagwarden.store.board import DISPATCH_TASK, PUSH_TASK, Board
+from dagwarden.store.connection import RedisError, connect
+from dagwarden.store.endpoint import write_endpoint
+from dagwarden.store.scripts import COUNT_QUEUE
+
+STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+STEADY_SECONDS = 10.0  # a part that ran so long is restarted at once
+WATCHERS = ("sentry", "beat", "exporter")  # those that notice the supervisor's death
+HOOK_PROCESSES = 4
+LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+log = logging.getLogger(__name__)
+
+Exporter = Callable[[socket.socket, ServicePlan], None]
+
+
+class Supervisor:
+    def __init__(self, plan: ServicePlan, exporter: Exporter) -> None:
+        self._plan, self._home = plan, plan.home
+        self._exporter = exporter
+        self._registry = Registry(plan.home)
+        self._app = app.create(plan)
+        self._pids: dict[str, int] = {}
+        self._started: dict[str, float] = {}
+        self._backoffs: dict[str, Backoff] = defaultdict(partial(Backoff, 0.2, 5.0))
+        self._has_hooks = False
+
+    def run(self) -> bool:
+        """Until told to stop. False if another supervisor is running."""
+        with self._home.lock.open("a") as lock:
+            try:
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                return False
+            signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP_SIGNALS, signal.SIGCHLD})
+            self._set_up()
+            try:
+                self._supervise()
+            finally:
+                self._shut_down()
+        return True
+
+    def _set_up(self) -> None:
+        logging.basicConfig(format=LOG_FORMAT)
+        setproctitle("dagwarden supervisor")
+        children.end_recorded(self._home)
+        self._listener = self._listen()
+        replace_file(self._home.url, f"http://127.0.0.1:{self._listener.getsockname()[1]}\n")
+        write_endpoint(self._home.endpoint, self._plan.redis_url)
+        self._lifeline = os.pipe()
+        self._parts = self._list_parts()
+        gc.collect()
+        gc.freeze()  # or the first collection in each child would copy every shared page
+
+    def _listen(self) -> socket.socket:
+        """We hold the socket, so the address outlasts the exporter."""
+        if port := self._plan.settings.port:
+            try:
+                return socket.create_server(("127.0.0.1", port))
+            except OSError as error:
+                problem = f"Cannot listen on port {port} ({os.strerror(error.errno or 0)})."
+                raise ServiceError(problem, "Set another port, or 0 for any free one.") from None
+        with suppress(OSError, ValueError):
+            last = urlsplit(exporter_url(self._home) or "").port
+            return socket.create_server(("127.0.0.1", last or 0))
+        return socket.create_server(("127.0.0.1", 0))
+
+    def _supervise(self) -> None:
+        trim_logs, stamp = Every(10.0), 0
+        while True:
+            if stamp != (stamp := self._registry.stamp()) or trim_logs():
+                children.trim_logs(self._home.logs)
+                self._heed_hooks()
+            self._reap()
+            waiting = self._start_missing()
+            found = signal.sigtimedwait({*STOP_SIGNALS, signal.SIGCHLD}, 0.2 if waiting else 1.0)
+            if found and found.si_signo in STOP_SIGNALS:
+                return
+
+    def _heed_hooks(self) -> None:
+        """The hooks' pool costs memory, so it starts with the first DAG that has any."""
+        if not self._has_hooks and any(each.settings.hooks for each in self._registry.all()):
+            self._has_hooks = True
+            self._parts = self._list_parts()
+            if "beat" in self._pids:  # it must learn of their task
+                children.end_group(self._pids["beat"])
+
+    def _list_parts(self) -> dict[str, Callable[[], object]]:
+        plan, worker = self._plan, partial(app.run_worker, self._app)
+        board = Board(connect(plan.redis_url), plan.home.id)
+        tasks = [(board.push_queue, PUSH_TASK)]
+        parts: dict[str, Callable[[], object]] = {}
+        if plan.owns_redis:
+            parts["redis"] = partial(redis_server.run, plan.home)
+        parts["counter"] = partial(worker, "counter", COUNT_QUEUE, plan.settings.workers)
+        parts["pusher"] = partial(worker, "pusher", board.push_queue, None)
+        parts["sentry"] = lambda: Sentry(plan).run()
+        parts["exporter"] = partial(self._exporter, self._listener, plan)
+        if self._has_hooks:
+            parts["hooks"] = partial(worker, "hooks", board.hook_queue, HOOK_PROCESSES)
+            tasks.append((board.hook_queue, DISPATCH_TASK))
+        return parts | {"beat": partial(app.run_beat, self._app, board, tasks)}
+
+    def _start_missing(self) -> bool:
+        """True if some part has to wait before it is started again."""
+        missing = {name: work for name, work in self._parts.items() if name not in self._pids}
+        for name, work in missing.items():
+            if self._backoffs[name].is_over:
+                log_file = self._home.logs / f"{name}.log"
+                self._pids[name] = children.fork(name, partial(self._be, name, work), log_file)
+                self._started[name] = time.monotonic()
+                children.record(self._home, self._pids)
+        return bool(missing.keys() - self._pids.keys())
+
+    def _be(self, name: str, work: Callable[[], object]) -> None:
+        os.close(self._lifeline[1])
+        if name != "exporter":
+            self._listener.close()
+        if name in WATCHERS:
+            threading.Thread(target=self._outlive, daemon=True).start()
+        work()
+
+    def _outlive(self) -> None:
+        """In a child: when the supervisor is killed, have another take its place."""
+        os.read(self._lifeline[0], 1)
+        if self._home.revive.exists():
+            subprocess.run(["/bin/sh", self._home.revive], start_new_session=True, check=False)
+
+    def _reap(self) -> None:
+        for name, pid in list(self._pids.items()):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                code = os.waitstatus_to_exitcode(status)
+                log.warning("%s ended with status %d; starting it again.", name, code)
+                children.end_group(self._pids.pop(name))
+                if time.monotonic() - self._started[name] > STEADY_SECONDS:
+                    self._backoffs[name].succeed()
+                else:
+                    self._backoffs[name].fail()
+
+    def _shut_down(self) -> None:
+        self._home.endpoint.unlink(missing_ok=True)
+        for name, pid in self._pids.items():
+            if name != "redis":
+                children.end_group(pid)
+        with suppress(RedisError):
+            Board(connect(self._plan.redis_url, 1.0), self._home.id).sign_off()
+        if "redis" in self._pids:
+            children.end_group(self._pids["redis"], signal.SIGTERM)
+        children.end_recorded(self._home)
+        for pid in self._pids.values():
+            os.waitpid(pid, 0)
+        if self._home.redis_socket.parent != self._home.state:
+            with suppress(OSError):
+                self._home.redis_socket.unlink(missing_ok=True)
+                self._home.redis_socket.parent.rmdir()
