@@ -15,8 +15,10 @@ from dagwarden.store import caps, readings
 from dagwarden.store.connection import RedisError, connect, explain
 from dagwarden.store.readings import DagReading, Tally
 from dagwarden.store.records import UNKNOWN_POOL
+from dagwarden.store.verdicts import Standing
 
 REDIS_SECONDS = 2.0
+UNREAD = DagReading({}, {}, Standing(), {}, (), {})
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Report:
     time: float
     url: str | None
     service: ServiceReport
-    dags: Sequence[DagReport]  # oldest first; none while Redis is down
+    dags: Sequence[DagReport]  # oldest first; without counts while Redis is down
 
 
 class Reporter:
@@ -132,15 +134,17 @@ class Reporter:
         home, now = self._plan.home, time.time()
         running = supervisor_pid(home) is not None
         url = exporter_url(home) if running else None
+        dags = self.registry.all() if dags is None else dags
         try:
             service = self._service(running, now)
             reports = [
                 _dag(each, readings.read_dag(self._client, each.key, history=history))
-                for each in (self.registry.all() if dags is None else dags)
+                for each in dags
             ]
         except RedisError as error:
             problem = str(explain(error, self._plan.redis_url))
-            return Report(now, url, ServiceReport(running, _files_in(home.spool), problem), [])
+            service = ServiceReport(running, _files_in(home.spool), problem)
+            reports = [_dag(each, UNREAD) for each in dags]
         return Report(now, url, service, reports)
 
     def _service(self, running: bool, now: float) -> ServiceReport:

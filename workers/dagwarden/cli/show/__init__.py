@@ -1,0 +1,1 @@
+"""How `status`, `events` and `explain` print a report."""

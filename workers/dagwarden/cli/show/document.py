@@ -1,0 +1,74 @@
+"""The report as JSON. Scripts rely on these keys, and docs/status.md lists them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dagwarden.model import Attempt, Decision, Restriction
+from dagwarden.report import DagReport, PoolReport, Report, ServiceReport
+
+FORMAT = 1
+Object = dict[str, Any]
+
+
+def document(report: Report) -> Object:
+    return {
+        "format": FORMAT,
+        "time": report.time,
+        "url": report.url,
+        "service": _service(report.service),
+        "dags": [_dag(dag) for dag in report.dags],
+    }
+
+
+def _picked(record: object, names: str) -> Object:
+    """By name, so that a field added to a record does not become public by accident."""
+    return {name: getattr(record, name) for name in names.split()}
+
+
+def _service(service: ServiceReport) -> Object:
+    names = "running redis_error following beat_age backlog spooled schedd_calls push_errors"
+    return _picked(service, names) | {"rejected": dict(service.rejected)}
+
+
+def _dag(dag: DagReport) -> Object:
+    return {
+        **_picked(dag, "id key phase held watched observing pool_attribute started ended"),
+        **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
+        "file": str(dag.file),
+        "nodes": dict(dag.nodes),
+        "pools": [_pool(pool) for pool in dag.pools],
+        "unknown": _picked(dag.unknown, "successes failures neutral"),
+        "hooks": [_picked(hook, "name calls failures last_error") for hook in dag.hooks],
+        "decisions": [_decision(decision) for decision in dag.decisions],
+    }
+
+
+def _pool(pool: PoolReport) -> Object:
+    return {
+        **_picked(pool, "name state successes failures neutral refunds trusted"),
+        **_picked(pool, "failure_share seconds_to_failure cause"),
+        "cause_text": pool.reason,
+        **_terms(pool.restriction),
+        "hosts": [
+            {"name": host.place.host, "state": host.state, **_terms(host)} for host in pool.hosts
+        ],
+        "trusted_hosts": list(pool.trusted_hosts),
+    }
+
+
+def _terms(restriction: Restriction | None) -> Object:
+    return {name: getattr(restriction, name, None) for name in ("until", "reason")}
+
+
+def _decision(decision: Decision) -> Object:
+    return {
+        **_picked(decision, "time state until reason"),
+        **_picked(decision.place, "pool host"),
+        "numbers": dict(decision.numbers),
+        "examples": [_example(attempt) for attempt in decision.examples],
+    }
+
+
+def _example(attempt: Attempt) -> Object:
+    return {"job": f"{attempt.cluster}.{attempt.proc}", **_picked(attempt, "node host")}
