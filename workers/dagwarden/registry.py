@@ -63,7 +63,8 @@ class Registration:
             raise ValueError(f"it has format {found}, and this version reads {FORMAT}")
         for name in ("dag", "guard", "copy", "log"):
             values[name] = values[name] and Path(values[name])
-        return cls(**values | {"settings": Settings.from_dict(values["settings"])})
+        values["settings"] = Settings.from_dict(values["settings"])
+        return cls(**values)
 
 
 class Registry:

@@ -14,9 +14,9 @@ def command() -> None:
     click.echo(
         "Stopped the service." if control.stop(home) else "The service is not running.", err=True
     )
-    if running := Registry(home).running():
+    if running := ", ".join(str(dag.cluster) for dag in Registry(home).running()):
         click.echo(
-            f"Unguarded until `dagwarden up`: DAG {', '.join(str(dag.cluster) for dag in running)}. "
+            f"Unguarded until `dagwarden up`: DAG {running}. "
             "Exclusions lapse at their time; one that you gave without --for stays.",
             err=True,
         )

@@ -1,4 +1,4 @@
-"""`dagwarden supervise`: what the revive script runs. It returns once a supervisor holds the lock."""
+"""`dagwarden supervise`: what the revive script runs. Returns once a supervisor is running."""
 
 import os
 import time

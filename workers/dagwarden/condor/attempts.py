@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from dagwarden.condor.events import Event, Kind, slot_in
@@ -224,10 +225,9 @@ class Tracker:
             job.pool, host = self._locate(job.slot, None)
             job.host = job.host or host
         outcome = classify(ending, code, subcode, reason, self._settings)
+        where = job.runs, job.node, job.kind, job.pool, job.host
         attempt = Attempt(
-            *job_id,
-            *(job.runs, job.node, job.kind, job.pool, job.host),
-            *(job.started, ended, outcome, ending, code, subcode, reason),
+            *job_id, *where, job.started, ended, outcome, ending, code, subcode, reason
         )
         job.started = job.halted = None
         self._halted.discard(job_id)

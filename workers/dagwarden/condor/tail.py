@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -52,7 +52,7 @@ def stamp(path: Path) -> tuple[int, int, int] | None:
 
 def read(path: Path, start: Cursor, now: float) -> Reading:
     """The next whole events. One that is still being written waits for a later call."""
-    cursor = Cursor(**vars(start) | {"marks": list(start.marks)})
+    cursor = replace(start, marks=list(start.marks))
     with path.open("rb") as file:
         if _fingerprint(file, cursor.offset) != cursor.fingerprint:
             cursor.offset, cursor.rereading = 0, True

@@ -53,6 +53,7 @@ SEC_CLIENT_AUTHENTICATION_METHODS = FS
 SEC_DEFAULT_AUTHENTICATION = REQUIRED
 # Current bindings insist on channel binding, which these daemons may predate.
 SEC_FS_ENFORCE_CHANNEL_BINDING = false
+FS_LOCAL_DIR = $(LOCK)
 SEC_PASSWORD_DIRECTORY = $(LOCAL_DIR)/lock
 SEC_TOKEN_DIRECTORY = $(LOCAL_DIR)/lock/tokens
 COLLECTOR_BOOTSTRAP_SSL_CERTIFICATE = false
@@ -232,7 +233,7 @@ class LocalPool:
 
 def _literal(text: str) -> str:
     """A ClassAd string that the configuration language leaves alone."""
-    escaped = text.replace('"', '\\"').replace("$", "$(DOLLAR)")
+    escaped = text.replace('"', '\\"').replace("$(", "$(DOLLAR)(")
     return f'"{escaped}"'
 
 

@@ -43,7 +43,7 @@ class SteadyScheduler(beat.Scheduler):
     def tick(self, *_: Any, **__: Any) -> float:
         for name, entry in self.schedule.items():
             try:
-                self.app.conf.dagwarden_wake(entry.options["queue"], entry.task)
+                self.app.conf.dagwarden_wake((entry.options or {})["queue"], entry.task)
             except RedisError as error:
                 log.debug("Cannot send %s: %s", name, error)
         return BEAT_SECONDS
@@ -82,17 +82,17 @@ def _add_tasks(app: Celery[Any], plan: ServicePlan) -> None:
     # Each is made on first use, so in the process that runs the task.
     client = cache(partial(connect, plan.redis_url))
     pusher, registry = cache(partial(Pusher, plan)), Registry(plan.home)
-    task = partial(app.task, shared=False, throws=(RedisError, CondorError))
+    options: dict[str, Any] = {"shared": False, "throws": (RedisError, CondorError)}
 
-    @task(name=COUNT_TASK)
+    @app.task(name=COUNT_TASK, **options)
     def count() -> None:
         counting.drain(Inbox(client()))
 
-    @task(name=PUSH_TASK)
+    @app.task(name=PUSH_TASK, **options)
     def push() -> None:
         pusher().tick()
 
-    @task(name=DISPATCH_TASK)
+    @app.task(name=DISPATCH_TASK, **options)
     def dispatch() -> None:
         if len(hook_calls.staged(registry)) < hook_calls.EVENTS_AT_ONCE:
             hook_calls.stage(plan.home, registry, client())
@@ -106,7 +106,7 @@ def _add_tasks(app: Celery[Any], plan: ServicePlan) -> None:
                     time_limit=seconds + KILL_AFTER_SECONDS,
                 )
 
-    @task(name=HOOK_TASK)
+    @app.task(name=HOOK_TASK, **options)
     def hook(key: str, name: str) -> None:
         if (registration := registry.get(key)) and "/" not in name:
             path = registry.folder_of(key) / "calls" / name

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -117,7 +116,7 @@ class Court:
         if kind in ("order", "refund"):
             self._keepsakes.keep(record)
         if kind == "refund":
-            pools = ", ".join(pool or "an unknown pool" for pool in Counter(record["pools"]))
+            pools = ", ".join(sorted({pool or "an unknown pool" for pool in record["pools"]}))
             text = (
                 f"Node {record['node']} got {len(record['clusters'])} of its tries back: {pools}."
             )

@@ -68,7 +68,7 @@ def stage(home: Home, registry: Registry, client: Client) -> None:
     for call in map(json.loads, texts):
         if (registration := known.get(call["dag"])) and records.is_id(call["id"]):
             by_schedd[tuple(registration.environment.items())].append((registration, call))
-    pools = {}
+    pools: dict[str, dict[str, dict[str, Any]]] = {}
     for calls in by_schedd.values():
         ads = _ads(home, calls)
         for registration, call in calls:

@@ -159,7 +159,7 @@ class Sentry:
 
     def _each(self, work: Callable[[Case], bool]) -> bool:
         cases = list(self._cases.items())
-        return any([self._guarded(key, partial(work, case)) for key, case in cases])
+        return sum(self._guarded(key, partial(work, case)) for key, case in cases) > 0
 
     def _guarded(self, key: str, work: Callable[[], bool]) -> bool:
         """One DAG's trouble is not the others'."""

@@ -38,7 +38,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> Self:
-        parts: dict[str, Any] = dict(parse_url(url))
+        parts: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
         return cls(
             path=parts.get("path", ""),
             host=parts.get("host", ""),
@@ -50,8 +50,7 @@ class Address:
             ca_file=parts.get("ssl_ca_certs", ""),
             certificate_file=parts.get("ssl_certfile", ""),
             key_file=parts.get("ssl_keyfile", ""),
-            verify=str(parts.get("ssl_cert_reqs")).lower() not in ("cert_none", "none")
-            or "ssl_cert_reqs" not in parts,
+            verify=parts.get("ssl_cert_reqs") != "none",
         )
 
     def __str__(self) -> str:

@@ -41,8 +41,8 @@ def decision_to_json(decision: Decision) -> str:
 
 def decision_from_json(text: str) -> Decision:
     values = json.loads(text)
-    examples = tuple(map(Attempt.from_fields, values["examples"]))
-    return Decision(**_placed(values) | {"examples": examples})
+    values["examples"] = tuple(map(Attempt.from_fields, values["examples"]))
+    return Decision(**_placed(values))
 
 
 def _placed(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,90 @@
+"""The reference scenario, with default settings and DAGMan's default log scan.
+
+Nodes and waste are counted from HTCondor's history, and never from our counters.
+"""
+
+import json
+import re
+from urllib.request import urlopen
+
+import psutil
+import pytest
+
+from dagwarden.demo import scenario
+from tests.support import reference
+
+# What a black hole eats before its verdict depends on how the processor is shared.
+pytestmark = pytest.mark.alone
+
+
+def test_two_black_holes_cost_no_node_and_few_attempts(start_pool, record_property):
+    ap = start_pool(scenario.SLOTS)
+    cluster = reference.submit(ap)
+
+    outcome = reference.finish(ap, cluster)
+
+    record_property("wasted", outcome.wasted)
+    assert outcome.done == 100
+    assert 0 < outcome.wasted <= 20
+    dag = reference.assert_counts_equal_history(ap, cluster)
+    assert dag["exit_code"] == 0
+    assert dag["completions"] == 100 + outcome.wasted
+    assert reference.ever_excluded(dag) == set(scenario.BAD_POOLS)
+    assert_several_workers_count(ap)
+    assert_metrics_agree(ap, outcome)
+    assert_the_dags_ad_agrees(ap, cluster, outcome)
+
+
+def assert_several_workers_count(ap):
+    processes = json.loads(next(ap.home.glob("*/processes.json")).read_text())
+    assert len(psutil.Process(processes["counter"][0]).children()) >= 2
+
+
+def assert_metrics_agree(ap, outcome):
+    page = urlopen(ap.status()["url"] + "/metrics").read().decode()
+    lines = [line for line in page.splitlines() if line.startswith("dagwarden_attempts_total")]
+    for pool in scenario.BAD_POOLS:
+        (line,) = (each for each in lines if f'"{pool}"' in each and '"failure"' in each)
+        assert float(line.split()[-1]) == outcome.failures[pool]
+
+
+def assert_the_dags_ad_agrees(ap, cluster, outcome):
+    (ad,) = ap.history(f"ClusterId == {cluster}", "DagwardenStatus")
+    pools = ad["DagwardenStatus"]["Pools"]
+    assert {
+        pool["Name"]: pool["Successes"] for pool in pools if pool["Successes"]
+    } == outcome.successes
+    assert {
+        pool["Name"]: pool["Failures"] for pool in pools if pool["Failures"]
+    } == outcome.failures
+
+
+def test_with_no_retry_line_no_node_is_lost(start_pool):
+    ap = start_pool(scenario.SLOTS)
+    cluster = reference.submit(ap, retries=None)
+
+    outcome = reference.finish(ap, cluster)
+
+    assert outcome.done == 100
+    dag = reference.assert_counts_equal_history(ap, cluster)
+    assert outcome.wasted > 0
+    assert reference.counts(dag, "refunds") == outcome.failures
+
+
+def test_a_hold_and_release_loop_is_stopped(start_pool, record_property):
+    ap = start_pool(scenario.SLOTS)
+    loop = "on_exit_hold = ExitCode != 0\nperiodic_release = true"
+    cluster = reference.submit(ap, submit_lines=loop)
+
+    outcome = reference.finish(ap, cluster)
+
+    holds = sum(
+        job.get("NumHolds", 0) for job in ap.history(f"DAGManJobId == {cluster}", "NumHolds")
+    )
+    record_property("wasted", holds)
+    assert outcome.done == 100
+    assert 0 < holds <= 20
+    dag = reference.settled(ap, cluster)
+    assert reference.counts(dag, "failures").total() == holds
+    assert reference.ever_excluded(dag) == set(scenario.BAD_POOLS)
+    assert all(re.match("hold 3", pool["cause"]) for pool in dag["pools"] if pool["failures"])

@@ -1,0 +1,58 @@
+"""Running the reference scenario and its variations, and checking our counts against the truth."""
+
+from collections import Counter
+
+from dagwarden.demo import scenario
+from tests.support.waiting import wait_until
+
+QUICK_DAGMAN = "DAGMAN_USER_LOG_SCAN_INTERVAL = 1"
+
+
+def submit(ap, *options, guarded=True, folder="", **shape):
+    work = ap.work / folder
+    scenario.write(work, **shape)
+    return (ap.submit if guarded else ap.submit_plain)(*options, scenario.DAG, cwd=work)
+
+
+def finish(ap, cluster, seconds=400):
+    ap.wait_for_exit(cluster, seconds)
+    return scenario.outcome(ap.pool, cluster)
+
+
+def counts(dag, name):
+    found = Counter({pool["name"]: pool[name] for pool in dag["pools"]})
+    found[None] = dag["unknown"][name]
+    return +found
+
+
+def settled(ap, cluster):
+    """The DAG's status, once it has ended and all its records are counted."""
+
+    def status():
+        whole = ap.status()
+        dag = next((dag for dag in whole["dags"] if dag["id"] == cluster), None)
+        is_quiet = whole["service"]["following"] and not whole["service"]["backlog"]
+        spooled = dag and list(ap.home.glob(f"*/spool/{dag['key']}.*"))
+        return dag and dag["phase"] == "ended" and is_quiet and not spooled and dag
+
+    return wait_until(status, every=1)
+
+
+def assert_counts_equal_history(ap, cluster):
+    truth, dag = scenario.outcome(ap.pool, cluster), settled(ap, cluster)
+    assert counts(dag, "successes") == truth.successes
+    assert counts(dag, "failures") == truth.failures
+    return dag
+
+
+def states(ap, cluster):
+    dag = ap.dag_status(cluster) or {"pools": []}
+    return {pool["name"]: pool["state"] for pool in dag["pools"]}
+
+
+def wait_for_state(ap, cluster, pool, state):
+    wait_until(lambda: states(ap, cluster).get(pool) == state, every=0.5)
+
+
+def ever_excluded(dag):
+    return {each["pool"] for each in dag["decisions"] if each["state"] == "excluded"}

@@ -1,0 +1,69 @@
+"""`dagwarden replay`."""
+
+from __future__ import annotations
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dagwarden.config import load_settings
+from dagwarden.errors import DagError
+from dagwarden.home import Home
+from dagwarden.model import Outcome, State
+from dagwarden.service.replay import Replay
+
+
+@click.command("replay")
+@click.argument("log", type=click.Path(path_type=Path))
+@click.option("--pool-attribute", metavar="NAME", help="The machine attribute that names pools.")
+@click.option("--rule", type=click.Choice(["peers", "threshold"]), help="How to judge pools.")
+@click.option("--json", "as_json", is_flag=True, help="For scripts.")
+def command(log: Path, as_json: bool, **flags: Any) -> None:
+    """Tell from an old event log when each pool would have been excluded."""
+    settings = load_settings(Home.locate(), log, flags)
+    try:
+        replay = Replay(log, settings)
+    except OSError as error:
+        problem = f"Cannot read this log ({error.strerror})."
+        raise DagError(problem, "Check its name and permissions.", str(log)) from None
+    if replay.fleet.attribute is None:
+        wanted = settings.pool_attribute or "pool names"
+        click.echo(f"This log has no {wanted}, so hosts stand in for pools.", err=True)
+    if as_json:
+        click.echo(json.dumps(_as_data(replay)))
+    else:
+        for line in _as_lines(replay):
+            click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+
+
+def _as_data(replay: Replay) -> dict[str, Any]:
+    return {
+        "pool_attribute": replay.fleet.attribute,
+        "avoidable_failures": replay.avoidable,
+        "pools": [
+            {"name": name, "successes": ends[Outcome.SUCCESS], "failures": ends[Outcome.FAILURE]}
+            for name, ends in sorted(replay.counts.items(), key=lambda item: item[0] or "")
+        ],
+        "decisions": [
+            each.place._asdict()
+            | {"time": each.time, "state": each.state, "until": each.until, "reason": each.reason}
+            for each in replay.decisions
+        ],
+    }
+
+
+def _as_lines(replay: Replay) -> list[str]:
+    lines = [
+        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(each.time))}  "
+        f"+{each.time - replay.began:.0f} s  {each.place}: {each.state}. {each.reason}"
+        for each in replay.decisions
+    ]
+    attempts = sum(ends.total() for ends in replay.counts.values())
+    failures = sum(ends[Outcome.FAILURE] for ends in replay.counts.values())
+    summary = f"{attempts} attempts, {failures} failed."
+    if any(each.state is State.EXCLUDED for each in replay.decisions):
+        return [*lines, f"{summary} {replay.avoidable} of those began during an exclusion."]
+    return [*lines, f"{summary} Nothing would have been excluded."]

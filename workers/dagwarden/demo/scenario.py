@@ -1,0 +1,79 @@
+"""The reference scenario: 20 slots in 10 pools, two of which fail each job at once."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dagwarden.demo.pool import POOL_ATTRIBUTE, LocalPool, sites
+from dagwarden.files import replace_file
+
+SLOTS = sites(pools=10, slots_each=2)
+BAD_POOLS = ("pool3", "pool7")
+DAG = "work.dag"
+
+JOB = """\
+#!/bin/sh
+# $1 lists, as lines of a machine's ad, the pools that are broken.
+if grep -qFxf "$1" "$_CONDOR_MACHINE_AD"; then exit 1; fi
+exec sleep "$2"
+"""
+
+
+def write(
+    folder: Path,
+    *,
+    nodes: int = 100,
+    retries: int | None = 3,
+    seconds: float = 10,
+    bad_pools: Iterable[str] = BAD_POOLS,
+    submit_lines: str = "",
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    replace_file(folder / "job.sh", JOB, mode=0o755)
+    break_pools(folder, bad_pools)
+    (folder / "job.sub").write_text(
+        "executable = job.sh\n"
+        f"arguments = \"'{folder / 'broken'}' {seconds}\"\n"
+        f"job_machine_attrs = {POOL_ATTRIBUTE}\n"
+        f"{submit_lines}\nqueue\n"
+    )
+    lines = [f"JOB node{n} job.sub" for n in range(nodes)]
+    lines += [] if retries is None else [f"RETRY ALL_NODES {retries}"]
+    (folder / DAG).write_text("\n".join(lines) + "\n")
+
+
+def break_pools(folder: Path, pools: Iterable[str]) -> None:
+    quoted = (pool.replace('"', '\\"') for pool in pools)
+    replace_file(folder / "broken", "".join(f'{POOL_ATTRIBUTE} = "{name}"\n' for name in quoted))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """By HTCondor's own history, which holds each job's last run."""
+
+    done: int  # nodes
+    successes: Counter[str | None]  # by pool
+    failures: Counter[str | None]
+
+    @property
+    def wasted(self) -> int:
+        return self.failures.total()
+
+
+def outcome(pool: LocalPool, cluster: int) -> Outcome:
+    where = f"MachineAttr{POOL_ATTRIBUTE}0"
+    listing = pool.run(
+        *("condor_history", "-json", "-attributes", f"DAGNodeName,ExitCode,{where}"),
+        *("-constraint", f"DAGManJobId == {cluster} && JobStatus == 4"),
+    )
+    jobs = json.loads(listing.stdout.strip() or "[]")
+    good = [job for job in jobs if job.get("ExitCode") == 0]
+    return Outcome(
+        done=len({job["DAGNodeName"] for job in good}),
+        successes=Counter(job.get(where) for job in good),
+        failures=Counter(job.get(where) for job in jobs if job.get("ExitCode") != 0),
+    )
