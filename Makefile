@@ -5,38 +5,47 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 # Most end-to-end tests wait on daemons, so more of them run at once than there are cores.
 TEST_JOBS ?= 5
 
-.PHONY: demo test lint test-matrix soak bench tools clean
+.PHONY: demo test lint test-matrix soak bench tools checkers clean
 
 demo: tools
 	$(BIN)/dagwarden demo
 
-test: tools
-	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal
+test: tools checkers
+	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal -m 'not soak and not alone'
+	$(BIN)/pytest -m 'alone and not soak'
 
-lint: .venv/ready
+lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-matrix: tools .tools/dagman25
+test-matrix: tools .venv/dev-ready .tools/dagman25
 	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal tests/e2e/differential
 
-soak: tools
+soak: tools .venv/dev-ready
 	$(BIN)/pytest -m soak --timeout 3600
 
-bench: tools
+bench: tools .venv/dev-ready
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench $(ONLY)
 
 tools: .venv/ready
 	@$(BIN)/python -m dagwarden.demo.toolchain .tools
 
+# Prometheus, Chromium and systemd-analyze, which only the tests need.
+checkers: .venv/dev-ready
+	@$(BIN)/python -m tests.support.checkers .tools
+
+.venv/dev-ready: .venv/ready
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Install Python 3.11 or later with venv (Debian: python3-venv), or set PYTHON." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 .tools/dagman25:

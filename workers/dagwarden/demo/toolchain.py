@@ -47,13 +47,37 @@ def provide(folder: Path) -> str:
 
 
 def unpack(packages: list[str], folder: Path) -> None:
+    root = extract(packages, folder)
+    for program in _programs(root):
+        with program.open("rb") as file:
+            is_elf = file.read(4) == b"\x7fELF"
+        if is_elf and not program.is_symlink():
+            relink(program, root, root / "usr/lib/condor")
+    _expose(root, folder / "bin")
+
+
+def extract(packages: list[str], folder: Path) -> Path:
+    """Unpack the packages with all that they need, and return the root of their files."""
     root = folder / "root"
     root.mkdir(parents=True, exist_ok=True)
     for archive in _download([*packages, "patchelf"], folder / "apt"):
         _run("dpkg-deb", "-x", archive, root)
     shutil.rmtree(folder / "apt")
-    _relink(root)
-    _expose(root, folder / "bin")
+    return root
+
+
+def loader_command(root: Path, *more_libraries: Path) -> tuple[str, str, str]:
+    """What starts a program of `root` on the C library there, without changing the program."""
+    loader = next(root.glob("usr/lib/*-linux-gnu*/ld-linux*.so*"))
+    libraries = (root / "usr/lib", loader.parent, *more_libraries)
+    return str(loader), "--library-path", ":".join(map(str, libraries))
+
+
+def relink(program: Path, root: Path, *more_libraries: Path) -> None:
+    loader, _, libraries = start = loader_command(root, *more_libraries)
+    patchelf = (*start, root / "usr/bin/patchelf")
+    _run(*patchelf, "--set-interpreter", loader, program)
+    _run(*patchelf, "--force-rpath", "--set-rpath", libraries, program)
 
 
 def _download(packages: list[str], scratch: Path) -> list[Path]:
@@ -93,18 +117,6 @@ def _mirror() -> str:
     raise ServiceError("This machine's apt has no Debian mirror to fetch from.", INSTALL_HINT)
 
 
-def _relink(root: Path) -> None:
-    loader = next(root.glob("usr/lib/*-linux-gnu*/ld-linux*.so*"))
-    libraries = f"{root / 'usr/lib'}:{loader.parent}:{root / 'usr/lib/condor'}"
-    patchelf = (loader, "--library-path", libraries, root / "usr/bin/patchelf")
-    for program in _programs(root):
-        with program.open("rb") as file:
-            is_elf = file.read(4) == b"\x7fELF"
-        if is_elf and not program.is_symlink():
-            _run(*patchelf, "--set-interpreter", loader, program)
-            _run(*patchelf, "--force-rpath", "--set-rpath", libraries, program)
-
-
 def _programs(root: Path) -> Iterator[Path]:
     for pattern in ("usr/*bin/condor_*", "usr/bin/redis-*", "usr/libexec/condor/condor_*"):
         yield from (path for path in root.glob(pattern) if path.is_file())
@@ -123,11 +135,11 @@ def _run(*command: str | Path) -> str:
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     except FileNotFoundError:
         raise ServiceError(
-            f"Cannot fetch the daemons without {command[0]}.", INSTALL_HINT
+            f"Cannot fetch from Debian without {command[0]}.", INSTALL_HINT
         ) from None
     if done.returncode:
         detail = " ".join(done.stderr.split())[-300:]
-        raise ServiceError(f"Could not fetch the daemons ({detail}).", INSTALL_HINT)
+        raise ServiceError(f"Could not fetch from Debian ({detail}).", INSTALL_HINT)
     return done.stdout
 
 
