@@ -20,8 +20,8 @@ class Agenda:
         self._resting: OrderedDict[Place, int] = OrderedDict()  # for this many more failures
         self._next_due = inf
 
-    def note_failure(self, place: Place) -> None:
-        if self._resting.get(place):
+    def note_failure(self, place: Place, is_urgent: bool) -> None:
+        if self._resting.get(place) and not is_urgent:
             self._resting[place] -= 1
         else:
             self.add(place)

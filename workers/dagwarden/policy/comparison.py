@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from math import inf, log
 
-from dagwarden.model import Place
+from dagwarden.model import Ending, Place
 from dagwarden.policy import wording
 from dagwarden.policy.case import Case, Finding, Stretch
 from dagwarden.policy.evidence import Evidence
@@ -19,7 +19,7 @@ MIN_EXCESS = 0.25  # of a place's failure share over its peers'
 # ln of the odds that an exclusion takes. A good record earns the benefit of more doubt.
 BAR_UNPROVEN = 6.0
 BAR_PROVEN = 9.0
-BAR_FOR_OLD_NEWS = 9.0  # added while no peer has run a job well since the failures began
+OLD_NEWS_FAILURES = 8  # needed while no peer has run a job well since the failures began
 SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
 MAX_REST = 6  # failures between two looks at a place that is far from a verdict
 LONE_PEER_RUNS = 4
@@ -50,14 +50,18 @@ class Comparison:
         if peers.good and (peers.is_trouble_widespread or is_staggered):
             peers = self._patient_survey()
         odds, stretch = self._strongest(peers)
-        if stretch is not None and odds >= (bar := self._bar(peers, stretch)):
+        bar = self._bar
+        if stretch and odds >= bar and not self._may_be_an_outage(peers, stretch):
             return Review(wording.conviction(self._place, self._case, stretch, peers, odds, bar))
         if self._is_unproven and (finding := self._lone_failure(peers)):
             return Review(finding)
         return self._next_look(peers, odds, horizon)
 
     def _survey(self, horizon: float) -> Survey:
-        question = Question(self._place, self._case.kind, horizon, self._evidence.clock(self._now))
+        latest = self._case.failures[0]
+        confirmed_by = latest.ended - SETTLING_SECONDS if latest.ending is Ending.POST else inf
+        clock = self._evidence.clock(self._now)
+        question = Question(self._place, self._case.kind, horizon, clock, confirmed_by)
         return survey(self._evidence, self._standings.restricted, question)
 
     def _patient_survey(self) -> Survey:
@@ -74,19 +78,20 @@ class Comparison:
         return best_odds, best
 
     @property
-    def _usual_bar(self) -> float:
+    def _bar(self) -> float:
         is_doubted = self._is_unproven or self._place in self._standings.pasts
         return BAR_UNPROVEN if is_doubted else BAR_PROVEN
 
-    def _bar(self, peers: Survey, stretch: Stretch) -> float:
-        """Good runs from before the failures began cannot rule out an outage of everything."""
-        if self._is_unproven:
-            return BAR_UNPROVEN
+    def _may_be_an_outage(self, peers: Survey, stretch: Stretch) -> bool:
+        """Good runs from before the failures began do not show that anything still works."""
         well, badly = peers.since(min(stretch.onset, self._record.failing_since or inf))
         if well >= 2 or (well and not badly):
-            return self._usual_bar
-        is_spreading = badly >= 2 or peers.is_trouble_widespread
-        return inf if is_spreading and not well else self._usual_bar + BAR_FOR_OLD_NEWS
+            return False
+        if badly >= 2 and not well:
+            return True
+        if not self._evidence.record(Place(self._place.pool)).has_succeeded:
+            return False  # nothing has changed there: it has never worked
+        return (peers.is_trouble_widespread and not well) or stretch.failures < OLD_NEWS_FAILURES
 
     def _lone_failure(self, peers: Survey) -> Finding | None:
         """With nothing left to eat, a black hole shows too few failures for an exclusion."""
@@ -99,12 +104,15 @@ class Comparison:
         peers = self._patient_survey()
         if peers.good < needed or peers.failures > LONE_PEER_FAILURES * peers.good:
             return None
+        well, badly = peers.since(failures[-1].started)
+        if badly > well:
+            return None
         return wording.lone_failure(self._place, self._case, peers)
 
     def _next_look(self, peers: Survey, odds: float, horizon: float) -> Review:
         """Soon, if the peers' young jobs could settle it by ageing; else after more failures."""
         hoped, _ = self._strongest(replace(peers, good=peers.good + peers.undecided))
-        if hoped >= self._usual_bar:
+        if hoped >= self._bar:
             return Review(wait=horizon / 12)
         wait = max(1.0, horizon / 4) if self._is_unproven else None
         if not peers.good and not peers.undecided:
@@ -112,7 +120,7 @@ class Comparison:
             is_hopeless = peers.failing_pools > 2 or len(self._case.failures) > 2 * MAX_REST
             return Review(wait=wait, failures_short=MAX_REST if is_hopeless else 0)
         share = (peers.failures + 0.5) / (peers.failures + peers.good + peers.undecided + 1.5)
-        short = (self._usual_bar - max(odds, hoped)) / -log(share)
+        short = (self._bar - max(odds, hoped)) / -log(share)
         return Review(wait=wait, failures_short=int(min(MAX_REST, short / 2)))
 
 

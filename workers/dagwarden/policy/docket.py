@@ -32,6 +32,7 @@ class Docket:
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
         self._tries: OrderedDict[int, FailedTry] = OrderedDict()
+        self._unrefunded: dict[str, set[int]] = {}  # the clusters in _tries, by pool
         self._setbacks: OrderedDict[tuple[int, int], Place] = OrderedDict()  # of queued jobs
         self._new: list[int] = []
         self._waiting: dict[int, float] = {}  # cluster: since when
@@ -68,16 +69,13 @@ class Docket:
 
     def refund(self, restricted: Place) -> None:
         """Give back every remembered try that failed on this place and on no sound one."""
-        for cluster, failed in self._tries.items():
-            for proc, place in list(failed.places.items()):
-                if (
-                    place
-                    and place.pool == restricted.pool
-                    and restricted.host in (None, place.host)
-                ):
-                    del failed.places[proc]
-                    if not failed.places:
-                        self._rule_on(cluster, failed, Ruling.REFUND)
+        for cluster in sorted(self._unrefunded.get(restricted.pool, ())):
+            failed = self._tries[cluster]
+            left = {p: at for p, at in failed.places.items() if not _is_within(at, restricted)}
+            if len(left) < len(failed.places):
+                self._set_places(cluster, failed, left)
+                if not left:
+                    self._rule_on(cluster, failed, Ruling.REFUND)
 
     def settle(self, now: float) -> None:
         if not self._new and (not self._waiting or 0 < self._next_look - now <= 1):
@@ -115,7 +113,9 @@ class Docket:
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._tries.update((cluster, _try_from(*row)) for cluster, *row in state["tries"])
+        for cluster, *row in state["tries"]:
+            failed = self._tries[cluster] = _try_from(*row)
+            self._set_places(cluster, failed, failed.places)
         self._setbacks.update(((c, p), Place(*place)) for c, p, *place in state["setbacks"])
         self._new = list(state["new"])
         self._waiting = dict(state["waiting"])
@@ -136,7 +136,7 @@ class Docket:
             failed.pool = pool  # the removal of its siblings was seen before the cause
         is_excused = place is not None and self._rule.standings.covers(place)
         if not is_excused and len(failed.places) < MAX_PLACES:
-            failed.places[proc] = place
+            self._set_places(cluster, failed, failed.places | {proc: place})
         if cluster not in self._new[-1:]:
             self._new.append(cluster)
             if len(self._new) > 2 * MAX_TRIES:
@@ -146,6 +146,16 @@ class Docket:
         cluster, failed = self._tries.popitem(last=False)
         if failed.ruling in (None, Ruling.PENDING):
             self._rule_on(cluster, failed, Ruling.CHARGE if failed.places else Ruling.REFUND)
+        self._set_places(cluster, failed, {})
+
+    def _set_places(self, cluster: int, failed: FailedTry, places: dict[int, Place | None]) -> None:
+        for pool in {place.pool for place in failed.places.values() if place}:
+            self._unrefunded.get(pool, set()).discard(cluster)
+            if not self._unrefunded.get(pool):
+                self._unrefunded.pop(pool, None)
+        failed.places = places
+        for place in filter(None, places.values()):
+            self._unrefunded.setdefault(place.pool, set()).add(cluster)
 
     def _note_setback(self, attempt: Attempt, place: Place) -> None:
         failed = self._tries.get(attempt.cluster)
@@ -163,8 +173,10 @@ class Docket:
         if success.ending is Ending.POST:
             self._detours.pop(success.node, None)
             failed = self._tries.pop(success.cluster, None)
-            if failed is not None and failed.ruling is Ruling.PENDING:
-                self._rule_on(success.cluster, failed, Ruling.CHARGE)
+            if failed is not None:
+                self._set_places(success.cluster, failed, {})
+                if failed.ruling is Ruling.PENDING:
+                    self._rule_on(success.cluster, failed, Ruling.CHARGE)
 
     def _ruling(self, cluster: int, failed: FailedTry, now: float, near: dict[str, bool]) -> Ruling:
         if not failed.places:
@@ -190,6 +202,10 @@ class Docket:
         if ruling is not failed.ruling:
             failed.ruling = ruling
             remember(self._rulings, cluster, Liability(ruling, failed.pool), MAX_UNSENT)
+
+
+def _is_within(host: Place | None, place: Place) -> bool:
+    return host is not None and host.pool == place.pool and place.host in (None, host.host)
 
 
 def _try_row(failed: FailedTry) -> list[Any]:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from dagwarden.model import Attempt, Ending, Outcome, Place
-from dagwarden.policy.saving import attempt_from, attempt_row, remember
+from dagwarden.policy.saving import remember
 
 WINDOW = 32  # results kept for each place
 MAX_POOLS = 2048
@@ -38,20 +38,19 @@ class Record:
     hosts: list[str] = field(default_factory=list)  # the first few seen
 
     def dump(self) -> list[Any]:
-        results = [attempt_row(attempt) for attempt in self.results]
-        running = [attempt[:8] for attempt in self.running.values()]
-        starts = list(map(list, running))
+        results = list(map(list, self.results))
+        starts = [list(attempt[:8]) for attempt in self.running.values()]
         marks = self.counts_from, self.has_succeeded, self.failing_since
         return [results, starts, *marks, list(self.hosts)]
 
     @classmethod
-    def load(cls, row: list[Any]) -> Record:
-        results = deque(map(attempt_from, row[0]), maxlen=WINDOW)
+    def load(cls, row: list[Any], window: int) -> Record:
+        results = deque(map(Attempt.from_fields, row[0]), maxlen=window)
         running = {attempt.id: attempt for attempt in (Attempt(*start) for start in row[1])}
         return cls(results, running, row[2], row[3], row[4], list(row[5]))
 
     def keep(self, results: Iterable[Attempt]) -> None:
-        self.results = deque(results, maxlen=WINDOW)
+        self.results = deque(results, maxlen=self.results.maxlen)
 
     def add(self, result: Attempt) -> None:
         self.results.append(result)
@@ -59,6 +58,17 @@ class Record:
             self.failing_since = self.failing_since or result.started
         elif self.failing_since and result.started >= self.failing_since:
             self.failing_since = None
+
+    def step_back(self, now: float, seconds: float) -> None:
+        def moved(time: float) -> float:
+            return time - seconds if time > now else time
+
+        self.keep(a._replace(started=moved(a.started), ended=moved(a.ended)) for a in self.results)
+        self.running = {
+            key: a._replace(started=moved(a.started)) for key, a in self.running.items()
+        }
+        self.counts_from = moved(self.counts_from)
+        self.failing_since = self.failing_since and moved(self.failing_since)
 
     def failures(self) -> list[Attempt]:
         """Newest first."""
@@ -68,6 +78,15 @@ class Record:
     def latest_failure(self) -> Attempt | None:
         return next((a for a in reversed(self.results) if a.outcome is Outcome.FAILURE), None)
 
+    def has_recovered_from(self, failure: Attempt) -> bool:
+        """Whether its last two results are successes that began after that failure."""
+        latest = list(islice(reversed(self.results), 2))
+        # A success that a POST script has yet to see proves nothing against one that it failed.
+        return failure.ending is not Ending.POST and all(
+            result.outcome is Outcome.SUCCESS and result.started >= failure.ended
+            for result in latest
+        )
+
     def has_lately_succeeded(self, kind: str | None = None) -> bool:
         for result in islice(reversed(self.results), 3):
             if result.outcome is Outcome.SUCCESS and kind in (None, result.kind):
@@ -76,7 +95,8 @@ class Record:
 
 
 class Evidence:
-    def __init__(self) -> None:
+    def __init__(self, window: int = WINDOW) -> None:
+        self._window = window
         self.pools: OrderedDict[str, Record] = OrderedDict()
         self.hosts: OrderedDict[Place, Record] = OrderedDict()
         self.kinds: OrderedDict[str, tuple[str, ...]] = OrderedDict()  # its first few nodes
@@ -100,9 +120,11 @@ class Evidence:
         record = self._pool_record(pool, attempt.host)
         if attempt.ending is Ending.POST:
             self._retract(attempt, pool)
-        elif record.running.pop(attempt[:3], None) is None:
+        elif (start := record.running.pop(attempt[:3], None)) is None:
             remember(self._early_ends, attempt[:3], None, MAX_EARLY_ENDS)
             self._note_kind(attempt)
+        elif attempt.started > attempt.ended:  # the clock went back while it ran
+            attempt = attempt._replace(started=start.started)
         if attempt.ended > self.latest_event:
             self.latest_event = attempt.ended
         if attempt.outcome is Outcome.SUCCESS:
@@ -113,6 +135,9 @@ class Evidence:
     def record(self, place: Place) -> Record:
         found = self.pools.get(place.pool) if place.host is None else self.hosts.get(place)
         return found or Record()
+
+    def knows(self, place: Place) -> bool:
+        return place.pool in self.pools if place.host is None else place in self.hosts
 
     def running(self, place: Place) -> Iterator[Attempt]:
         """The attempts that run on a place and began since its last verdict."""
@@ -144,12 +169,11 @@ class Evidence:
         record.keep(attempt for attempt in record.results if attempt.started >= since)
         record.counts_from, record.failing_since = since, None
 
-    def step_back(self, now: float) -> None:
+    def step_back(self, now: float, seconds: float) -> None:
         """After the clock went back, let no time of ours lie in the future."""
         self.latest_event = min(self.latest_event, now)
         for record in (*self.pools.values(), *self.hosts.values()):
-            record.counts_from = min(record.counts_from, now)
-            record.failing_since = record.failing_since and min(record.failing_since, now)
+            record.step_back(now, seconds)
 
     def carry_over(self, since: float) -> None:
         """Keep what a rescue run can use: recent results, less the failures of broken nodes."""
@@ -176,8 +200,10 @@ class Evidence:
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.pools = OrderedDict((pool, Record.load(row)) for pool, row in state["pools"])
-        self.hosts = OrderedDict((Place(*host), Record.load(row)) for host, row in state["hosts"])
+        for pool, row in state["pools"]:
+            self.pools[pool] = Record.load(row, self._window)
+        for host, row in state["hosts"]:
+            self.hosts[Place(*host)] = Record.load(row, WINDOW)
         self.kinds = OrderedDict((kind, tuple(nodes)) for kind, nodes in state["kinds"])
         self.latest_event = state["latest_event"]
         self._failed_on = OrderedDict((node, tuple(pools)) for node, pools in state["failed_on"])
@@ -186,9 +212,11 @@ class Evidence:
     def _pool_record(self, pool: str, host: str | None) -> Record:
         record = self.pools.get(pool)
         if record is None:
-            record = self.pools[pool] = Record()
+            record = self.pools[pool] = Record(deque(maxlen=self._window))
             if len(self.pools) > MAX_POOLS:
                 self.pools.popitem(last=False)
+        elif len(self.pools) == MAX_POOLS:
+            self.pools.move_to_end(pool)
         if host and len(record.hosts) < 3 and host not in record.hosts:
             record.hosts.append(host)
         return record
@@ -234,7 +262,7 @@ class Evidence:
             record = self.record(place)
             record.keep(attempt for attempt in record.results if attempt[:3] != amended[:3])
         record = self.pools[pool]
-        if len(record.results) < WINDOW - 1 and not record.counts_from:
+        if len(record.results) < self._window - 1 and not record.counts_from:
             record.has_succeeded = any(a.outcome is Outcome.SUCCESS for a in record.results)
         if amended.outcome is not Outcome.FAILURE and amended.node in self._failed_on:
             self._failed_on[amended.node] = tuple(self.other_pools_failed(amended))

@@ -7,6 +7,7 @@ from typing import Any
 
 from dagwarden.model import Attempt, Fleet, Order, Outcome, Place, Removal, State, Verdict
 from dagwarden.policy.agenda import Agenda
+from dagwarden.policy.blame import is_named_pool_fault
 from dagwarden.policy.docket import Docket
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.outage import is_failing_everywhere
@@ -14,7 +15,7 @@ from dagwarden.policy.peer_rule import PeerRule
 from dagwarden.policy.sentences import Sentences
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.standings import Standings
-from dagwarden.policy.threshold_rule import ThresholdRule
+from dagwarden.policy.threshold_rule import ThresholdRule, window_for
 
 STATE_FORMAT = 1
 INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
@@ -25,9 +26,10 @@ CLOCK_STEP = 1.0  # less than this is two processes reading one clock
 class Judge:
     def __init__(self, settings: PolicySettings) -> None:
         self._settings = settings
-        self._evidence = Evidence()
+        is_threshold = settings.rule == "threshold"
+        self._evidence = Evidence(window_for(settings)) if is_threshold else Evidence()
         self._standings = Standings()
-        rule = ThresholdRule if settings.rule == "threshold" else PeerRule
+        rule = ThresholdRule if is_threshold else PeerRule
         self._rule = rule(settings, self._evidence, self._standings)
         self._docket = Docket(self._rule)
         self._sentences = Sentences(self._rule, self._docket)
@@ -119,7 +121,7 @@ class Judge:
             if restriction.state is State.PROBATION:
                 self._agenda.add(place)
         elif attempt.outcome is Outcome.FAILURE:
-            self._agenda.note_failure(place)
+            self._agenda.note_failure(place, is_urgent=is_named_pool_fault(attempt, self._settings))
         elif attempt.outcome is Outcome.SUCCESS:
             self._standings.credit(place)
 
@@ -145,7 +147,7 @@ class Judge:
     def _step_back(self, now: float) -> None:
         self._standings.step_back(self._now - now)
         self._docket.step_back(self._now - now)
-        self._evidence.step_back(now)
+        self._evidence.step_back(now, self._now - now)
         self._agenda.step_back()
 
 

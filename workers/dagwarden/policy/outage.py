@@ -19,13 +19,14 @@ def is_failing_everywhere(evidence: Evidence, now: float) -> bool:
         for record in evidence.pools.values()
         if record.running or (record.results and now - record.results[-1].ended < RECENT_SECONDS)
     ]
-    streaks = [list(takewhile(_is_failure, reversed(record.results))) for record in active]
-    failures = [failure for streak in streaks for failure in streak]
-    if sum(map(bool, streaks)) < 0.9 * len(active):
+    failing = [record for record in active if record.results and _is_failure(record.results[-1])]
+    if len(failing) < 0.9 * len(active):
         return False
+    streaks = [list(takewhile(_is_failure, reversed(record.results))) for record in failing]
+    failures = [failure for streak in streaks for failure in streak]
     if len({failure.node for failure in failures}) < MIN_NODES:
         return False
-    starts = sorted(streak[-1].started for streak in streaks if streak)
+    starts = sorted(streak[-1].started for streak in streaks)
     onset = starts[len(starts) // 2]
     latest = evidence.clock(now) - horizon(failures)
     for record in active:

@@ -84,6 +84,8 @@ class PeerRule(Rule):
         failures = record.failures()
         if not failures or now - failures[0].ended > self.settings.max_exclusion_seconds:
             return Review()
+        if record.has_recovered_from(failures[0]):
+            return Review()
         if named := self._named_faults(place):
             return Review(wording.named_fault(place, named))
         if len(failures) < MIN_FAILURES and (place.host or record.has_succeeded):
@@ -137,4 +139,6 @@ class PeerRule(Rule):
                         break
                 elif is_named_pool_fault(result, self.settings) and self.counts(result):
                     named.append(result)
-        return named
+        hosts = {Place(place.pool, failure.host) for failure in named}
+        is_dealt_with = len(hosts) < SEVERAL and all(map(self.standings.covers, hosts))
+        return [] if is_dealt_with else named

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, State
+from dagwarden.model import Attempt, Decision, Place, State
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -20,17 +20,9 @@ def remember(memory: OrderedDict[Key, Value], key: Key, value: Value, limit: int
         memory.popitem(last=False)
 
 
-def attempt_from(row: Sequence[Any]) -> Attempt:
-    return Attempt._make((*row[:9], Outcome(row[9]), Ending(row[10]), *row[11:]))
-
-
-def attempt_row(attempt: Attempt) -> list[Any]:
-    return [*attempt[:9], str(attempt.outcome), str(attempt.ending), *attempt[11:]]
-
-
 def decision_from(row: Sequence[Any]) -> Decision:
     time, place, state, until, reason, numbers, examples = row
-    attempts = tuple(map(attempt_from, examples))
+    attempts = tuple(map(Attempt.from_fields, examples))
     return Decision(time, Place(*place), State(state), until, reason, dict(numbers), attempts)
 
 
@@ -42,5 +34,5 @@ def decision_row(decision: Decision) -> list[Any]:
         decision.until,
         decision.reason,
         dict(decision.numbers),
-        [attempt_row(attempt) for attempt in decision.examples],
+        list(map(list, decision.examples)),
     ]

@@ -10,14 +10,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import nextafter
 
-from dagwarden.model import Action, Attempt, Fleet, Order, Outcome, Place, Restriction, State
+from dagwarden.model import (
+    Action,
+    Attempt,
+    Ending,
+    Fleet,
+    Order,
+    Outcome,
+    Place,
+    Restriction,
+    State,
+)
 from dagwarden.policy.case import Finding
 from dagwarden.policy.docket import Docket
 from dagwarden.policy.odds import horizon
 from dagwarden.policy.rule import Rule
+from dagwarden.policy.standings import Past
 from dagwarden.policy.wording import counted
 
 MIN_PASS_AGE = 5.0
+POST_WAIT = 30.0
 TOTAL_SHARE = 0.8  # a place that failed less than this may pass one probe by luck
 PASSES_AFTER_PARTIAL_FAILURE = 4
 NOISY_PEER_SHARE = 0.2  # where sound pools fail this often, one failed probe shows little
@@ -40,6 +52,8 @@ class Sentences:
         past.passes_needed = 1 if is_total else PASSES_AFTER_PARTIAL_FAILURE
         past.failures_allowed = int(finding.peer_failure_share >= NOISY_PEER_SHARE)
         past.pass_age = max(MIN_PASS_AGE, horizon(finding.failures))
+        by_post = any(failure.ending is Ending.POST for failure in finding.failures)
+        past.post_wait = POST_WAIT if by_post else 0.0
         if finding.is_tentative:
             # Jobs that followed the failures there serve as its probes.
             since = nextafter(max(failure.started for failure in finding.failures), now + 1)
@@ -62,7 +76,9 @@ class Sentences:
     def review_probation(self, restriction: Restriction, now: float, fleet: Fleet) -> None:
         place = restriction.place
         past = self._standings.past(place)
-        passed, failed, open_probes = self._probes(place, past.pass_age, now)
+        if not self._evidence.knows(place):  # crowded out by other places
+            self._evidence.restart(place, now)
+        passed, failed, open_probes = self._probes(place, past, now)
         numbers = {"failed_probes": len(failed), "good_probes": len(passed)}
         if len(failed) > past.failures_allowed:
             if self._rule.may_exclude(place, fleet):
@@ -133,13 +149,15 @@ class Sentences:
                 self._standings.lift(host, now, "The verdict on its pool replaces its own.")
 
     def _probes(
-        self, place: Place, pass_age: float, now: float
+        self, place: Place, past: Past, now: float
     ) -> tuple[list[Attempt], list[Attempt], int]:
         """The probes that passed, those that failed, and how many are still open."""
         results = self._evidence.record(place).results
         running = list(self._evidence.running(place))
-        latest = self._evidence.clock(now) - pass_age
+        latest = self._evidence.clock(now) - past.pass_age
         survivors = [attempt for attempt in running if attempt.started <= latest]
-        passed = [result for result in results if result.outcome is Outcome.SUCCESS]
+        successes = [result for result in results if result.outcome is Outcome.SUCCESS]
+        passed = [s for s in successes if not past.post_wait or now - s.ended >= past.post_wait]
         failed = [r for r in results if r.outcome is Outcome.FAILURE and self._rule.counts(r)]
-        return passed + survivors, failed, len(running) - len(survivors)
+        passed += survivors
+        return passed, failed, len(running) + len(successes) - len(passed)

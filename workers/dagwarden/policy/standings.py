@@ -25,6 +25,7 @@ class Past:
     passes_needed: int = 1
     failures_allowed: int = 0
     pass_age: float = 0.0  # a probe that has run this long has passed
+    post_wait: float = 0.0  # for the POST script that may yet fail a probe
 
 
 class Standings:

@@ -22,6 +22,7 @@ class Question(NamedTuple):
     kind: str | None  # None: any kind
     horizon: float  # a job that has run this long is a good run
     clock: float
+    confirmed_by: float  # a success that ended later may yet be failed by its POST script
 
 
 @dataclass(slots=True)
@@ -46,9 +47,9 @@ class Survey:
         return 2 * self.failing_pools > self.working_pools
 
     def since(self, onset: float) -> tuple[int, int]:
-        """Of the peers that have begun jobs since then: how many ran one well, and how many not."""
+        """How many peers have run well a job begun since then, and how many have turned bad."""
         well = sum(good >= onset for good, _ in self.latest)
-        return well, sum(good < onset <= failed for good, failed in self.latest)
+        return well, sum(0 < good < onset <= failed for good, failed in self.latest)
 
 
 def survey(evidence: Evidence, restricted: Container[Place], question: Question) -> Survey:
@@ -125,12 +126,14 @@ def _latest_results(
     """Start times of successes and of failures, newest first, and the closing run of failures."""
     successes: list[float] = []
     failures: list[float] = []
-    kind, streak = question.kind, 0
+    kind, confirmed_by, streak = question.kind, question.confirmed_by, 0
     slowest = 3 * question.horizon + 3  # a failure that took longer is another story
     for result in reversed(record.results):
         if kind is not None and result.kind != kind:
             continue
         if result.outcome is _SUCCESS:
+            if result.ended > confirmed_by:
+                continue
             successes.append(result.started)
         elif result.ended - result.started <= slowest:
             failures.append(result.started)

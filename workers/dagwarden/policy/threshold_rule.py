@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from dagwarden.model import Attempt, Fleet, Outcome, Place
 from dagwarden.policy.case import Finding
+from dagwarden.policy.evidence import WINDOW
 from dagwarden.policy.rule import PATIENCE, Review, Rule
+from dagwarden.policy.settings import PolicySettings
+
+
+def window_for(settings: PolicySettings) -> int:
+    """How many results are recent: room for the threshold's failures among successes."""
+    return max(WINDOW, 4 * settings.threshold_failures)
 
 
 class ThresholdRule(Rule):

@@ -1,0 +1,133 @@
+"""Tells a judge a story in a few lines, and keeps what it answers."""
+
+from itertools import count
+
+from dagwarden.model import Attempt, Ending, Order, Outcome, Place, Removal, State
+from dagwarden.policy.judge import Judge
+from dagwarden.policy.settings import PolicySettings
+
+START = 1_800_000_000.013
+GOOD_POOLS = [f"good{n}" for n in range(8)]
+BAD = Place("bad")
+
+
+class Fleet:
+    """Each pool has the one host "host", unless `hosts_of` says otherwise."""
+
+    def __init__(self):
+        self.hosts_of = {}
+        self.pools = {*GOOD_POOLS, "bad", "worse"}
+        self.is_known = True
+        self.questions = 0
+
+    def hosts(self, pool):
+        self.questions += 1
+        return self.hosts_of.get(pool, {"host"}) if self.is_known else None
+
+    def has_pool_besides(self, pools):
+        self.questions += 1
+        return bool(self.pools - pools) if self.is_known else None
+
+
+class Story:
+    def __init__(self, **settings):
+        self.settings = PolicySettings(**settings)
+        self.judge = Judge(self.settings)
+        self.fleet = Fleet()
+        self.now = START
+        self.restrictions = ()
+        self.decisions = []
+        self.liabilities = {}
+        self.detours = {}
+        self.is_deciding = True
+        self._clusters = count(1)
+
+    def attempt(self, pool, host="host", node=None, kind="fit", cluster=None, proc=0, run=1):
+        cluster = cluster or next(self._clusters)
+        return Attempt(cluster, proc, run, node or f"n{cluster}", kind, pool, host, self.now)
+
+    def start(self, pool, **details):
+        attempt = self.attempt(pool, **details)
+        self.judge.observe(attempt)
+        return attempt
+
+    def end(self, attempt, outcome=Outcome.FAILURE, ending=Ending.EXIT, code=1):
+        ended = attempt._replace(ended=self.now, outcome=outcome, ending=ending, code=code)
+        self.judge.observe(ended)
+        self.decide()
+        return ended
+
+    def fail(self, pool, times=1, seconds=0.2, ending=Ending.EXIT, code=1, **details):
+        return [
+            self._run(pool, seconds, Outcome.FAILURE, ending, code, details) for _ in range(times)
+        ]
+
+    def succeed(self, pool, times=1, seconds=0.2, **details):
+        return [
+            self._run(pool, seconds, Outcome.SUCCESS, Ending.EXIT, 0, details) for _ in range(times)
+        ]
+
+    def overrule(self, ended):
+        outcome = Outcome.FAILURE if ended.outcome is Outcome.SUCCESS else Outcome.SUCCESS
+        self.judge.observe(ended._replace(outcome=outcome, ending=Ending.POST))
+        self.decide()
+
+    def remove(self, attempt, by_policy):
+        self.judge.observe_removal(Removal(*attempt[:2], attempt.node, self.now, by_policy))
+        self.decide()
+
+    def order(self, action, place, until=None):
+        self.judge.order(Order(action, place, self.now, until))
+        self.decide()
+
+    def keep_busy(self, pools=GOOD_POOLS, **details):
+        """Start two jobs on each of these pools."""
+        return [self.start(pool, **details) for pool in pools for _ in range(2)]
+
+    def do_well(self, pools=GOOD_POOLS, rounds=1, **details):
+        for _ in range(rounds):
+            jobs = self.keep_busy(pools, **details)
+            self.wait(10)
+            for job in jobs:
+                self.end(job, Outcome.SUCCESS, code=0)
+
+    def convict(self, pool="bad"):
+        self.keep_busy()
+        failures = self.fail(pool, 4)
+        assert self.state(pool) is State.EXCLUDED
+        return failures
+
+    def serve_time(self, place=BAD):
+        self.now = self.restriction(place).until
+        self.decide()
+
+    def wait(self, seconds):
+        end = self.now + seconds
+        while self.now < end:
+            self.now = min(end, self.now + 1)
+            self.decide()
+
+    def decide(self):
+        if not self.is_deciding:
+            return None
+        verdict = self.judge.decide(self.now, self.fleet)
+        self.restrictions = verdict.restrictions
+        self.decisions += verdict.decisions
+        self.liabilities |= verdict.rulings
+        self.detours |= verdict.detours
+        return verdict
+
+    def restriction(self, place=BAD):
+        return next((each for each in self.restrictions if each.place == place), None)
+
+    def state(self, pool, host=None):
+        restriction = self.restriction(Place(pool, host))
+        return restriction.state if restriction else State.HEALTHY
+
+    def rulings(self, attempts):
+        return {self.liabilities[attempt.cluster].ruling for attempt in attempts}
+
+    def _run(self, pool, seconds, outcome, ending, code, details):
+        attempt = self.start(pool, **details)
+        self.now += seconds
+        return self.end(attempt, outcome, ending, code)

@@ -1,0 +1,137 @@
+import pytest
+
+from dagwarden.model import Ending, Outcome, Place, State
+from tests.unit.policy.story import BAD, Story
+
+
+def length(story):
+    return round(story.restriction().until - story.restriction().since)
+
+
+def test_an_exclusion_ends_in_probation_with_one_probe_at_a_time(story):
+    story.convict()
+    story.serve_time()
+    restriction = story.restriction()
+    assert (restriction.state, restriction.until, restriction.probes) == (State.PROBATION, None, 1)
+
+    probe = story.start("bad")
+    story.decide()
+    assert story.restriction().probes == 0
+
+    story.end(probe, Outcome.NEUTRAL, Ending.EVICT)
+    assert story.restriction().probes == 1
+
+
+def test_a_good_probe_readmits(story):
+    story.convict()
+    story.serve_time()
+    story.succeed("bad")
+
+    assert [d.state for d in story.decisions] == [State.EXCLUDED, State.PROBATION, State.HEALTHY]
+    assert not story.restrictions
+
+
+def test_a_probe_that_outlives_the_failures_readmits_before_it_ends(story):
+    story.convict()
+    story.serve_time()
+    story.start("bad")
+    story.wait(4)
+    assert story.state("bad") is State.PROBATION
+
+    story.wait(4)
+    assert story.state("bad") is State.HEALTHY
+
+
+def test_failed_probes_double_the_exclusion_up_to_the_cap():
+    story = Story(max_exclusion_seconds=300)
+    story.convict()
+    lengths = [length(story)]
+    for _ in range(4):
+        story.serve_time()
+        story.fail("bad")
+        lengths.append(length(story))
+
+    assert lengths == [60, 120, 240, 300, 300]
+
+
+@pytest.mark.parametrize(("successes", "seconds"), [(0, 120), (25, 60)])
+def test_the_back_off_shrinks_with_successes_and_not_with_time(story, successes, seconds):
+    story.convict()
+    story.serve_time()
+    story.succeed("bad", 1 + successes)
+    story.now += 86400
+    story.fail("bad")
+    story.convict()
+
+    assert length(story) == seconds
+
+
+def test_late_results_neither_restart_an_exclusion_nor_decide_a_probation(story):
+    late = [story.start("bad", kind="slow") for _ in range(3)]
+    story.convict()
+    excluded = story.restrictions
+    story.end(late[0])
+    assert story.restrictions == excluded
+
+    story.serve_time()
+    story.end(late[1])
+    story.end(late[2], Outcome.SUCCESS, code=0)
+    assert story.state("bad") is State.PROBATION
+
+
+def test_a_pool_that_failed_only_some_jobs_must_pass_several(story):
+    story.do_well(rounds=5)
+    while not story.restrictions:
+        story.succeed("bad")
+        story.succeed("good0")
+        story.fail("bad")
+    story.serve_time()
+    story.succeed("bad")
+    assert story.restriction().probes == 2
+
+    story.succeed("bad", 3)
+    assert story.state("bad") is State.HEALTHY
+
+
+def test_a_probe_that_is_broken_itself_proves_nothing(story):
+    story.convict()
+    story.serve_time()
+    story.fail("good0", node="broken")
+    story.fail("bad", node="broken")
+
+    assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 1)
+
+
+def test_where_post_failed_the_jobs_a_probe_waits_for_its_post(story):
+    story.keep_busy()
+    for success in story.succeed("bad", 4):
+        story.overrule(success)
+    story.serve_time()
+    [probe] = story.succeed("bad")
+    story.wait(5)
+    assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 0)
+
+    story.overrule(probe)
+    assert length(story) == 120
+
+
+def test_a_host_serves_its_own_probation(story):
+    host = Place("site", "a")
+    story.fleet.hosts_of["site"] = {"a", "b", "c"}
+    story.keep_busy()
+    story.fail("site", 4, host="a")
+    story.serve_time(host)
+    story.succeed("site", host="b")
+    assert story.state(*host) is State.PROBATION
+
+    story.succeed("site", host="a")
+    assert not story.restrictions
+
+
+def test_a_probation_that_nothing_uses_is_dropped(story):
+    story.convict()
+    story.serve_time()
+    story.now += 7 * 3600
+    story.decide()
+
+    assert story.restriction(BAD) is None

@@ -1,0 +1,153 @@
+import pytest
+
+from dagwarden.model import Action, Ending, Liability, Outcome, Place, Ruling, State
+from tests.unit.policy.story import BAD, GOOD_POOLS
+
+
+def test_a_failure_waits_for_the_verdict_and_is_then_refunded(story):
+    story.keep_busy()
+    [first] = story.fail("bad")
+    assert story.liabilities == {first.cluster: Liability(Ruling.PENDING, "bad")}
+
+    assert story.rulings([first, *story.fail("bad", 5)]) == {Ruling.REFUND}
+
+
+def test_a_ruling_and_a_detour_are_given_once(story):
+    [failure] = story.fail("bad")
+
+    assert story.detours == {failure.node: "bad"}
+    verdict = story.decide()
+    assert (verdict.rulings, verdict.detours) == ({}, {})
+
+
+def test_a_charge_turns_into_a_refund_when_the_place_is_excluded_much_later(story):
+    story.do_well([*GOOD_POOLS, "bad"])
+    here, elsewhere = story.fail("bad"), story.fail("good0")
+    story.wait(20)
+    assert story.rulings(here + elsewhere) == {Ruling.CHARGE}
+
+    story.now += 86400
+    story.order(Action.EXCLUDE, BAD)
+    assert (story.rulings(here), story.rulings(elsewhere)) == ({Ruling.REFUND}, {Ruling.CHARGE})
+
+
+def test_an_excluded_host_refunds_none_of_its_neighbours_failures(story):
+    on_a, on_b = story.fail("site", host="a"), story.fail("site", host="b")
+    story.order(Action.EXCLUDE, Place("site", "a"))
+    story.wait(20)
+
+    assert (story.rulings(on_a), story.rulings(on_b)) == ({Ruling.REFUND}, {Ruling.CHARGE})
+
+
+@pytest.mark.parametrize("step", [0, -3600])
+def test_no_try_is_pending_for_20_seconds_whatever_the_clock_does(story, step):
+    story.keep_busy(["good0"])
+    failures = story.fail("bad")
+    story.now += step
+    story.wait(10)
+    assert story.rulings(failures) == {Ruling.PENDING}
+
+    story.wait(10)
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+def test_a_lone_failure_on_an_unproven_pool_is_refunded_by_a_probation(story):
+    story.keep_busy()
+    failures = story.fail("bad")
+    story.wait(6)
+
+    assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 1)
+    assert story.rulings(failures) == {Ruling.REFUND}
+
+
+def test_a_lone_failure_beside_a_good_run_is_the_nodes_own(story):
+    story.keep_busy([*GOOD_POOLS, "bad"])
+    failures = story.fail("bad")
+    story.wait(20)
+
+    assert not story.decisions
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
+    story.keep_busy()
+    for number in range(6):
+        story.fail(f"new{number}", node="broken")
+        story.wait(20)
+
+    rulings = [liability.ruling for liability in story.liabilities.values()]
+    assert rulings == 3 * [Ruling.REFUND] + 3 * [Ruling.CHARGE]
+
+
+def test_a_bug_that_fails_everywhere_waits_only_in_its_first_seconds(story):
+    failures = [story.fail(pool)[0] for pool in GOOD_POOLS * 6]
+
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+def test_a_node_that_has_failed_on_a_working_pool_does_not_wait(story):
+    story.do_well()
+    story.fail("good0", node="broken")
+
+    assert story.rulings(story.fail("good1", node="broken")) == {Ruling.CHARGE}
+
+
+def test_a_failure_that_is_the_jobs_own_or_has_no_pool_is_charged_at_once(story):
+    story.order(Action.EXCLUDE, BAD)
+    own = story.end(story.start("bad"), Outcome.NEUTRAL, code=2)
+    [nowhere] = story.fail(None)
+
+    assert story.liabilities == {
+        own.cluster: Liability(Ruling.CHARGE, "bad"),
+        nowhere.cluster: Liability(Ruling.CHARGE, None),
+    }
+
+
+@pytest.mark.parametrize(("by_policy", "ruling"), [(True, Ruling.REFUND), (False, Ruling.CHARGE)])
+def test_a_job_removed_after_holds_on_a_bad_pool_is_refunded_unless_by_hand(
+    story, by_policy, ruling
+):
+    story.order(Action.EXCLUDE, BAD)
+    [held] = story.fail("bad", ending=Ending.HOLD)
+    assert not story.liabilities
+
+    story.remove(held, by_policy)
+    assert story.liabilities == {held.cluster: Liability(ruling, "bad")}
+
+
+def test_a_removal_that_is_seen_before_its_hold_is_refunded_too(story):
+    story.order(Action.EXCLUDE, BAD)
+    job = story.start("bad")
+    story.remove(job, by_policy=True)
+    story.end(job, ending=Ending.HOLD)
+
+    assert story.liabilities == {job.cluster: Liability(Ruling.REFUND, "bad")}
+
+
+@pytest.mark.parametrize("removal_first", [True, False])
+def test_the_removal_of_a_failed_procs_siblings_changes_nothing(story, removal_first):
+    story.order(Action.EXCLUDE, BAD)
+    failing, sibling = story.start("bad", cluster=7), story.start("good0", cluster=7, proc=1)
+    steps = [lambda: story.end(failing), lambda: story.remove(sibling, by_policy=False)]
+    for step in reversed(steps) if removal_first else steps:
+        step()
+
+    assert story.liabilities == {7: Liability(Ruling.REFUND, "bad")}
+
+
+def test_a_try_that_also_failed_on_a_sound_pool_is_charged(story):
+    story.order(Action.EXCLUDE, BAD)
+    failures = story.fail("bad", cluster=7) + story.fail("good0", cluster=7, proc=1)
+    story.wait(20)
+
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+def test_a_try_that_post_failed_is_ruled_on_and_one_that_it_forgave_is_not_refunded(story):
+    [failed_by_post], [forgiven] = story.succeed("bad"), story.fail("bad")
+    story.overrule(failed_by_post)
+    story.overrule(forgiven)
+    story.order(Action.EXCLUDE, BAD)
+
+    assert story.rulings([failed_by_post]) == {Ruling.REFUND}
+    assert story.rulings([forgiven]) == {Ruling.CHARGE}

@@ -1,0 +1,160 @@
+import json
+from random import Random
+
+import pytest
+
+from dagwarden.model import Action, Ending, Order, Outcome, Place, Removal, State
+from dagwarden.policy.judge import Judge
+from tests.unit.policy.story import BAD, GOOD_POOLS, Story
+
+
+def through_json(judge):
+    return json.loads(json.dumps(judge.dump(), allow_nan=False))
+
+
+def random_events(story, random, count):
+    """Calls of every sort, as (method, argument), on pools that fail from never to always."""
+    shares = {"a": 0, "b": 0, "c": 0.05, "d": 0.5, "e": 1, "f": 1, None: 0.5}
+    story.fleet.hosts_of = {"d": {"x", "y", "z"}, "e": {"x", "y", "z"}}
+    running, exited = [], []
+    for _ in range(count):
+        story.now += random.choices([0.05, 2, 40, -100], [200, 30, 4, 0.3])[0]
+        roll, pool = random.random(), random.choice(list(shares))
+        if roll < 0.47 or not running:
+            details = {"host": random.choice("xyz"), "kind": random.choice("kkkl")}
+            running.append(story.attempt(pool, node=f"n{random.randrange(400)}", **details))
+            yield "observe", running[-1]
+        elif roll < 0.93:
+            job = running.pop(random.randrange(len(running)))
+            outcome = Outcome.FAILURE if random.random() < shares[job.pool] else Outcome.SUCCESS
+            ending = random.choice([Ending.EXIT, Ending.EXIT, Ending.HOLD])
+            exited.append(job._replace(ended=story.now, outcome=outcome, ending=ending))
+            yield "observe", exited[-1]
+        elif roll < 0.96 and exited:
+            job = exited.pop()
+            outcome = Outcome.FAILURE if job.outcome is Outcome.SUCCESS else Outcome.SUCCESS
+            yield "observe", job._replace(outcome=outcome, ending=Ending.POST)
+        elif roll < 0.99 and exited:
+            job = exited.pop()
+            yield "observe_removal", Removal(*job[:2], job.node, story.now, random.random() < 0.7)
+        else:
+            place = Place(pool or "a", random.choice([None, "x"]))
+            yield "order", Order(random.choice(list(Action)), place, story.now, story.now + 30)
+
+
+@pytest.mark.parametrize("rule", ["peers", "threshold"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loaded_judge_carries_on_exactly(rule, seed):
+    story, random = Story(rule=rule), Random(seed)
+    copy = Judge(story.settings)
+    for method, argument in random_events(story, random, 2000):
+        getattr(story.judge, method)(argument)
+        getattr(copy, method)(argument)
+        if random.random() < 0.05:
+            copy = Judge.load(story.settings, through_json(copy))
+        if random.random() < 0.5:
+            assert copy.decide(story.now, story.fleet) == story.decide()
+
+    assert copy.dump() == story.judge.dump()
+    assert {decision.state for decision in story.decisions} == set(State)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_decisions_tell_every_change_of_state(seed):
+    story = Story()
+    told = {}
+    for method, argument in random_events(story, Random(seed), 2000):
+        getattr(story.judge, method)(argument)
+        told |= {decision.place: decision.state for decision in story.decide().decisions}
+        restricted = {place: state for place, state in told.items() if state is not State.HEALTHY}
+        assert restricted == {each.place: each.state for each in story.restrictions}
+
+
+def test_the_state_stops_growing():
+    story = Story()
+    story.is_deciding = False
+
+    def size_after_more_events():
+        for number in range(9000):
+            story.start("lost")
+            ending = Ending.HOLD if number % 2 else Ending.EXIT
+            job = story.attempt(f"pool{number % 3}", host=f"h{story.now}", kind=f"k{story.now}")
+            story.now += 1
+            story.end(job, ending=ending)
+        story.judge.decide(story.now, story.fleet)
+        return len(json.dumps(story.judge.dump()))
+
+    first = size_after_more_events()
+    assert size_after_more_events() < 1.05 * first
+
+
+def test_a_dump_in_another_format_is_refused(story):
+    with pytest.raises(ValueError, match="format 2"):
+        Judge.load(story.settings, story.judge.dump() | {"format": 2})
+
+
+def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):
+    story.convict("worse")
+    story.convict("bad")
+    before = story.restrictions
+    story.fail("bad", 5)
+    story.do_well()
+
+    assert story.restrictions == before
+    assert [each.place.pool for each in before] == ["bad", "worse"]
+
+
+def test_a_clock_that_steps_back_does_not_lengthen_an_exclusion(story):
+    story.convict()
+    story.now -= 3600
+    story.wait(62)
+    assert story.state("bad") is State.PROBATION
+
+    story.succeed("bad")
+    assert story.state("bad") is State.HEALTHY
+
+
+def rescue_of(story):
+    rescue = Story()
+    rescue.now = story.now + 10
+    rescue.judge.inherit(through_json(story.judge), rescue.now)
+    rescue.decide()
+    return rescue
+
+
+def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_rulings(story):
+    story.convict()
+    story.order(Action.TRUST, Place("good0"))
+    story.is_deciding = False
+    story.fail("worse")
+
+    rescue = rescue_of(story)
+    assert rescue.restrictions == story.restrictions
+    assert [decision.place for decision in rescue.decisions] == [BAD]
+    assert rescue.judge.trusted() == {Place("good0")}
+    assert not rescue.liabilities
+    rescue.serve_time()
+    rescue.fail("bad")
+    assert rescue.restriction().until == rescue.now + 120
+
+
+@pytest.mark.parametrize(("finished", "state"), [(True, State.EXCLUDED), (False, State.HEALTHY)])
+def test_a_rescue_run_keeps_results_but_no_running_jobs(story, finished, state):
+    story.do_well() if finished else story.keep_busy()
+    story.fail("bad", 2, seconds=0.05)
+
+    rescue = rescue_of(story)
+    rescue.fail("bad", node="another")
+    assert rescue.state("bad") is state
+
+
+def test_a_mended_bug_is_not_held_against_a_pool_in_the_rescue_run(story):
+    for pool in GOOD_POOLS * 10:
+        story.fail(pool)
+
+    rescue = rescue_of(story)
+    assert not rescue.judge.failing_everywhere(rescue.now)
+    rescue.keep_busy(GOOD_POOLS[1:])
+    rescue.wait(1)
+    rescue.fail("good0", node="another")
+    assert not rescue.restrictions
