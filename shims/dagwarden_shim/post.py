@@ -77,7 +77,8 @@ class Courier:
 
     def __init__(self, key: str, node: str, spool: str, endpoint: str) -> None:
         self.key, self.node, self.spool, self.endpoint = key, node, spool, endpoint
-        self.deadline = time.monotonic() + DELIVERY_SECONDS
+        self.began = time.monotonic()
+        self.spooling: list[Errand] = []
 
     def send(self, kind: str, name: str, fields: str, clusters: list[int], spool: bool) -> str:
         """Returns the service's ruling on each cluster, or nothing if it is down."""
@@ -85,16 +86,18 @@ class Courier:
             f'{{"v":1,"type":"{kind}","dag":"{self.key}","id":"{name}",'
             f'"node":"{escape(self.node)}",{fields},"time":{time.time():.3f}}}'
         ).encode()
-        path = f"{self.spool}/{self.key}.{name}.json"
-        spooling = Errand(write, path, record + b"\n") if spool else None
-        if spooling:
-            spooling.wait(min(self.deadline, time.monotonic() + SPOOL_SECONDS))
+        if spool:
+            path = f"{self.spool}/{self.key}.{name}.json"
+            self.spooling.append(Errand(write, path, record + b"\n"))
+            self.spooling[-1].wait(self.began + SPOOL_SECONDS)
         asked = " ".join(map(str, clusters)).encode()
         reply = Errand(call_redis, self.endpoint, record, self.key.encode(), asked)
-        rulings = reply.wait(self.deadline)
-        if spooling:
-            spooling.wait(self.deadline)
+        rulings = reply.wait(self.began + DELIVERY_SECONDS)
         return rulings if len(rulings) == len(clusters) else ""
+
+    def finish(self) -> None:
+        for errand in self.spooling:
+            errand.wait(self.began + DELIVERY_SECONDS)
 
 
 class Errand:
@@ -201,7 +204,9 @@ def finish_try(
     )
     hopeless = terms.ends_node(result) or job_result == SUBMIT_FAILED or dag_status in DAG_IS_ENDING
     if result == 0 or hopeless or len(ledger.refunded) >= terms.max_refunds:
-        Courier(*address).send("completion", name, fields, [], spool=True)
+        courier = Courier(*address)
+        courier.send("completion", name, fields, [], spool=True)
+        courier.finish()
         return result
     if cluster > 0 and cluster not in ledger.owed + ledger.refunded:
         ledger.owed.append(cluster)
@@ -210,6 +215,7 @@ def finish_try(
         courier = Courier(*address)
         rulings = courier.send("completion", name, fields, ledger.owed, spool=not resumed)
         grant_refunds(terms, ledger, courier, rulings)
+        courier.finish()
         spent = retry - len(ledger.refunded) >= terms.budget
         pending = "p" in rulings or "?" in rulings
         waits = spent and pending and 0 <= time.time() - since < terms.patience
@@ -255,7 +261,7 @@ def spawn(command: list[str], environment: dict[bytes, bytes]) -> int:
 
     watched, _held = posix.pipe()
     posix.set_inheritable(watched, True)
-    ignored_by_python = (_signal.SIGPIPE, _signal.SIGXFSZ)
+    ignored_by_python = (_signal.SIGXFSZ,)  # so is SIGPIPE, but by DAGMan's scripts as well
     child = posix.posix_spawn(
         command[0], command, environment, setsigdef=ignored_by_python, setsigmask=()
     )

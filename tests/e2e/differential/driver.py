@@ -1,4 +1,8 @@
-"""Guards and submits a DAG without the service: driver.py OPTIONS_AS_JSON ARGUMENTS..."""
+"""Guards and submits a DAG without the service: driver.py OPTIONS_AS_JSON ARGUMENTS...
+
+Besides GuardOptions, `template` is the text for template.sub, and `hand_over_copy` gives the
+guarded copy to plain condor_submit_dag.
+"""
 
 import json
 import subprocess
@@ -10,19 +14,25 @@ from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import DagwardenError
 from dagwarden.home import Home
 
+DEFAULTS = {
+    "pool_attribute": "GLIDEIN_Site",
+    "host_attribute": "Machine",
+    "max_refunds": 3,
+    "observe": False,
+}
+
 
 def main(options, arguments):
     home = Home.locate()
     home.create()
-    hand_over_copy = options.pop("hand_over_copy", False)
-    defaults = {"pool_attribute": "GLIDEIN_Site", "host_attribute": "Machine", "max_refunds": 3}
+    template, hand_over_copy = options.pop("template", ""), options.pop("hand_over_copy", False)
     try:
         invocation = Invocation.parse(arguments, Path.cwd())
-        guard = prepare(
-            invocation, GuardOptions(**defaults | {"observe": False} | options, home=home)
-        )
+        guard = prepare(invocation, GuardOptions(**DEFAULTS | options, home=home))
     except DagwardenError as error:
         return str(error)
+    if template:
+        (guard.folder / "template.sub").write_text(template)
     print(*guard.unprotected, sep="\n", flush=True)
     plain = ["condor_submit_dag", guard.dag]
     return subprocess.call(plain if hand_over_copy else submit_command(guard, invocation))

@@ -52,11 +52,11 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
     scope, dag = manifest.scope(""), invocation.dags[0]
     settings = DagmanSettings.find(invocation, manifest.dagman)
     refuse_if_running(invocation, scope.copies / dag.name)
+    plan = Plan.make(invocation, manifest, scope, settings)
+    unprotected = gaps.unprotected(plan)
     try:
         rescue.hand_back(scope, dag)  # left by a crash, or by a run of the copy itself
-        rescue.clear(scope.copies / dag.name)
-        plan = Plan.make(invocation, manifest, scope, settings)
-        unprotected = gaps.unprotected(plan)
+        rescue.starting_point(invocation, settings)  # refuses one that does not exist
         copy = _write(plan)
     except OSError as error:
         raise DagError(

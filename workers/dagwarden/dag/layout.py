@@ -18,6 +18,7 @@ SUFFIX = ".dagwarden"
 MANIFEST = "guard.json"
 LAUNCHER = "condor_dagman"  # condor_q tells a DAG by the name of its program
 LIBRARY = "lib"
+USE_DAG_DIR_TOOLS = "lib/usedagdir"
 ROOT, SUBDAGS = "root", "subdags"
 NODES_LOG = "nodes.log"
 
@@ -82,6 +83,11 @@ class Scope:
     @property
     def budgets(self) -> Path:
         return self.folder / "budgets"
+
+    @property
+    def progress(self) -> Path:
+        """Our copy of the rescue or save file that DAGMan starts from."""
+        return self.folder / "progress"
 
     @property
     def config(self) -> Path:

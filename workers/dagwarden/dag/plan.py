@@ -30,7 +30,7 @@ FORBID_NEW_POST = ("DAGMAN_PUT_FAILED_JOBS_ON_HOLD", "DAGMAN_NODE_JOB_FAILURE_TO
 class Written:
     dags: list[Path]
     config: Path
-    start_from: Path  # our copy of the file that -load_save or -RescueFile names
+    has_subdags: bool
     save_files: dict[Path, Path]  # where DAGMan writes each, and where the user expects it
 
 
@@ -41,7 +41,6 @@ class Plan:
     scope: Scope
     settings: DagmanSettings
     workflow: Workflow
-    start_from: Path | None
 
     @classmethod
     def make(
@@ -51,11 +50,12 @@ class Plan:
         reader = Reader(settings.dialect, manifest.use_dag_dir, any_names)
         with _collector_paused():
             workflow = reader.read(invocation.names, invocation.cwd)
-        if start_from := rescue.starting_point(invocation, settings):
-            rescue.adopt_retries(workflow, start_from.read_bytes())
-        return cls(invocation, manifest, scope, settings, workflow, start_from)
+        return cls(invocation, manifest, scope, settings, workflow)
 
     def write(self) -> Written:
+        chosen = rescue.starting_point(self.invocation, self.settings)
+        progress = chosen.read_bytes() if chosen else b""
+        rescue.adopt_retries(self.workflow, progress)
         self.scope.create()
         programs.install_shims(self.manifest, self.scope)
         config = self._write_config()
@@ -69,11 +69,11 @@ class Plan:
                 if (extra := scripts.extra_retries(node)) is not None
             }
         rescue.save_budgets(self.scope, budgets)
-        rescue.bring_in(self.invocation, dags[0], self.start_from, budgets)
-        start_from = self.scope.folder / "start-from"
-        if self.start_from:
-            replace_file(start_from, rescue.for_the_copy(self.start_from.read_bytes(), budgets))
-        return Written(dags, config, start_from, self._save_files(copier))
+        progress = rescue.for_the_copy(progress, budgets)
+        rescue.bring_in(self.invocation, dags[0], chosen, progress)
+        replace_file(self.scope.progress, progress)
+        has_subdags = any(node.kind == b"SUBDAG" for node in self.workflow.nodes.values())
+        return Written(dags, config, has_subdags, self._save_files(copier))
 
     def _write_config(self) -> Path:
         inherited = self.settings.config

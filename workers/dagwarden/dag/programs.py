@@ -8,12 +8,19 @@ from pathlib import Path
 
 import dagwarden_shim
 from dagwarden.dag import job_rules
-from dagwarden.dag.layout import LAUNCHER, LIBRARY, Manifest, Scope
+from dagwarden.dag.layout import LAUNCHER, LIBRARY, USE_DAG_DIR_TOOLS, Manifest, Scope
 from dagwarden.dag.settings import DagmanSettings
 from dagwarden.files import replace_file
 
 PACKAGE = Path(__file__).parent.parent
 SHIMS = Path(dagwarden_shim.__file__).parent
+# DAGMan runs without -usedagdir, so it would not pass the flag on when it sets up a sub-DAG.
+KEEP_USE_DAG_DIR = """\
+#!/bin/sh
+while [ "${PATH%%:*}" = "${0%/*}" ]; do PATH=${PATH#*:}; done
+[ "$1 $2" = "-no_submit -update_submit" ] && set -- -UseDagDir "$@"
+exec condor_submit_dag "$@"
+"""
 
 
 def install_library(manifest: Manifest) -> None:
@@ -29,6 +36,10 @@ def install_library(manifest: Manifest) -> None:
         (library / package / "__init__.py").touch()
     _write_stub(library / "start.py", library, "dagwarden.dag.wrapper", [manifest.folder])
     _write_launcher(Path(manifest.folder) / LAUNCHER, manifest, "root", "")
+    if manifest.use_dag_dir:
+        tool = Path(manifest.folder) / USE_DAG_DIR_TOOLS / "condor_submit_dag"
+        tool.parent.mkdir()
+        replace_file(tool, KEEP_USE_DAG_DIR, mode=0o755)
 
 
 def install_shims(manifest: Manifest, scope: Scope) -> None:

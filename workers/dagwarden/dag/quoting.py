@@ -29,7 +29,8 @@ def command_words(*words: str | Path, arguments: bytes = b'"$@"') -> bytes:
     parts = [os.fsencode(word) for word in words]
     if all(map(_PLAIN.fullmatch, parts)):
         return b" ".join(parts)
-    script = b" ".join([b"exec", *map(_escape, parts), arguments])
+    quoted = [_escape(part).replace(b"\\ ", b"' '") for part in parts]  # no two blanks meet
+    script = b" ".join([b"exec", *quoted, arguments])
     # The shell splits at ${IFS}, and eval joins the pieces again with blanks.
     return b"/bin/sh -c eval${IFS}%s sh" % b"${IFS}".join(map(_escape, script.split(b" ")))
 

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dagwarden.dag import commands
 from dagwarden.dag.commands import malformed
+from dagwarden.dag.limits import MAX_BYTES, MAX_DEPTH, MAX_NODES, Survey, check_size, load, too_much
 from dagwarden.dag.namespace import Namespace
 from dagwarden.dag.syntax import UNFINISHED, Dialect, Refusal, Statement, shown
 from dagwarden.dag.workflow import DagFile, Description, Link, Node, Workflow
 from dagwarden.errors import DagError
-
-MAX_NODES = 4_000_000
-MAX_BYTES = 2**31  # of all files together, each counted as often as it is read
-MAX_FILES = 200_000
-MAX_DEPTH = 64
 
 NODE_KINDS = {kind: kind for kind in (b"JOB", b"FINAL", b"SERVICE", b"PROVISIONER", b"SUBDAG")}
 LEFT_ALONE = frozenset(
@@ -42,23 +37,13 @@ class Folders:
     run: Path
 
 
-def load(path: Path, room: int = MAX_BYTES) -> bytes:
-    try:
-        found = path.stat()
-        if not stat.S_ISREG(found.st_mode):
-            raise Refusal(f"{path} is not a file.", "Name a DAG file.")
-        if found.st_size > room:
-            raise _too_much(f"{MAX_BYTES >> 20:,} MiB of text")
-        return path.read_bytes()
-    except OSError as error:
-        raise Refusal(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-
-
 class Reader:
     def __init__(self, dialect: Dialect, use_dag_dir: bool = False, any_names: bool = False):
         self.dialect, self.use_dag_dir, self.any_names = dialect, use_dag_dir, any_names
         self.notes: list[str] = []
-        self._open: list[tuple[str, Path]] = []
+        self._open: list[tuple[str, str]] = []  # each file being read, and the current folder
+        self._seen: set[str] = set()
+        self._surveyed = False
         self._unknown: set[bytes] = set()
         self._node_count = self._byte_count = self._file_count = 0
 
@@ -69,7 +54,8 @@ class Reader:
             try:
                 files.append(self._file(name, Folders(cwd, cwd), space))
             except Refusal as refusal:
-                raise DagError(*refusal.args) from None
+                problem, remedy = refusal.args
+                raise DagError(problem, remedy, name) from None
         if self.dialect.live_descriptions and space.descriptions:
             for node in space.nodes.values():
                 node.description = node.description or space.descriptions.get(node.source)
@@ -87,21 +73,31 @@ class Reader:
         file = DagFile(label, path, text.split(b"\n"), bytes(folders.run))
         _check_encoding(file, text)
         del text
+        if len(file.lines) > MAX_NODES:
+            self._survey()
         self._apply(file, folders, space)
         space.lift_splices()
         self._open.pop()
         return file
 
     def _enter(self, path: Path, folders: Folders) -> None:
-        reading = (os.path.realpath(path), Path(os.path.realpath(folders.parse)))
+        reading = (os.path.realpath(path), os.path.realpath(folders.parse))
         if reading in self._open:
             raise Refusal(f"{path} includes or splices itself.", "Break the cycle.")
         self._open.append(reading)
         self._file_count += 1
+        if reading[0] in self._seen:
+            self._survey()
+        self._seen.add(reading[0])
         if len(self._open) > MAX_DEPTH:
-            raise _too_much(f"{MAX_DEPTH} levels of INCLUDE and SPLICE")
-        if self._file_count > MAX_FILES:
-            raise _too_much(f"{MAX_FILES:,} included and spliced files")
+            raise too_much(f"{MAX_DEPTH} levels of INCLUDE and SPLICE")
+        check_size(self._file_count, 0)
+
+    def _survey(self) -> None:
+        if not self._surveyed:
+            self._surveyed = True
+            path, folder = map(Path, self._open[0])
+            check_size(*Survey(self.use_dag_dir).count(path, folder))
 
     def _apply(self, file: DagFile, folders: Folders, space: Namespace) -> None:
         later: list[tuple[bytes, Statement]] = []
@@ -158,7 +154,7 @@ class Reader:
         file.nodes.append(node)
         self._node_count += 1
         if self._node_count > MAX_NODES:
-            raise _too_much(f"{MAX_NODES:,} nodes")
+            check_size(0, self._node_count)
 
     def _describe(
         self, node: Node, options: list[bytes], rest: Iterator[Statement], space: Namespace
@@ -267,10 +263,3 @@ def _check_encoding(file: DagFile, text: bytes) -> None:
         raise DagError("DAGMan cannot read past a byte-order mark.", remedy, file.place(0))
     if (at := text.find(b"\0")) >= 0:
         raise DagError("This line holds a NUL byte.", remedy, file.place(text.count(b"\n", 0, at)))
-
-
-def _too_much(limit: str) -> Refusal:
-    return Refusal(
-        f"The DAG has more than {limit}, which is dagwarden's limit.",
-        "Split it with SUBDAG EXTERNAL.",
-    )

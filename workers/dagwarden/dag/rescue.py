@@ -111,13 +111,10 @@ def for_the_user(rescue: bytes, scope: Scope) -> bytes:
     return _RETRY.sub(mend, rescue)
 
 
-def bring_in(
-    invocation: Invocation, copy: Path, chosen: Path | None, budgets: Mapping[bytes, Budget]
-) -> None:
+def bring_in(invocation: Invocation, copy: Path, chosen: Path | None, progress: bytes) -> None:
     clear(copy)
     for suffix in () if invocation.has("-force") else numbered_rescues(invocation).values():
-        original = invocation.beside_dag(suffix)
-        text = for_the_copy(original.read_bytes(), budgets) if original == chosen else PLACEHOLDER
+        text = progress if invocation.beside_dag(suffix) == chosen else PLACEHOLDER
         replace_file(Path(f"{copy}{suffix}"), text)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
@@ -52,10 +53,9 @@ def _queued_dagmans(invocation: Invocation) -> dict[str, str] | None:
 
 
 def _live_holder(lock: Path) -> int | None:
-    """The lock file begins with the ids of DAGMan's parent and of DAGMan."""
     try:
-        pid = int(lock.read_bytes().split()[1])
+        pid = int(re.findall(rb"(?m)^PID = (\d+)", lock.read_bytes())[0])
         command = Path(f"/proc/{pid}/cmdline").read_bytes()
-    except (OSError, ValueError, IndexError):
+    except (OSError, IndexError):
         return None
     return pid if os.fsencode(lock.name) + b"\0" in command else None

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.reader import load
+from dagwarden.dag.limits import load
 from dagwarden.dag.syntax import Dialect, Refusal
 from dagwarden.errors import CondorError, DagError
 

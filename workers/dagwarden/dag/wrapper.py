@@ -18,7 +18,7 @@ from pathlib import Path
 
 from dagwarden.dag import gaps, rescue
 from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.layout import Manifest, Scope, point_link
+from dagwarden.dag.layout import USE_DAG_DIR_TOOLS, Manifest, Scope, point_link
 from dagwarden.dag.plan import Plan, Written, nodes_log
 from dagwarden.dag.settings import DagmanSettings
 from dagwarden_shim.post import end_with, first_environment, spawn
@@ -26,6 +26,7 @@ from dagwarden_shim.post import end_with, first_environment, spawn
 CONFIG_VARIABLE = "_CONDOR_DAGMAN_CONFIG_FILE"
 PASSED_ON = {signal.SIGUSR1, signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP}
 POLL_SECONDS = 1
+OF_THIS_JOB = re.compile(r"_CONDOR_|CONDOR_(?!CONFIG$)", re.IGNORECASE)
 
 
 @dataclass
@@ -74,7 +75,10 @@ def main(arguments: list[str]) -> None:
         plain = _rewrite(given, {"-dagman": [manifest.dagman]}, manifest.folder)
         os.execve(dagman, [dagman, *plain, *["-UseDagDir"] * manifest.use_dag_dir], environment)
     environment[CONFIG_VARIABLE.encode()] = bytes(run.written.config)
-    start_from = [str(run.written.start_from)]
+    if manifest.use_dag_dir and run.written.has_subdags:
+        tools = bytes(Path(folder) / USE_DAG_DIR_TOOLS)
+        environment[b"PATH"] = b"%s:%s" % (tools, environment.get(b"PATH", os.defpath.encode()))
+    start_from = [str(run.scope.progress)]
     values = {"-dag": list(map(str, run.written.dags)), "-dagman": [manifest.dagman]}
     values |= {"-load_save": start_from, "-rescuefile": start_from}
     status = _supervise([dagman, *_rewrite(given, values, manifest.folder)], environment, run)
@@ -156,10 +160,13 @@ def _own_job_ad() -> dict[str, str]:
 def _revive(program: str) -> None:
     """Detached through a shell that leaves at once, so that DAGMan never waits for the service."""
     if os.access(program, os.X_OK):
+        # By these variables HTCondor would take the service for DAGMan's child, and end it.
+        own = {name: value for name, value in os.environ.items() if not OF_THIS_JOB.match(name)}
         silent = subprocess.DEVNULL
         with suppress(OSError):
             subprocess.call(
                 ["/bin/sh", "-c", '"$0" &', program],
+                env=own,
                 stdin=silent,
                 stdout=silent,
                 stderr=silent,

@@ -1,0 +1,79 @@
+"""condor_submit_dag's options and DAGMan's settings, and the DAGs that DAGMan refuses."""
+
+from tests.e2e.differential.comparison import Case
+from tests.e2e.differential.workspace import JOB, Workspace, exit_codes
+
+FAILING = 'JOB a job.sub\nJOB b job.sub\nVARS b end="3"\nRETRY b 1\nPARENT a CHILD b\n'
+RESCUED = {"x.dag.rescue001": "DONE a\nRETRY b 2\n", "x.dag.rescue002": "DONE a\nRETRY b 0\n"}
+IN_FOLDERS = {
+    "one/x.dag": FAILING + "CONFIG own.config\nSUBDAG EXTERNAL s deep/y.dag\n",
+    "one/own.config": "DAGMAN_MAX_JOBS_SUBMITTED = 2\n",
+    "one/job.sub": "up = ..\n" + JOB + "queue\n",
+    "one/deep/y.dag": "CONFIG y.config\nJOB y job.sub\n",
+    "one/deep/y.config": "DAGMAN_MAX_JOBS_SUBMITTED = 3\n",
+    "one/deep/job.sub": "up = ../..\n" + JOB + "queue\n",
+    "two/x.dag": "JOB a job.sub\nSCRIPT POST a ../act post:two 0 $JOB\n",
+    "two/job.sub": "up = ..\n" + JOB + "queue\n",
+}
+CONFIGURED = {
+    "own.config": "DAGMAN_DEFAULT_NODE_LOG = @(DAG_DIR)/@(DAG_FILE).events\n"
+    "DAGMAN_RESET_RETRIES_UPON_RESCUE = false\nDAGMAN_USE_STRICT = 2\n"
+    "DAGMAN_ALWAYS_RUN_POST = true\nDAGMAN_DEFAULT_APPEND_VARS = true\n"
+}
+PARTLY_SPENT = (
+    'JOB c job.sub\nVARS c end="3,4" +Requirements="true"\nRETRY c 5 UNLESS-EXIT 4\n'
+    "JOB d job.sub\nSCRIPT PRE d act pre:d 1\nSCRIPT POST d act post:d 0 $RETURN\n"
+)
+SAVING = (
+    FAILING + "SAVE_POINT_FILE b\nJOB c job.sub\nPARENT a CHILD c\nSAVE_POINT_FILE c ./c.save\n"
+)
+REFUSED = {
+    "byte-order-mark": ("\ufeffJOB a job.sub\n", 1),
+    "twice": ("JOB a job.sub\nJOB a job.sub\n", 2),
+    "reserved": ("JOB child job.sub\n", 1),
+    "plus": ("JOB a+b job.sub\n", 1),
+    "unknown-node": ("JOB a job.sub\nPARENT a CHILD A\n", 2),
+    "no-script": ("JOB a job.sub\n\nSCRIPT POST a\n", 3),
+    "negative-retry": ("JOB a job.sub\nRETRY a -1\n", 2),
+    "final-retry": ("JOB a job.sub\nFINAL z job.sub\nRETRY z 1\n", 3),
+    "open-quote": ('JOB a job.sub\nVARS a x="1\n', 2),
+    "open-block": ("JOB a {\nexecutable = act\n", 1),
+    "stray-word": ("JOB a job.sub # comment\n", 1),
+    "no-include": ("JOB a job.sub\nINCLUDE absent.dag\n", 2),
+    "nested-job": ("JOB a y.dag.condor.sub\n", 1),
+}
+
+
+def test_options_keep_their_effect(start_comparison):
+    comparison = start_comparison()
+    comparison.check(
+        Case("several", FAILING, 1, {"y.dag": FAILING}, ("-maxj", "2", "x.dag", "y.dag")),
+        Case("usedagdir", None, 1, IN_FOLDERS, ("-usedagdir", "one/x.dag")),
+        Case("usedagdir-several", None, 1, IN_FOLDERS, ("-use", "two/x.dag", "one/x.dag")),
+        Case("config-line", f"CONFIG own.config\n{FAILING}{PARTLY_SPENT}", 1, CONFIGURED),
+        Case("config-flag", PARTLY_SPENT, 1, CONFIGURED, ("-config", "own.config", "x.dag")),
+        Case("rescued", FAILING, 1, RESCUED),
+        Case("rescued-from", FAILING, 1, RESCUED, ("-DoRescueFrom", "1", "x.dag")),
+        Case("forced", FAILING, 1, RESCUED, ("-f", "-batch-name", "my run", "x.dag")),
+        Case("saving", SAVING, 1),
+        Case(
+            "loading",
+            FAILING,
+            1,
+            {"save_files/b.save": "DONE a\nRETRY b 2\n"},
+            ("-load_save", "b.save", "x.dag"),
+        ),
+    )
+    assert comparison.guarded["rescued"].calls("job:b") == 1
+    assert comparison.guarded["rescued-from"].calls("job:b") == 3
+
+    places, plain = {}, {}
+    for name, (text, _) in REFUSED.items():
+        workspace = Workspace(comparison.access_point, name, {"x.dag": text}, comparison.env)
+        places[name] = workspace.guard("x.dag", check=False).stderr.partition(": ")[0]
+        assert not (workspace.folder / "x.dag.dagwarden").exists()
+        workspace.run("condor_submit_dag", "x.dag", check=False)
+        plain[name] = workspace
+    exit_codes(comparison.access_point)
+    assert places == {name: f"x.dag:{line}" for name, (_, line) in REFUSED.items()}
+    assert [name for name, workspace in plain.items() if workspace.trace()] == []

@@ -1,0 +1,88 @@
+"""Submit files keep their effect, whenever they are written, and the exclusion reaches them all."""
+
+from tests.e2e.differential.comparison import Case
+from tests.e2e.differential.workspace import JOB
+
+SITE = """\
+APPEND_REQUIREMENTS = TARGET.Cpus > -1
+APPEND_REQ_VANILLA = TARGET.SlotID =!= 5 || TARGET.Cpus == 77
+"""
+ON_0_OR_2 = 'GLIDEIN_Site == "pool0" || GLIDEIN_Site == "pool2"'
+IN_VARS = ON_0_OR_2.replace('"', '\\"')
+SUBMIT_FILES = {
+    "own": f"requirements = {ON_0_OR_2}\nqueue 3\n",
+    "forced": f"+Requirements = {ON_0_OR_2}\nqueue 3\n",
+    "empty": "requirements = $(nothing)\nqueue\n",
+    "attrs": "job_machine_attrs = Name, machine\nulog_execute_attrs = SlotID\nqueue\n",
+    "forced_attrs": '+JobMachineAttrs = "Name"\n+UserLogExecuteEventAttrs = "SlotID"\nqueue\n',
+    "notes": "submit_event_user_notes = mine\nqueue\n",
+    "items": "queue words from (\n queue\n two\n)\n",
+    "continued": "words = a \\\n queue\nnote @=end\nqueue\n@end\n\tQUEUE\t1\n",
+    "branches": "if defined nothing\nqueue 5\nelse\nwords = $(SUBMIT_FILE)\nendif\nqueue",
+    "local": "universe = Local\nqueue\n",
+    "scheduler": "universe = scheduler\nqueue\n",
+}
+FILES = {f"{name}.sub": JOB + text for name, text in SUBMIT_FILES.items()}
+STATIC = "".join(f"JOB {name} {name}.sub\n" for name in SUBMIT_FILES) + (
+    "JOB several several.sub\n"
+    f'JOB appended job.sub\nVARS appended APPEND requirements="{IN_VARS}"\n'
+    f'JOB appended_forced job.sub\nVARS appended_forced APPEND +Requirements="{IN_VARS}"\n'
+)
+SEVERAL = {"several.sub": JOB + "words = first\nqueue\nwords = second\nqueue 2\n"}
+LATE = """\
+JOB written written.sub
+SCRIPT PRE written /bin/cp new.txt written.sub
+JOB edited edited-1.sub
+SCRIPT PRE edited /bin/cp new.txt edited-1.sub
+JOB editor job.sub
+SCRIPT POST editor /bin/cp new.txt edited-2.sub
+JOB heir edited-2.sub
+PARENT editor CHILD heir
+SUBDAG EXTERNAL outer outer.dag DIR inner
+SCRIPT PRE outer /bin/cp outer.txt outer.dag
+RETRY outer 1
+"""
+LATE_FILES = {
+    "new.txt": JOB + "words = new\nqueue\n",
+    "edited-1.sub": JOB + "words = old\nqueue\n",
+    "edited-2.sub": JOB + "words = old\nqueue\n",
+    "inner/job.sub": "up = ..\n" + JOB + "queue\n",
+    "inner/outer.txt": 'JOB a job.sub\nJOB b job.sub\nVARS b end="1,0"\n'
+    "SUBDAG EXTERNAL s last.dag\n",
+    "inner/last.dag": "CONFIG last.config\nJOB c job.sub\nSCRIPT PRE c ../act pre:c 0\n",
+    "inner/last.config": "APPEND_REQ_VANILLA = TARGET.Cpus > -2\n",
+}
+
+
+def test_submit_files_keep_their_effect(start_comparison):
+    comparison = start_comparison(SITE)
+    shell = ("-SubmitMethod", "0", "x.dag")
+    comparison.check(
+        Case("direct", STATIC, 0, FILES | SEVERAL),
+        Case("condor-submit", STATIC, 0, FILES | SEVERAL, shell),
+        Case("late", LATE, 0, LATE_FILES),
+    )
+    for name in ("direct", "condor-submit"):
+        check_static_jobs(comparison, comparison.guarded[name])
+    late = comparison.guarded["late"]
+    assert late.trace("job:heir") == ["job:heir . new"]
+    ads = {ad["DAGNodeName"]: ad for ad in comparison.jobs_of(late)}
+    assert "Cpus > -2" in ads["c"]["Requirements"]
+    assert ads["a"]["Requirements"].count("DagwardenAvoid") == 1
+    assert len({record["node"] for record in late.records("completion")}) == 7
+
+
+def check_static_jobs(comparison, workspace):
+    log = (workspace.folder / "x.dag.nodes.log").read_text()
+    for ad in comparison.jobs_of(workspace):
+        node = ad["DAGNodeName"]
+        if node in ("own", "forced", "appended", "appended_forced"):
+            assert ad["MachineAttrGLIDEIN_Site0"] == "pool2", node
+        assert ("SlotID" in ad["Requirements"]) == (node not in ("forced", "appended_forced"))
+        assert ("MachineAttrName0" in ad) == node.endswith("attrs")
+    assert log.count("\tSlotID = ") == 2
+    assert "DAG Node: notes\n    mine\n" in log
+    assert f"DAG Node: items\n    dagwarden {workspace.key} 7 ./act|" in log
+    local = [ad for ad in comparison.jobs if ad.get("DAGNodeName") in ("local", "scheduler")]
+    assert local
+    assert not any("DagwardenDag" in ad for ad in local)

@@ -1,0 +1,112 @@
+"""Real DAGMan, the real shim and a real Redis. The test rules in the service's place."""
+
+import pytest
+import redis
+
+from dagwarden.demo.pool import sites
+from dagwarden.store.endpoint import write_endpoint
+from tests.e2e.differential.workspace import QUICK, Workspace, exit_codes, home_of
+from tests.support.waiting import wait_until
+
+CLUSTERS = range(1, 200)
+
+
+class Service:
+    """The keys that the shim's one call reads."""
+
+    def __init__(self, access_point, server):
+        self.access_point, self.home = access_point, home_of(access_point)
+        self.redis = redis.Redis(unix_socket_path=str(server.socket))
+        self.home.state.mkdir()
+        write_endpoint(self.home.endpoint, server.url)
+        self.redis.set(f"dagwarden:1:ap:{self.home.id}:alive", 1)
+
+    def workspace(self, name, dag, ruling, **files):
+        workspace = Workspace(self.access_point, name, {"x.dag": dag, **files})
+        if ruling:
+            self.redis.set(f"dagwarden:1:dag:{workspace.key}:home", self.home.id)
+            self.rule(workspace, ruling, CLUSTERS)
+        return workspace
+
+    def rule(self, workspace, ruling, clusters):
+        self.redis.hset(
+            f"dagwarden:1:dag:{workspace.key}:rulings", mapping=dict.fromkeys(clusters, ruling)
+        )
+
+
+@pytest.fixture
+def service(start_pool, start_redis):
+    return Service(start_pool(sites(2, 4), QUICK), start_redis())
+
+
+def job(endings, *lines):
+    return "\n".join(["JOB a job.sub", f'VARS a end="{endings}"', *lines, ""])
+
+
+def failed_clusters(workspace):
+    return sorted(r["cluster"] for r in workspace.records("completion") if r["result"])
+
+
+def test_each_ruling_gives_the_budget_that_it_should(service):
+    # name: the DAG, the ruling on every failure, options; then the exit code, tries and refunds.
+    cases = {
+        "no-retry-line": (job("1,1,0"), "r", {}, (0, 3, 2)),
+        "capped": (job("1", "RETRY a 1"), "r", {}, (1, 5, 3)),
+        "own-fault": (job("1", "RETRY a 2"), "c", {}, (1, 3, 0)),
+        "service-down": (job("1", "RETRY a 2"), None, {}, (1, 3, 0)),
+        "switched-off": (job("1", "RETRY a 1"), "r", {"max_refunds": 0}, (1, 2, 0)),
+        "observed": (job("1", "RETRY a 1"), "r", {"observe": True}, (1, 2, 0)),
+        "unless-exit": (job("1,4,0", "RETRY a 2 UNLESS-EXIT 4"), "r", {}, (1, 2, 1)),
+        "abort": (job("1,2,0", "ABORT-DAG-ON a 2"), "r", {}, (2, 2, 1)),
+        "failed-by-post": (job("0", "SCRIPT POST a act post 1,0 $MAX_RETRIES"), "r", {}, (0, 2, 1)),
+        "failed-pre": (job("1", "SCRIPT PRE a act pre 0,1", "RETRY a 1"), "r", {}, (1, 1, 1)),
+        "sub-dag": ("SUBDAG EXTERNAL s inner.dag\n", "r", {}, (0, 2, 1)),
+        "copy-handed-over": (job("1,0"), "r", {"hand_over_copy": True}, (0, 2, 1)),
+        "no-verdict": (job("1"), "p", {}, (1, 1, 0)),
+    }
+    runs = {}
+    for name, (dag, ruling, options, _) in cases.items():
+        workspace = service.workspace(name, dag, ruling, **{"inner.dag": job("1,0")})
+        runs[name] = workspace, workspace.submit("x.dag", **options)
+    ended = exit_codes(service.access_point)
+    seen = {
+        name: (ended[cluster], workspace.calls("job:a"), len(workspace.records("refund")))
+        for name, (workspace, cluster) in runs.items()
+    }
+    assert seen == {name: case[3] for name, case in cases.items()}
+    assert runs["failed-by-post"][0].trace("post") == ["post . 0", "post . 0"]
+    assert runs["failed-pre"][0].calls("pre") == 3
+
+
+def test_verdicts_that_come_late_or_across_a_restart(service):
+    waiting = service.workspace(
+        "waiting",
+        job("1,0", "SCRIPT POST a act post $RETURN", "JOB b job.sub", 'VARS b end="gate"'),
+        "p",
+    )
+    earlier = service.workspace("earlier", job("1,gate,0", "RETRY a 1"), "c")
+    restarted = service.workspace("restarted", job("1,1,gate,1"), "r")
+    clusters = [waiting.submit("-maxpost", "1", "x.dag"), earlier.submit("x.dag")]
+    clusters.append(restarted.submit("x.dag"))
+
+    # With one place for POST scripts, b can only finish if a waits outside it.
+    wait_until(lambda: failed_clusters(waiting))
+    waiting.open_gate("job:b")
+    wait_until(lambda: any(record["node"] == "b" for record in waiting.records("completion")))
+    service.rule(waiting, "r", failed_clusters(waiting))
+
+    wait_until(lambda: earlier.calls("job:a") == 2)
+    service.rule(earlier, "r", failed_clusters(earlier))
+    earlier.open_gate("job:a", 1)
+
+    wait_until(lambda: restarted.calls("job:a") == 3)
+    restarted.hold_and_release(clusters[2])
+    restarted.open_gate("job:a", 1)
+
+    ended = exit_codes(service.access_point)
+    assert [ended[cluster] for cluster in clusters] == [0, 0, 1]
+    assert (waiting.calls("job:a"), waiting.calls("post")) == (2, 2)
+    assert [record["clusters"] for record in earlier.records("refund")] == [
+        failed_clusters(earlier)[:1]
+    ]
+    assert (restarted.calls("job:a"), len(restarted.records("refund"))) == (4, 3)

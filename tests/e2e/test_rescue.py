@@ -1,0 +1,122 @@
+"""Rescue, recovery and removal of a guarded DAG, with plain condor_submit_dag taking turns."""
+
+import shutil
+
+import psutil
+import pytest
+
+from dagwarden.dag.guard import key_of, node_logs
+from dagwarden.demo.pool import sites
+from tests.e2e.differential.workspace import QUICK, Workspace, exit_codes, home_of
+from tests.support.waiting import wait_until
+
+CHAIN = """\
+JOB a job.sub
+JOB b job.sub
+VARS b end="{}"
+RETRY b 1
+JOB c job.sub
+PARENT a CHILD b
+PARENT b CHILD c
+"""
+REVIVE = """\
+#!/bin/sh
+cd '{}' && : >> alive
+for _ in $(seq 600); do
+    [ -e report ] && echo >> alive && exit 1
+    sleep 0.5
+done
+"""
+OUTER = "SUBDAG EXTERNAL s x.dag\n"
+
+
+@pytest.fixture
+def access_point(start_pool):
+    # As in production. Without the procd, the 23.9 schedd crashes on a job's orphaned child.
+    return start_pool(sites(2, 4), QUICK + "USE_PROCD = true\n")
+
+
+def chain(access_point, name, endings):
+    return Workspace(access_point, name, {"x.dag": CHAIN.format(endings), "outer.dag": OUTER})
+
+
+def tries(workspace):
+    return [workspace.calls(f"job:{node}") for node in "abc"]
+
+
+def test_either_command_resumes_the_other_with_the_users_budget(access_point):
+    guarded, plain = Workspace.submit, Workspace.submit_plain
+
+    def copy(workspace, dag):
+        return workspace.submit(dag, hand_over_copy=True)
+
+    turns = {
+        "guarded-first": ("x.dag", guarded, plain, guarded),
+        "plain-first": ("x.dag", plain, guarded, plain),
+        "sub-dag": ("outer.dag", guarded, plain, guarded),
+        "copy": ("x.dag", plain, copy, guarded),
+    }
+    workspaces = {name: chain(access_point, name, "1,1,1,1,0") for name in turns}
+    for turn, (code, expected) in enumerate([(1, [1, 2, 0]), (1, [1, 4, 0]), (0, [1, 5, 1])], 1):
+        clusters = {n: turns[n][turn](workspaces[n], turns[n][0]) for n in turns}
+        ended = exit_codes(access_point)
+        seen = {name: (ended[clusters[name]], tries(workspaces[name])) for name in turns}
+        assert seen == dict.fromkeys(turns, (code, expected))
+    for workspace in workspaces.values():
+        for rescue in ("x.dag.rescue001", "x.dag.rescue002"):
+            assert workspace.statements(rescue) == ["#   b,<ENDLIST>", "DONE a", "RETRY b 1"]
+        assert (workspace.folder / "x.dag").read_text() == CHAIN.format("1,1,1,1,0")
+
+
+def test_a_dag_survives_holds_kills_and_second_submissions(access_point):
+    home = home_of(access_point)
+    home.state.mkdir()
+    home.revive.write_text(REVIVE.format(access_point.work))
+    home.revive.chmod(0o755)
+    held, killed, removed, halted, plain, broken = (
+        chain(access_point, name, "gate")
+        for name in ("held", "killed", "removed", "halted", "plain", "broken")
+    )
+    clusters = {workspace: workspace.submit("x.dag") for workspace in (held, killed, halted)}
+    clusters[removed] = removed.submit("outer.dag")
+    clusters[plain] = plain.submit_plain("x.dag")
+    broken.guard("-no_submit", "x.dag")
+    shutil.rmtree(broken.folder / "x.dag.dagwarden/lib")
+    broken.run("condor_submit", "x.dag.condor.sub")
+    everyone = (*clusters, broken)
+    wait_until(lambda: all(workspace.calls("job:b") for workspace in everyone))
+
+    def refused(workspace):
+        second = workspace.guard("-force", "x.dag", key="0" * 32, check=False)
+        return second.returncode == 1 and "already in the queue" in second.stderr
+
+    assert refused(held)
+    assert refused(plain)
+    assert not (plain.folder / "x.dag.dagwarden").exists()
+    assert held.hold_and_release(clusters[held], meanwhile=lambda: refused(held))
+    assert key_of(held.folder / "x.dag.dagwarden") == held.key
+
+    dagman = psutil.Process(int((killed.folder / "x.dag.lock").read_text().split()[5]))
+    dagman.parent().kill()
+    wait_until(lambda: "RECOVERY" in (killed.folder / "x.dag.dagman.out").read_text())
+
+    removed.run("condor_rm", clusters[removed])
+    wait_until(lambda: not access_point.queue(f"ClusterId == {clusters[removed]}", "ClusterId"))
+    halted.write({"x.dag.halt": ""})
+    wait_until(lambda: "halt file" in (halted.folder / "x.dag.dagman.out").read_text())
+    for workspace in everyone:
+        workspace.open_gate("job:b")
+
+    ended = exit_codes(access_point)
+    for workspace in (held, killed, plain):
+        assert (ended[clusters[workspace]], tries(workspace)) == (0, [1, 1, 1])
+    for workspace in (held, killed):
+        assert sorted(record["node"] for record in workspace.records("completion")) == list("abc")
+        ((_, log),) = node_logs(workspace.folder / "x.dag.dagwarden")
+        assert log.samefile(workspace.folder / "x.dag.nodes.log")
+    assert (tries(broken), broken.records("completion")) == ([1, 1, 1], [])
+    assert tries(halted) == [1, 1, 0]
+    assert removed.statements("x.dag.rescue001")[1:] == ["DONE a", "RETRY b 1"]
+    # Four root DAGMans and two restarts each began a service, which outlived them.
+    (access_point.work / "report").touch()
+    wait_until(lambda: (access_point.work / "alive").read_text() == "\n" * 6, 60)

@@ -1,0 +1,150 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dagwarden.dag.guard import guard_folder, key_of, node_logs
+from dagwarden.dag.quoting import command_words
+from dagwarden.errors import DagError
+from tests.unit.dag.test_reader import seeded
+
+SAMPLES = Path(__file__).parents[4] / "shared" / "dags"
+SAMPLE_FILES = {
+    "condor-splice-dirs/job_dagman_splice-N.dag": [],
+    "condor-unless-exit/job_dagman_unlessexit.dag": [],
+    "jobsub-dataset/dataset.dag": [],
+    "osg-pinned-sites/submit.dag": [],
+    "pegasus-process/process-0.dag": [],
+    "gen-htcondor2-dags/dagfile.dag": ["fin.sub"],
+}
+UNTOUCHED = st.sampled_from(
+    [
+        *(b"", b"\r", b" \t", b"# caf\xe9 \\", b'vars\ta  x = "\\"1\xff"\r', b"PRIORITY a \\\n 2"),
+        *(b"FUTURE-COMMAND a 1", b"Dot x.dot", b"SCRIPT HOLD a h  $JOB", b"ABORT-DAG-ON a 3"),
+    ]
+)
+ONE_NODE = {"x.dag": "JOB a a.sub\n", "a.sub": "queue\n"}
+
+
+def tree(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@settings(seeded, max_examples=25)
+@given(st.lists(UNTOUCHED, max_size=12))
+def test_other_lines_reach_the_copy_byte_for_byte(guard, lines):
+    text = b"\n".join(lines)
+    copy = guard({"x.dag": b"JOB a a.sub\n" + text}).dag.read_bytes()
+    assert copy.partition(b"\n")[2].startswith(text + b"\n")
+
+
+def test_a_new_prepare_keeps_only_the_evidence(guard, tmp_path):
+    folder = guard(ONE_NODE).folder
+    (folder / "retry").mkdir()
+    for name in ("evidence.json", "template.sub", "retry/a.sub"):
+        (folder / name).write_text("old")
+    again = guard({}, key="b" * 32)
+    assert (again.folder, again.nodes, again.unprotected) == (
+        guard_folder(tmp_path / "x.dag"),
+        1,
+        (),
+    )
+    assert [path.name for path, text in tree(folder).items() if text == b"old"] == ["evidence.json"]
+    assert (key_of(folder), key_of(tmp_path)) == ("b" * 32, None)
+    assert [scope for scope, _ in node_logs(folder)] == [""]
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "message"),
+    [
+        ({"x.dag": "JOB a a.sub\nRETRY b 1"}, [], 'x.dag:2: No node is named "b"'),
+        ({"x.dag": "JOB a a.sub".encode("utf-16")}, [], "x.dag:1: .*byte-order mark"),
+        ({"x.dag": "\nCONFIG absent"}, [], "x.dag:2: Cannot read the configuration"),
+        ({"x.dag": "CONFIG a.sub\nCONFIG x.dag"}, [], "x.dag:2: .*already the DAG's CONFIG"),
+        ({"x.dag": "JOB a a.sub DIR absent"}, [], "x.dag:1: The folder .*absent does not exist"),
+        ({"x.dag": "JOB a a.sub DIR ."}, ["-usedagdir", "x.dag"], "x.dag:1: .*DIR under"),
+        ({}, ["absent.dag"], "Cannot read .*absent.dag: No such file"),
+        ({}, ["."], "is not a file"),
+        ({}, ["x.dag", "-dorescuefrom", "2"], "rescue002: -DoRescueFrom names a file that"),
+        ({}, ["x.dag", "-remote", "elsewhere"], "another schedd"),
+        ({"$(x).dag": "JOB a a.sub"}, ["$(x).dag"], "no way to spell"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_changes_nothing(guard, tmp_path, files, arguments, message):
+    folder = guard(ONE_NODE).folder
+    before = tree(folder)
+    with pytest.raises(DagError, match=message):
+        guard(files, *arguments, key="b" * 32)
+    assert tree(folder) == before
+    assert list(tmp_path.glob("*.dagwarden")) == [folder]
+
+
+def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
+    command = [sys.executable, "-c", "input()", "-Lockfile", "x.dag.lock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as dagman:
+        with pytest.raises(DagError, match=f"already runs, as process {dagman.pid}"):
+            guard(ONE_NODE | {"x.dag.lock": f"PPID = 1\nPID = {dagman.pid}\n"})
+        dagman.communicate(b"\n")
+    with pytest.raises(DagError, match="the schedd does not say"):
+        guard({})
+
+
+@pytest.mark.parametrize(
+    ("text", "config", "sentence"),
+    [
+        ("JOB b b.sub", "", 'x.dag:3: node "b" names b.sub, which does not exist'),
+        ("FINAL z a.sub", "", 'x.dag:3: node "z" avoids excluded pools but gets no refund'),
+        ('JOB b "make b |"', "", 'x.dag:3: node "b" takes its submit file from a command'),
+        ("FUTURE a", "", "x.dag:3: FUTURE is not a command that dagwarden knows"),
+        ("", "DAGMAN_PUT_FAILED_JOBS_ON_HOLD = True", "Nodes without a POST script of their own"),
+        ("", "DAGMAN_WRITE_PARTIAL_RESCUE = False", "The whole DAG runs unguarded"),
+    ],
+)
+def test_what_is_not_protected_is_listed(guard, text, config, sentence):
+    prepared = guard(ONE_NODE | {"x.dag": f"CONFIG c\nJOB a a.sub\n{text}", "c": config})
+    (listed,) = prepared.unprotected
+    assert listed.startswith(sentence)
+    assert (b"POST a " in prepared.dag.read_bytes()) == ("ON_HOLD" not in config)
+
+
+def test_the_recovery_of_a_plain_run_is_not_guarded(guard):
+    log = "000 (007.000.000) 2026-01-01 00:00:00 Job submitted\n    DAG Node: a\n...\n"
+    (listed,) = guard(ONE_NODE | {"x.dag.nodes.log": log}, "-dorecov", "x.dag").unprotected
+    assert "recovers an unguarded run" in listed
+
+
+def test_a_long_list_of_gaps_is_cut_short(guard):
+    listed = guard({"x.dag": "".join(f"JOB n{n} {n}.sub\n" for n in range(50))}).unprotected
+    assert listed[5:] == ("There are 45 more like the last.",)
+
+
+def test_a_rescue_file_left_by_a_crash_is_handed_back(guard, tmp_path):
+    copy = guard(ONE_NODE | {"x.dag": "JOB a a.sub\nJOB b a.sub\nRETRY b 2 UNLESS-EXIT -9"}).dag
+    written = "DONE a\nRETRY a 10 UNLESS-EXIT 213\nRETRY b 12 UNLESS-EXIT 213\n"
+    Path(f"{copy}.rescue001").write_text(written)
+    guard({})
+    assert (tmp_path / "x.dag.rescue001").read_text() == "DONE a\nRETRY b 2 UNLESS-EXIT -9\n"
+
+
+@settings(seeded, max_examples=60)
+@given(st.text(" '\"\\$`*?;&|(){}<>#~!aé", min_size=1))
+def test_any_path_survives_dagmans_splitting_at_blanks(word):
+    command = [*command_words("/usr/bin/printf", "[%s]", word).split(), b"*"]
+    assert subprocess.check_output(command) == os.fsencode(f"[{word}][*]")
+
+
+@pytest.mark.skipif(not SAMPLES.exists(), reason="the samples are kept outside the repository")
+@pytest.mark.parametrize(("name", "lacking"), SAMPLE_FILES.items())
+def test_each_sample_is_guarded_or_told_what_it_lacks(guard, tmp_path, name, lacking):
+    sample, _, dag = name.partition("/")
+    folder = shutil.copytree(SAMPLES / sample, tmp_path / sample)
+    prepared = guard({}, dag, folder=folder)
+    assert re.findall(r"names (\S+), which", " ".join(prepared.unprotected)) == lacking
+    copies = b"".join(tree(prepared.folder / "root").values())
+    assert len(re.findall(rb"(?m)^SCRIPT .*POST \S+ .*post\.py post ", copies)) > 0
