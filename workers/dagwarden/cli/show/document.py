@@ -11,11 +11,12 @@ FORMAT = 1
 Object = dict[str, Any]
 
 
-def document(report: Report) -> Object:
+def document(report: Report, error: str | None = None) -> Object:
     return {
         "format": FORMAT,
         "time": report.time,
         "url": report.url,
+        "error": error,
         "service": _service(report.service),
         "dags": [_dag(dag) for dag in report.dags],
     }

@@ -1,0 +1,92 @@
+"""`dagwarden events`."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import click
+from rich.text import Text
+
+from dagwarden.cli.show import terminal
+from dagwarden.cli.show.reading import require_redis
+from dagwarden.errors import DagError
+from dagwarden.home import Home
+from dagwarden.model import Place
+from dagwarden.registry import Registry
+from dagwarden.report import Reporter, words
+from dagwarden.report.units import moment, span
+from dagwarden.service_plan import ServicePlan
+from dagwarden.store.board import Board
+from dagwarden.store.connection import RedisError, connect, explain
+
+WAIT_SECONDS = 1.0
+BEGINNING = "0"
+STYLES = terminal.STYLES | dict.fromkeys(("failing_everywhere", "push_error", "hook_error"), "red")
+Event = dict[str, Any]
+
+
+@click.command("events")
+@click.argument("dag", required=False)
+@click.option("--follow", "-f", is_flag=True, help="Go on printing changes as they happen.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def command(dag: str | None, follow: bool, as_json: bool) -> None:
+    """Print what has changed: exclusions, refunds, errors, starts and ends."""
+    home, output = Home.locate(), terminal.console()
+    cluster = _cluster_of(dag, home) if dag else None
+    with suppress(KeyboardInterrupt):
+        for event in _followed(home) if follow else _kept(ServicePlan.load(home)):
+            if cluster not in (None, event["dag"]):
+                continue
+            if as_json:
+                click.echo(json.dumps(event))
+            else:
+                terminal.show(output, [_described(event)])
+
+
+def _cluster_of(dag: str, home: Home) -> int:
+    if (cluster := Registry(home).find(dag).cluster) is None:
+        raise DagError("This DAG is not submitted yet.", "Leave it out to see every DAG.", dag)
+    return cluster
+
+
+def _kept(plan: ServicePlan) -> Iterator[Event]:
+    require_redis(Reporter(plan).report([]).service)
+    try:
+        entries = Board(connect(plan.redis_url), plan.home.id).events_after(BEGINNING)
+    except RedisError as error:
+        raise explain(error, plan.redis_url) from None
+    return (event for _, event in entries)
+
+
+def _followed(home: Home) -> Iterator[Event]:
+    """It outlasts Redis and the service, and goes on from the last event that it gave."""
+    last, is_waiting = BEGINNING, False
+    while True:
+        plan = ServicePlan.load(home)
+        board = Board(connect(plan.redis_url), home.id)
+        with suppress(RedisError):
+            while True:
+                entries, is_waiting = board.events_after(last, WAIT_SECONDS), False
+                yield from (event for _, event in entries)
+                last = entries[-1][0] if entries else last
+        if not is_waiting and (outage := words.outage(Reporter(plan).report([]).service)):
+            click.echo(f"{outage}\nWaiting for it.", err=True)
+            is_waiting = True
+        time.sleep(WAIT_SECONDS)
+
+
+def _described(event: Event) -> Text:
+    subject = ""
+    if "pool" in event:
+        length = f" for {span(event['until'] - event['time'])}" if event.get("until") else ""
+        subject = f"{Place(event['pool'], event.get('host'))}{length}: "
+    return terminal.line(
+        (moment(event["time"]), "dim"),
+        f"  DAG {event['dag']}  ",
+        (f"{event['type']:<9}", STYLES.get(event["type"], "")),
+        f"  {subject}{event['text']}",
+    )

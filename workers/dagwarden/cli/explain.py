@@ -1,0 +1,51 @@
+"""`dagwarden explain`."""
+
+from __future__ import annotations
+
+import difflib
+
+import click
+
+from dagwarden.cli.show import terminal
+from dagwarden.cli.show.explanation import explanation
+from dagwarden.cli.show.reading import require_redis
+from dagwarden.errors import DagError
+from dagwarden.home import Home
+from dagwarden.model import Place
+from dagwarden.report import DagReport, Reporter
+from dagwarden.report.units import plain
+from dagwarden.service_plan import ServicePlan
+
+
+@click.command("explain")
+@click.argument("dag")
+@click.argument("pool")
+@click.option("--host", help="Only this host of the pool.")
+def command(dag: str, pool: str, host: str | None) -> None:
+    """Give the evidence on a pool or a host, fit for a ticket to its site."""
+    home = Home.locate()
+    reporter = Reporter(ServicePlan.load(home))
+    report = reporter.report([reporter.registry.find(dag)], history=True)
+    require_redis(report.service)
+    place = _meant(Place(pool, host), report.dags[0])
+    lines = explanation(report.dags[0], place, home.host, report.time)
+    terminal.show(terminal.console(), map(terminal.line, lines))
+
+
+def _meant(place: Place, dag: DagReport) -> Place:
+    """A name as `status` prints it will do, and so will a judged host's in place of its pool's."""
+    for pool in sorted(dag.pools, key=lambda pool: pool.name != place.pool):
+        if place.pool in (pool.name, plain(pool.name)):
+            return Place(pool.name, place.host)
+    judged = [each.place for each in dag.decisions] + [each.place for each in dag.restrictions]
+    hosts = {each for each in judged if each.host == place.pool and place.host is None}
+    if len(hosts) == 1:
+        return hosts.pop()
+    name = plain(place.pool)
+    if hosts:
+        pools = plain(", ".join(sorted(each.pool for each in hosts)))
+        remedy = f"Name the pool, and add --host {name}."
+        raise DagError(f"{name} is a host in several pools: {pools}.", remedy)
+    near = difflib.get_close_matches(place.pool, [pool.name for pool in dag.pools], n=1)
+    remedy = f"Did you mean {plain(near[0])}?" if near else "`dagwarden status` lists its pools."
+    raise DagError(f"No job of this DAG has ended on a pool named {name}.", remedy, plain(dag.file))

@@ -1,0 +1,105 @@
+"""What `dagwarden status` prints for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from dagwarden.cli.show.terminal import STYLES, Cell, columns, line
+from dagwarden.model import Restriction
+from dagwarden.registry import Phase
+from dagwarden.report import DagReport, PoolReport, Report, words
+from dagwarden.report.units import counted
+
+HEADS = ("POOL", "STATE", "LEFT", "OK", "FAILED", "SHARE", "FAILS IN", "REFUNDS", "CAUSE")
+NUMERIC = frozenset(range(2, 8))
+MOST_POOLS = 20  # when folded
+MOST_HOSTS = 3
+
+
+def overview(report: Report, *, folded: bool, unlisted: int = 0) -> Iterator[Text]:
+    """The DAGs that run in full, or else the first, and a line for each of the others."""
+    yield from _service(report)
+    full = [dag for dag in report.dags if dag.phase is Phase.RUNNING] or report.dags[:1]
+    for dag in full:
+        yield Text()
+        yield from _dag(dag, report, folded)
+    if others := [dag for dag in report.dags if not any(dag is each for each in full)]:
+        yield Text()
+        yield line(("Other DAGs", "bold"))
+        yield from columns([_summary(dag, report.time) for dag in others], set())
+    if unlisted:
+        yield line((f"  and {unlisted:,} more; --all lists them.", "dim"))
+    if not report.dags and report.service.is_up:
+        yield line("No DAG yet. Guard one with: dagwarden submit DAG")
+
+
+def _service(report: Report) -> Iterator[Text]:
+    service = report.service
+    if outage := words.outage(service):
+        yield line((outage, "bold red"))
+    else:
+        waiting = f"; {counted(service.backlog, 'record')} to count" if service.backlog else ""
+        yield line(("The service is running", "green"), f" at {report.url}{waiting}")
+    if service.spooled and not service.is_up:
+        yield line(f"Kept in the spool until then: {counted(service.spooled, 'record')}.")
+    yield from (line((note, "yellow")) for note in words.service_notes(service))
+
+
+def _dag(dag: DagReport, report: Report, folded: bool) -> Iterator[Text]:
+    phase = words.phase(dag, report.time)
+    if dag.phase is Phase.RUNNING and not report.service.running:
+        phase = "running when last seen"
+    yield line((words.title(dag.id), "bold"), f"  {dag.file}  {phase}")
+    if report.service.redis_error or dag.phase is Phase.PREPARED:
+        return
+    yield line("  " + "; ".join(filter(None, (words.progress(dag), words.census(dag)))))
+    yield from (line((f"  {note}", "yellow")) for note in words.dag_notes(dag))
+    if dag.pools:
+        yield from _pools(dag, report.time, folded)
+
+
+def _pools(dag: DagReport, now: float, folded: bool) -> Iterator[Text]:
+    pools = words.by_concern(dag.pools)
+    shown = pools[:MOST_POOLS] if folded else pools
+    rows: list[Sequence[Cell]] = [[(head, "dim") for head in HEADS]]
+    for pool in shown:
+        hosts = pool.hosts[:MOST_HOSTS] if folded else pool.hosts
+        rows.append(_pool_row(pool, dag, now))
+        rows += [_host_row(host, dag, now) for host in hosts]
+        rows += [_padded(f"  {host}", ("trusted", "cyan")) for host in pool.trusted_hosts]
+        if hidden := len(pool.hosts) - len(hosts):
+            rows.append(_padded((f"  and {hidden:,} more", "dim")))
+    yield from columns(rows, NUMERIC)
+    if rest := pools[len(shown) :]:
+        successes, failures = sum(p.successes for p in rest), sum(p.failures for p in rest)
+        counts = f"{successes:,} ok, {failures:,} failed"
+        yield line((f"  and {len(rest):,} more ({counts}); --all lists them.", "dim"))
+
+
+def _pool_row(pool: PoolReport, dag: DagReport, now: float) -> list[Cell]:
+    return [
+        pool.name,
+        (words.state(pool), STYLES[words.state(pool)]),
+        words.time_left(pool.restriction, dag, now) or "-",
+        f"{pool.successes:,}",
+        f"{pool.failures:,}",
+        words.share(pool) or "-",
+        words.time_to_failure(pool) or "-",
+        f"{pool.refunds:,}",
+        words.cause(pool),
+    ]
+
+
+def _host_row(host: Restriction, dag: DagReport, now: float) -> list[Cell]:
+    state, left = (host.state.value, STYLES[host.state]), words.time_left(host, dag, now) or "-"
+    return [*_padded(f"  {host.place.host}", state, left)[:-1], host.reason]
+
+
+def _padded(*cells: Cell) -> list[Cell]:
+    return [*cells, *[""] * (len(HEADS) - len(cells))]
+
+
+def _summary(dag: DagReport, now: float) -> list[Cell]:
+    return [str(dag.id or "-"), dag.file.name, words.phase(dag, now), words.progress(dag) or ""]

@@ -1,0 +1,128 @@
+"""The records of a report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dagwarden.model import Decision, Restriction, State
+from dagwarden.registry import Phase
+from dagwarden.store import caps
+
+STALLED_BEAT_SECONDS = 60.0  # a push may wait some 20 s for each of a few calls
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """The attempts that ended within one step of a timeline."""
+
+    start: int
+    successes: int
+    failures: int
+
+
+@dataclass(frozen=True, slots=True)
+class PoolReport:
+    name: str
+    successes: int
+    failures: int
+    neutral: int
+    refunds: int
+    seconds_to_failure: float | None  # the mean
+    cause: str | None  # the commonest, such as "exit 1" or "hold 12.2"
+    reason: str | None  # HTCondor's last words for that cause
+    restriction: Restriction | None
+    trusted: bool
+    hosts: Sequence[Restriction]  # its excluded hosts, and those on probation
+    trusted_hosts: Sequence[str]
+    timeline: Sequence[Step]
+
+    @property
+    def state(self) -> State:
+        return self.restriction.state if self.restriction else State.HEALTHY
+
+    @property
+    def failure_share(self) -> float | None:
+        total = self.successes + self.failures
+        return self.failures / total if total else None
+
+
+@dataclass(frozen=True)
+class HookReport:
+    name: str
+    calls: int
+    failures: int
+    last_error: str | None
+
+
+@dataclass(frozen=True)
+class DagReport:
+    id: int | None  # DAGMan's cluster; None while it is only prepared
+    key: str
+    file: Path
+    phase: Phase
+    held: bool
+    watched: bool  # protected by `watch`, without a guarded copy
+    observing: bool
+    pool_attribute: str
+    started: float
+    ended: float | None
+    exit_code: int | None
+    nodes: Mapping[str, int]  # total, done, failed, queued: those that DAGMan has told of
+    completions: int
+    pools: Sequence[PoolReport]  # by name
+    unknown: PoolReport  # the attempts whose pool is not known
+    spared: int  # queued jobs that may use an excluded place, having no other
+    failing_everywhere: bool
+    push_error: str | None
+    read_error: str | None
+    hooks: Sequence[HookReport]
+    decisions: Sequence[Decision]  # oldest first; empty without `history`
+    step_seconds: int
+    settled: bool  # it has ended, and all its attempts are counted
+
+    @property
+    def restrictions(self) -> list[Restriction]:
+        return [each for pool in self.pools for each in (pool.restriction, *pool.hosts) if each]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    counts: Sequence[int] = (0,) * (len(caps.LATENCY_BUCKETS) + 1)  # the last is past all bounds
+    seconds: float = 0.0
+    bounds: Sequence[float] = caps.LATENCY_BUCKETS
+
+
+@dataclass(frozen=True)
+class ServiceReport:
+    running: bool  # the supervisor is
+    spooled: int
+    redis_error: str | None = None  # set when Redis is down; then all below is unknown
+    following: bool = False  # logs are being read and judged
+    beat_age: float | None = None  # since a push task last ran
+    backlog: int = 0
+    waiting_hook_calls: int = 0
+    dropped_hook_calls: int = 0
+    rejected: Mapping[str, int] = field(default_factory=dict)  # by reason
+    last_rejects: Sequence[Mapping[str, str]] = ()  # each has a reason and a record
+    schedd_calls: int = 0
+    push_errors: int = 0
+    event_latency: Histogram = Histogram()  # from the inbox to counted
+    push_latency: Histogram = Histogram()  # from a decision to the schedd
+
+    @property
+    def is_up(self) -> bool:
+        return self.running and self.redis_error is None
+
+    @property
+    def is_beating(self) -> bool:
+        return self.beat_age is not None and self.beat_age < STALLED_BEAT_SECONDS
+
+
+@dataclass(frozen=True)
+class Report:
+    time: float
+    url: str | None
+    service: ServiceReport
+    dags: Sequence[DagReport]  # oldest first; without counts while Redis is down

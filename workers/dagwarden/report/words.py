@@ -1,0 +1,151 @@
+"""What the command line and the page both say of a report. Each escapes it in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+from dagwarden.model import Attempt, Decision, Outcome, Restriction, State
+from dagwarden.registry import Phase, Registration
+from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
+from dagwarden.report.units import counted, percent, span
+from dagwarden.store.records import cause_of
+
+STATE_PHRASES = {
+    State.HEALTHY: "in full use",
+    State.EXCLUDED: "excluded",
+    State.PROBATION: "on probation",
+}
+_CONCERN = {State.EXCLUDED: 0, State.PROBATION: 1, State.HEALTHY: 2}
+
+
+def by_concern(pools: Sequence[PoolReport]) -> list[PoolReport]:
+    return sorted(pools, key=lambda p: (_CONCERN[p.state], not p.hosts, -p.failures, p.name))
+
+
+def by_interest(dags: Sequence[Registration]) -> list[Registration]:
+    """Those that run, and then the rest, each with the newest first."""
+    return sorted(dags, key=lambda d: (d.phase is not Phase.RUNNING, -(d.ended or d.created)))
+
+
+def title(cluster: int | None) -> str:
+    return "Prepared DAG" if cluster is None else f"DAG {cluster}"
+
+
+def phase(dag: DagReport, now: float) -> str:
+    if dag.phase is Phase.PREPARED:
+        return "not submitted"
+    age = span((dag.ended or now) - dag.started)
+    if dag.phase is Phase.RUNNING:
+        return f"held, submitted {age} ago" if dag.held else f"running for {age}"
+    if dag.exit_code:
+        return f"failed after {age} with exit code {dag.exit_code}"
+    return f"succeeded in {age}" if dag.exit_code == 0 else f"ended after {age}"
+
+
+def progress(dag: DagReport) -> str | None:
+    if "total" not in dag.nodes:
+        return None
+    rest = [f"{dag.nodes[name]:,} {name}" for name in ("queued", "failed") if dag.nodes.get(name)]
+    done = f"{dag.nodes.get('done', 0):,} of {counted(dag.nodes['total'], 'node')} done"
+    return ", ".join([done, *rest])
+
+
+def census(dag: DagReport) -> str:
+    """Such as "10 pools by GLIDEIN_Site, 2 excluded"."""
+    parts = [f"{counted(len(dag.pools), 'pool')} by {dag.pool_attribute}"]
+    for state in (State.EXCLUDED, State.PROBATION):
+        if pools := sum(pool.state is state for pool in dag.pools):
+            parts.append(f"{pools:,} {STATE_PHRASES[state]}")
+        if hosts := sum(host.state is state for pool in dag.pools for host in pool.hosts):
+            parts.append(f"{counted(hosts, 'host')} {STATE_PHRASES[state]}")
+    return ", ".join(parts)
+
+
+def state(pool: PoolReport) -> str:
+    return "trusted" if pool.trusted and not pool.restriction else pool.state.value
+
+
+def share(pool: PoolReport) -> str:
+    return "" if pool.failure_share is None else percent(pool.failure_share)
+
+
+def time_to_failure(pool: PoolReport) -> str:
+    return "" if pool.seconds_to_failure is None else span(pool.seconds_to_failure)
+
+
+def time_left(restriction: Restriction | None, dag: DagReport, now: float) -> str:
+    if restriction is None or restriction.state is not State.EXCLUDED or dag.ended:
+        return ""
+    if restriction.until is None:
+        return "no end"
+    return span(ceil(restriction.until - now)) if restriction.until > now else "lapsed"
+
+
+def cause(pool: PoolReport) -> str:
+    return ": ".join(filter(None, (pool.cause, pool.reason)))
+
+
+def ending(attempt: Attempt) -> str:
+    if attempt.outcome is Outcome.RUNNING:
+        return "still running at the time"
+    how = cause_of(attempt.ending, attempt.code, attempt.subcode)
+    how = "success" if attempt.outcome is Outcome.SUCCESS else how
+    after = f"{how} after {span(attempt.ended - attempt.started)}"
+    return f"{after}: {attempt.reason}" if attempt.reason else after
+
+
+def numbers(decision: Decision) -> list[tuple[str, str]]:
+    return [
+        (name.replace("_", " "), f"{value:,.3f}".rstrip("0").rstrip("."))
+        for name, value in decision.numbers.items()
+    ]
+
+
+def verdict(decision: Decision) -> str:
+    length = f" for {span(decision.until - decision.time)}" if decision.until else ""
+    return STATE_PHRASES[decision.state] + length
+
+
+def outage(service: ServiceReport) -> str | None:
+    """Why nothing is being protected, if that is so."""
+    if not service.running:
+        return "The service is not running, so no DAG is protected. Start it with: dagwarden up"
+    if service.redis_error:
+        return f"Redis is down, so DAGs run unprotected until it is back. {service.redis_error}"
+    if not service.following:
+        return "The service is not reading the DAGs' logs. Run: dagwarden doctor"
+    if not service.is_beating:
+        return "Verdicts are not being pushed to the schedd. Run: dagwarden doctor"
+    return None
+
+
+def service_notes(service: ServiceReport) -> Iterator[str]:
+    if rejected := sum(service.rejected.values()):
+        last = f" The last was {service.last_rejects[0]['reason']}." if service.last_rejects else ""
+        yield f"{counted(rejected, 'record')} set aside.{last}"
+    if service.dropped_hook_calls:
+        yield f"{counted(service.dropped_hook_calls, 'hook call')} dropped from a full queue."
+
+
+def dag_notes(dag: DagReport) -> Iterator[str]:
+    if dag.observing:
+        yield "Observed only: verdicts are reported, and no job is changed."
+    if dag.failing_everywhere:
+        yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."
+    if dag.phase is Phase.RUNNING and dag.spared:
+        jobs = counted(dag.spared, "queued job")
+        yield f"{jobs} can run nowhere else, and may still use an excluded place."
+    if dag.phase is Phase.RUNNING and dag.push_error:
+        yield f"Verdicts are not reaching the schedd. {dag.push_error}"
+    if dag.read_error:
+        yield f"The DAG's log cannot be read. {dag.read_error}"
+    if unknown := dag.unknown.successes + dag.unknown.failures:
+        yield (
+            f"No pool is known for {counted(unknown, 'attempt')} ({dag.unknown.failures:,} failed)."
+            f" Check that the machines have {dag.pool_attribute}."
+        )
+    for hook in dag.hooks:
+        if hook.failures:
+            calls = counted(hook.calls, "call")
+            yield f"Hook {hook.name} failed in {hook.failures:,} of {calls}: {hook.last_error}"
