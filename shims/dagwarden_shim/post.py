@@ -49,7 +49,7 @@ class Ledger:
     """One node's failed tries under one DAGMan job, which keeps its id when it restarts."""
 
     def __init__(self, folder: str, node: str, dagman: str | None) -> None:
-        self.path = f"{folder}/{digest(node)}"
+        self.path, self.dagman = f"{folder}/{digest(node)}", dagman
         self.heading = f"{LEDGER_FORMAT} {dagman}"
         self.owed: list[int] = []
         self.refunded: list[int] = []
@@ -77,11 +77,13 @@ class Courier:
 
     def __init__(self, key: str, node: str, spool: str, endpoint: str) -> None:
         self.key, self.node, self.spool, self.endpoint = key, node, spool, endpoint
-        self.began = time.monotonic()
+        self.began = 0.0
         self.spooling: list[Errand] = []
 
-    def send(self, kind: str, name: str, fields: str, clusters: list[int], spool: bool) -> str:
-        """Returns the service's ruling on each cluster, or nothing if it is down."""
+    def send(
+        self, kind: str, name: str, fields: str, clusters: list[int], spool: bool
+    ) -> str | None:
+        """Returns the service's ruling on each cluster: none if it is down, None if it is slow."""
         record = (
             f'{{"v":1,"type":"{kind}","dag":"{self.key}","id":"{name}",'
             f'"node":"{escape(self.node)}",{fields},"time":{time.time():.3f}}}'
@@ -93,7 +95,7 @@ class Courier:
         asked = " ".join(map(str, clusters)).encode()
         reply = Errand(call_redis, self.endpoint, record, self.key.encode(), asked)
         rulings = reply.wait(self.began + DELIVERY_SECONDS)
-        return rulings if len(rulings) == len(clusters) else ""
+        return rulings if rulings is None or len(rulings) == len(clusters) else ""
 
     def finish(self) -> None:
         for errand in self.spooling:
@@ -119,9 +121,10 @@ class Errand:
             pass
         self.busy.release()
 
-    def wait(self, deadline: float) -> str:
-        if self.busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
-            self.busy.release()
+    def wait(self, deadline: float) -> str | None:
+        if not self.busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
+            return None
+        self.busy.release()
         return self.answer
 
 
@@ -169,82 +172,86 @@ def connect(host: bytes, port: int, tls: list[bytes]) -> object:
     return context.wrap_socket(socket.socket(fileno=link.detach()), server_hostname=host.decode())
 
 
-def main(arguments: list[str]) -> None:
-    key, scope, spool, endpoint, ledgers, role, terms_text, node, retry_text, *rest = arguments
-    terms, retry = Terms(terms_text), int(retry_text)
-    dagman = posix.environ.get(b"CONDOR_ID", b"0").decode().partition(".")[0]
-    ledger = Ledger(ledgers, node, dagman)
-    if role == "pre":
-        result = run_script(rest)
-        if result in (terms.pre_skip, terms.defer):
+class Try:
+    """One ended try of a node, from the user's POST script to the ruling on its retry."""
+
+    def __init__(self, terms: Terms, ledger: Ledger, courier: Courier, arguments: list[str]):
+        self.terms, self.ledger, self.courier = terms, ledger, courier
+        retry, job, job_result, pre_result, self.dag_status, *script = arguments
+        self.retry, self.job_result = int(retry), int(job_result)
+        # Where nothing was submitted, $JOBID may still name the job of the try before.
+        submitted = self.job_result not in (SUBMIT_FAILED, PRE_FAILED)
+        self.cluster, self.proc = map(int, job.split(".")) if submitted else (-1, -1)
+        self.has_waited = ledger.waiting[:1] == [self.cluster]
+        if self.has_waited:
+            self.result, self.since = ledger.waiting[1:]
+        else:
+            self.result, self.since = self.find_result(script, int(pre_result)), int(time.time())
+
+    def find_result(self, script: list[str], pre_result: int) -> int:
+        if not script:
+            return pre_result if self.job_result == PRE_FAILED else self.job_result
+        # A failed submit makes DAGMan skip to the last retry, which is ours and not the user's.
+        skipped = self.job_result == SUBMIT_FAILED and self.terms.stop
+        retry = str(self.terms.budget if skipped else self.retry)
+        result = run_script([retry if word == RETRY_MARK else word for word in script])
+        if self.terms.defer_is_users and result == self.terms.defer:
             end_with(result)
-    else:
-        address = (key, scope + node, spool, endpoint)
-        result = finish_try(terms, ledger, address, retry, f"{digest(scope + node)}.{dagman}", rest)
-    end_with(terms.exit_status(result, retry, len(ledger.refunded)))
-
-
-def finish_try(
-    terms: Terms, ledger: Ledger, address: tuple[str, ...], retry: int, owner: str, rest: list[str]
-) -> int:
-    """Returns the node's result, once it is reported and any refund is in the ledger."""
-    job, job_text, pre_text, dag_status, *script = rest
-    job_result = int(job_text)
-    # Where nothing was submitted, $JOBID may still name the job of the try before.
-    submitted = job_result not in (SUBMIT_FAILED, PRE_FAILED)
-    cluster, proc = map(int, job.split(".")) if submitted else (-1, -1)
-    if resumed := ledger.waiting[:1] == [cluster]:
-        result, since = ledger.waiting[1:]
-    else:
-        result, since = node_result(terms, script, job_result, int(pre_text), retry), 0
-    name = f"c{cluster}" if cluster > 0 else f"n{owner}.{retry}"
-    fields = (
-        f'"cluster":{cluster},"proc":{proc},"retry":{retry},'
-        f'"job_result":{job_result},"result":{result}'
-    )
-    hopeless = terms.ends_node(result) or job_result == SUBMIT_FAILED or dag_status in DAG_IS_ENDING
-    if result == 0 or hopeless or len(ledger.refunded) >= terms.max_refunds:
-        courier = Courier(*address)
-        courier.send("completion", name, fields, [], spool=True)
-        courier.finish()
         return result
-    if cluster > 0 and cluster not in ledger.owed + ledger.refunded:
-        ledger.owed.append(cluster)
-    since = since or int(time.time())
-    while True:
-        courier = Courier(*address)
-        rulings = courier.send("completion", name, fields, ledger.owed, spool=not resumed)
-        grant_refunds(terms, ledger, courier, rulings)
+
+    def settle(self) -> None:
+        """Returns once the try is reported and any refund is in the ledger."""
+        final = self.job_result == SUBMIT_FAILED or self.dag_status in DAG_IS_ENDING
+        capped = len(self.ledger.refunded) >= self.terms.max_refunds
+        if self.result == 0 or self.terms.ends_node(self.result) or final or capped:
+            self.report([])
+            return
+        if self.cluster > 0 and self.cluster not in self.ledger.owed + self.ledger.refunded:
+            self.ledger.owed.append(self.cluster)
+        while self.must_wait(self.report(self.ledger.owed)):
+            if not self.terms.waits_in_place:
+                end_with(self.terms.defer)
+            time.sleep(1)  # the user's own DEFER would keep the node away for too long
+            self.has_waited = True
+
+    def report(self, asked: list[int]) -> str | None:
+        courier, ledger = self.courier, self.ledger
+        jobless = f"n{digest(courier.node)}.{ledger.dagman}.{self.retry}"
+        name = f"c{self.cluster}" if self.cluster > 0 else jobless
+        fields = (
+            f'"cluster":{self.cluster},"proc":{self.proc},"retry":{self.retry},'
+            f'"job_result":{self.job_result},"result":{self.result}'
+        )
+        courier.began = time.monotonic()
+        rulings = courier.send("completion", name, fields, asked, spool=not self.has_waited)
+        for cluster, ruling in zip(list(asked), rulings or "", strict=False):
+            if ruling == "r" and len(ledger.refunded) < self.terms.max_refunds:
+                courier.send("refund", f"r{cluster}", f'"clusters":[{cluster}]', [], spool=True)
+                ledger.owed.remove(cluster)
+                ledger.refunded.append(cluster)
         courier.finish()
-        spent = retry - len(ledger.refunded) >= terms.budget
-        pending = "p" in rulings or "?" in rulings
-        waits = spent and pending and 0 <= time.time() - since < terms.patience
-        ledger.waiting = [cluster, result, since] if waits else []
-        if not ledger.save() or not waits:
-            return result
-        if not terms.waits_in_place:
-            end_with(terms.defer)
-        time.sleep(1)  # the user's own DEFER would keep the node away for too long
-        resumed = True
+        return rulings
+
+    def must_wait(self, rulings: str | None) -> bool:
+        # One slow answer does not end a wait that the service itself asked for.
+        pending = self.has_waited if rulings is None else "p" in rulings or "?" in rulings
+        spent = self.retry - len(self.ledger.refunded) >= self.terms.budget
+        waits = spent and pending and 0 <= time.time() - self.since < self.terms.patience
+        self.ledger.waiting = [self.cluster, self.result, self.since] if waits else []
+        return self.ledger.save() and waits
 
 
-def node_result(terms: Terms, script: list[str], job: int, pre: int, retry: int) -> int:
-    if not script:
-        return pre if job == PRE_FAILED else job
-    # A failed submit makes DAGMan skip to the last retry, which is ours and not the user's.
-    shown = str(terms.budget if job == SUBMIT_FAILED and terms.stop else retry)
-    result = run_script([shown if word == RETRY_MARK else word for word in script])
-    if terms.defer_is_users and result == terms.defer:
+def main(arguments: list[str]) -> None:
+    key, scope, spool, endpoint, ledgers, role, terms_text, node, *rest = arguments
+    terms = Terms(terms_text)
+    ledger = Ledger(ledgers, node, posix.environ.get(b"CONDOR_ID", b"0").decode().split(".")[0])
+    if role == "post":
+        ended = Try(terms, ledger, Courier(key, scope + node, spool, endpoint), rest)
+        ended.settle()
+        result = ended.result
+    elif (result := run_script(rest[1:])) in (terms.pre_skip, terms.defer):
         end_with(result)
-    return result
-
-
-def grant_refunds(terms: Terms, ledger: Ledger, courier: Courier, rulings: str) -> None:
-    for cluster, ruling in zip(list(ledger.owed), rulings, strict=False):
-        if ruling == "r" and len(ledger.refunded) < terms.max_refunds:
-            courier.send("refund", f"r{cluster}", f'"clusters":[{cluster}]', [], spool=True)
-            ledger.owed.remove(cluster)
-            ledger.refunded.append(cluster)
+    end_with(terms.exit_status(result, int(rest[0]), len(ledger.refunded)))
 
 
 def run_script(command: list[str]) -> int:

@@ -193,6 +193,16 @@ def test_only_a_last_try_waits_and_the_users_post_runs_once(shim, start_redis, r
     assert (shim.folder / "calls").read_text() == "\n"
 
 
+def test_a_wait_outlasts_a_frozen_redis_but_not_a_dead_one(shim, start_redis):
+    server = shim.connect(start_redis())
+    shim.rule({7: "p"})
+    assert shim.run(3, budget=0, patience=500) == DEFER
+    server.freeze()
+    assert shim.run(3, budget=0, patience=500) == DEFER
+    server.kill()
+    assert shim.run(3, budget=0, patience=500) == STOP
+
+
 def test_it_waits_in_place_where_the_users_defer_is_too_slow(shim, start_redis):
     shim.connect(start_redis())
     shim.rule({7: "p"})

@@ -12,6 +12,8 @@ SPLICE right piece.dag DIR parts
 PARENT top CHILD left right
 JOB skipped job.sub DONE
 JOB empty nothing.sub NOOP
+ENV SET FLAVOUR=mint
+NODE_STATUS_FILE x.status
 SCRIPT POST ALL_NODES act all $RETURN $JOB $MAX_RETRIES
 RETRY ALL_NODES 1
 VARS top end="0"
@@ -72,6 +74,7 @@ NEW_SYNTAX = f"""\
 // a comment
 JOB a 'my job.sub' NOOP DIR "some where"
 JOB b @=end
+    // a comment
     {JOB}
     queue 2
 @end DIR .

@@ -27,6 +27,12 @@ PARTLY_SPENT = (
 SAVING = (
     FAILING + "SAVE_POINT_FILE b\nJOB c job.sub\nPARENT a CHILD c\nSAVE_POINT_FILE c ./c.save\n"
 )
+SUB_DAG = "CONFIG c\nSUBDAG EXTERNAL s y.dag\n"
+OWN_DAGMAN = {
+    "mine": '#!/bin/sh\n./act dagman 0 > /dev/null 2>&1\nexec condor_dagman "$@"\n',
+    "c": "DAGMAN_GENERATE_SUBDAG_SUBMITS = false\n",
+    "y.dag": FAILING,
+}
 REFUSED = {
     "byte-order-mark": ("\ufeffJOB a job.sub\n", 1),
     "twice": ("JOB a job.sub\nJOB a job.sub\n", 2),
@@ -55,6 +61,7 @@ def test_options_keep_their_effect(start_comparison):
         Case("rescued", FAILING, 1, RESCUED),
         Case("rescued-from", FAILING, 1, RESCUED, ("-DoRescueFrom", "1", "x.dag")),
         Case("forced", FAILING, 1, RESCUED, ("-f", "-batch-name", "my run", "x.dag")),
+        Case("own-dagman", SUB_DAG, 1, OWN_DAGMAN, ("-dagman", "./mine", "-do_recurse", "x.dag")),
         Case("saving", SAVING, 1),
         Case(
             "loading",
@@ -64,6 +71,7 @@ def test_options_keep_their_effect(start_comparison):
             ("-load_save", "b.save", "x.dag"),
         ),
     )
+    assert comparison.guarded["own-dagman"].calls("dagman") == 2
     assert comparison.guarded["rescued"].calls("job:b") == 1
     assert comparison.guarded["rescued-from"].calls("job:b") == 3
 

@@ -1,17 +1,26 @@
 """Submit files keep their effect, whenever they are written, and the exclusion reaches them all."""
 
+import re
+
 from tests.e2e.differential.comparison import Case
 from tests.e2e.differential.workspace import JOB
 
 SITE = """\
 APPEND_REQUIREMENTS = TARGET.Cpus > -1
-APPEND_REQ_VANILLA = TARGET.SlotID =!= 5 || TARGET.Cpus == 77
+APPEND_REQ_VANILLA @=end
+    TARGET.SlotID =!= 5 ||
+    TARGET.Cpus == 77
+@end
+APPEND_REQ_VM = $(NOTHING)
 """
 ON_0_OR_2 = 'GLIDEIN_Site == "pool0" || GLIDEIN_Site == "pool2"'
 IN_VARS = ON_0_OR_2.replace('"', '\\"')
 SUBMIT_FILES = {
     "own": f"requirements = {ON_0_OR_2}\nqueue 3\n",
     "forced": f"+Requirements = {ON_0_OR_2}\nqueue 3\n",
+    "lines": "requirements @=end\nCpus > 0 &&\nMemory > 0\n@end\nqueue\n",
+    "factory": "max_idle = 2\nqueue 3\n",
+    "large": "request_memory = 0.5 GB\nqueue\n",
     "empty": "requirements = $(nothing)\nqueue\n",
     "attrs": "job_machine_attrs = Name, machine\nulog_execute_attrs = SlotID\nqueue\n",
     "forced_attrs": '+JobMachineAttrs = "Name"\n+UserLogExecuteEventAttrs = "SlotID"\nqueue\n',
@@ -29,6 +38,9 @@ STATIC = "".join(f"JOB {name} {name}.sub\n" for name in SUBMIT_FILES) + (
     f'JOB appended_forced job.sub\nVARS appended_forced APPEND +Requirements="{IN_VARS}"\n'
 )
 SEVERAL = {"several.sub": JOB + "words = first\nqueue\nwords = second\nqueue 2\n"}
+OWN_CLAUSE = (
+    "APPEND_REQ_VANILLA = $(NOTHING)\nAPPEND_REQUIREMENTS = $(APPEND_REQUIREMENTS) || false"
+)
 LATE = """\
 JOB written written.sub
 SCRIPT PRE written /bin/cp new.txt written.sub
@@ -61,9 +73,12 @@ def test_submit_files_keep_their_effect(start_comparison):
         Case("direct", STATIC, 0, FILES | SEVERAL),
         Case("condor-submit", STATIC, 0, FILES | SEVERAL, shell),
         Case("late", LATE, 0, LATE_FILES),
+        Case("own-clause", "CONFIG c\nJOB a job.sub\n", 0, {"c": OWN_CLAUSE}),
     )
     for name in ("direct", "condor-submit"):
         check_static_jobs(comparison, comparison.guarded[name])
+    (ad,) = comparison.jobs_of(comparison.guarded["own-clause"])
+    assert "(TARGET.Cpus > -1 || false) && (MY.DagwardenAvoid" in ad["Requirements"]
     late = comparison.guarded["late"]
     assert late.trace("job:heir") == ["job:heir . new"]
     ads = {ad["DAGNodeName"]: ad for ad in comparison.jobs_of(late)}
@@ -82,7 +97,10 @@ def check_static_jobs(comparison, workspace):
         assert ("MachineAttrName0" in ad) == node.endswith("attrs")
     assert log.count("\tSlotID = ") == 2
     assert "DAG Node: notes\n    mine\n" in log
-    assert f"DAG Node: items\n    dagwarden {workspace.key} 7 ./act|" in log
+    kinds = dict(re.findall(rf"DAG Node: (\w+)\n    dagwarden {workspace.key} 7 (act.*)\n", log))
+    assert kinds["items"] == kinds["continued"] == kinds["factory"]
+    assert kinds["own"] == kinds["appended"]
+    assert len({kinds[node] for node in ("items", "own", "lines", "large")}) == 4
     local = [ad for ad in comparison.jobs if ad.get("DAGNodeName") in ("local", "scheduler")]
     assert local
     assert not any("DagwardenDag" in ad for ad in local)

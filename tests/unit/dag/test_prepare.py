@@ -65,6 +65,7 @@ def test_a_new_prepare_keeps_only_the_evidence(guard, tmp_path):
     [
         ({"x.dag": "JOB a a.sub\nRETRY b 1"}, [], 'x.dag:2: No node is named "b"'),
         ({"x.dag": "JOB a a.sub".encode("utf-16")}, [], "x.dag:1: .*byte-order mark"),
+        ({"x.dag": "CONFIG a.sub\rJOB a a.sub\r"}, [], "x.dag:1: .*a lone CR"),
         ({"x.dag": "\nCONFIG absent"}, [], "x.dag:2: Cannot read the configuration"),
         ({"x.dag": "CONFIG a.sub\nCONFIG x.dag"}, [], "x.dag:2: .*already the DAG's CONFIG"),
         ({"x.dag": "JOB a a.sub DIR absent"}, [], "x.dag:1: The folder .*absent does not exist"),
@@ -103,6 +104,7 @@ def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
         ('JOB b "make b |"', "", 'x.dag:3: node "b" takes its submit file from a command'),
         ("FUTURE a", "", "x.dag:3: FUTURE is not a command that dagwarden knows"),
         ("", "DAGMAN_PUT_FAILED_JOBS_ON_HOLD = True", "Nodes without a POST script of their own"),
+        ("", "not a setting", "The whole DAG runs unguarded, because condor_config_val"),
         ("", "DAGMAN_WRITE_PARTIAL_RESCUE = False", "The whole DAG runs unguarded"),
     ],
 )

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from dagwarden.dag.syntax import Dialect, Refusal, shown
 from dagwarden.dag.workflow import Node, Setting
 
 RESERVED = frozenset((b"PARENT", b"CHILD", b"ALL_NODES"))
-NODE_OPTIONS = (b"DIR", b"NOOP", b"DONE")
+SCRIPT_KINDS = {kind: kind for kind in (b"PRE", b"POST", b"HOLD")}
+NODE_OPTIONS: tuple[bytes, ...] = (b"DIR", b"NOOP", b"DONE")
+PLUS = ord("+")  # `in` finds a number in bytes much faster than it finds bytes
 LARGEST_NUMBER = 2**31 - 1
 FORMS = {
     b"JOB": "JOB name file [DIR folder] [NOOP] [DONE]",
@@ -47,6 +50,7 @@ def malformed(keyword: bytes, problem: str = "") -> Refusal:
     return Refusal(problem or f"DAGMan cannot read this {keyword.decode()} line.", f"Write: {form}")
 
 
+@lru_cache(maxsize=1024)
 def number(keyword: bytes, word: bytes, least: int = -LARGEST_NUMBER, most: int = 0) -> int:
     found = _NUMBER.match(word)
     if not found or not least <= int(found[0]) <= (most or LARGEST_NUMBER):
@@ -57,7 +61,7 @@ def number(keyword: bytes, word: bytes, least: int = -LARGEST_NUMBER, most: int 
 def check_name(name: bytes, any_characters: bool) -> None:
     if name.upper() in RESERVED:
         raise Refusal(f'"{shown(name)}" is a reserved word.', "Give the node another name.")
-    if 43 in name and not any_characters:
+    if PLUS in name and not any_characters:
         raise Refusal(f'The node name "{shown(name)}" holds a "+".', "Give it another name.")
 
 
@@ -69,7 +73,7 @@ def read_node_options(node: Node, options: list[bytes], dialect: Dialect) -> Non
         if option not in allowed:
             raise malformed(node.kind, f'"{shown(word)}" is out of place.')
         if not dialect.new_parser:
-            allowed = NODE_OPTIONS[NODE_OPTIONS.index(option) + 1 :]  # type: ignore[assignment]
+            allowed = NODE_OPTIONS[NODE_OPTIONS.index(option) + 1 :]
         if option == b"DIR":
             node.directory = dialect.path(next(words, b'""'))
             if not node.directory:
@@ -81,6 +85,8 @@ def read_node_options(node: Node, options: list[bytes], dialect: Dialect) -> Non
 def read_script(first: int, last: int, text: bytes, dialect: Dialect) -> tuple[bytes, Setting]:
     """Returns the node's name and its script."""
     words = text.split()
+    if len(words) > 3 and (kind := SCRIPT_KINDS.get(words[1])):  # by far the commonest form
+        return words[2], Setting(kind, first, last, b" ".join(words[3:]))
     script, at = Setting(b"", first, last), 1
     while len(words) > at + 2 and (option := words[at].upper()) in (b"DEFER", b"DEBUG"):
         if option == b"DEFER" and (dialect.new_parser or at == 1):
@@ -91,7 +97,7 @@ def read_script(first: int, last: int, text: bytes, dialect: Dialect) -> tuple[b
         else:
             raise malformed(b"SCRIPT")
         at += 3
-    if len(words) < at + 3 or words[at].upper() not in (b"PRE", b"POST", b"HOLD"):
+    if len(words) < at + 3 or words[at].upper() not in SCRIPT_KINDS:
         raise malformed(b"SCRIPT")
     script.kind, script.command = words[at].upper(), b" ".join(words[at + 2 :])
     return words[at + 1], script
@@ -120,5 +126,5 @@ def variables(text: bytes, dialect: Dialect) -> tuple[bytes, list[tuple[bytes, b
     """PREPEND, APPEND or nothing, and each name with its value still in quotes."""
     placement = _PLACEMENT.match(text)
     pairs = _PAIR[dialect.new_parser].findall(text, placement.end() if placement else 0)
-    named = [(b"My." + name[1:] if name[0] == 43 else name, value) for name, value in pairs]
+    named = [(b"My." + name[1:] if name[0] == PLUS else name, value) for name, value in pairs]
     return placement[1].upper() if placement else b"", named

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from dagwarden.dag.settings import DagmanSettings
 from dagwarden.dag.workflow import DagFile, Description, Link, Node, SavePoint, Workflow
 from dagwarden.files import replace_file
 
+PIPE = ord("|")
 _ASSIGNED = re.compile(rb"(?m)^\s*([\w.+]+)\s*@?=")
 
 
@@ -40,7 +42,7 @@ class Copier:
         primary, *others = workflow.files
         spelled = self.dialect.quote(bytes(config)) if self.dialect.new_parser else bytes(config)
         copies = [self.scope.copies / primary.path.name]
-        replace_file(copies[0], self._text(primary) + b"CONFIG %s\n" % spelled)
+        replace_file(copies[0], self._text(primary, b"CONFIG %s\n" % spelled))
         return copies + [self.scope.parts / self._copy(file) for file in others]
 
     @cached_property
@@ -59,20 +61,25 @@ class Copier:
             replace_file(self.scope.parts / stored, text, sync=False)
         return stored
 
-    def _text(self, file: DagFile) -> bytes:
-        lines = file.lines.copy()
-        for first, last, replacement in self._edits(file):
-            for index in range(first, last + 1):
-                lines[index] = b"# " + lines[index].rstrip(b"\\\r \t")
-            if replacement:
-                lines[first] = replacement
-        lines += [b"", b"# Added by dagwarden"]
+    def _text(self, file: DagFile, last_line: bytes = b"") -> bytes:
+        text = io.BytesIO()
+        text.writelines(line + b"\n" for line in self._edited_lines(file))
+        text.write(b"\n# Added by dagwarden\n")
         for node in file.nodes:
-            lines += self.scripts.lines(node)
+            lines = self.scripts.lines(node)
             if node.variables or node.kind == b"SUBDAG":
                 lines += self._variables(node)
-        lines.append(b"")
-        return b"\n".join(lines)
+            text.write(b"\n".join([*lines, b""]))
+        text.write(last_line)
+        return text.getvalue()
+
+    def _edited_lines(self, file: DagFile) -> list[bytes]:
+        lines = file.lines.copy()
+        for first, last, replacement in self._edits(file):
+            lines[first] = replacement or _commented(lines[first])
+            if last > first:
+                lines[first + 1 : last + 1] = map(_commented, lines[first + 1 : last + 1])
+        return lines
 
     def _edits(self, file: DagFile) -> Iterator[tuple[int, int, bytes]]:
         """Each statement that changes, with its new text or nothing."""
@@ -157,9 +164,13 @@ class Copier:
         return list(repeated.values()), late
 
 
+def _commented(line: bytes) -> bytes:
+    return b"# " + line.rstrip(b"\\\r \t")
+
+
 def is_filtered(node: Node) -> bool:
     """Whether the node's submit description passes through the shim that adds our lines."""
-    return not node.noop and node.kind != b"SUBDAG" and b"|" not in node.source
+    return not node.noop and node.kind != b"SUBDAG" and PIPE not in node.source
 
 
 def submit_file_of(node: Node) -> bytes:

@@ -22,6 +22,8 @@ def obstacle(invocation: Invocation, settings: DagmanSettings, scope: Scope) -> 
     """Why this DAGMan has to run the user's own files, unguarded."""
     if invocation.has("-dumprescue") or not settings.is_on("DAGMAN_WRITE_PARTIAL_RESCUE"):
         return "a full rescue DAG would hold the guard's lines in place of yours"
+    if not settings.is_known:
+        return "condor_config_val cannot read HTCondor's or the DAG's configuration"
     if invocation.has("-valgrind"):
         return "-valgrind is meant for DAGMan itself"
     log = nodes_log(settings, invocation.dags[0], invocation.cwd)

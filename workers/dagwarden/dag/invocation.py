@@ -34,6 +34,7 @@ class Invocation:
     cwd: Path
     names: tuple[str, ...]  # the DAG files as typed
     options: tuple[tuple[str, str | None], ...]  # each flag in full and in lower case
+    is_dagmans: bool = False
 
     @classmethod
     def parse(cls, arguments: Sequence[str], cwd: Path) -> Self:
@@ -61,7 +62,7 @@ class Invocation:
         known = [(flag, after) for flag, after in pairs if flag in FLAGS and flag != "-force"]
         options = [(flag, after if flag in WITH_VALUE else None) for flag, after in known]
         names = tuple(after for flag, after in known if flag == "-dag")
-        return cls(cwd, names, (*options, ("-config", config)))
+        return cls(cwd, names, (*options, ("-config", config)), is_dagmans=True)
 
     @property
     def dags(self) -> list[Path]:

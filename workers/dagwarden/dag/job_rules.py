@@ -10,24 +10,21 @@ from dagwarden.dag.settings import DagmanSettings
 CLAUSE = "(MY.DagwardenAvoid =!= true)"
 # Submit appends one of these to a job's requirements: the most specific that is set.
 SITE_CLAUSES = ("APPEND_REQUIREMENTS", "APPEND_REQ_VANILLA", "APPEND_REQ_VM")
-KIND = (
-    "executable",
-    "container_image",
-    "docker_image",
-    "request_cpus",
-    "request_memory",
-    "request_disk",
-    "request_gpus",
-    "require_gpus",
-    "MY.Requirements",
-    "requirements",
+KIND_ATTRIBUTES = (
+    "ContainerImage",
+    "DockerImage",
+    "RequestCpus",
+    "RequestMemory",
+    "RequestDisk",
+    "RequestGPUs",
+    "RequireGPUs",
+    "Requirements",
 )
 
 
 def submit_lines(manifest: Manifest, scope: Scope) -> str:
     """Included before each queue line. Macros expand late, so VARS and queue items count too."""
     attributes = list(dict.fromkeys((manifest.pool_attribute, manifest.host_attribute)))
-    kind = "|".join(f"$({name})" for name in KIND)
     clause = [
         "if defined MY.Requirements",
         f"MY.Requirements = ($(MY.Requirements)) && {CLAUSE}",
@@ -45,9 +42,9 @@ def submit_lines(manifest: Manifest, scope: Scope) -> str:
         *_extend_list("job_machine_attrs", "JobMachineAttrs", attributes),
         *_extend_list("ulog_execute_attrs", "UserLogExecuteEventAttrs", attributes),
         "if defined submit_event_user_notes",
-        "elif defined SubmitEventUserNotes",
+        "elif defined MY.SubmitEventUserNotes",
         "else",
-        f"submit_event_user_notes = dagwarden {manifest.key} $(DagwardenEpoch) {kind}",
+        f"MY.SubmitEventUserNotes = {_notes(manifest.key)}",
         "endif",
         "# Using a macro spares the user a warning that it is unused.",
         "if defined DagwardenFolder",
@@ -58,6 +55,16 @@ def submit_lines(manifest: Manifest, scope: Scope) -> str:
         "endif",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _notes(key: str) -> str:
+    """Built by the schedd from the job's ad: a macro may hold a newline, which fails the submit.
+
+    The program counts by its name, since each node's DIR gives the same file another path.
+    """
+    parts = ['replace(".*/", strcat("/", Cmd), "")', *(f"unparse({a})" for a in KIND_ATTRIBUTES)]
+    kind = f'replaceAll("[[:space:]]+", join("|", {", ".join(parts)}), " ")'
+    return f'strcat("dagwarden {key} $(DagwardenEpoch) ", {kind})'
 
 
 def _extend_list(command: str, attribute: str, names: list[str]) -> list[str]:
@@ -87,7 +94,8 @@ def site_clauses(values: Mapping[str, str]) -> dict[str, str]:
 def dagman_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) -> str:
     lines = [f"include : {settings.config}"] if settings.config else []
     lines.append(f"DAGMAN_CONDOR_SUBMIT_EXE = {scope.condor_submit}")
-    for name in () if manifest.observe else SITE_CLAUSES:
-        otherwise = ["else", f"{name} = {CLAUSE}"] if name == SITE_CLAUSES[0] else []
-        lines += [f"if defined {name}", f"{name} = ($({name})) && {CLAUSE}", *otherwise, "endif"]
+    if not manifest.observe:
+        # By reference, since the values may use macros of the site that we have not asked for.
+        references = {name: settings.values[name] and f"$({name})" for name in SITE_CLAUSES}
+        lines += [f"{name} = {clause}" for name, clause in site_clauses(references).items()]
     return "\n".join(lines) + "\n"

@@ -9,6 +9,7 @@ from dagwarden.dag.commands import malformed, number
 from dagwarden.dag.syntax import Dialect, Refusal, Statement, shown
 from dagwarden.dag.workflow import DagFile, Description, Node, SavePoint, Setting
 
+SCRIPT_SLOTS = {b"PRE": "pre", b"POST": "post", b"HOLD": "hold"}
 Handler = Callable[[DagFile, Statement], None]
 
 
@@ -80,8 +81,8 @@ class Namespace:
 
     def _parent(self, _: DagFile, statement: Statement) -> None:
         names = self._split(statement[2])[1:]
-        middle = next((at for at, name in enumerate(names) if name.upper() == b"CHILD"), 0)
-        if middle in (0, len(names) - 1):
+        middle = [*map(bytes.upper, names), b"CHILD"].index(b"CHILD")
+        if not 0 < middle < len(names) - 1:
             raise malformed(b"PARENT")
         del names[middle]
         for name in names:
@@ -91,9 +92,8 @@ class Namespace:
     def _script(self, file: DagFile, statement: Statement) -> None:
         name, script = commands.read_script(*statement, self.dialect)
         file.settings.append(script)
-        slot = script.kind.decode().lower()
         for node in self._named(name):
-            setattr(node, slot, script)
+            setattr(node, SCRIPT_SLOTS[script.kind], script)
             script.reaches_job |= node.runs_job
 
     def _retry(self, file: DagFile, statement: Statement) -> None:

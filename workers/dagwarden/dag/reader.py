@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from dagwarden.dag import commands
 from dagwarden.dag.commands import malformed
 from dagwarden.dag.limits import MAX_BYTES, MAX_DEPTH, MAX_NODES, Survey, check_size, load, too_much
 from dagwarden.dag.namespace import Namespace
-from dagwarden.dag.syntax import UNFINISHED, Dialect, Refusal, Statement, shown
+from dagwarden.dag.syntax import UNFINISHED, Dialect, Refusal, Statement, check_encoding, shown
 from dagwarden.dag.workflow import DagFile, Description, Link, Node, Workflow
 from dagwarden.errors import DagError
 
@@ -26,6 +27,7 @@ NEW_SPELLINGS = {
     b"PRE-SKIP": b"PRE_SKIP",
     b"SAVE-POINT-FILE": b"SAVE_POINT_FILE",
 }
+_NEW_COMMENT = re.compile(rb"(?m)^[ \t]*//.*\n")
 _QUEUE_LINE = re.compile(rb"(?im)^\s*queue(\s|$)")
 
 
@@ -71,7 +73,7 @@ class Reader:
         self._byte_count += len(text)
         label = name if len(self._open) == 1 else os.path.normpath(path)
         file = DagFile(label, path, text.split(b"\n"), bytes(folders.run))
-        _check_encoding(file, text)
+        check_encoding(label, text)
         del text
         if len(file.lines) > MAX_NODES:
             self._survey()
@@ -100,7 +102,7 @@ class Reader:
             check_size(*Survey(self.use_dag_dir).count(path, folder))
 
     def _apply(self, file: DagFile, folders: Folders, space: Namespace) -> None:
-        later: list[tuple[bytes, Statement]] = []
+        later: deque[tuple[bytes, Statement]] = deque()
         keywords: dict[bytes, bytes] = {}
         statements = self.dialect.statements(file.lines)
         statement = (0, 0, b"")
@@ -116,7 +118,8 @@ class Reader:
                     self._splice(file, statement, folders, space)
                 else:
                     later.append((keyword, statement))
-            for keyword, statement in later:
+            while later:
+                keyword, statement = later.popleft()
                 if handler := space.handlers.get(keyword):
                     handler(file, statement)
                 else:
@@ -179,7 +182,7 @@ class Reader:
             raise Refusal(f"The folder {shown(folder)} does not exist.", "Check the node's DIR.")
 
     def _closer(self, opener: bytes) -> bytes:
-        if opener[0] == 123:  # a brace
+        if opener.startswith(b"{"):
             return b"}"
         return b"@" + opener[2:] if opener[:2] == b"@=" and self.dialect.live_descriptions else b""
 
@@ -190,6 +193,8 @@ class Reader:
         for first, last, text in rest:
             if text.split(None, 1)[0] == closer:
                 body = b"\n".join(file.lines[opened + 1 : first]) + b"\n"
+                if self.dialect.new_parser:
+                    body = _NEW_COMMENT.sub(b"", body)
                 if not self.dialect.live_descriptions:
                     if _QUEUE_LINE.search(body):
                         raise Refusal("This DAGMan takes no queue line here.", "Remove it.")
@@ -255,11 +260,3 @@ class Reader:
                 f"{file.place(first)}: {shown(keyword)} is not a command that dagwarden knows. "
                 "It goes to DAGMan unchanged, which stops at once if it does not know it either."
             )
-
-
-def _check_encoding(file: DagFile, text: bytes) -> None:
-    remedy = "Save the file as UTF-8 without a byte-order mark."
-    if text.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
-        raise DagError("DAGMan cannot read past a byte-order mark.", remedy, file.place(0))
-    if (at := text.find(b"\0")) >= 0:
-        raise DagError("This line holds a NUL byte.", remedy, file.place(text.count(b"\n", 0, at)))

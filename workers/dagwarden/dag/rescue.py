@@ -120,9 +120,13 @@ def bring_in(invocation: Invocation, copy: Path, chosen: Path | None, progress: 
 
 def hand_back(scope: Scope, dag: Path) -> None:
     """Give the user each rescue file that DAGMan has written for the copy."""
+    for written, target in rescue_targets(scope, dag).items():
+        export(written, target, scope, dag)
+
+
+def rescue_targets(scope: Scope, dag: Path) -> dict[Path, Path]:
     copy = scope.copies / dag.name
-    for suffix, _ in rescue_files(copy):
-        export(Path(f"{copy}{suffix}"), Path(f"{dag}{suffix}"), scope, dag)
+    return {Path(f"{copy}{suffix}"): Path(f"{dag}{suffix}") for suffix, _ in rescue_files(copy)}
 
 
 def export(written: Path, target: Path, scope: Scope, dag: Path) -> None:
@@ -132,6 +136,8 @@ def export(written: Path, target: Path, scope: Scope, dag: Path) -> None:
     if not (text := written.read_bytes()).startswith(BROUGHT_IN):
         text = text.replace(bytes(scope.copies / dag.name), bytes(dag), 1)
         replace_file(target, for_the_user(text, scope))
+        # DAGMan may still be writing. With this time on it, the rest is not taken for older.
+        os.utime(target, ns=(changed, changed))
 
 
 def clear(copy: Path) -> None:

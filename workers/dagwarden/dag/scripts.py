@@ -13,6 +13,7 @@ from dagwarden_shim.post import LOWEST_SIGNAL, RETRY_MARK
 LONGEST_WAIT = 25  # seconds, for a pending verdict
 SHORTEST_USEFUL_WAIT = 5
 RARE_CODES = range(213, 223)
+NO_POST = Setting(b"POST", 0, 0)
 POST_MACROS = b"$JOB $RETRY $JOBID $RETURN $PRE_SCRIPT_RETURN $DAG_STATUS"
 
 
@@ -82,7 +83,7 @@ class ScriptWriter:
         return lines
 
     def _post(self, node: Node, extra: int | None, codes: Codes) -> bytes:
-        post = node.post or Setting(b"POST", 0, 0)
+        post = node.post or NO_POST
         status, seconds = post.defer_status, post.defer_seconds
         if extra and not status:
             status, seconds = codes.defer, 1
@@ -126,7 +127,10 @@ def _script_line(node: Node, script: Setting, command: bytes) -> bytes:
 
 def _with_budget(script: Setting, node: Node, extra: int | None, retry: bytes = b"$RETRY") -> bytes:
     """The script's command, with the user's own number for $MAX_RETRIES."""
-    if not extra or b"$" not in script.command:
-        return script.command
-    known = {b"$MAX_RETRIES": b"%d" % node.retries, b"$RETRY": retry}
-    return b" ".join([known.get(word.upper(), word) for word in script.command.split()])
+    return _substituted(script.command, node.retries, retry) if extra else script.command
+
+
+@lru_cache(maxsize=1024)
+def _substituted(command: bytes, budget: int, retry: bytes) -> bytes:
+    known = {b"$MAX_RETRIES": b"%d" % budget, b"$RETRY": retry}
+    return b" ".join([known.get(word.upper(), word) for word in command.split()])

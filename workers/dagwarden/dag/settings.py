@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.limits import load
-from dagwarden.dag.syntax import Dialect, Refusal
+from dagwarden.dag.syntax import Dialect, Refusal, check_encoding
 from dagwarden.errors import CondorError, DagError
 
 TOOL_SECONDS = 30
@@ -34,12 +34,14 @@ DEFAULTS = {
     "DAGMAN_USER_LOG_SCAN_INTERVAL": "5",
     "DAGMAN_WRITE_PARTIAL_RESCUE": "true",
 }
+_ANSWER = re.compile(r"(?ms)^(?:DAGMAN\.)?([A-Z_]+) (?:= ([^\n]*)|@=end\n(.*?)\n@end)")
 _CONFIG_LINE = re.compile(rb"(?im)^[ \t]*CONFIG[ \t]+(\S.*?)\s*$")
 
 
 @dataclass(frozen=True)
 class DagmanSettings:
     version: tuple[int, ...]
+    is_known: bool  # False if these are only HTCondor's defaults
     config: Path | None  # the DAG's own
     site: Mapping[str, str]
     values: Mapping[str, str]  # the site's, overridden by the DAG's own
@@ -47,14 +49,16 @@ class DagmanSettings:
     @classmethod
     def find(cls, invocation: Invocation, dagman: str) -> DagmanSettings:
         version = _version(dagman)
-        site = DEFAULTS | _ask(os.environ)
+        answer = _ask(os.environ)
+        site = DEFAULTS | answer
         config = _config_file(invocation) or site["DAGMAN_CONFIG_FILE"]
         if not config:
-            return cls(version, None, site, site)
+            return cls(version, bool(answer), None, site, site)
         path = invocation.cwd / config
         text = "".join(f"{name} = {value}\n" for name, value in site.items())
-        own = _ask({"CONDOR_CONFIG": "/dev/stdin"}, f"{text}include : {path}\n")
-        return cls(version, path, site, site | own)
+        env = {name: v for name, v in os.environ.items() if not name.upper().startswith("_CONDOR_")}
+        own = _ask(env | {"CONDOR_CONFIG": "/dev/stdin"}, f"{text}include : {path}\n")
+        return cls(version, bool(answer and own), path, site, DEFAULTS | own)
 
     @property
     def dialect(self) -> Dialect:
@@ -99,7 +103,7 @@ def run_tool(*command: str, env: Mapping[str, str] | None = None, text: str = ""
 def _ask(env: Mapping[str, str], text: str = "") -> dict[str, str]:
     command = ("condor_config_val", "-subsystem", "DAGMAN", "-verbose", *DEFAULTS)
     answer = run_tool(*command, env=env, text=text) or ""
-    return dict(re.findall(r"(?m)^(?:DAGMAN\.)?([A-Z_]+) = (.*)$", answer))
+    return {name: line or block.replace("\n", " ") for name, line, block in _ANSWER.findall(answer)}
 
 
 def _version(dagman: str) -> tuple[int, ...]:
@@ -113,7 +117,7 @@ def _version(dagman: str) -> tuple[int, ...]:
 def _config_file(invocation: Invocation) -> str:
     """The one file that -config and the CONFIG lines of the top DAG files may name."""
     chosen = invocation.value("-config")
-    if invocation.has("-csdversion"):  # condor_submit_dag has already chosen
+    if invocation.is_dagmans:  # condor_submit_dag has already chosen
         return chosen or ""
     found = [(invocation.cwd / chosen, "-config")] if chosen else []
     for name, dag in zip(invocation.names, invocation.dags, strict=True):
@@ -133,7 +137,8 @@ def _config_lines(name: str, dag: Path, folder: Path) -> list[tuple[Path, str]]:
         text = load(dag)
     except Refusal as refusal:
         raise DagError(*refusal.args) from None
-    if b"config" not in text.lower() or b"\0" in text:
+    check_encoding(name, text)
+    if b"config" not in text.lower():
         return []
     lines = [
         (found[1], text.count(b"\n", 0, found.start(1))) for found in _CONFIG_LINE.finditer(text)

@@ -7,8 +7,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dagwarden.errors import DagError
+
 Statement = tuple[int, int, bytes]  # the first and last line's index, and the joined text
 
+QUOTE, APOSTROPHE, BACKSLASH = b"\"'\\"
 UNFINISHED = b"#unfinished"  # a continuation that the file's end cuts off, which DAGMan ignores
 _QUOTED = rb""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' """
 _NEW_WORD = re.compile(rb"(?:%s|[^\s\"'])+|[\"']" % _QUOTED, re.VERBOSE)
@@ -33,14 +36,14 @@ class Dialect:
         for first, text in numbered:
             if not text or text.startswith(comments):
                 continue
-            if text[-1] != 92:  # a backslash
+            if text[-1] != BACKSLASH:
                 yield first, first, text
             elif (joined := join(first, text, numbered))[2]:
                 yield joined
 
     def words(self, text: bytes) -> list[bytes]:
         """Quotes stay on the words; `path` takes them off."""
-        if 34 not in text and 39 not in text:
+        if QUOTE not in text and APOSTROPHE not in text:
             return text.split()
         words = (_NEW_WORD if self.new_parser else _OLD_WORD).findall(text)
         if self.new_parser and (b'"' in words or b"'" in words):
@@ -49,7 +52,7 @@ class Dialect:
 
     def path(self, word: bytes) -> bytes:
         if not self.new_parser:
-            return word.strip(b'"') if word[0] == 34 else word
+            return word.strip(b'"') if word[0] == QUOTE else word
         return _NEW_QUOTES.sub(lambda found: re.sub(rb"\\(.)", rb"\1", found[0][1:-1]), word)
 
     def quote(self, path: bytes) -> bytes:
@@ -75,6 +78,18 @@ def _join_new(first: int, text: bytes, rest: Iterator[tuple[int, bytes]]) -> Sta
             if not line.endswith(b"\\"):
                 return first, last, b" ".join(parts).strip()
     return first, last, UNFINISHED
+
+
+def check_encoding(name: str, text: bytes) -> None:
+    """The ways of saving a file that leave DAGMan unable to read any of it."""
+    remedy = "Save the file as UTF-8 without a byte-order mark, with LF or CRLF line ends."
+    if text.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
+        raise DagError("DAGMan cannot read past a byte-order mark.", remedy, f"{name}:1")
+    if b"\n" not in text and b"\r" in text.strip():
+        raise DagError("DAGMan does not take a lone CR for a line's end.", remedy, f"{name}:1")
+    if (at := text.find(b"\0")) >= 0:
+        line = text.count(b"\n", 0, at) + 1
+        raise DagError("This line holds a NUL byte.", remedy, f"{name}:{line}")
 
 
 def shown(text: bytes) -> str:

@@ -6,6 +6,7 @@ hands back what DAGMan names after the copy. If guarding fails, DAGMan runs the 
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import signal
@@ -34,21 +35,38 @@ class Run:
     invocation: Invocation
     scope: Scope
     written: Written
-    rotated: set[Path] = field(default_factory=set)
+    exported: dict[Path, tuple[int, int]] = field(default_factory=dict)  # each file's size and time
 
-    def hand_back(self) -> None:
+    def arguments(self, given: list[str], manifest: Manifest) -> list[str]:
+        values = {"-dag": list(map(str, self.written.dags)), "-dagman": [manifest.dagman]}
+        values |= {flag: [str(self.scope.progress)] for flag in ("-load_save", "-rescuefile")}
+        return _rewrite(given, values, manifest.folder)
+
+    def environment(self, manifest: Manifest) -> dict[bytes, bytes]:
+        environment = first_environment() | {CONFIG_VARIABLE.encode(): bytes(self.written.config)}
+        if manifest.use_dag_dir and self.written.has_subdags:
+            tools = bytes(Path(manifest.folder) / USE_DAG_DIR_TOOLS)
+            environment[b"PATH"] = b"%s:%s" % (tools, environment.get(b"PATH", os.defpath.encode()))
+        return environment
+
+    def hand_back(self, *, only_changed: bool) -> None:
+        """Also while DAGMan runs: a FINAL node may look for the rescue file."""
         dag = self.invocation.dags[0]
-        rescue.hand_back(self.scope, dag)
-        for name in os.listdir(self.scope.saves):
-            if target := self.written.save_files.get(self.scope.saves / name):
-                if target not in self.rotated and target.exists():
-                    target.replace(f"{target}.old")
-                self.rotated.add(target)
-                target.parent.mkdir(exist_ok=True)
-                rescue.export(self.scope.saves / name, target, self.scope, dag)
+        present = set(self.scope.saves.iterdir())
+        saves = {
+            path: target for path, target in self.written.save_files.items() if path in present
+        }
+        for path, target in (rescue.rescue_targets(self.scope, dag) | saves).items():
+            found = path.stat()
+            stamp = found.st_size, found.st_mtime_ns
+            if path in saves and path not in self.exported:
+                _make_way(target)
+            if not only_changed or stamp != self.exported.get(path):
+                rescue.export(path, target, self.scope, dag)
+                self.exported[path] = stamp
 
     def finish(self) -> None:
-        self.hand_back()
+        self.hand_back(only_changed=False)
         copy = self.written.dags[0]
         rescue.clear(copy)
         for saved in self.scope.saves.iterdir():
@@ -57,6 +75,13 @@ class Run:
             self.scope.started.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             Path(f"{copy}.metrics").replace(self.invocation.beside_dag(".metrics"))
+
+
+def _make_way(save_file: Path) -> None:
+    """What DAGMan does before it writes a save file."""
+    save_file.parent.mkdir(exist_ok=True)
+    if save_file.exists():
+        save_file.replace(f"{save_file}.old")
 
 
 def main(arguments: list[str]) -> None:
@@ -70,18 +95,11 @@ def main(arguments: list[str]) -> None:
         else:
             dagman = _subdag_program(invocation, manifest)
         run = _guard(invocation, manifest, dagman, None if role == "root" else parent)
-    environment = first_environment()
     if run is None:
         plain = _rewrite(given, {"-dagman": [manifest.dagman]}, manifest.folder)
-        os.execve(dagman, [dagman, *plain, *["-UseDagDir"] * manifest.use_dag_dir], environment)
-    environment[CONFIG_VARIABLE.encode()] = bytes(run.written.config)
-    if manifest.use_dag_dir and run.written.has_subdags:
-        tools = bytes(Path(folder) / USE_DAG_DIR_TOOLS)
-        environment[b"PATH"] = b"%s:%s" % (tools, environment.get(b"PATH", os.defpath.encode()))
-    start_from = [str(run.scope.progress)]
-    values = {"-dag": list(map(str, run.written.dags)), "-dagman": [manifest.dagman]}
-    values |= {"-load_save": start_from, "-rescuefile": start_from}
-    status = _supervise([dagman, *_rewrite(given, values, manifest.folder)], environment, run)
+        plain += ["-UseDagDir"] if manifest.use_dag_dir else []
+        os.execve(dagman, [dagman, *plain], first_environment())
+    status = _supervise([dagman, *run.arguments(given, manifest)], run.environment(manifest), run)
     with _failing_open(f"rescue files may be left in {run.scope.copies}"):
         run.finish()
     end_with(status)
@@ -99,6 +117,7 @@ def _guard(
         _say(f"DAGMan runs unguarded, because {reason}")
         return None
     written = Plan.make(invocation, manifest, scope, settings).write()
+    gc.collect()  # this process lives as long as DAGMan, and a large DAG's nodes need not
     copy = written.dags[0]
     logs = [nodes_log(settings, dag, invocation.cwd, job) for dag in (invocation.dags[0], copy)]
     _share_log(scope, *logs, keep=gaps.is_recovering(invocation))
@@ -141,7 +160,7 @@ def _supervise(command: list[str], environment: dict[bytes, bytes], run: Run) ->
         if ended:
             return os.waitstatus_to_exitcode(status)
         with suppress(Exception):  # tried again at the end, where a failure is reported
-            run.hand_back()
+            run.hand_back(only_changed=True)
 
 
 def _subdag_program(invocation: Invocation, manifest: Manifest) -> str:
