@@ -57,6 +57,7 @@ def census(dag: DagReport) -> str:
     for state in (State.EXCLUDED, State.PROBATION):
         if pools := sum(pool.state is state for pool in dag.pools):
             parts.append(f"{pools:,} {STATE_PHRASES[state]}")
+    for state in (State.EXCLUDED, State.PROBATION):
         if hosts := sum(host.state is state for pool in dag.pools for host in pool.hosts):
             parts.append(f"{counted(hosts, 'host')} {STATE_PHRASES[state]}")
     return ", ".join(parts)

@@ -1,12 +1,18 @@
-"""The exporter's HTTP server."""
+"""The exporter's HTTP server. It only reads."""
 
 from __future__ import annotations
 
+import logging
 import re
 import socket
-import threading
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from prometheus_client import generate_latest
 
@@ -14,29 +20,116 @@ from dagwarden.report import Reporter
 from dagwarden.service_plan import ServicePlan
 from dagwarden.web.metrics import Metrics
 
+# Another site's script could reach us through a name of its own that points at loopback.
+# Any port will do, since an SSH tunnel may change it.
 OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+STATIC = Path(__file__).with_name("static")
+FILES = {"/page.css": "text/css", "/page.js": "text/javascript", "/icon.svg": "image/svg+xml"}
+METRICS_TYPE = "text/plain; version=0.0.4"
+log = logging.getLogger(__name__)
+
+
+class Reply(NamedTuple):
+    status: HTTPStatus
+    media_type: str
+    body: bytes
 
 
 def serve(listener: socket.socket, plan: ServicePlan) -> None:
-    metrics, turn = Metrics(Reporter(plan)), threading.Lock()
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            if not OWN_HOST.fullmatch(self.headers.get("Host", "")):
-                return self.send_error(HTTPStatus.MISDIRECTED_REQUEST)
-            if self.path != "/metrics":
-                return self.send_error(HTTPStatus.NOT_FOUND)
-            with turn:
-                body = generate_latest(metrics)
-            self.send_response(HTTPStatus.OK)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.end_headers()
-            self.wfile.write(body)
-            return None
-
-    server = ThreadingHTTPServer(listener.getsockname(), Handler, bind_and_activate=False)
+    """For ever, on a socket that is already listening."""
+    server = Server(listener.getsockname(), partial(Handler, Site(plan)), bind_and_activate=False)
     server.socket.close()
     server.socket = listener
-    server.serve_forever()
+    server.serve_forever(poll_interval=3600)  # it polls only for a shutdown that never comes
+
+
+class Site:
+    def __init__(self, plan: ServicePlan) -> None:
+        self._reporter = Reporter(plan)
+        self._metrics = Metrics(self._reporter)
+        # One thread builds every report, so that many readers cost the memory of one.
+        self._builder = ThreadPoolExecutor(1)
+
+    def get(self, target: str) -> Reply:
+        path, _, query = target.partition("?")
+        if path == "/":
+            return self._built(partial(self._page, query))
+        if path == "/metrics":
+            return self._built(self._scrape)
+        if path in FILES:
+            return Reply(HTTPStatus.OK, FILES[path], (STATIC / path[1:]).read_bytes())
+        return _refusal(HTTPStatus.NOT_FOUND, "The page is at /, and the metrics at /metrics.")
+
+    def _built(self, build: Callable[[], Reply]) -> Reply:
+        try:
+            return self._builder.submit(build).result()
+        except Exception:  # whatever it was, the reader gets an answer and the log the cause
+            log.exception("Cannot build a reply")
+            return _refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "See the service's exporter.log.")
+
+    def _scrape(self) -> Reply:
+        return Reply(HTTPStatus.OK, METRICS_TYPE, generate_latest(self._metrics))
+
+    def _page(self, query: str) -> Reply:
+        from dagwarden.web import page  # a service that nobody looks at never loads Jinja2
+
+        status, html = page.render(self._reporter, page.Choice.parse(query))
+        return Reply(status, "text/html", html.encode(errors="replace"))
+
+
+class Server(ThreadingHTTPServer):
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a reader may leave at any time
+            log.exception("Cannot answer a request")
+
+
+class Handler(BaseHTTPRequestHandler):
+    timeout = 30  # for a client that connects and says nothing
+
+    def __init__(self, site: Site, *connection: Any) -> None:
+        self._site = site
+        super().__init__(*connection)
+
+    def do_GET(self) -> None:
+        if OWN_HOST.fullmatch(self.headers.get("Host", "")):
+            self._send(self._site.get(self.path))
+        else:
+            advice = "Ask for 127.0.0.1 or localhost, through an SSH tunnel if you are elsewhere."
+            self._send(_refusal(HTTPStatus.MISDIRECTED_REQUEST, advice))
+
+    def _refuse_change(self) -> None:
+        self._send(_refusal(HTTPStatus.METHOD_NOT_ALLOWED, "This server only reads."))
+
+    do_HEAD = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = _refuse_change
+
+    def version_string(self) -> str:
+        return "dagwarden"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """An open page would fill the log."""
+
+    def _send(self, reply: Reply) -> None:
+        self.send_response(reply.status)
+        self.send_header("Content-Type", f"{reply.media_type}; charset=utf-8")
+        self.send_header("Content-Length", str(len(reply.body)))
+        self.send_header("Allow", "GET, HEAD")
+        for name, value in HEADERS.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(reply.body)
+
+
+def _refusal(status: HTTPStatus, advice: str) -> Reply:
+    return Reply(status, "text/plain", f"{status.phrase}. {advice}\n".encode())

@@ -34,7 +34,7 @@ def _service(service: ServiceReport) -> Object:
 
 def _dag(dag: DagReport) -> Object:
     return {
-        **_picked(dag, "id key phase held watched observing pool_attribute started ended"),
+        **_picked(dag, "id key phase held watched observing pool_attribute started ended settled"),
         **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
         "file": str(dag.file),
         "nodes": dict(dag.nodes),

@@ -53,6 +53,8 @@ def _standing(
     if restriction and restriction.place != place:
         state += " with its whole pool"
     workflow = f"DAG {dag.id} ({dag.file.name}, on {access_point})"
+    if place.host and not restriction:  # it may never have had a job, or be misspelt
+        state = "not restricted"
     yield f"{subject} {verb} {state} for {workflow}{ending}."
     if restriction:
         yield _terms(restriction, now)
@@ -131,8 +133,9 @@ def _named_jobs(failed: Sequence[Attempt]) -> Iterator[str]:
 def _other_hosts(pool: PoolReport, place: Place) -> Iterator[str]:
     if place.host is None and pool.hosts:
         named = [f"{each.place.host} ({each.state})" for each in pool.hosts[:MOST_NAMED]]
-        rest = len(pool.hosts) - len(named)
-        yield f"Hosts that the DAG avoids there: {', '.join(named)}{f' and {rest:,} more' * (rest > 0)}."
+        if rest := len(pool.hosts) - len(named):
+            named.append(f"and {rest:,} more")
+        yield f"Hosts that the DAG avoids there: {', '.join(named)}."
 
 
 def _job(attempt: Attempt) -> str:
@@ -141,7 +144,8 @@ def _job(attempt: Attempt) -> str:
 
 
 def _decision(decision: Decision) -> Iterator[str]:
-    yield f"  {moment(decision.time)}  {decision.place} {words.verdict(decision)}. {decision.reason}"
+    verdict = f"{decision.place} {words.verdict(decision)}"
+    yield f"  {moment(decision.time)}  {verdict}. {decision.reason}"
     if numbers := words.numbers(decision):
         yield "    " + "; ".join(f"{name}: {value}" for name, value in numbers)
 

@@ -71,7 +71,7 @@ def _pools(dag: DagReport, now: float, folded: bool) -> Iterator[Text]:
         rows += [_padded(f"  {host}", ("trusted", "cyan")) for host in pool.trusted_hosts]
         if hidden := len(pool.hosts) - len(hosts):
             rows.append(_padded((f"  and {hidden:,} more", "dim")))
-    yield from columns(rows, NUMERIC)
+    yield from columns(rows, NUMERIC, cut=folded)
     if rest := pools[len(shown) :]:
         successes, failures = sum(p.successes for p in rest), sum(p.failures for p in rest)
         counts = f"{successes:,} ok, {failures:,} failed"

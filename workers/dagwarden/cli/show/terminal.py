@@ -6,14 +6,14 @@ import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
 from dagwarden.report.units import plain
 
 STYLES = {"excluded": "bold red", "probation": "yellow", "healthy": "green", "trusted": "cyan"}
-WIDEST_COLUMN = 40  # a longer cell pushes its own row out of line, and no other
+WIDEST_COLUMN = 40  # a longer cell is cut, or pushes its own row out of line and no other
 Cell = str | tuple[str, str]  # text, or text and style
 
 
@@ -27,7 +27,7 @@ def line(*cells: Cell) -> Text:
     return Text.assemble(*map(_cleaned, cells))
 
 
-def columns(rows: Sequence[Sequence[Cell]], numeric: Set[int]) -> Iterator[Text]:
+def columns(rows: Sequence[Sequence[Cell]], numeric: Set[int], cut: bool = False) -> Iterator[Text]:
     """Rich's tables take many seconds over the 11,000 rows that pools of one machine can make."""
     cleaned = [[_cleaned(cell) for cell in row] for row in rows]
     widths = [
@@ -37,6 +37,8 @@ def columns(rows: Sequence[Sequence[Cell]], numeric: Set[int]) -> Iterator[Text]
     for row in cleaned:
         shown = Text(no_wrap=True, overflow="ellipsis")
         for index, (text, style) in enumerate(row):
+            if cut and index < len(row) - 1 and cell_len(text) > WIDEST_COLUMN:
+                text = set_cell_size(text, WIDEST_COLUMN - 1) + "…"
             gap = " " * (widths[index] - cell_len(text))
             shown.append("  " + (gap + text if index in numeric else text + gap), style)
         shown.rstrip()

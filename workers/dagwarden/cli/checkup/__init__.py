@@ -1,0 +1,1 @@
+"""The checks of `dagwarden doctor`. None of them changes anything."""

@@ -1,0 +1,86 @@
+"""`dagwarden doctor`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+
+import click
+
+from dagwarden.cli.checkup import pool, service, store, tuning
+from dagwarden.cli.checkup.finding import Finding, Grade, of_error
+from dagwarden.cli.show import terminal
+from dagwarden.condor import tools
+from dagwarden.condor.collector import Collector
+from dagwarden.condor.schedd import Schedd
+from dagwarden.config import Settings, load_settings
+from dagwarden.errors import DagwardenError
+from dagwarden.home import Home
+from dagwarden.report import Reporter
+from dagwarden.report.units import counted
+from dagwarden.service_plan import ServicePlan, supervisor_pid
+
+STYLES = {Grade.OK: "green", Grade.WARN: "yellow", Grade.FAIL: "bold red"}
+Findings = Iterator[tuple[str, Finding]]  # each with its topic
+
+
+@click.command("doctor")
+@click.option("--pool-attribute", metavar="NAME", help="Check this attribute, not the settings'.")
+def command(pool_attribute: str | None) -> None:
+    """Check the set-up, and name the remedy for each fault."""
+    home, output, grades = Home.locate(), terminal.console(), Counter[Grade]()
+    for topic, (grade, text, remedy) in _examine(home, pool_attribute):
+        grades[grade] += 1
+        lines = [terminal.line((f"{grade:<6}", STYLES[grade]), (f"{topic:<10}", "bold"), text)]
+        terminal.show(output, lines + [terminal.line(f"{'':<16}{remedy}")] * bool(remedy))
+    faults, warnings = counted(grades[Grade.FAIL], "fault"), counted(grades[Grade.WARN], "warning")
+    click.echo(f"\n{faults}, {warnings}.")
+    if grades[Grade.FAIL]:
+        raise SystemExit(1)
+
+
+def _examine(home: Home, pool_attribute: str | None) -> Findings:
+    try:
+        settings = load_settings(home, flags={"pool_attribute": pool_attribute})
+        plan = ServicePlan.load(home) if supervisor_pid(home) else ServicePlan(home, settings)
+    except DagwardenError as error:
+        yield "settings", of_error(error)
+        settings = Settings()
+    else:
+        yield from _ours(plan)
+    yield from _htcondor(settings)
+
+
+def _ours(plan: ServicePlan) -> Findings:
+    reporter = Reporter(plan)
+    report = reporter.report(reporter.registry.running())
+    yield from _under("settings", service.check_settings(plan, report))
+    yield from _under("redis", store.check(plan))
+    yield from _under("service", service.check_processes(plan, report))
+    yield from _under("spool", service.check_spool(plan, report))
+    yield from _under("dags", service.check_dags(report))
+
+
+def _htcondor(settings: Settings) -> Findings:
+    environment = tools.condor_environment()
+    collector = Collector(environment)
+    with closing(Schedd(environment, settings.schedd_seconds)) as schedd:
+        has_schedd = False
+        for topic, finding in _under("schedd", pool.check_schedd(schedd)):
+            has_schedd |= finding.grade is Grade.OK
+            yield topic, finding
+        # DAGs are protected without the collector too, only less well.
+        machines = pool.check_machines(collector, settings.pool_attribute)
+        yield from _under("machines", machines, Grade.WARN)
+        if has_schedd:
+            yield from _under("tuning", tuning.check_schedd(environment, collector), Grade.WARN)
+            yield from _under("tuning", tuning.check_collector(schedd, collector), Grade.WARN)
+
+
+def _under(topic: str, check: Iterator[Finding], on_error: Grade = Grade.FAIL) -> Findings:
+    """A check that cannot go on says why, and the next one still runs."""
+    try:
+        yield from ((topic, finding) for finding in check)
+    except DagwardenError as error:
+        yield topic, of_error(error, on_error)
