@@ -33,7 +33,7 @@ class Home:
     @property
     def id(self) -> str:
         """Tells this service from the others that use the same Redis."""
-        identity = os.fsencode(f"{self.host}\0{os.getuid()}\0{self.root}")
+        identity = os.fsencode(f"{self.host}\0{self.root}")
         return hashlib.sha256(identity).hexdigest()[:16]
 
     @property

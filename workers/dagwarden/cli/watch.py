@@ -22,7 +22,7 @@ from dagwarden.registry import Registry
 LIMITS = """\
 Without a guarded copy, dagwarden cannot:
   give back retries, or steer a retry away from its last pool;
-  stop a new job from starting in the moment before it is edited;
+  stop a new job that the schedd starts at once, on a slot that it still holds;
   follow sub-DAGs (watch each by its cluster id), or call hooks at completions."""
 
 

@@ -37,7 +37,8 @@ def enrol(registration: Registration, schedd: Schedd, extra: Mapping[str, str]) 
 
 
 def _edits_of(job: Mapping[str, str], registration: Registration) -> dict[str, str]:
-    edits = {}
+    # DAGMan has the schedd keep a slot for the next job, which then starts before we can edit it.
+    edits = {"KeepClaimIdle": "0"}
     requirements = job.get("requirements", "true")
     if expressions.AVOID not in requirements:
         edits["Requirements"] = f"({requirements}) && {expressions.CLAUSE}"

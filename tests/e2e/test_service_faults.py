@@ -1,0 +1,84 @@
+"""A real DAG, with its real shims, while the service around it fails."""
+
+import os
+import random
+import shutil
+import signal
+from contextlib import suppress
+
+from dagwarden.demo import scenario
+from dagwarden.demo.pool import sites
+from dagwarden.home import Home
+from dagwarden.service import children
+from dagwarden.service_plan import supervisor_pid
+from tests.support import reference
+from tests.support.reference import QUICK_DAGMAN
+from tests.support.waiting import wait_until
+
+
+def parts(ap):
+    home = Home(ap.home, Home.locate().host)
+    return children.recorded(home) | {"supervisor": supervisor_pid(home)}
+
+
+def kill(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def wait_for_more_done(ap, cluster):
+    done = scenario.outcome(ap.pool, cluster).done
+    wait_until(lambda: scenario.outcome(ap.pool, cluster).done > done, every=0.5)
+
+
+def test_kills_a_lost_redis_and_a_read_only_spool_change_no_result_and_no_count(start_pool):
+    ap = start_pool(sites(3, 2), QUICK_DAGMAN)
+    cluster = reference.submit(ap, nodes=50, seconds=3, retries=30, bad_pools=["pool1"])
+    reference.wait_for_state(ap, cluster, "pool1", "excluded")
+    (state,) = ap.home.glob("*/spool")
+    victims = ["counter", "beat", "supervisor", "redis", "sentry", "pusher"]
+    random.Random(5).shuffle(victims)
+
+    state.chmod(0o500)
+    for victim in victims:
+        kill(wait_until(lambda victim=victim: parts(ap).get(victim)))
+        wait_for_more_done(ap, cluster)
+    state.chmod(0o700)
+    redis = wait_until(lambda: parts(ap).get("redis"))
+    shutil.rmtree(state.parent / "redis/appendonlydir")
+    kill(redis)
+
+    assert reference.finish(ap, cluster).done == 50
+    assert reference.assert_counts_equal_history(ap, cluster)["exit_code"] == 0
+
+
+def test_after_a_reboot_protection_resumes_with_dagman(start_pool):
+    ap = start_pool(sites(3, 2), f"{QUICK_DAGMAN}\nJOB_DEFAULT_LEASE_DURATION = 0")
+    cluster = reference.submit(ap, nodes=24, seconds=3, retries=None, bad_pools=[])
+    wait_for_more_done(ap, cluster)
+
+    before = parts(ap)
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in before.values():
+            children.end_group(pid, number)
+    ap.pool.stop()
+    assert not ap.status()["service"]["running"]
+    scenario.break_pools(ap.work, ["pool1"])
+    ap.pool.start()
+
+    assert reference.finish(ap, cluster).done == 24
+    dag = reference.assert_counts_equal_history(ap, cluster)
+    assert reference.ever_excluded(dag) == {"pool1"}
+
+
+def test_a_prepared_copy_is_protected_once_someone_submits_it(start_pool):
+    ap = start_pool(sites(3, 2), QUICK_DAGMAN)
+    scenario.write(ap.work, nodes=14, seconds=3, retries=None, bad_pools=["pool1"])
+    copy = ap.dagwarden("prepare", scenario.DAG).stdout.splitlines()[-1]
+    assert not ap.queue("true", "ClusterId")
+    ap.dagwarden("up")
+
+    cluster = ap.submit_plain(copy)
+
+    assert reference.finish(ap, cluster).done == 14
+    assert reference.ever_excluded(reference.assert_counts_equal_history(ap, cluster)) == {"pool1"}
