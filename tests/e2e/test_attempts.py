@@ -9,7 +9,9 @@ from tests.support import gated, reference
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
 
-REMOVE_WHEN_HELD = "periodic_remove = JobStatus == 5\nshould_transfer_files = yes"
+REMOVE_WHEN_HELD = (
+    "periodic_remove = JobStatus == 5 && HoldReasonCode != 15\nshould_transfer_files = yes"
+)
 
 
 def shell(script):
@@ -31,7 +33,11 @@ def test_what_post_never_hears_is_counted_where_it_ran(start_pool):
         "requeued": (f"{shell('exit 3')}\nmax_retries = 2", (0, 3, 0)),
         "procs": (f"{shell('exit 0')}\nqueue 3", (3, 0, 0)),
         "signal": (shell("kill -9 $$"), (0, 1, 0)),
-        "no_output": (f"transfer_output_files = nothing\n{REMOVE_WHEN_HELD}", (0, 1, 0)),
+        # This one waits for the others, because it stalls the whole startd for a while.
+        "no_output": (
+            f"hold = true\ntransfer_output_files = nothing\n{REMOVE_WHEN_HELD}",
+            (0, 1, 0),
+        ),
         "no_input": (f"transfer_input_files = nothing\n{REMOVE_WHEN_HELD}", (0, 0, 1)),
         "own_fault": (shell("exit 77"), (0, 0, 1)),
         "condemned": ("", (0, 1, 0)),
@@ -53,6 +59,7 @@ def test_what_post_never_hears_is_counted_where_it_ran(start_pool):
     ap.run("condor_hold", held := wait_until(lambda: running(ap, "held")))
     wait_until(lambda: "held" in tallies(ap.dag_status(cluster)), every=1)
     ap.run("condor_rm", held)
+    ap.run("condor_release", "-constraint", 'DAGNodeName == "no_output"')
 
     ap.wait_for_exit(cluster)
     dag = reference.settled(ap, cluster)

@@ -42,8 +42,8 @@ def test_awkward_pool_names_stay_text_and_a_machine_without_a_name_still_matches
         names, 1
     )
     assert status["unknown"]["successes"] == 7
-    shown = ap.run("condor_history", cluster, "-af", 'join("|", DagwardenStatus.Excluded)').stdout
-    assert set(shown.rstrip("\n").split("|")) == {pool["name"] for pool in status["pools"]}
+    shown = ap.run("condor_history", cluster, "-af", 'join(";", DagwardenStatus.Excluded)').stdout
+    assert set(shown.rstrip("\n").split(";")) == {pool["name"] for pool in status["pools"]}
 
 
 def test_another_dag_keeps_the_pool_and_readmit_and_trust_give_it_back(start_pool):

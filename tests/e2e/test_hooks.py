@@ -137,7 +137,8 @@ def test_the_shipped_hooks_raise_memory_and_tell_a_webhook(start_pool):
         url = f"http://127.0.0.1:{server.server_port}/"
         configure(ap, ["more-memory", "webhook"], f'hook_options.webhook_url = "{url}"')
         fill = "import os, time\nheld = b'x' * 90_000_000\n"
-        wait = "time.sleep(0 if 'RequestMemory = 128' in open(os.environ['_CONDOR_JOB_AD']).read() else 600)"
+        ad = "open(os.environ['_CONDOR_JOB_AD']).read()"
+        wait = f"time.sleep(0 if 'RequestMemory = 128' in {ad} else 600)"
         ap.write("hungry.py", f"#!{DAGWARDEN.with_name('python')}\n{fill}{wait}\n", 0o755)
         cluster = ap.submit(gated.write(ap, {"a": "executable = hungry.py\nrequest_memory = 64"}))
         ap.dagwarden("exclude", cluster, "pool1")

@@ -99,10 +99,8 @@ def test_one_sick_host_is_excluded_and_its_pool_stays_in_use(start_pool):
 
 def test_a_retry_avoids_its_last_pool_where_it_has_another(start_pool):
     ap = start_pool(sites(2, 1), QUICK_DAGMAN)
-    ap.write(
-        "job.sub",
-        f'executable = /bin/false\nrank = {POOL_ATTRIBUTE} == "pool0"\nrequirements = $(needs)\nqueue\n',
-    )
+    rank = f'rank = {POOL_ATTRIBUTE} == "pool0"'
+    ap.write("job.sub", f"executable = /bin/false\n{rank}\nrequirements = $(needs)\nqueue\n")
     for name, needs in ("free", "true"), ("pinned", f'{POOL_ATTRIBUTE} == \\"pool0\\"'):
         ap.write(f"{name}.dag", f'JOB a job.sub\nVARS a needs="{needs}"\nRETRY a 1\n')
     tries = {}

@@ -188,7 +188,8 @@ def test_two_beats_and_a_dead_worker_pile_up_no_messages(start_rig):
     board = Board(rig.redis, rig.home.id)
     second_beat = (
         "from dagwarden.service.app import *; from dagwarden.home import Home;"
-        "plan = ServicePlan.load(Home.locate()); board = Board(connect(plan.redis_url), plan.home.id);"
+        "plan = ServicePlan.load(Home.locate());"
+        "board = Board(connect(plan.redis_url), plan.home.id);"
         "run_beat(create(plan), board, [(board.push_queue, PUSH_TASK)])"
     )
     traffic, stopped = rig.follow(), [rig.parts()[name] for name in ("pusher", "counter")]

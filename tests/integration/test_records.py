@@ -41,7 +41,8 @@ def test_bad_records_are_set_aside_with_their_reason_and_block_nothing(start_rig
     wait_until(lambda: rig.counts(traffic))
     attempt = [1, 0, 1, "n", "k", "\ud800", "h", 1.0, 2.0, "failure", "exit", 1, 0, ""]
     malformed = [
-        b"\xff\xfe", "", "[]", "[" * 10_000, '{"v": 1, "time": NaN}', json.dumps(good | {"v": True}),
+        b"\xff\xfe", "", "[]", "[" * 10_000, '{"v": 1, "time": NaN}', 
+        json.dumps(good | {"v": True}),
         json.dumps(good | {"result": "0"}), json.dumps(good | {"id": "../x"}),
         json.dumps(good | {"dag": "x:y"}), json.dumps(good | {"time": 1e300}),
         json.dumps(good | {"type": ["completion"]}),
@@ -110,7 +111,7 @@ def test_a_finished_dag_shrinks_to_a_summary_that_expires(start_rig):
     assert {name.rpartition(":")[2] for name in left} <= set(keys.SUMMARY_PARTS)
     assert all(0 < rig.redis.ttl(name) <= 7 * 86400 for name in left)
     load.assert_counted_once(rig, traffic)
-    assert all(name.startswith("dagwarden:1:") for name in rig.redis.keys())
+    assert all(name.startswith("dagwarden:1:") for name in rig.redis.keys("*"))
 
     rig.dagwarden("down")
     rig.registry.update(rig.registry.get(old.key), ended=time.time() - 8 * 86400)

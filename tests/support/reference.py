@@ -21,7 +21,7 @@ def finish(ap, cluster, seconds=400):
 
 def counts(dag, name):
     found = Counter({pool["name"]: pool[name] for pool in dag["pools"]})
-    found[None] = dag["unknown"][name]
+    found[None] = dag["unknown"].get(name, 0)
     return +found
 
 

@@ -18,6 +18,9 @@ from dagwarden.policy.settings import PolicySettings
 
 SETTINGS_FORMAT = 1
 ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+REDIS_OPTION = re.compile(
+    r"db=\d+|ssl_cert_reqs=(required|none)|(username|password|ssl_(ca_certs|certfile|keyfile))=.+"
+)
 HOOK_NAME = re.compile(r"[\w.-]+(:[\w.]+)?")
 
 
@@ -59,6 +62,8 @@ NAMES = tuple(field.name for field in dataclasses.fields(Settings))
 def _is_redis_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
+        if not all(map(REDIS_OPTION.fullmatch, filter(None, parts.query.split("&")))):
+            return False
         if parts.scheme == "unix":
             return bool(parts.path)
         has_place = bool(parts.hostname) and parts.port != 0
@@ -88,7 +93,10 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
         lambda names: all(map(HOOK_NAME.fullmatch, names)),
         'Name each hook as "module:function", or by its entry point.',
     ),
-    "redis_url": (_is_redis_url, "Write redis://HOST:PORT/DB, rediss://... or unix:///PATH."),
+    "redis_url": (
+        _is_redis_url,
+        "Write redis://USER:PASSWORD@HOST:PORT/DB, rediss://...?ssl_ca_certs=FILE or unix:///PATH.",
+    ),
 }
 
 

@@ -53,7 +53,7 @@ _EXIT = re.compile(
 _CODES = re.compile(r"Code (\d{1,15}) Subcode (-?\d{1,15})$", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"^\t?(\w+) = (.*)$", re.MULTILINE)
 _SLOT = re.compile(r"^\tSlotName: (.*)$", re.MULTILINE)
-_SLOT_IN_REASON = re.compile(r"(?:Error from|execution point|starter on) (\S+@[^\s:]+)")
+_SLOT_IN_REASON = re.compile(r"(?:Error from|execution point|starter on) (\S+@[^\s:]*\w)")
 _NOT_A_REASON = re.compile(r"\s*(?:\([01]\) |Usr |\d+  -  |Partitionable |[\w ()]+ +:  )")
 
 

@@ -114,7 +114,7 @@ def _term(restriction: Restriction, naming: Naming, now: float) -> str:
 def avoid(epoch: int, places: str) -> str:
     """The value of DagwardenAvoid. With no machine in sight it is the epoch, which `behind`
     reads: one attribute makes one edit, so no job can hold an epoch without its expression."""
-    detour = f"MY.{SPARED} is undefined && MY.{DETOUR} =?= true"
+    detour = f"(MY.{SPARED} ?: MY.{PROBE}) is undefined && MY.{DETOUR} =?= true"
     wanted = f"MY.{SPARED} =!= {SPARED_ALL} && ({places} || {detour})"
     return f"ifThenElse(TARGET.MyType is undefined, {epoch}, {wanted})"
 

@@ -19,12 +19,15 @@ def condor_environment() -> dict[str, str]:
     """The part of this process's environment that leads HTCondor's tools to their pool."""
     wanted = ("PATH", "CONDOR_CONFIG")
     inherited = ("_CONDOR_ANCESTOR_", "_CONDOR_JOB_AD", "_CONDOR_SCRATCH_DIR")
-    return {
+    environment = {
         name: value
         for name, value in os.environ.items()
         if name in wanted
         or (name.upper().startswith("_CONDOR_") and not name.startswith(inherited))
     }
+    if os.path.isfile(config := environment.get("CONDOR_CONFIG", "")):
+        environment["CONDOR_CONFIG"] = os.path.abspath(config)  # the service runs elsewhere
+    return environment
 
 
 def applied(environment: Environment) -> dict[str, str]:

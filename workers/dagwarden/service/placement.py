@@ -86,6 +86,8 @@ class Placement:
             tickets = self._count_exceptions()
             live = {expressions.ticket(restriction) for restriction in self._restrictions}
             free = [(g, list(g.ids)) for g in groups if g.ticket not in live and not g.spared]
+            # A node that has failed before may fail anywhere, and so makes a poor probe.
+            free.sort(key=lambda pair: DETOUR.lower() in pair[0].job)
             for probation in probations:
                 yield
                 self._hand_out(probation, tickets[expressions.ticket(probation)], free)

@@ -1,0 +1,114 @@
+"""Our expressions, as HTCondor's own library evaluates them."""
+
+import time
+
+import classad2
+import htcondor2
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from dagwarden.condor import expressions
+from dagwarden.condor.capacity import machine_constraint
+from dagwarden.model import Place, Restriction, State
+
+NAMING = expressions.Naming("Site", "Machine")
+NAMES = st.text(
+    st.sampled_from('ab "\\$(),{}#é=|&\t') | st.characters(min_codepoint=32, codec="utf-8"),
+    min_size=1,
+)
+
+
+def ad(text):
+    return classad2.parseOne(text, classad2.ParserType.Old)
+
+
+def restriction(pool, host=None, state=State.EXCLUDED, until=None):
+    return Restriction(Place(pool, host), state, time.time(), until, "")
+
+
+def may_run(restrictions, machine, job=""):
+    avoid = expressions.avoid(3, expressions.restricted(restrictions, NAMING, time.time()))
+    job_ad = ad(f"Requirements = {expressions.CLAUSE}\nDagwardenAvoid = {avoid}\n{job}")
+    return job_ad.symmetricMatch(
+        classad2.ClassAd({"MyType": "Machine", "Requirements": True, **machine})
+    )
+
+
+@seed(1)
+@settings(database=None, deadline=None, max_examples=300)
+@given(NAMES)
+def test_any_name_is_excluded_and_no_other(name):
+    assert not may_run([restriction(name)], {"Site": name})
+    assert may_run([restriction(name)], {"Site": name + "x"})
+    assert may_run([restriction(name)], {})
+
+
+@seed(2)
+@settings(database=None, deadline=None, max_examples=300)
+@given(NAMES)
+def test_any_text_comes_through_a_submit_file_unchanged(text):
+    submit = htcondor2.Submit(expressions.submit_lines({"Text": expressions.literal(text)}))
+
+    value = submit.expand("MY.Text")
+
+    assert "$$" not in value
+    assert ad(f"Text = {value}\n").eval("Text") == text
+
+
+def test_names_differ_by_case_and_numbers_are_names_too():
+    assert may_run([restriction("a")], {"Site": "A"})
+    assert not may_run([restriction("12")], {"Site": 12})
+    assert may_run([restriction("undefined")], {})
+
+
+def test_a_host_is_excluded_in_its_own_pool_only():
+    sick = [restriction("A", "h")]
+    assert not may_run(sick, {"Site": "A", "Machine": "h"})
+    assert may_run(sick, {"Site": "A", "Machine": "g"})
+    assert may_run(sick, {"Site": "B", "Machine": "h"})
+
+
+def test_an_exclusion_lapses_inside_the_expression():
+    assert not may_run([restriction("A", until=time.time() + 100)], {"Site": "A"})
+    assert may_run([restriction("A", until=time.time() - 100)], {"Site": "A"})
+
+
+def test_a_ticket_opens_its_own_probation_even_to_a_job_on_a_detour():
+    first, second = (restriction(pool, state=State.PROBATION) for pool in "AB")
+    job = f'DagwardenProbe = {expressions.ticket(first)}\nDagwardenDetour = TARGET.Site == "A"'
+    assert not may_run([first], {"Site": "A"})
+    assert may_run([first, second], {"Site": "A"}, job)
+    assert not may_run([first, second], {"Site": "B"}, job)
+
+
+def test_a_probation_lease_never_runs_out_while_renewed_and_is_renewed_seldom():
+    ends = {now: expressions.lease_end(0, now) for now in range(0, 86400, 10)}
+    assert all(60 <= end - now <= 4000 for now, end in ends.items())
+    assert len(set(ends.values())) < 30
+
+
+def test_a_thousand_exclusions_still_evaluate():
+    many = [restriction("A", f"host{n}") for n in range(1000)]
+    assert not may_run(many, {"Site": "A", "Machine": "host0"})
+    assert may_run(many, {"Site": "A", "Machine": "other"})
+
+
+@pytest.mark.parametrize(
+    ("machine", "matches"),
+    [
+        ({"Memory": 0, "TotalSlotMemory": 4096, "Site": "MY.Want"}, True),
+        ({"Memory": 1024, "Site": "MY.Want"}, False),
+        ({"Memory": 4096, "Site": "other"}, False),
+    ],
+)
+def test_the_collector_is_asked_for_what_the_job_needs_of_an_idle_machine(machine, matches):
+    job = {
+        "requirements": f"TARGET.Memory >= RequestMemory && Site == MY.Want && {expressions.CLAUSE}",
+        "requestmemory": "ifThenElse(MY.MemoryUsage =!= undefined, MemoryUsage, 2e3)",
+        "want": '"MY.Want"',
+        "dagwardenavoid": "true",
+    }
+    constraint = classad2.ExprTree(machine_constraint(job))
+
+    assert classad2.ClassAd({**machine, "Result": constraint}).eval("Result") is matches
