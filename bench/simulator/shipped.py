@@ -16,7 +16,7 @@ from dagwarden.policy.settings import PolicySettings
 EPOCH = 1_800_000_000.013  # off the whole second, as a live clock is
 TICK = 0.1  # the log is read this often, and its events get the time of the reading
 IDLE_TICKS = 10
-DETOUR_SECONDS = 120.0
+DETOUR_SECONDS = 180.0
 
 
 class Shipped(Guard):

@@ -70,7 +70,8 @@ def test_the_decisions_tell_every_change_of_state(seed):
         assert restricted == {each.place: each.state for each in story.restrictions}
 
 
-def test_the_state_stops_growing():
+def test_the_state_stops_growing(monkeypatch):
+    monkeypatch.setattr("dagwarden.policy.evidence.MAX_NODES", 2000)  # to reach it sooner
     story = Story()
     story.is_deciding = False
 

@@ -29,17 +29,17 @@ class Agenda:
     def add(self, place: Place) -> None:
         self._plan(place, 0.0, 0.0)
 
-    def take_due(self, now: float) -> list[tuple[Place, float]]:
-        """The places to look at, pools first, each with how long it has been looked at in vain."""
+    def due(self, now: float) -> list[Place]:
+        """The places to look at, in the order in which they came. Each stays due until taken."""
         if now < self._next_due:
             return []
-        due = [place for place, (time, _) in self._looks.items() if time <= now]
-        due.sort(key=lambda place: place.host is not None)
-        taken = [(place, self._looks.pop(place)[1]) for place in due]
-        for place in due:
-            self._resting.pop(place, None)
         self._next_due = min(self._looks.values(), default=(inf,))[0]
-        return taken
+        return [place for place, (time, _) in self._looks.items() if time <= now]
+
+    def take(self, place: Place) -> float:
+        """Strike a place off, and say for how long it has been looked at in vain."""
+        self._resting.pop(place, None)
+        return self._looks.pop(place, (0.0, 0.0))[1]
 
     def look_again(self, place: Place, now: float, waited: float, soonest: float) -> None:
         """The longer nothing has come of it, the later the next look."""
@@ -66,5 +66,7 @@ class Agenda:
             self.rest(Place(pool, host), failures)
 
     def _plan(self, place: Place, due: float, waited: float) -> None:
-        remember(self._looks, place, (due, waited), MAX_PLACES)
+        self._looks[place] = due, waited  # a place that fails again keeps its turn
+        if len(self._looks) > MAX_PLACES:
+            self._looks.popitem(last=False)
         self._next_due = min(self._next_due, due)

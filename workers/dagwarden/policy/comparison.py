@@ -16,9 +16,6 @@ from dagwarden.policy.survey import Question, Survey, survey
 
 MIN_FAILURES = 3
 MIN_EXCESS = 0.25  # of a place's failure share over its peers'
-# ln of the odds that an exclusion takes. A good record earns the benefit of more doubt.
-BAR_UNPROVEN = 6.0
-BAR_PROVEN = 9.0
 OLD_NEWS_FAILURES = 8  # needed while no peer has run a job well since the failures began
 SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
 MAX_REST = 6  # failures between two looks at a place that is far from a verdict
@@ -29,13 +26,20 @@ LONE_OTHER_POOLS = 2  # a node that has failed on more is the likelier culprit
 
 class Comparison:
     def __init__(
-        self, evidence: Evidence, standings: Standings, place: Place, case: Case, now: float
+        self,
+        evidence: Evidence,
+        standings: Standings,
+        place: Place,
+        case: Case,
+        now: float,
+        bar: float,
     ) -> None:
         self._evidence = evidence
         self._standings = standings
         self._place = place
         self._case = case
         self._now = now
+        self._bar = bar
         self._record = evidence.record(place)
         self._is_unproven = not (place.host or case.survivors or self._record.has_succeeded)
         self._stretches = _worth_weighing(list(case.stretches()))
@@ -51,11 +55,14 @@ class Comparison:
             peers = self._patient_survey()
         odds, stretch = self._strongest(peers)
         bar = self._bar
-        if stretch and odds >= bar and not self._may_be_an_outage(peers, stretch):
+        if stretch and odds >= bar:
+            if self._may_be_an_outage(peers, stretch):
+                rest = MAX_REST if peers.failing_pools > 2 else 0
+                return Review(wait=horizon / 4, failures_short=rest, was_costly=True)
             return Review(wording.conviction(self._place, self._case, stretch, peers, odds, bar))
         if self._is_unproven and (finding := self._lone_failure(peers)):
             return Review(finding)
-        return self._next_look(peers, odds, horizon)
+        return self._next_look(peers, odds, horizon)._replace(was_costly=True)
 
     def _survey(self, horizon: float) -> Survey:
         latest = self._case.failures[0]
@@ -77,21 +84,18 @@ class Comparison:
                     best_odds, best = odds, stretch
         return best_odds, best
 
-    @property
-    def _bar(self) -> float:
-        is_doubted = self._is_unproven or self._place in self._standings.pasts
-        return BAR_UNPROVEN if is_doubted else BAR_PROVEN
-
     def _may_be_an_outage(self, peers: Survey, stretch: Stretch) -> bool:
         """Good runs from before the failures began do not show that anything still works."""
         well, badly = peers.since(min(stretch.onset, self._record.failing_since or inf))
-        if well >= 2 or (well and not badly):
+        if badly >= 2:
+            return well < max(2, badly / 3)
+        if well > badly:
             return False
-        if badly >= 2 and not well:
-            return True
         if not self._evidence.record(Place(self._place.pool)).has_succeeded:
             return False  # nothing has changed there: it has never worked
-        return (peers.is_trouble_widespread and not well) or stretch.failures < OLD_NEWS_FAILURES
+        if peers.is_trouble_widespread and not well:
+            return True
+        return stretch.failures < OLD_NEWS_FAILURES and self._place not in self._standings.pasts
 
     def _lone_failure(self, peers: Survey) -> Finding | None:
         """With nothing left to eat, a black hole shows too few failures for an exclusion."""

@@ -15,12 +15,13 @@ WINDOW = 32  # results kept for each place
 MAX_POOLS = 2048
 MAX_HOSTS = 512
 MAX_RUNNING = 1024  # for each pool
-MAX_NODES = 2048
+MAX_NODES = 32768  # that have failed and not yet succeeded
 MAX_EARLY_ENDS = 1024  # events are reordered by a few hundred at most
 MAX_KINDS = 256
 COMMON_KIND = 3  # nodes
 MAX_REASON = 240
 HOST_FORGIVEN_AFTER = 8  # successes in a row
+SPELL_GAP = 10.0  # seconds between a failure and the start of the next
 LOG_LAG = 0.25  # seconds by which the events that we have seen may trail the clock
 
 AttemptId = tuple[int, int, int]
@@ -34,7 +35,7 @@ class Record:
     running: dict[AttemptId, Attempt] = field(default_factory=dict)  # kept for pools only
     counts_from: float = 0.0  # attempts that began earlier belong to an earlier verdict
     has_succeeded: bool = False
-    failing_since: float | None = None  # no job begun since then has succeeded
+    failing_since: float | None = None  # the start of its present spell of failures
     hosts: list[str] = field(default_factory=list)  # the first few seen
 
     def dump(self) -> list[Any]:
@@ -53,11 +54,14 @@ class Record:
         self.results = deque(results, maxlen=self.results.maxlen)
 
     def add(self, result: Attempt) -> None:
-        self.results.append(result)
         if result.outcome is Outcome.FAILURE:
-            self.failing_since = self.failing_since or result.started
+            previous = self.latest_failure()
+            is_new_spell = previous is None or result.started - previous.ended > SPELL_GAP
+            if is_new_spell or not self.failing_since:
+                self.failing_since = result.started
         elif self.failing_since and result.started >= self.failing_since:
             self.failing_since = None
+        self.results.append(result)
 
     def step_back(self, now: float, seconds: float) -> None:
         def moved(time: float) -> float:
@@ -233,6 +237,8 @@ class Evidence:
 
     def _add_success(self, attempt: Attempt, pool: str, record: Record) -> None:
         record.has_succeeded = True
+        if attempt.proc == 0:
+            self._failed_on.pop(attempt.node, None)
         if attempt.started < record.counts_from:
             return
         record.add(attempt)

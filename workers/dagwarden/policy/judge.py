@@ -12,6 +12,7 @@ from dagwarden.policy.docket import Docket
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.outage import is_failing_everywhere
 from dagwarden.policy.peer_rule import PeerRule
+from dagwarden.policy.rule import Review
 from dagwarden.policy.sentences import Sentences
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.standings import Standings
@@ -20,6 +21,7 @@ from dagwarden.policy.threshold_rule import ThresholdRule, window_for
 STATE_FORMAT = 1
 INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
 PROBATION_LOOK = 1.0  # a probe can pass by age alone
+MAX_REVIEWS_IN_VAIN = 12  # in one decision, so that one DAG's storm delays no other's verdict
 CLOCK_STEP = 1.0  # less than this is two processes reading one clock
 
 
@@ -64,8 +66,7 @@ class Judge:
         if now >= self._standings.next_expiry:
             self._sentences.end_expired(now)
             self._watch_probations()
-        for place, waited in self._agenda.take_due(now):
-            self._review(place, waited, now, fleet)
+        self._work_through_agenda(now, fleet)
         self._docket.settle(now)
         return Verdict(
             self._standings.restrictions(),
@@ -125,15 +126,27 @@ class Judge:
         elif attempt.outcome is Outcome.SUCCESS:
             self._standings.credit(place)
 
-    def _review(self, place: Place, waited: float, now: float, fleet: Fleet) -> None:
-        if not self._standings.covers(place) and not self._standings.trusts(place):
-            review = self._rule.review(place, now, fleet)
-            if review.finding is not None:
-                self._sentences.impose(review.finding, now)
-            if review.wait is not None and waited < self._settings.max_exclusion_seconds:
-                self._agenda.look_again(place, now, waited, review.wait)
-            if review.failures_short:
-                self._agenda.rest(place, review.failures_short)
+    def _work_through_agenda(self, now: float, fleet: Fleet) -> None:
+        in_vain = 0
+        for place in self._agenda.due(now):
+            waited = self._agenda.take(place)
+            if not self._standings.covers(place) and not self._standings.trusts(place):
+                in_vain += self._review(place, waited, now, fleet).was_costly
+            self._review_probation(place, waited, now, fleet)
+            if in_vain == MAX_REVIEWS_IN_VAIN:
+                return
+
+    def _review(self, place: Place, waited: float, now: float, fleet: Fleet) -> Review:
+        review = self._rule.review(place, now, fleet)
+        if review.finding is not None:
+            self._sentences.impose(review.finding, now)
+        if review.wait is not None and waited < self._settings.max_exclusion_seconds:
+            self._agenda.look_again(place, now, waited, review.wait)
+        if review.failures_short:
+            self._agenda.rest(place, review.failures_short)
+        return review
+
+    def _review_probation(self, place: Place, waited: float, now: float, fleet: Fleet) -> None:
         restriction = self._standings.restricted.get(place)
         if restriction is not None and restriction.state is State.PROBATION:
             self._sentences.review_probation(restriction, now, fleet)

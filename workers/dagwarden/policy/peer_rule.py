@@ -25,6 +25,10 @@ from dagwarden.policy.odds import duration, horizon
 from dagwarden.policy.rule import PATIENCE, Review, Rule
 from dagwarden.policy.survey import has_good_run
 
+# ln of the odds that a verdict takes. A good record earns the benefit of more doubt.
+BAR = 9.0
+BAR_WITHOUT_GOOD_RECORD = 6.0
+BAR_FOR_SPREAD = 4.0  # that failures which are no accident are not those of a host or two
 SEVERAL = 3  # hosts that speak for a pool, and kinds that speak for all kinds
 MANY_KINDS = 7
 
@@ -35,7 +39,7 @@ class PeerRule(Rule):
     def review(self, place: Place, now: float, fleet: Fleet) -> Review:
         if place.host is not None and len(self.evidence.record(Place(place.pool)).hosts) < 2:
             return Review()  # the review of its pool sees the same evidence
-        review = self._weigh(place, now, self.counts)
+        review = self._weigh(place, now, self.counts, self._bar(place))
         if review.finding is None or review.finding.is_tentative or place.host is not None:
             return review
         return self._pool_or_host(review.finding, now, fleet)
@@ -70,6 +74,10 @@ class PeerRule(Rule):
                 return is_named_pool_fault(failure, self.settings)
         return True
 
+    def _bar(self, place: Place) -> float:
+        is_new = place.host is None and not self.evidence.record(place).has_succeeded
+        return BAR_WITHOUT_GOOD_RECORD if is_new or place in self.standings.pasts else BAR
+
     def _is_working(self, pool: Place, failure: Attempt) -> bool:
         if pool in self.standings.restricted:
             return False
@@ -79,7 +87,7 @@ class PeerRule(Rule):
         oldest = next(iter(record.running.values()), None)
         return oldest is not None and failure.ended - oldest.started > horizon([failure])
 
-    def _weigh(self, place: Place, now: float, counts: Filter) -> Review:
+    def _weigh(self, place: Place, now: float, counts: Filter, bar: float) -> Review:
         record = self.evidence.record(place)
         failures = record.failures()
         if not failures or now - failures[0].ended > self.settings.max_exclusion_seconds:
@@ -90,18 +98,20 @@ class PeerRule(Rule):
             return Review(wording.named_fault(place, named))
         if len(failures) < MIN_FAILURES and (place.host or record.has_succeeded):
             return Review()
-        review = self._compare(place, failures[0].kind, now, counts)
+        review = self._compare(place, failures[0].kind, now, counts, bar)
         if review.finding is not None or not self._are_kinds_narrow(failures):
             return review
         # No one kind may carry the wider case: it could be a broken kind that runs only here.
-        wider = self._compare(place, None, now, at_most(2, attrgetter("kind"), counts))
+        wider = self._compare(place, None, now, at_most(2, attrgetter("kind"), counts), bar)
         waits = [each.wait for each in (review, wider) if each.wait is not None]
-        return Review(wider.finding, min(waits, default=None), wider.failures_short)
+        return wider._replace(wait=min(waits, default=None))
 
-    def _compare(self, place: Place, kind: str | None, now: float, counts: Filter) -> Review:
+    def _compare(
+        self, place: Place, kind: str | None, now: float, counts: Filter, bar: float
+    ) -> Review:
         results, running = self.evidence.record(place).results, self.evidence.running(place)
         case = build_case(results, running, kind, self.evidence.clock(now), counts)
-        return Comparison(self.evidence, self.standings, place, case, now).review()
+        return Comparison(self.evidence, self.standings, place, case, now, bar).review()
 
     def _pool_or_host(self, finding: Finding, now: float, fleet: Fleet) -> Review:
         pool = finding.place
@@ -113,9 +123,15 @@ class PeerRule(Rule):
         if len(failing) >= SEVERAL:
             # Weigh it again with no host failing more than the third worst.
             limit = failing.most_common(SEVERAL)[-1][1]
-            review = self._weigh(pool, now, at_most(limit, attrgetter("host"), self.counts))
-            if review.finding and len({f.host for f in review.finding.failures}) >= SEVERAL:
-                return review
+            evenly = at_most(limit, attrgetter("host"), self.counts)
+            review = self._weigh(pool, now, evenly, BAR_FOR_SPREAD)
+            spread = review.finding
+            if (
+                spread
+                and not spread.is_tentative
+                and len({f.host for f in spread.failures}) >= SEVERAL
+            ):
+                return Review(finding)
         if len(failing) == 1 and not self.standings.covers(host := Place(pool.pool, *failing)):
             return Review(replace(finding, place=host))
         return Review()

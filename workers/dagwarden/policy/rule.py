@@ -18,6 +18,7 @@ class Review(NamedTuple):
     finding: Finding | None = None
     wait: float | None = None  # time alone may bring a verdict, so look again after this long
     failures_short: int = 0  # no verdict is likely within this many more failures
+    was_costly: bool = False  # it took a survey of the peers
 
 
 class Rule(ABC):

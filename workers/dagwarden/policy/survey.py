@@ -14,6 +14,7 @@ ENOUGH_PEERS = 16
 RESULTS_WANTED = 200  # from all peers together
 MIN_DEPTH = 12  # results from each
 FAILING_STREAK = 4
+SEVERAL_TURNS = 3  # peers that have just turned bad, which dates the trouble better than one can
 _SUCCESS = Outcome.SUCCESS  # looking it up on the enum would double the cost of the inner loop
 
 
@@ -37,6 +38,7 @@ class Survey:
     slowest_failing_pool: float = 0.0  # by the seconds that its latest failure took
     # For each peer, when its latest good run began, and its latest failure.
     latest: list[tuple[float, float]] = field(default_factory=list)
+    turns: list[float] = field(default_factory=list)  # when peers began to fail job after job
 
     @property
     def failure_share(self) -> float:
@@ -48,6 +50,8 @@ class Survey:
 
     def since(self, onset: float) -> tuple[int, int]:
         """How many peers have run well a job begun since then, and how many have turned bad."""
+        if len(self.turns) >= SEVERAL_TURNS:
+            onset = max(onset, sorted(self.turns)[len(self.turns) // 2])
         well = sum(good >= onset for good, _ in self.latest)
         return well, sum(0 < good < onset <= failed for good, failed in self.latest)
 
@@ -106,6 +110,10 @@ def _add_peer(found: Survey, record: Record, question: Question, depth: int) -> 
     survivors = [start for start in starts if start <= begun_by]
     latest_good = max(successes + survivors, default=0.0)
     found.latest.append((latest_good, max(failures, default=0.0)))
+    if record.has_succeeded or survivors:
+        since_good = [start for start in failures[:streak] if start > latest_good]
+        if len(since_good) >= 2:
+            found.turns.append(since_good[-1])
     has_nothing_good = bool(failures) and not successes and not survivors
     if has_nothing_good or (streak >= FAILING_STREAK and latest_good < failures[streak - 1]):
         found.failing_pools += 1
@@ -147,8 +155,11 @@ def _latest_results(
 
 
 def _starts(record: Record, kind: str | None, cut: float) -> list[float]:
-    return [
-        attempt.started
-        for attempt in record.running.values()
-        if attempt.started >= cut and (kind is None or attempt.kind == kind)
-    ]
+    """The start times of the running jobs that began after the cut."""
+    starts = []
+    for attempt in reversed(record.running.values()):
+        if attempt.started < cut:
+            break
+        if kind is None or attempt.kind == kind:
+            starts.append(attempt.started)
+    return starts
