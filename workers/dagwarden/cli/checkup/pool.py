@@ -17,7 +17,8 @@ SAMPLE_SLOTS = 1000
 
 def check_schedd(schedd: Schedd) -> Iterator[Finding]:
     version = tools.run(schedd.environment, "condor_version").split()[1]
-    schedd.query(NO_JOB, ["ClusterId"], 1)
+    # Not through the bindings: where reading needs a login too, their fault would look like its.
+    tools.run(schedd.environment, "condor_q", "-totals", "0")
     yield ok(f"It answers. HTCondor's tools here are version {version}.")
     try:
         # This opens the queue for writing, as a push does, and then finds nothing to change.

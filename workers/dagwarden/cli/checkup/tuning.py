@@ -24,22 +24,19 @@ def check_schedd(environment: tools.Environment, collector: Collector) -> Iterat
     yield _load(environment, collector)
     worklife = _number(environment, "SHADOW_WORKLIFE", DEFAULT_WORKLIFE, "-subsystem", "SHADOW")
     if 0 <= worklife < DEFAULT_WORKLIFE:
-        problem = (
-            f"SHADOW_WORKLIFE is {worklife} s, so the schedd keeps starting new shadows."
-        )
+        problem = f"SHADOW_WORKLIFE is {worklife} s, so the schedd keeps starting new shadows."
         yield warn(problem, f"Ask the admin for the default of {DEFAULT_WORKLIFE}, or more.")
     else:
         yield ok(f"Shadows are reused (SHADOW_WORKLIFE is {worklife} s).")
 
 
 def check_collector(schedd: Schedd, collector: Collector) -> Iterator[Finding]:
-    tcp = _value(schedd.environment, "UPDATE_COLLECTOR_WITH_TCP", "-schedd") or "true"
-    if tcp.lower() in ("false", "0"):
+    if not _number(schedd.environment, "UPDATE_COLLECTOR_WITH_TCP", True, "-schedd"):
         problem = "UPDATE_COLLECTOR_WITH_TCP is off. UDP loses updates, so live machines vanish."
         yield warn(problem, "Ask the admin to leave it at its default, True, on every machine.")
     else:
         yield ok("This access point updates the collector over TCP.")
-    absent = _value(schedd.environment, "ABSENT_REQUIREMENTS", "-collector", evaluate=False)
+    absent = _value(schedd.environment, "ABSENT_REQUIREMENTS", "-collector")
     if absent and _is_true_when_hibernating(absent, schedd, collector):
         problem = (
             f"ABSENT_REQUIREMENTS ({absent}) also catches hibernating machines. "
@@ -87,18 +84,18 @@ def _is_true_when_hibernating(expression: str, schedd: Schedd, collector: Collec
 
 
 def _number(environment: tools.Environment, name: str, default: int, *whose: str) -> int:
-    with suppress(ValueError):
-        return int(_value(environment, name, *whose) or default)
+    """A setting may be an expression, such as 60 * 60, or a truth value. HTCondor works it out."""
+    if value := _value(environment, name, *whose):
+        given = {**environment, "_CONDOR_DAGWARDEN_VALUE": value}
+        with suppress(CondorError, ValueError):
+            return int(tools.run(given, "condor_config_val", "-macro", "$INT(DAGWARDEN_VALUE)"))
     return default
 
 
-def _value(
-    environment: tools.Environment, name: str, *whose: str, evaluate: bool = True
-) -> str | None:
+def _value(environment: tools.Environment, name: str, *whose: str) -> str | None:
     """As that daemon has it, or else as this machine's files do."""
     for source in (whose, ()):
         with suppress(CondorError):
-            options = [*source, "-eval"] if evaluate else source
-            value = tools.run(environment, "condor_config_val", *options, name, seconds=10).strip()
+            value = tools.run(environment, "condor_config_val", *source, name, seconds=10).strip()
             return None if value.startswith("Not defined") else value
     return None

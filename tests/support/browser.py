@@ -1,0 +1,36 @@
+"""Headless Chromium."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.checkers import program
+
+PATIENCE_MILLISECONDS = 120_000  # only so that a broken run does not hang
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=PATIENCE_MILLISECONDS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+
+
+def open_page(browser, url, **options):
+    """The page, with lists of what it has asked for and of the errors that it has met."""
+    page = browser.new_page(**options)
+    page.set_default_timeout(PATIENCE_MILLISECONDS)
+    page.asked, page.errors = [], []
+    page.on("request", lambda request: page.asked.append(request.url))
+    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
+    page.goto(url)
+    return page
