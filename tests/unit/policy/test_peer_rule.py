@@ -301,3 +301,19 @@ def test_an_old_log_read_at_once_convicts_the_pool_that_is_still_bad(story):
     story.decide()
 
     assert [each.place for each in story.restrictions] == [BAD]
+
+
+def test_a_storm_on_other_pools_does_not_keep_a_hole_from_its_turn(story):
+    noisy = [f"noisy{number}" for number in range(60)]
+    story.is_deciding = False
+    for pool in noisy:
+        story.fail(pool, 8, seconds=0.001, kind="broken")
+    story.keep_busy()
+    story.is_deciding = True
+    for _ in range(8):
+        for pool in noisy:
+            job = story.start(pool, kind="broken")
+            story.judge.observe(job._replace(ended=story.now, outcome=Outcome.FAILURE))
+        story.fail("bad")
+
+    assert [each.place for each in story.restrictions] == [BAD]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 
 from dagwarden.model import Attempt, Outcome
-from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.evidence import Evidence, Record
 from dagwarden.policy.odds import horizon
 
 MIN_NODES = 5
+MIN_POOL_SHARE = 0.9
 RECENT_SECONDS = 3600.0
 
 
@@ -20,21 +21,22 @@ def is_failing_everywhere(evidence: Evidence, now: float) -> bool:
         if record.running or (record.results and now - record.results[-1].ended < RECENT_SECONDS)
     ]
     failing = [record for record in active if record.results and _is_failure(record.results[-1])]
-    if len(failing) < 0.9 * len(active):
+    if len(failing) < MIN_POOL_SHARE * len(active):
         return False
-    streaks = [list(takewhile(_is_failure, reversed(record.results))) for record in failing]
-    failures = [failure for streak in streaks for failure in streak]
-    if len({failure.node for failure in failures}) < MIN_NODES:
+    streaks = (takewhile(_is_failure, reversed(record.results)) for record in failing)
+    sample = list(islice(chain.from_iterable(streaks), 64))
+    if len({failure.node for failure in sample}) < MIN_NODES:
         return False
-    starts = sorted(streak[-1].started for streak in streaks)
-    onset = starts[len(starts) // 2]
-    latest = evidence.clock(now) - horizon(failures)
-    for record in active:
-        if any(onset <= attempt.started <= latest for attempt in record.running.values()):
-            return False
-        if any(result.started >= onset and not _is_failure(result) for result in record.results):
-            return False
-    return True
+    starts = sorted(record.failing_since or record.results[-1].started for record in failing)
+    onset, old_enough = starts[len(starts) // 2], evidence.clock(now) - horizon(sample)
+    return not any(_has_good_run(record, onset, old_enough) for record in active)
+
+
+def _has_good_run(record: Record, onset: float, old_enough: float) -> bool:
+    latest = islice(reversed(record.results), 4)
+    return any(result.started >= onset and not _is_failure(result) for result in latest) or any(
+        onset <= attempt.started <= old_enough for attempt in record.running.values()
+    )
 
 
 def _is_failure(attempt: Attempt) -> bool:
