@@ -182,7 +182,7 @@ class Try:
         # Where nothing was submitted, $JOBID may still name the job of the try before.
         submitted = self.job_result not in (SUBMIT_FAILED, PRE_FAILED)
         self.cluster, self.proc = map(int, job.split(".")) if submitted else (-1, -1)
-        self.has_waited = ledger.waiting[:1] == [self.cluster]
+        self.has_waited = ledger.waiting[:-2] == [self.cluster]
         if self.has_waited:
             self.result, self.since = ledger.waiting[1:]
         else:

@@ -73,18 +73,14 @@ def test_a_dag_survives_holds_kills_and_second_submissions(access_point):
     home.state.mkdir()
     home.revive.write_text(REVIVE.format(access_point.work))
     home.revive.chmod(0o755)
-    held, killed, removed, halted, plain, broken = (
+    held, killed, removed, halted, plain = (
         chain(access_point, name, "gate")
-        for name in ("held", "killed", "removed", "halted", "plain", "broken")
+        for name in ("held", "killed", "removed", "halted", "plain")
     )
     clusters = {workspace: workspace.submit("x.dag") for workspace in (held, killed, halted)}
     clusters[removed] = removed.submit("outer.dag")
     clusters[plain] = plain.submit_plain("x.dag")
-    broken.guard("-no_submit", "x.dag")
-    shutil.rmtree(broken.folder / "x.dag.dagwarden/lib")
-    broken.run("condor_submit", "x.dag.condor.sub")
-    everyone = (*clusters, broken)
-    wait_until(lambda: all(workspace.calls("job:b") for workspace in everyone))
+    wait_until(lambda: all(workspace.calls("job:b") for workspace in clusters))
 
     def refused(workspace):
         second = workspace.guard("-force", "x.dag", key="0" * 32, check=False)
@@ -104,7 +100,7 @@ def test_a_dag_survives_holds_kills_and_second_submissions(access_point):
     wait_until(lambda: not access_point.queue(f"ClusterId == {clusters[removed]}", "ClusterId"))
     halted.write({"x.dag.halt": ""})
     wait_until(lambda: "halt file" in (halted.folder / "x.dag.dagman.out").read_text())
-    for workspace in everyone:
+    for workspace in clusters:
         workspace.open_gate("job:b")
 
     ended = exit_codes(access_point)
@@ -114,9 +110,36 @@ def test_a_dag_survives_holds_kills_and_second_submissions(access_point):
         assert sorted(record["node"] for record in workspace.records("completion")) == list("abc")
         ((_, log),) = node_logs(workspace.folder / "x.dag.dagwarden")
         assert log.samefile(workspace.folder / "x.dag.nodes.log")
-    assert (tries(broken), broken.records("completion")) == ([1, 1, 1], [])
     assert tries(halted) == [1, 1, 0]
     assert removed.statements("x.dag.rescue001")[1:] == ["DONE a", "RETRY b 1"]
     # Four root DAGMans and two restarts each began a service, which outlived them.
     (access_point.work / "report").touch()
     wait_until(lambda: (access_point.work / "alive").read_text() == "\n" * 6, 60)
+
+
+def test_a_damaged_guard_fails_open_and_a_lost_queue_is_recovered(access_point):
+    damaged = {}
+    for part in ("lib", "lib/dagwarden/dag", "root"):
+        workspace = damaged[part] = chain(access_point, part.replace("/", "-"), "0")
+        workspace.guard("-no_submit", "outer.dag")
+        shutil.rmtree(workspace.folder / "outer.dag.dagwarden" / part)
+        (workspace.folder / "outer.dag.dagwarden" / part).touch()
+        workspace.run("condor_submit", "outer.dag.condor.sub")
+
+    guarded, plain = (chain(access_point, name, "gate,0") for name in ("guarded", "plain"))
+    clusters = {guarded: guarded.submit("x.dag"), plain: plain.submit_plain("x.dag")}
+    for workspace, cluster in clusters.items():
+        wait_until(lambda workspace=workspace: workspace.calls("job:b"))
+        # A DAGMan that is removed while it is held leaves its lock file, and no rescue file.
+        workspace.hold(cluster)
+        workspace.run("condor_rm", cluster)
+    exit_codes(access_point)
+    clusters = [workspace.submit("-update_submit", "x.dag") for workspace in clusters]
+
+    ended = exit_codes(access_point)
+    assert [ended[cluster] for cluster in clusters] == [0, 0]
+    assert tries(guarded) == tries(plain) == [1, 2, 1]
+    assert len(guarded.records("completion")) == 4
+    assert "recovers an unguarded run" in (plain.folder / "x.dag.lib.err").read_text()
+    for part, workspace in damaged.items():
+        assert (tries(workspace), workspace.records("completion")) == ([1, 1, 1], []), part

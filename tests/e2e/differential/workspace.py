@@ -60,14 +60,16 @@ class Workspace:
     def submit_plain(self, *arguments):
         return cluster_in(self.run("condor_submit_dag", *arguments).stdout)
 
+    def hold(self, cluster):
+        self.run("condor_hold", cluster)
+        wait_until(lambda: "EXITING WITH STATUS" in (self.folder / "x.dag.dagman.out").read_text())
+
     def hold_and_release(self, cluster, meanwhile=lambda: None):
         """Returns what `meanwhile` does, once a new DAGMan has recovered."""
-        debug_log = self.folder / "x.dag.dagman.out"
-        self.run("condor_hold", cluster)
-        wait_until(lambda: "EXITING WITH STATUS" in debug_log.read_text())
+        self.hold(cluster)
         seen = meanwhile()
         self.run("condor_release", cluster)
-        wait_until(lambda: "done with RECOVERY" in debug_log.read_text())
+        wait_until(lambda: "done with RECOVERY" in (self.folder / "x.dag.dagman.out").read_text())
         return seen
 
     def trace(self, prefix=""):

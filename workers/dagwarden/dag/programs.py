@@ -14,6 +14,17 @@ from dagwarden.files import replace_file
 
 PACKAGE = Path(__file__).parent.parent
 SHIMS = Path(dagwarden_shim.__file__).parent
+START = """\
+import os, pathlib, sys
+sys.path.insert(0, {library!a})
+try:
+    from dagwarden.dag.wrapper import Manifest, main
+    manifest = Manifest.load(pathlib.Path({folder!a}))
+except Exception as error:
+    print("dagwarden: DAGMan runs unguarded:", error, file=sys.stderr, flush=True)
+    os.execv({dagman!a}, [{dagman!a}, *sys.argv[3:], "-dagman", {dagman!a}])
+main(manifest, sys.argv[1:])
+"""
 # DAGMan runs without -usedagdir, so it would not pass the flag on when it sets up a sub-DAG.
 KEEP_USE_DAG_DIR = """\
 #!/bin/sh
@@ -34,7 +45,8 @@ def install_library(manifest: Manifest) -> None:
         shutil.copyfile(original, copy)
     for package in ("dagwarden", SHIMS.name):
         (library / package / "__init__.py").touch()
-    _write_stub(library / "start.py", library, "dagwarden.dag.wrapper", [manifest.folder])
+    start = START.format(library=str(library), folder=manifest.folder, dagman=manifest.dagman)
+    replace_file(library / "start.py", start)
     _write_launcher(Path(manifest.folder) / LAUNCHER, manifest, "root", "")
     if manifest.use_dag_dir:
         tool = Path(manifest.folder) / USE_DAG_DIR_TOOLS / "condor_submit_dag"

@@ -84,9 +84,8 @@ def _make_way(save_file: Path) -> None:
         save_file.replace(f"{save_file}.old")
 
 
-def main(arguments: list[str]) -> None:
-    folder, role, parent, *given = arguments
-    manifest = Manifest.load(Path(folder))
+def main(manifest: Manifest, arguments: list[str]) -> None:
+    role, parent, *given = arguments
     invocation = Invocation.of_dagman(given, Path.cwd(), os.environ.get(CONFIG_VARIABLE, ""))
     dagman, run = manifest.dagman, None
     with _failing_open("DAGMan runs unguarded"):
