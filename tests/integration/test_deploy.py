@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -72,8 +73,11 @@ class Host:
         command = [DAGWARDEN, *arguments]
         return subprocess.run(command, env=self._env, capture_output=True, text=True).stdout
 
+    def status(self):
+        return json.loads(self.run("status", "--json"))
+
     def service(self):
-        return json.loads(self.run("status", "--json"))["service"]
+        return self.status()["service"]
 
 
 def stop(process):
@@ -96,9 +100,14 @@ def test_a_site_runs_on_the_shipped_redis_and_the_units_commands(site_redis, tmp
         wait_until(lambda: (s := access_point.service())["following"] and s["beat_age"], every=1)
         ours = [line for line in access_point.run("doctor").splitlines() if " redis " in line]
         assert [line.split()[0] for line in ours] == ["ok"] * 4
+        stop(site_redis.process)
+        assert access_point.run("status").startswith("Redis is down")
+        with build_opener(ProxyHandler({})).open(access_point.status()["url"]) as reply:
+            page = reply.read()
+        assert b"Redis is down" in page
+        assert b"secret" not in page
         assert stop(supervisor) == 0
 
-    stop(site_redis.process)
     site_redis.start()
     wait_until(lambda: access_point.service()["rejected"] == {"malformed": 1}, every=1)
     with pytest.raises(RedisError, match=r"(?i)auth"):

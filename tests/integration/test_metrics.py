@@ -6,6 +6,9 @@ import subprocess
 import time
 from pathlib import Path
 
+from dagwarden.config import Settings
+from dagwarden.model import Amendment, Outcome
+from dagwarden.store import records
 from dagwarden.web import labels
 from tests.support.checkers import program
 from tests.support.exhibit import (
@@ -81,6 +84,30 @@ def test_11000_pools_make_few_series_and_no_counter_falls(exhibit):
     assert successes(after) == successes(before)
     assert after.value("attempts_total", pool=labels.OTHER, outcome="failure") == 50
     assert after.value("pool_state", pool="site10999") == 1
+
+
+def test_an_overruled_success_makes_no_counter_fall(exhibit):
+    dag = exhibit.add_dag()
+    before, _ = dag.succeed("A", 2)
+    assert successes(exhibit.metrics())["A"] == 2
+
+    overruled = Amendment(before, before._replace(outcome=Outcome.FAILURE))
+    exhibit.count(records.from_log(dag.key, overruled))
+
+    assert successes(exhibit.metrics())["A"] == 2
+    assert exhibit.metrics().value("attempts_total", pool="A", outcome="failure") == 1
+    dag.succeed("A", 2)
+    assert successes(exhibit.metrics())["A"] == 3
+
+
+def test_a_hooks_error_is_kept_from_the_other_users_who_can_read_the_page(exhibit):
+    dag = exhibit.add_dag(settings=Settings(hooks=("webhook",)))
+    exhibit.board.note_hook(dag.key, "webhook", "InvalidURL: /hooks/TOKEN")
+
+    page = exhibit.ask("/").text
+
+    assert "Hook webhook failed in 1 of 1 call" in page
+    assert "TOKEN" not in page + exhibit.metrics().text
 
 
 def test_many_dags_share_one_budget_of_pools(exhibit):

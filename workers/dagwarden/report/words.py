@@ -129,7 +129,8 @@ def service_notes(service: ServiceReport) -> Iterator[str]:
         yield f"{counted(service.dropped_hook_calls, 'hook call')} dropped from a full queue."
 
 
-def dag_notes(dag: DagReport) -> Iterator[str]:
+def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
+    """`public` leaves out what hooks raised, which may quote a token."""
     if dag.observing:
         yield "Observed only: verdicts are reported, and no job is changed."
     if dag.failing_everywhere:
@@ -149,4 +150,5 @@ def dag_notes(dag: DagReport) -> Iterator[str]:
     for hook in dag.hooks:
         if hook.failures:
             calls = counted(hook.calls, "call")
-            yield f"Hook {hook.name} failed in {hook.failures:,} of {calls}: {hook.last_error}"
+            error = "`dagwarden status` says why." if public else hook.last_error
+            yield f"Hook {hook.name} failed in {hook.failures:,} of {calls}: {error}"

@@ -30,6 +30,7 @@ class Metrics(Collector):
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._pools = labels.PoolLabels()
+        self._attempts: Counter[tuple[str, ...]] = Counter()
 
     def collect(self) -> Iterator[Metric]:
         known = self._reporter.registry.all()
@@ -61,7 +62,11 @@ class Metrics(Collector):
                 attempts[label, name, "failure"] += pool.failures
                 attempts[label, name, "neutral"] += pool.neutral
                 refunds[label, name] += pool.refunds
-        names = ["dag", "pool", "outcome"]
+        # A POST script can turn a counted success into a failure. Prometheus would take a counter
+        # that falls for a reset, and count all of it again, so it waits for the truth to catch up.
+        for series, count in attempts.items():
+            attempts[series] = max(count, self._attempts[series])
+        self._attempts, names = attempts, ["dag", "pool", "outcome"]
         yield _family("attempts_total", "Runs of jobs that have ended.", names, attempts.items())
         yield _family("refunds_total", "Retries given back.", names[:2], refunds.items())
 
