@@ -317,3 +317,21 @@ def test_a_storm_on_other_pools_does_not_keep_a_hole_from_its_turn(story):
         story.fail("bad")
 
     assert [each.place for each in story.restrictions] == [BAD]
+
+
+def test_the_first_pool_to_meet_an_outage_is_not_blamed_for_it(story):
+    story.do_well(rounds=5)
+    story.fail("good0", 6)
+    assert not story.decisions
+
+    story.fail("good1", 2)
+    story.fail("good2", 2)
+    story.fail("good0", 20)
+    assert not story.decisions
+
+
+def test_a_hole_that_opens_while_the_peers_begin_nothing_goes_at_its_eighth_failure(story):
+    story.do_well(rounds=5)
+    story.fail("good0", 8)
+
+    assert story.state("good0") is State.EXCLUDED
