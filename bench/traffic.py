@@ -11,7 +11,6 @@ from pathlib import Path
 from dagwarden.store import records
 
 FIRST_CLUSTER = 1_000_000
-EVENTS_OF_A_TRY = 4
 _ADDRESS = "<127.0.0.1:9618?addrs=127.0.0.1-9618>"
 _USAGE = "".join(
     f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} {side} Usage\n"

@@ -125,7 +125,8 @@ class Receiver(BaseHTTPRequestHandler):
 
 
 def test_the_shipped_hooks_raise_memory_and_tell_a_webhook(start_pool):
-    out_of_memory = "MemoryUsage > RequestMemory"
+    # Without its process daemon, a pool measures a job's image and not its resident memory.
+    out_of_memory = "ImageSize > RequestMemory * 1024"
     policy = (
         f'WANT_HOLD = {out_of_memory}\nWANT_HOLD_REASON = "over its memory"\nPREEMPT = $(WANT_HOLD)'
     )
@@ -136,7 +137,7 @@ def test_the_shipped_hooks_raise_memory_and_tell_a_webhook(start_pool):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/"
         configure(ap, ["more-memory", "webhook"], f'hook_options.webhook_url = "{url}"')
-        fill = "import os, time\nheld = b'x' * 90_000_000\n"
+        fill = "import os, time\nheld = b'x' * 70_000_000\n"
         ad = "open(os.environ['_CONDOR_JOB_AD']).read()"
         wait = f"time.sleep(0 if 'RequestMemory = 128' in {ad} else 600)"
         ap.write("hungry.py", f"#!{DAGWARDEN.with_name('python')}\n{fill}{wait}\n", 0o755)

@@ -53,7 +53,7 @@ def test_kills_a_lost_redis_and_a_read_only_spool_change_no_result_and_no_count(
 
 
 def test_after_a_reboot_protection_resumes_with_dagman(start_pool):
-    ap = start_pool(sites(3, 2), f"{QUICK_DAGMAN}\nJOB_DEFAULT_LEASE_DURATION = 0")
+    ap = start_pool(sites(3, 2), f"{QUICK_DAGMAN}\nJOB_DEFAULT_LEASE_DURATION = 20")
     cluster = reference.submit(ap, nodes=24, seconds=3, retries=None, bad_pools=[])
     wait_for_more_done(ap, cluster)
 

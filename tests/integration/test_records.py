@@ -41,7 +41,7 @@ def test_bad_records_are_set_aside_with_their_reason_and_block_nothing(start_rig
     wait_until(lambda: rig.counts(traffic))
     attempt = [1, 0, 1, "n", "k", "\ud800", "h", 1.0, 2.0, "failure", "exit", 1, 0, ""]
     malformed = [
-        b"\xff\xfe", "", "[]", "[" * 10_000, '{"v": 1, "time": NaN}', 
+        b"\xff\xfe", "", "[]", "[" * 10_000, '{"v": 1, "time": NaN}',
         json.dumps(good | {"v": True}),
         json.dumps(good | {"result": "0"}), json.dumps(good | {"id": "../x"}),
         json.dumps(good | {"dag": "x:y"}), json.dumps(good | {"time": 1e300}),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import warnings
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
@@ -115,6 +116,7 @@ def _add_tasks(app: Celery[Any], plan: ServicePlan) -> None:
 
 def run_worker(app: Celery[Any], name: str, queue: str, processes: int | None) -> None:
     """With no number of processes, tasks run one by one in this process and can keep state."""
+    warnings.filterwarnings("ignore", category=PendingDeprecationWarning)  # at each reconnection
     options: dict[str, Any] = {"pool_cls": "solo"}
     if processes:
         options = {"pool_cls": "prefork", "concurrency": processes}

@@ -74,8 +74,12 @@ def recorded(home: Home) -> dict[str, int]:
 
 
 def end_recorded(home: Home) -> None:
+    end(recorded(home))
+    home.processes.unlink(missing_ok=True)
+
+
+def end(pids: Mapping[str, int]) -> None:
     """Only Redis has anything to save: all else keeps its state there."""
-    pids = recorded(home)
     for name, pid in pids.items():
         end_group(pid, signal.SIGTERM if name == "redis" else signal.SIGKILL)
         end_group(pid, signal.SIGCONT)
@@ -85,7 +89,6 @@ def end_recorded(home: Home) -> None:
             for pid in pids.values():
                 end_group(pid)
         time.sleep(0.01)
-    home.processes.unlink(missing_ok=True)
 
 
 def is_alive(pid: int) -> bool:

@@ -84,6 +84,7 @@ class HookCall:
             self._note(f"It hung past {limit:g} s and was killed, or its worker died.")
         if earlier >= MOST_TRIES:
             return
+        began = time.monotonic()
         try:
             hook = load(self._hook, self._home)
             if call["kind"] not in getattr(hook, "dagwarden_events", ("completion",)):
@@ -94,6 +95,8 @@ class HookCall:
         except SoftTimeLimitExceeded:
             self._note(f"It did not return within {limit:g} s.")
         except (Exception, SystemExit) as error:  # whatever the user's code raises
+            if isinstance(error, SystemExit) and time.monotonic() - began > limit:
+                raise  # Celery is ending this process
             log.exception("Hook %s failed", self._hook)
             self._note(f"{type(error).__name__}: {error}"[:500])
         else:

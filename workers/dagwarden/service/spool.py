@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.files import replace_file
+from dagwarden.service.pacing import Every
 from dagwarden.store import caps, ledger, records
 from dagwarden.store.connection import Client
 from dagwarden.store.inbox import Inbox
@@ -37,6 +38,7 @@ class Sweeper:
         self._folder = folder
         self._client = client
         self._inbox = Inbox(client)
+        self._forget_due = Every(10.0)
         self._noticed: dict[str, float] = {}
         self._counted: dict[str, float] = {}
         self.holding: set[str] = set()  # the DAGs with a file that is not yet safe in Redis
@@ -47,6 +49,9 @@ class Sweeper:
         files = self._list()
         self._noticed = {n: earlier.get(n, now) for ids in files.values() for n in ids.values()}
         self._counted = {name: at for name, at in self._counted.items() if name in self._noticed}
+        if self._forget_due():
+            for key in followed:
+                ledger.forget_old_ids(self._client, key, spooled=len(files.get(key, ())))
         uncounted: dict[str, list[str]] = {}
         for key, names in files.items():
             if key in followed:
@@ -82,7 +87,6 @@ class Sweeper:
         unsure = [record_id for record_id, name in names.items() if name not in self._counted]
         counted = ledger.counted_ones(self._client, key, unsure)
         self._counted.update((names[record_id], now) for record_id in counted)
-        ledger.forget_old_ids(self._client, key, spooled=len(names))
         return [names[record_id] for record_id in unsure if record_id not in counted]
 
     def _send_again(self, names: list[str], now: float) -> None:

@@ -172,9 +172,8 @@ class Supervisor:
                 children.end_group(pid)
         with suppress(RedisError):
             Board(connect(self._plan.redis_url, 1.0), self._home.id).sign_off()
-        if "redis" in self._pids:
-            children.end_group(self._pids["redis"], signal.SIGTERM)
-        children.end_recorded(self._home)
+        children.end(self._pids)
+        self._home.processes.unlink(missing_ok=True)
         for pid in self._pids.values():
             os.waitpid(pid, 0)
         if self._home.redis_socket.parent != self._home.state:

@@ -1,0 +1,36 @@
+"""The reference scenario and its variations, on a real pool with default settings."""
+
+from __future__ import annotations
+
+from bench.real_runs import Run, run
+from bench.rows import Row
+
+HOLD_LOOP = "on_exit_hold = ExitCode != 0\nperiodic_release = true"
+EVERY_POOL = [f"pool{n}" for n in range(10)]
+
+
+def measure() -> list[Row]:
+    plain, guarded, watched = (run(mode) for mode in ("plain", "submit", "watch"))
+    plain_loop, loop = (run(mode, submit_lines=HOLD_LOOP) for mode in ("plain", "submit"))
+    plain_bug, bug = (run(mode, bad_pools=EVERY_POOL) for mode in ("plain", "submit"))
+    target = "0 lost, at most 20 wasted"
+    return [
+        Row("reference scenario", _cost(guarded), _cost(plain), target, _is_cheap(guarded)),
+        Row("the same under `watch`", _cost(watched), _cost(plain), "none", True),
+        Row("hold-and-release loop", _cost(loop), _cost(plain_loop), target, _is_cheap(loop)),
+        Row(
+            "a bug that fails everywhere",
+            f"{bug.wasted} attempts, {bug.seconds:.0f} s",
+            f"{plain_bug.wasted} attempts, {plain_bug.seconds:.0f} s",
+            "the same attempts, at most 30 s later",
+            bug.wasted == plain_bug.wasted and bug.seconds <= plain_bug.seconds + 30,
+        ),
+    ]
+
+
+def _cost(ended: Run) -> str:
+    return f"{ended.lost} nodes lost, {ended.wasted} attempts wasted"
+
+
+def _is_cheap(ended: Run) -> bool:
+    return not ended.lost and ended.wasted <= 20
