@@ -31,6 +31,12 @@ def row(page, pool):
     return page.locator("tr.pool", has=page.get_by_role("rowheader", name=pool, exact=True))
 
 
+def boxes(page, *selectors):
+    """In one step, since the page may swap its table between two."""
+    script = "all => all.map(each => document.querySelector(each).getBoundingClientRect().toJSON())"
+    return page.evaluate(script, list(selectors))
+
+
 def test_it_shows_pools_timelines_and_evidence_and_loads_nothing_foreign(exhibit, visit):
     black_hole(exhibit)
 
@@ -38,14 +44,8 @@ def test_it_shows_pools_timelines_and_evidence_and_loads_nothing_foreign(exhibit
 
     expect(page.locator("tr.pool th")).to_have_text(["Hole", "Mixed", "Good"])
     expect(row(page, "Hole")).to_contain_text("hold 12.2: Transfer failed")
-    chart, band, failures, successes = (
-        row(page, pool).locator(shape).bounding_box()
-        for pool, shape in [
-            ("Hole", "svg"),
-            ("Hole", "rect.excluded"),
-            ("Hole", "path.failure"),
-            ("Good", "path.success"),
-        ]
+    chart, band, failures, successes = boxes(
+        page, ".pool svg", ".pool rect.excluded", ".pool path.failure", ".pool:last-child .success"
     )
     assert chart["x"] < failures["x"] < band["x"] < successes["x"] < band["x"] + band["width"]
     assert successes["height"] > failures["height"] > 0
@@ -96,7 +96,7 @@ def test_200_pools_and_several_dags_can_be_found(exhibit, visit):
     page = visit()
 
     expect(page.locator("tr.pool")).to_have_count(20)
-    page.get_by_role("link", name="Show more").click()
+    page.goto(page.url + page.get_by_role("link", name="Show more").get_attribute("href"))
     expect(page.locator("tr.pool")).to_have_count(203)
     assert page.evaluate("document.body.scrollWidth <= innerWidth")
     page.get_by_role("searchbox").fill("SICK7")

@@ -31,7 +31,8 @@ def ask(exhibit, tmp_path):
     config = shutil.copytree(DEPLOY / "prometheus", folder) / "prometheus.yml"
     target = exhibit.serve().removeprefix("http://")
     config.write_text(config.read_text().replace("127.0.0.1:9841", target).replace("15s", "1s"))
-    options = [f"--config.file={config}", f"--web.listen-address={address}", "--log.level=info"]
+    options = [f"--config.file={config}", f"--web.listen-address={address}"]
+    options.append(f"--storage.tsdb.path={folder / 'data'}")  # Debian's default is the system's
     log = folder / "log"
     with log.open("w") as output:
         server = subprocess.Popen([program("prometheus"), *options], cwd=folder, stderr=output)

@@ -157,10 +157,11 @@ def test_text_from_outside_stays_text(exhibit, command):
 
 def test_json_keeps_names_exactly_and_an_ascii_terminal_gets_by(exhibit):
     hostile(exhibit).succeed("Zürich")
-    narrow = exhibit.start("status", env={"PYTHONIOENCODING": "ascii"}, stdout=subprocess.PIPE)
+    with exhibit.start("status", env={"PYTHONIOENCODING": "ascii"}, stdout=subprocess.PIPE) as run:
+        narrow = run.stdout.read()
 
     assert [pool["name"] for pool in exhibit.status()["dags"][0]["pools"]] == [HOSTILE, "Zürich"]
-    assert rb"Z\xfcrich" in narrow.communicate()[0]
+    assert rb"Z\xfcrich" in narrow
 
 
 def test_with_the_service_down_it_says_so_and_still_lists_the_dags(exhibit):

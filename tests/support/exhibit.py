@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
@@ -108,9 +108,15 @@ class Exhibit:
         env |= {"DAGWARDEN_HOME": str(self.home.root)}
         return CliRunner().invoke(main, words, env=env, catch_exceptions=False)
 
+    @contextmanager
     def start(self, *arguments, env=None, **streams):
-        """A command, in a process of its own."""
-        return subprocess.Popen([DAGWARDEN, *arguments], env=self.env | (env or {}), **streams)
+        """A command, in a process of its own. Leaving the block waits for it, or kills on error."""
+        with subprocess.Popen([DAGWARDEN, *arguments], env=self.env | (env or {}), **streams) as it:
+            try:
+                yield it
+            except BaseException:
+                it.kill()
+                raise
 
     def status(self, *arguments):
         return json.loads(self.run("status", "--json", *arguments).stdout)
