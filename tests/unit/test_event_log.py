@@ -1,4 +1,4 @@
-"""From a log's bytes to attempts. tests/e2e/test_attempts.py holds these shapes to the real ones."""
+"""From a log's bytes to attempts. e2e/test_attempts.py does the same with real logs."""
 
 import json
 import time

@@ -104,7 +104,8 @@ def test_a_thousand_exclusions_still_evaluate():
 )
 def test_the_collector_is_asked_for_what_the_job_needs_of_an_idle_machine(machine, matches):
     job = {
-        "requirements": f"TARGET.Memory >= RequestMemory && Site == MY.Want && {expressions.CLAUSE}",
+        "requirements": "TARGET.Memory >= RequestMemory && Site == MY.Want && "
+        + expressions.CLAUSE,
         "requestmemory": "ifThenElse(MY.MemoryUsage =!= undefined, MemoryUsage, 2e3)",
         "want": '"MY.Want"',
         "dagwardenavoid": "true",

@@ -47,11 +47,16 @@ def release(jobs: str) -> None:
     htcondor2.Schedd().act(htcondor2.JobAction.Release, jobs, "released by a dagwarden hook")
 
 
+def reschedule() -> None:
+    htcondor2.Schedd().reschedule()
+
+
 CALLS: dict[str, Callable[..., Any]] = {
     "query": query,
     "query_texts": query_texts,
     "edit": edit,
     "release": release,
+    "reschedule": reschedule,
     "first_match": matching.first_match,
     "is_expression": matching.is_expression,
 }

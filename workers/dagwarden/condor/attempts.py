@@ -44,6 +44,13 @@ class Job:
     started: float | None = None  # None while it is not running
     halted: tuple[str, int, int, str, float] | None = None  # ending, code, subcode, reason, time
 
+    def attempt(self, job_id: tuple[int, int]) -> Attempt:
+        cluster, proc = job_id
+        started = self.started or 0.0
+        return Attempt(
+            cluster, proc, self.runs, self.node, self.kind, self.pool, self.host, started
+        )
+
 
 _fields_of = attrgetter(*Job.__slots__)
 
@@ -163,9 +170,7 @@ class Tracker:
         job.runs += 1
         job.slot, job.started = event.slot, event.time
         job.pool, job.host = self._locate(event.slot, event)
-        self._news.append(
-            Attempt(*job_id, job.runs, job.node, job.kind, job.pool, job.host, event.time)
-        )
+        self._news.append(job.attempt(job_id))
 
     def _halt(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
@@ -225,9 +230,8 @@ class Tracker:
             job.pool, host = self._locate(job.slot, None)
             job.host = job.host or host
         outcome = classify(ending, code, subcode, reason, self._settings)
-        where = job.runs, job.node, job.kind, job.pool, job.host
-        attempt = Attempt(
-            *job_id, *where, job.started, ended, outcome, ending, code, subcode, reason
+        attempt = job.attempt(job_id)._replace(
+            ended=ended, outcome=outcome, ending=ending, code=code, subcode=subcode, reason=reason
         )
         job.started = job.halted = None
         self._halted.discard(job_id)

@@ -57,6 +57,7 @@ def _blocks(path: Path) -> Iterator[str]:
 
 
 def _parse(block: str) -> Event | None:
+    event: Event | None
     try:
         if block.startswith("{"):
             event = _from_ad(json.loads(block, strict=False))

@@ -63,6 +63,10 @@ class Schedd:
     def release(self, constraint: str) -> None:
         self._call("release", constraint)
 
+    def reschedule(self) -> None:
+        """Ask for a negotiation cycle, as each submission does."""
+        self._call("reschedule")
+
     def first_match(self, job: Mapping[str, str], machines: Sequence[str]) -> int | None:
         """Worked out here, with no call to the schedd."""
         index: int | None = self._ask("first_match", job, machines) if machines else None

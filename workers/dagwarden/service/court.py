@@ -42,6 +42,7 @@ class Court:
         self._keepsakes = keepsakes
         self._judge = self._restored_judge(now)
         self._news = News()
+        self._pools_seen: set[str] = set()  # up to two
         self._unsaved = 0  # records since the last snapshot
         self._snapshot_due = Every(SNAPSHOT_SECONDS)
         self._snapshot_due.restart()
@@ -68,7 +69,7 @@ class Court:
         verdict = self._judge.decide(now, fleet)
         changed = verdict.restrictions != self.standing.restrictions
         if changed or thorough or verdict.detours or self._must_snapshot:
-            self.standing = self._standing(verdict, now, changed)
+            self.standing = self._standing(verdict, now, changed, fleet)
         self._news.decisions = verdict.decisions
         if not self._registration.settings.observe:
             self._news.rulings = verdict.rulings
@@ -96,9 +97,17 @@ class Court:
 
     def _observe(self, record: records.Record) -> None:
         self._unsaved += 1
+        try:
+            self._put_before_judge(record)
+        except Exception:  # it stays in the journal, and would stop this DAG at every try
+            log.exception("The policy cannot take in %s", record)
+
+    def _put_before_judge(self, record: records.Record) -> None:
         kind = record["type"]
         if kind == "attempt":
-            self._judge.observe(Attempt.from_fields(record["attempt"]))
+            self._judge.observe(attempt := Attempt.from_fields(record["attempt"]))
+            if attempt.pool and len(self._pools_seen) < 2:
+                self._pools_seen.add(attempt.pool)
         elif kind == "removal":
             self._judge.observe_removal(Removal(*record["removal"]))
         elif kind == "order":
@@ -127,23 +136,26 @@ class Court:
             attempt = Attempt.from_fields(record["attempt"])
             self._news.calls.append(hook_calls.of_hold(self._registration.key, attempt))
 
-    def _standing(self, verdict: Verdict, now: float, changed: bool) -> Standing:
+    def _standing(self, verdict: Verdict, now: float, changed: bool, fleet: Fleet) -> Standing:
         return dataclasses.replace(
             self.standing,
             restrictions=verdict.restrictions,
             trusted=tuple(sorted(self._judge.trusted(), key=str)),
             failing_everywhere=self._judge.failing_everywhere(now),
-            detours_until=self._write_detours(verdict.detours, now),
+            detours_until=self._write_detours(verdict.detours, now, fleet),
             orders=self._orders,
             decided=now if changed else self.standing.decided,
         )
 
-    def _write_detours(self, detours: Mapping[str, str], now: float) -> float:
+    def _write_detours(self, detours: Mapping[str, str], now: float, fleet: Fleet) -> float:
         registration = self._registration
         may_write = detours and not registration.settings.observe and owns_guard(registration)
-        if may_write and self.detours:
-            return self.detours.write(detours, now)
-        return self.standing.detours_until
+        if not (may_write and self.detours):
+            return self.standing.detours_until
+        # With one pool in all, a detour would only make each retry wait to be spared it.
+        if len(self._pools_seen) < 2 and not fleet.has_pool_besides(set(detours.values())):
+            return self.standing.detours_until
+        return self.detours.write(detours, now)
 
     def _announce(self, decisions: Sequence[Decision]) -> None:
         for decision in decisions:

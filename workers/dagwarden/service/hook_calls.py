@@ -10,12 +10,14 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from dagwarden import hooks
 from dagwarden.condor import history, tools
+from dagwarden.errors import CondorError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
 from dagwarden.model import Attempt, Decision, State
@@ -97,7 +99,9 @@ def _ads(
     with locked(home.schedd_turn):
         ads = history.in_queue(environment, jobs)
     since = min(registration.created for registration, _ in calls)
-    return ads | history.find(environment, jobs - ads.keys(), since)
+    with suppress(CondorError):  # a site may keep no history
+        ads |= history.find(environment, jobs - ads.keys(), since)
+    return ads
 
 
 def _pools(client: Client, board: Board, key: str) -> dict[str, dict[str, Any]]:

@@ -12,6 +12,7 @@ from dagwarden.service.pacing import Backoff, Every, Load
 from dagwarden.service_plan import ServicePlan
 
 COLLECTOR_SECONDS = 5.0
+DUTY_CYCLE_SECONDS = 15.0
 log = logging.getLogger(__name__)
 
 
@@ -24,12 +25,14 @@ class Link:
         self.urgent_backoff, self.routine_backoff = Backoff(1.0, 8.0), Backoff(2.0, 30.0)
         self.census_due, self.routine_due = Every(5.0), Every(0.9)
         self.adoption_due, self.rest_due = Every(2.0), Every(60.0)
-        self._duty_cycle_due = Every(15.0)
+        self._duty_cycle_due = Every(DUTY_CYCLE_SECONDS)
 
     def learn_duty_cycle(self) -> None:
         """From the collector, so that asking adds nothing to it."""
         if self.name and self._duty_cycle_due():
             try:
                 self.load.duty_cycle = self.collector.duty_cycle(self.name) or 0.0
+                self._duty_cycle_due.seconds = DUTY_CYCLE_SECONDS
             except CondorError as error:
+                self._duty_cycle_due.seconds = 10 * DUTY_CYCLE_SECONDS  # exclusions wait meanwhile
                 log.warning("Cannot learn how busy the schedd is: %s", error)

@@ -72,7 +72,7 @@ class Placement:
                 return
 
     def _steps(self) -> Iterator[None]:
-        groups = self._next_groups()
+        groups, has_spared = self._next_groups(), False
         for group in groups:
             yield
             if (needed := self._sparing_for(group)) != group.spared:
@@ -81,6 +81,9 @@ class Placement:
                 )
                 self._schedd.edit(jobs, SPARED, str(needed or "undefined"))
                 self.spared += needed == SPARED_ALL
+                has_spared |= needed is not None
+        if has_spared:
+            self._schedd.reschedule()
         probations = [r for r in self._restrictions if r.state is State.PROBATION and r.probes]
         if self._restrictions and (self.spared or probations or any(g.spared for g in groups)):
             tickets = self._count_exceptions()

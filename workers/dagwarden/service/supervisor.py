@@ -93,13 +93,18 @@ class Supervisor:
         return socket.create_server(("127.0.0.1", 0))
 
     def _supervise(self) -> None:
-        trim_logs, stamp = Every(10.0), 0
+        trim_logs, stamp, waiting = Every(10.0), 0, False
         while True:
-            if stamp != (stamp := self._registry.stamp()) or trim_logs():
-                children.trim_logs(self._home.logs)
-                self._heed_hooks()
             self._reap()
-            waiting = self._start_missing()
+            try:
+                if stamp != (stamp := self._registry.stamp()) or trim_logs():
+                    children.trim_logs(self._home.logs)
+                    self._heed_hooks()
+                waiting = self._start_missing()
+            except FileNotFoundError:
+                return  # the state folder has been deleted
+            except OSError as error:  # a file server's hiccup, or the user's process limit
+                log.warning("Trying again: %s", error)
             found = signal.sigtimedwait({*STOP_SIGNALS, signal.SIGCHLD}, 0.2 if waiting else 1.0)
             if found and found.si_signo in STOP_SIGNALS:
                 return
