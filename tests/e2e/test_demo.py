@@ -74,9 +74,9 @@ def test_from_a_wheel_the_demo_tells_the_whole_story(source, scratch):
     table, progress = demo.communicate()
 
     assert demo.returncode == 0, progress
-    unguarded, guarded = map(int, re.search(r"nodes lost +(\d+) +(\d+)", table).groups())
-    assert unguarded > 10
-    assert guarded == 0
+    assert re.search(r"nodes lost +\d+ +0\b", table)
+    unguarded, guarded = map(int, re.search(r"wasted attempts +(\d+) +(\d+)", table).groups())
+    assert unguarded > 2 * guarded
     assert "pool3: excluded" in progress
     assert_nothing_is_left(scratch)
 

@@ -13,7 +13,7 @@ def write(ap, nodes, name="gated", extra=""):
     gate = f"universe = local\nexecutable = wait.sh\narguments = {ap.work}/{name}.open\nqueue\n"
     ap.write(f"{name}-gate.sub", gate)
     for node, submit in nodes.items():
-        queue = "" if "queue" in submit else "queue\n"
+        queue = "" if "\nqueue" in submit else "queue\n"
         head = f"executable = /bin/true\njob_machine_attrs = {POOL_ATTRIBUTE}\n"
         ap.write(f"{name}-{node}.sub", f"{head}{submit}\n{queue}")
         lines += [f"JOB {node} {name}-{node}.sub", f"PARENT gate CHILD {node}"]

@@ -28,14 +28,7 @@ def counts(dag, name):
 def settled(ap, cluster):
     """The DAG's status, once it has ended and all its records are counted."""
 
-    def status():
-        whole = ap.status()
-        dag = next((dag for dag in whole["dags"] if dag["id"] == cluster), None)
-        is_quiet = whole["service"]["following"] and not whole["service"]["backlog"]
-        spooled = dag and list(ap.home.glob(f"*/spool/{dag['key']}.*"))
-        return dag and dag["phase"] == "ended" and is_quiet and not spooled and dag
-
-    return wait_until(status, every=1)
+    return wait_until(lambda: (dag := ap.dag_status(cluster)) and dag["settled"] and dag, every=1)
 
 
 def assert_counts_equal_history(ap, cluster):

@@ -135,5 +135,5 @@ def _explained(call: str, message: str) -> CondorError:
     words = " ".join(message.split()).rstrip(".")[:300]
     if call == "edit" and "Failed to connect" in message:
         return CondorError(f"Cannot edit jobs ({words}).", CHANNEL_BINDING_REMEDY)
-    remedy = "Check that condor_q works here, and that CONDOR_CONFIG leads to your schedd."
+    remedy = "Check that condor_q works here. If it does, run: dagwarden doctor"
     return CondorError(f"The schedd did not take the call ({words}).", remedy)
