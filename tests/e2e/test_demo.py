@@ -16,7 +16,8 @@ CHECKOUT = Path(__file__).parents[2]
 
 
 def run(*command, cwd=None):
-    subprocess.run(command, cwd=cwd, check=True)
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
 
 
 @pytest.fixture

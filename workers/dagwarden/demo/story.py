@@ -18,7 +18,7 @@ from dagwarden.demo.pool import LocalPool
 from dagwarden.errors import CondorError
 
 NODES = 100
-JOB_SECONDS = 6
+JOB_SECONDS = 8
 QUICK_DAGMAN = "DAGMAN_USER_LOG_SCAN_INTERVAL = 1"
 DAGWARDEN = (sys.executable, "-P", "-m", "dagwarden")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
 import warnings
 from collections.abc import Sequence
@@ -48,6 +49,12 @@ class SteadyScheduler(beat.Scheduler):
             except RedisError as error:
                 log.debug("Cannot send %s: %s", name, error)
         return BEAT_SECONDS
+
+
+def preload() -> None:
+    """Celery imports these late. Before a fork, that is done once and the memory is shared."""
+    for name in ("kombu.transport.redis", "celery.apps.worker", "celery.concurrency.prefork"):
+        importlib.import_module(name)
 
 
 def create(plan: ServicePlan) -> Celery[Any]:

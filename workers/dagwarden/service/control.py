@@ -142,8 +142,10 @@ def _wait_until_working(plan: ServicePlan, began: float, logged: int) -> None:
             problem = news.rpartition("\n")[2] or "It said nothing."
             raise ServiceError(f"The service did not start. {problem}", f"See {log}.")
         if news.count("starting it again") > 5 or time.monotonic() > deadline:
-            problem = f"The service did not start. {news.rpartition('WARNING ')[2]}"
-            raise ServiceError(problem, f"See the logs in {plan.home.logs}.")
+            ended = re.findall(r"(\w+) ended with status", news)
+            part = plan.home.logs / f"{max(ended, key=ended.count, default='sentry')}.log"
+            last = part.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise ServiceError(f"The service did not start. {last}", f"See {part}.")
         time.sleep(0.05)
     if plan.owns_redis:
         check_redis(plan.redis_url)

@@ -76,6 +76,7 @@ class Supervisor:
         write_endpoint(self._home.endpoint, self._plan.redis_url)
         self._lifeline = os.pipe()
         self._parts = self._list_parts()
+        app.preload()
         gc.collect()
         gc.freeze()  # or the first collection in each child would copy every shared page
 
