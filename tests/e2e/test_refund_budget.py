@@ -81,7 +81,7 @@ def test_each_ruling_gives_the_budget_that_it_should(service):
 def test_verdicts_that_come_late_or_across_a_restart(service):
     waiting = service.workspace(
         "waiting",
-        job("1,0", "SCRIPT POST a act post $RETURN", "JOB b job.sub", 'VARS b end="gate"'),
+        job("gate,0", "SCRIPT POST a act post $RETURN", "JOB b job.sub", 'VARS b end="gate"'),
         "p",
     )
     earlier = service.workspace("earlier", job("1,gate,0", "RETRY a 1"), "c")
@@ -90,6 +90,8 @@ def test_verdicts_that_come_late_or_across_a_restart(service):
     clusters.append(restarted.submit("x.dag"))
 
     # With one place for POST scripts, b can only finish if a waits outside it.
+    wait_until(lambda: waiting.calls("job:b"))
+    waiting.open_gate("job:a", 1)
     wait_until(lambda: failed_clusters(waiting))
     waiting.open_gate("job:b")
     wait_until(lambda: any(record["node"] == "b" for record in waiting.records("completion")))
