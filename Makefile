@@ -12,7 +12,7 @@ demo: tools
 
 test: tools checkers
 	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal -m 'not soak and not alone'
-	$(BIN)/pytest -m 'alone and not soak'
+	$(BIN)/pytest -n 3 -m 'alone and not soak'
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

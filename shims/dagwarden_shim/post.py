@@ -18,6 +18,7 @@ LOWEST_SIGNAL = -128  # results below it are DAGMan's own codes, which no proces
 DAG_IS_ENDING = ("3", "4")  # $DAG_STATUS after ABORT-DAG-ON and condor_rm
 RETRY_MARK = ":dagwarden-retry:"  # stands for $RETRY among the arguments of the user's POST
 SPOOL_SECONDS, DELIVERY_SECONDS = 0.2, 0.44
+SLOW_SECONDS = 6  # for which a node on its last try asks a silent Redis again
 LEDGER_FORMAT = "dagwarden-ledger-1"
 JSON_ESCAPES = {34: '\\"', 92: "\\\\"}
 
@@ -53,7 +54,7 @@ class Ledger:
         self.heading = f"{LEDGER_FORMAT} {dagman}"
         self.owed: list[int] = []
         self.refunded: list[int] = []
-        self.waiting: list[int] = []  # the cluster, its result, and when the wait began
+        self.waiting: list[int] = []  # cluster, result, since when, and if the service asked
         try:
             heading, *rows = read(self.path).decode().split("\n")
             if heading == self.heading or dagman is None:
@@ -182,9 +183,10 @@ class Try:
         # Where nothing was submitted, $JOBID may still name the job of the try before.
         submitted = self.job_result not in (SUBMIT_FAILED, PRE_FAILED)
         self.cluster, self.proc = map(int, job.split(".")) if submitted else (-1, -1)
-        self.has_waited = ledger.waiting[:-2] == [self.cluster]
+        self.has_waited = ledger.waiting[:-3] == [self.cluster]
+        self.was_told_to_wait = self.has_waited and bool(ledger.waiting[3])
         if self.has_waited:
-            self.result, self.since = ledger.waiting[1:]
+            self.result, self.since = ledger.waiting[1:3]
         else:
             self.result, self.since = self.find_result(script, int(pre_result)), int(time.time())
 
@@ -233,11 +235,16 @@ class Try:
         return rulings
 
     def must_wait(self, rulings: str | None) -> bool:
-        # One slow answer does not end a wait that the service itself asked for.
-        pending = self.has_waited if rulings is None else "p" in rulings or "?" in rulings
+        waited = time.time() - self.since
+        if rulings is not None:
+            pending = self.was_told_to_wait = "p" in rulings or "?" in rulings
+        else:  # a busy access point makes one answer slow, and that must not cost the node
+            may_ask_again = waited < SLOW_SECONDS and not self.terms.waits_in_place
+            pending = self.was_told_to_wait or may_ask_again
         spent = self.retry - len(self.ledger.refunded) >= self.terms.budget
-        waits = spent and pending and 0 <= time.time() - self.since < self.terms.patience
-        self.ledger.waiting = [self.cluster, self.result, self.since] if waits else []
+        waits = spent and pending and 0 <= waited < self.terms.patience
+        wait = [self.cluster, self.result, self.since, int(self.was_told_to_wait)]
+        self.ledger.waiting = wait if waits else []
         return self.ledger.save() and waits
 
 

@@ -12,6 +12,8 @@ from tests.support.waiting import wait_until
 REMOVE_WHEN_HELD = (
     "periodic_remove = JobStatus == 5 && HoldReasonCode != 15\nshould_transfer_files = yes"
 )
+SAVE_ONCE = "test -e saved && exit 0; touch saved; exit 85"
+CHECKPOINTING = "checkpoint_exit_code = 85\nshould_transfer_files = yes"
 
 
 def shell(script):
@@ -39,6 +41,7 @@ def test_what_post_never_hears_is_counted_where_it_ran(start_pool):
             (0, 1, 0),
         ),
         "no_input": (f"transfer_input_files = nothing\n{REMOVE_WHEN_HELD}", (0, 0, 1)),
+        "checkpoint": (f"{shell(SAVE_ONCE)}\n{CHECKPOINTING}", (1, 0, 0)),
         "own_fault": (shell("exit 77"), (0, 0, 1)),
         "condemned": ("", (0, 1, 0)),
         "forgiven": (shell("exit 1"), (1, 0, 0)),
@@ -81,6 +84,19 @@ def test_a_job_evicted_at_one_pool_and_failed_at_another_is_charged_to_the_secon
 
     ap.wait_for_exit(cluster)
     assert tallies(reference.settled(ap, cluster)) == {"pool0": (0, 0, 1), "pool1": (0, 1, 0)}
+
+
+def test_a_starter_that_dies_is_its_pools_failure(start_pool):
+    ap = start_pool(sites(1, 1), QUICK_DAGMAN)
+    once = f"test -e {ap.work}/died && exit 0; touch {ap.work}/died; sleep 1; kill -9 $PPID"
+
+    cluster = ap.submit(gated.write(ap, {"a": shell(once)}))
+    gated.open_gate(ap)
+
+    assert ap.wait_for_exit(cluster) == 0
+    dag = reference.settled(ap, cluster)
+    assert tallies(dag) == {"pool0": (1, 1, 0)}
+    assert dag["pools"][0]["cause"] in ("shadow exception", "lost connection")
 
 
 def test_where_the_log_lacks_the_pool_one_history_query_finds_it(start_pool):

@@ -125,8 +125,7 @@ class Receiver(BaseHTTPRequestHandler):
 
 
 def test_the_shipped_hooks_raise_memory_and_tell_a_webhook(start_pool):
-    # Without its process daemon, a pool measures a job's image and not its resident memory.
-    out_of_memory = "ImageSize > RequestMemory * 1024"
+    out_of_memory = "MemoryUsage > RequestMemory"
     policy = (
         f'WANT_HOLD = {out_of_memory}\nWANT_HOLD_REASON = "over its memory"\nPREEMPT = $(WANT_HOLD)'
     )

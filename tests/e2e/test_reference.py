@@ -11,15 +11,32 @@ import psutil
 import pytest
 
 from dagwarden.demo import scenario
+from dagwarden.files import locked
 from tests.support import reference
+from tests.support.waiting import wait_until
 
 # What a black hole eats before its verdict depends on how the processor is shared.
 pytestmark = pytest.mark.alone
 
 
-def test_two_black_holes_cost_no_node_and_few_attempts(start_pool, record_property):
-    ap = start_pool(scenario.SLOTS)
-    cluster = reference.submit(ap)
+@pytest.fixture
+def start(start_pool, tmp_path_factory):
+    """Runs may overlap once their verdicts are in, since from then on their jobs only sleep."""
+
+    def start(**shape):
+        with locked(tmp_path_factory.getbasetemp().parent / "reference.lock"):
+            ap = start_pool(scenario.SLOTS)
+            cluster = reference.submit(ap, **shape)
+            template = ap.work / f"{scenario.DAG}.dagwarden/template.sub"
+            wait_until(template.exists)
+            wait_until(lambda: all(pool in template.read_text() for pool in scenario.BAD_POOLS))
+        return ap, cluster
+
+    return start
+
+
+def test_two_black_holes_cost_no_node_and_few_attempts(start, record_property):
+    ap, cluster = start()
 
     outcome = reference.finish(ap, cluster)
 
@@ -59,9 +76,8 @@ def assert_the_dags_ad_agrees(ap, cluster, outcome):
     } == outcome.failures
 
 
-def test_with_no_retry_line_no_node_is_lost(start_pool):
-    ap = start_pool(scenario.SLOTS)
-    cluster = reference.submit(ap, retries=None)
+def test_with_no_retry_line_no_node_is_lost(start):
+    ap, cluster = start(retries=None)
 
     outcome = reference.finish(ap, cluster)
 
@@ -71,10 +87,9 @@ def test_with_no_retry_line_no_node_is_lost(start_pool):
     assert reference.counts(dag, "refunds") == outcome.failures
 
 
-def test_a_hold_and_release_loop_is_stopped(start_pool, record_property):
-    ap = start_pool(scenario.SLOTS)
+def test_a_hold_and_release_loop_is_stopped(start, record_property):
     loop = "on_exit_hold = ExitCode != 0\nperiodic_release = true"
-    cluster = reference.submit(ap, submit_lines=loop)
+    ap, cluster = start(submit_lines=loop)
 
     outcome = reference.finish(ap, cluster)
 

@@ -32,8 +32,7 @@ OUTER = "SUBDAG EXTERNAL s x.dag\n"
 
 @pytest.fixture
 def access_point(start_pool):
-    # As in production. Without the procd, the 23.9 schedd crashes on a job's orphaned child.
-    return start_pool(sites(2, 4), QUICK + "USE_PROCD = true\n")
+    return start_pool(sites(2, 4), QUICK)
 
 
 def chain(access_point, name, endings):

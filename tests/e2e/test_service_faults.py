@@ -82,3 +82,30 @@ def test_a_prepared_copy_is_protected_once_someone_submits_it(start_pool):
 
     assert reference.finish(ap, cluster).done == 14
     assert reference.ever_excluded(reference.assert_counts_equal_history(ap, cluster)) == {"pool1"}
+
+
+def test_sub_dags_share_verdicts_and_a_restarted_dagman_counts_nothing_twice(start_pool):
+    ap = start_pool(sites(3, 2), QUICK_DAGMAN)
+    for part in ("first", "second"):
+        scenario.write(ap.work / part, nodes=10, seconds=3, retries=None, bad_pools=["pool1"])
+    lines = [f"SUBDAG EXTERNAL {part} work.dag DIR {part}" for part in ("first", "second")]
+    ap.write("root.dag", "\n".join([*lines, "PARENT first CHILD second\n"]))
+    cluster = ap.submit("root.dag")
+    reference.wait_for_state(ap, cluster, "pool1", "excluded")
+    key = ap.dag_status(cluster)["key"]
+
+    again = ap.dagwarden("submit", "root.dag", check=False)
+    (first,) = ap.queue('DAGNodeName == "first"', "ClusterId")
+    ap.run("condor_hold", first["ClusterId"])
+    wait_until(lambda: ap.queue("JobStatus == 5", "ClusterId"))
+    ap.run("condor_release", first["ClusterId"])
+
+    assert again.returncode == 1
+    assert ap.wait_for_exit(cluster) == 0
+    subdags = ap.history(f"DAGManJobId == {cluster}", "ClusterId")
+    later, earlier = (scenario.outcome(ap.pool, each["ClusterId"]) for each in subdags)
+    assert (earlier.done, later.done, later.wasted) == (10, 10, 0)
+    dag = reference.settled(ap, cluster)
+    assert dag["key"] == key
+    assert reference.counts(dag, "failures") == earlier.failures
+    assert dag["completions"] == 20 + earlier.wasted

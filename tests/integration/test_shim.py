@@ -74,6 +74,11 @@ class Shim:
         return [json.loads(entry[b"record"]) for _, entry in self.redis.xrange("dagwarden:1:inbox")]
 
 
+def last_word(shim):
+    """Run a node's failing last try as DAGMan would, for as long as it defers."""
+    return wait_until(lambda: (status := shim.run(3, budget=0, patience=500)) != DEFER and status)
+
+
 @pytest.fixture
 def shim(tmp_path):
     return Shim(tmp_path)
@@ -139,7 +144,7 @@ def test_a_faulty_redis_refunds_nothing_and_changes_no_result(shim, start_redis,
         "future": lambda: shim.endpoint.write_bytes(endpoint.replace(b"point 1", b"point 2")),
         "garbage": lambda: shim.endpoint.write_bytes(b"\xff"),
     }[fault]()
-    assert [shim.run(0, cluster=6), shim.run(3), shim.run(3, budget=0)] == [0, 3, STOP]
+    assert [shim.run(0, cluster=6), shim.run(3), last_word(shim)] == [0, 3, STOP]
     assert sorted(shim.spooled()) == [f"{KEY}.c6.json", f"{KEY}.c7.json"]
 
 
@@ -201,6 +206,15 @@ def test_a_wait_outlasts_a_frozen_redis_but_not_a_dead_one(shim, start_redis):
     assert shim.run(3, budget=0, patience=500) == DEFER
     server.kill()
     assert shim.run(3, budget=0, patience=500) == STOP
+
+
+def test_one_slow_answer_does_not_cost_a_node_its_refund(shim, start_redis):
+    server = shim.connect(start_redis())
+    shim.rule({7: "r"})
+    server.freeze()
+    assert shim.run(3, budget=0, patience=500) == DEFER
+    server.thaw()
+    assert last_word(shim) == 3
 
 
 def test_it_waits_in_place_where_the_users_defer_is_too_slow(shim, start_redis):

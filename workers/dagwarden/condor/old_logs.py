@@ -50,9 +50,9 @@ def _blocks(path: Path) -> Iterator[str]:
             is_one_line = bare.startswith(("{", "<c>")) and bare.endswith(("}", "</c>"))
             if is_one_line or bare in ("{", "<c>") or len(lines) > MOST_LINES:
                 lines = []
-            lines += [] if bare == "..." else [line]
+            lines += [] if bare == "..." else [bare]
             if is_one_line or bare in ("...", "}", "</c>"):
-                yield "".join(lines).strip()
+                yield "\n".join(lines).strip()
                 lines = []
 
 

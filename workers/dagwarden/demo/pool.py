@@ -64,7 +64,9 @@ ALLOW_NEGOTIATOR = $(ALLOW_WRITE)
 ALLOW_ADMINISTRATOR = $(ALLOW_WRITE)
 
 RUNBENCHMARKS = false
-USE_PROCD = false
+# Without it the daemons can crash on a job's orphaned child.
+USE_PROCD = true
+PROCD_ADDRESS = $(LOCK)/procd
 BASE_CGROUP =
 MOUNT_UNDER_SCRATCH =
 SINGULARITY = /bin/false
