@@ -6,18 +6,19 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.ticker import EngFormatter
 
 from bench.simulator.run import OURS
 from bench.simulator.summary import Summaries
 
+# Marker, colour, and an offset within the row so that equal values all show.
 STYLES = {
-    "none": ("x", "#777777"),
-    "stock recipe": ("s", "#56b4e9"),
-    "threshold": ("^", "#e69f00"),
-    "Envoy": ("v", "#009e73"),
-    "Spark": ("D", "#cc79a7"),
-    OURS: ("o", "#000000"),
+    "none": ("x", "#777777", -0.36),
+    "stock recipe": ("s", "#56b4e9", -0.26),
+    "threshold": ("^", "#e69f00", -0.16),
+    "Envoy": ("v", "#009e73", 0.2),
+    "Spark": ("D", "#cc79a7", 0.33),
+    OURS: ("o", "#000000", 0.0),
 }
 # The figure, its title, and the value below which its axis is linear.
 PANELS = (
@@ -34,7 +35,7 @@ def draw(summaries: Summaries, path: Path) -> None:
         _draw_panel(axes, summaries, name)
         axes.set_xscale("symlog", linthresh=linear_below, linscale=0.6)
         axes.set_xlim(left=-0.2 * linear_below)
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set_title(title)
     panels[0].set_yticks(range(len(summaries)), list(summaries))
     panels[0].set_ylim(len(summaries) - 0.5, -0.5)
@@ -46,9 +47,8 @@ def draw(summaries: Summaries, path: Path) -> None:
 def _draw_panel(axes: Axes, summaries: Summaries, name: str) -> None:
     for row in range(0, len(summaries), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f1f1f1", zorder=0)
-    for index, (rule, (marker, color)) in enumerate(STYLES.items()):
+    for rule, (marker, color, offset) in STYLES.items():
         values = [getattr(by_rule[rule], name) for by_rule in summaries.values()]
-        offset = 0.0 if rule == OURS else 0.16 * (index - 2)  # so that equal values all show
         rows = [row + offset for row in range(len(values))]
         axes.scatter(values, rows, 42 if rule == OURS else 22, color, marker=marker, label=rule)
     axes.grid(axis="x", color="#dddddd")
