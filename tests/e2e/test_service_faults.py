@@ -54,7 +54,7 @@ def test_kills_a_lost_redis_and_a_read_only_spool_change_no_result_and_no_count(
 
 def test_after_a_reboot_protection_resumes_with_dagman(start_pool):
     ap = start_pool(sites(3, 2), f"{QUICK_DAGMAN}\nJOB_DEFAULT_LEASE_DURATION = 20")
-    cluster = reference.submit(ap, nodes=24, seconds=3, retries=None, bad_pools=[])
+    cluster = reference.submit(ap, nodes=44, seconds=2, bad_pools=[])
     wait_for_more_done(ap, cluster)
 
     before = parts(ap)
@@ -66,8 +66,10 @@ def test_after_a_reboot_protection_resumes_with_dagman(start_pool):
     scenario.break_pools(ap.work, ["pool1"])
     ap.pool.start()
 
-    assert reference.finish(ap, cluster).done == 24
-    dag = reference.assert_counts_equal_history(ap, cluster)
+    assert reference.finish(ap, cluster).done == 44
+    # The jobs that the reboot cut off are attempts too, which the history does not keep.
+    dag = reference.settled(ap, cluster)
+    assert reference.counts(dag, "successes") == scenario.outcome(ap.pool, cluster).successes
     assert reference.ever_excluded(dag) == {"pool1"}
 
 

@@ -78,6 +78,7 @@ def ends(text):
         ),
         (exited(7, 1), [(1, None, "exit", "failure")]),
     ],
+    ids=lambda _: "",  # the texts hold the time
 )
 def test_each_run_of_a_job_is_one_attempt(text, expected):
     assert ends(text) == expected

@@ -21,6 +21,8 @@ SHORTEST_STEP = 2
 LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
 LINGER_SECONDS_WITH_HOOKS = 120.0
 SEND_AT_ONCE = 1000
+RIPENING_SECONDS = 3.0  # after an event, a verdict may come of jobs elsewhere just running on
+LATE_SECONDS = 5.0  # between the verdicts of a DAG whose log grows faster than we read
 
 
 class Case:
@@ -46,6 +48,7 @@ class Case:
         self._court = Court(registration, ledger, self._follower, keepsakes, time.time())
         self._decide_soon, self._decide_anyway = Every(0.05), Every(1.0)
         self._tidy, self._tell_of_arrivals = Every(30.0), Every(0.2)
+        self._heard = self._decided = time.monotonic()
         self._step = 0
         self._read_error: str | None = None
         self._over_since: float | None = None
@@ -72,7 +75,7 @@ class Case:
             self._board.wake_pusher()
         return sent or self.is_behind
 
-    def judge(self, now: float) -> bool:
+    def judge(self, now: float, is_counting_late: bool) -> bool:
         """True if there is more to do at once."""
         # A verdict on the first half of an old log would be one on the past.
         all_counted = self._has_caught_up or self._is_all_counted()
@@ -81,9 +84,15 @@ class Case:
         self._has_caught_up |= all_counted and not self.has_journal
         if not self._has_caught_up:
             return self.has_journal
+        # A job whose failure we have not heard of yet would pass for one that is running well.
+        if is_counting_late or (self.is_behind and time.monotonic() - self._decided < LATE_SECONDS):
+            return self.has_journal
         thorough = self._decide_anyway()
-        if thorough or (self._has_heard and self._decide_soon()):
-            self._has_heard = False
+        if self._has_heard:
+            self._heard = time.monotonic()
+        is_ripening = time.monotonic() - self._heard < RIPENING_SECONDS
+        if thorough or (is_ripening and self._decide_soon()):
+            self._has_heard, self._decided = False, time.monotonic()
             if self._court.decide(now, self._fleet, thorough):
                 self._board.wake_pusher()
         if self._tidy():

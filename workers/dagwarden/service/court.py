@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,6 @@ from dagwarden.service import hook_calls
 from dagwarden.service.detours import Detours
 from dagwarden.service.follower import Follower, naming_of, owns_guard
 from dagwarden.service.keepsakes import Keepsakes
-from dagwarden.service.pacing import Every
 from dagwarden.store import records
 from dagwarden.store.board import event
 from dagwarden.store.ledger import Ledger, News
@@ -23,6 +23,7 @@ from dagwarden.store.verdicts import Standing
 
 SNAPSHOT_RECORDS = 5000
 SNAPSHOT_SECONDS = 60.0
+SNAPSHOT_SHARE = 0.05  # of the time, at most
 ORDERS_REMEMBERED = 50
 log = logging.getLogger(__name__)
 
@@ -44,9 +45,8 @@ class Court:
         self._news = News()
         self._pools_seen: set[str] = set()  # up to two
         self._unsaved = 0  # records since the last snapshot
-        self._snapshot_due = Every(SNAPSHOT_SECONDS)
-        self._snapshot_due.restart()
-        self._has_unpublished = self._must_snapshot = False
+        self._saved, self._saving_seconds = time.monotonic(), 0.0
+        self._has_unpublished = self._has_unsaved_verdict = False
         self.standing = ledger.standing or Standing()
         self._published = ledger.standing
         self._orders = self.standing.orders
@@ -68,20 +68,20 @@ class Court:
         """True if the schedd should hear of it at once. `thorough` also asks the slow questions."""
         verdict = self._judge.decide(now, fleet)
         changed = verdict.restrictions != self.standing.restrictions
-        if changed or thorough or verdict.detours or self._must_snapshot:
+        if changed or thorough or verdict.detours or self._orders != self.standing.orders:
             self.standing = self._standing(verdict, now, changed, fleet)
         self._news.decisions = verdict.decisions
         if not self._registration.settings.observe:
             self._news.rulings = verdict.rulings
         self._announce(verdict.decisions)
-        self._publish(snapshot=bool(verdict.decisions) or self._must_snapshot)
+        self._publish()
         return changed
 
     def adjourn(self, succeeded: bool) -> None:
         if succeeded:
             self._keepsakes.bequeath_nothing()
         else:
-            self._keepsakes.bequeath(json.dumps(self._judge.dump()))
+            self._snapshot()
         if self.detours and owns_guard(self._registration):
             self.detours.remove()
 
@@ -113,7 +113,7 @@ class Court:
         elif kind == "order":
             self._judge.order(records.to_order(record))
             self._orders = (*self._orders, record["id"])[-ORDERS_REMEMBERED:]
-            self._must_snapshot = True
+            self._has_unsaved_verdict = True
         elif kind == "reclassify":
             self._follower.reclassify(record["cluster"], Outcome(record["outcome"]))
         elif kind == "completion" and (record["job_result"] == 0) != (record["result"] == 0):
@@ -172,20 +172,29 @@ class Court:
     def _tell(self, kind: str, text: str, **details: Any) -> None:
         self._news.events.append(event(kind, self._registration.cluster, text, **details))
 
-    def _publish(self, snapshot: bool) -> None:
+    def _publish(self) -> None:
         news = self._news
         if self.standing != self._published:
             news.standing = self.standing
-        if (
-            snapshot
-            or self._unsaved >= SNAPSHOT_RECORDS
-            or (self._unsaved and self._snapshot_due())
-        ):
-            news.snapshot = json.dumps(self._judge.dump())
-            self._keepsakes.bequeath(news.snapshot)
-            self._snapshot_due.restart()
-            self._unsaved = 0
-        if self._has_unpublished or news.standing or news.rulings or news.snapshot:
+        # A large judge takes a while to dump, and a verdict must not wait for that.
+        self._has_unsaved_verdict |= bool(news.decisions)
+        if not news.decisions and self._is_snapshot_due():
+            news.snapshot = self._snapshot()
+        if self._has_unpublished or news != News():
             self._ledger.publish(news)
-            self._news, self._published = News(), self.standing
-            self._has_unpublished = self._must_snapshot = False
+            self._news, self._published, self._has_unpublished = News(), self.standing, False
+
+    def _is_snapshot_due(self) -> bool:
+        age = time.monotonic() - self._saved
+        is_wanted = self._has_unsaved_verdict or self._unsaved >= SNAPSHOT_RECORDS
+        is_old = self._unsaved > 0 and age > SNAPSHOT_SECONDS
+        return is_old or (is_wanted and age * SNAPSHOT_SHARE >= self._saving_seconds)
+
+    def _snapshot(self) -> str:
+        began = time.monotonic()
+        snapshot = json.dumps(self._judge.dump())
+        self._keepsakes.bequeath(snapshot)
+        self._saved = time.monotonic()
+        self._saving_seconds = self._saved - began
+        self._unsaved, self._has_unsaved_verdict = 0, False
+        return snapshot

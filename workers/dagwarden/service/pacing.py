@@ -24,9 +24,6 @@ class Every:
         self._last = now
         return True
 
-    def restart(self) -> None:
-        self._last = time.monotonic()
-
     def hurry(self) -> None:
         self._last = float("-inf")
 

@@ -28,6 +28,7 @@ from dagwarden.store.inbox import Inbox
 POLL_SECONDS, BUSY_POLL_SECONDS, IDLE_POLL_SECONDS = 0.1, 0.01, 0.5
 # A DAG that is behind with its log waits at this backlog, so that others are not queued behind it.
 FAIR_BACKLOG = 1000
+LATE_BACKLOG, STUCK_SECONDS = 20_000, 0.5  # past either, verdicts wait for the counters
 COLLECTOR_SECONDS = 2.0  # every DAG waits while the policy asks
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ class Sentry:
         self._beat, self._sweep = Every(1.0), Every(2.0)
         self._rescan, self._tidy = Every(5.0), Every(60.0)
         self._stamp = 0
+        self._oldest: str | None = None  # in the inbox
+        self._oldest_since = 0.0
         self._prepared: set[str] = set()
         self._forget_redis()
 
@@ -69,7 +72,7 @@ class Sentry:
             self._drop_stale_cases()
         if self._registry.stamp() != self._stamp or self._rescan():
             self._open_cases()
-        busy = bool(self._cases) and self._read() | self._judge()
+        busy = bool(self._cases) and self._follow()
         if self._sweep():
             self._sweeper.sweep(self._cases.keys(), self._prepared | self._backoffs.keys())
             self._each(self._close_if_finished)
@@ -133,21 +136,26 @@ class Sentry:
         )
         return True
 
-    def _read(self) -> bool:
-        backlog = self._inbox.backlog()
+    def _follow(self) -> bool:
+        backlog, oldest = self._inbox.head()
+        if oldest is None or oldest != self._oldest:
+            self._oldest, self._oldest_since = oldest, time.monotonic()
+        is_stuck = time.monotonic() - self._oldest_since > STUCK_SECONDS
+        return self._read(backlog, is_stuck) | self._judge(is_stuck or backlog > LATE_BACKLOG)
 
+    def _read(self, backlog: int, is_stuck: bool) -> bool:
         def read(case: Case) -> bool:
             if backlog >= (FAIR_BACKLOG if case.is_behind else caps.INBOX_RECORDS // 2):
-                return backlog < caps.INBOX_RECORDS // 2
+                return not is_stuck
             return case.read(time.time())
 
         return self._each(read)
 
-    def _judge(self) -> bool:
+    def _judge(self, is_counting_late: bool) -> bool:
         for key in self._board.take_dirty():
             if key in self._cases:
                 self._cases[key].has_journal = True
-        return self._each(lambda case: case.judge(time.time()))
+        return self._each(lambda case: case.judge(time.time(), is_counting_late))
 
     def _close_if_finished(self, case: Case) -> bool:
         registration = case.registration

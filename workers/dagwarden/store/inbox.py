@@ -29,6 +29,12 @@ class Inbox:
     def backlog(self) -> int:
         return int(self._client.xlen(keys.INBOX))
 
+    def head(self) -> tuple[int, str | None]:
+        """The backlog, and the id of its oldest entry."""
+        backlog = self.backlog()
+        oldest = self._client.xrange(keys.INBOX, count=1) if backlog else []
+        return backlog, oldest[0][0] if oldest else None
+
     def has_counted(self, entry_id: str) -> bool:
         """Whether that entry and all before it are counted."""
         return not self._client.xrange(keys.INBOX, "-", entry_id, count=1)
