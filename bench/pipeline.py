@@ -8,6 +8,7 @@ import random
 import signal
 import statistics
 import time
+import warnings
 
 from bench import stage
 from bench.rig import Rig
@@ -95,6 +96,7 @@ def _one_task_each(rig: Rig) -> float:
     for text in _records("0" * 32, SINGLE_EVENTS):
         one.apply_async((text,), queue="single")
     celery.close()
+    warnings.simplefilter("ignore")  # of running as root
     worker = multiprocessing.Process(target=app.run_worker, args=(celery, "one", "single", 2))
     worker.start()
     try:

@@ -18,6 +18,7 @@ LOWEST_SIGNAL = -128  # results below it are DAGMan's own codes, which no proces
 DAG_IS_ENDING = ("3", "4")  # $DAG_STATUS after ABORT-DAG-ON and condor_rm
 RETRY_MARK = ":dagwarden-retry:"  # stands for $RETRY among the arguments of the user's POST
 SPOOL_SECONDS, DELIVERY_SECONDS = 0.2, 0.44
+ASKING_AGAIN_SECONDS = 2.0  # only a node that would otherwise fail waits so long for one answer
 SLOW_SECONDS = 6  # for which a node on its last try asks a silent Redis again
 LEDGER_FORMAT = "dagwarden-ledger-1"
 JSON_ESCAPES = {34: '\\"', 92: "\\\\"}
@@ -95,7 +96,7 @@ class Courier:
             self.spooling[-1].wait(self.began + SPOOL_SECONDS)
         asked = " ".join(map(str, clusters)).encode()
         reply = Errand(call_redis, self.endpoint, record, self.key.encode(), asked)
-        rulings = reply.wait(self.began + DELIVERY_SECONDS)
+        rulings = reply.wait(self.began + (DELIVERY_SECONDS if spool else ASKING_AGAIN_SECONDS))
         return rulings if rulings is None or len(rulings) == len(clusters) else ""
 
     def finish(self) -> None:

@@ -11,7 +11,7 @@ from dagwarden.demo.pool import sites
 from dagwarden.home import Home
 from dagwarden.service import children
 from dagwarden.service_plan import supervisor_pid
-from tests.support import reference
+from tests.support import gated, reference
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
 
@@ -90,6 +90,11 @@ def test_sub_dags_share_verdicts_and_a_restarted_dagman_counts_nothing_twice(sta
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     for part in ("first", "second"):
         scenario.write(ap.work / part, nodes=10, seconds=3, retries=None, bad_pools=["pool1"])
+    ap.write("first/wait.sh", gated.WAIT, 0o755)
+    ap.write("first/gate.sub", f"universe = local\n{gated.waits_for(ap, 'go')}\nqueue\n")
+    with (ap.work / "first/work.dag").open("a") as dag:
+        dag.write("JOB gate gate.sub\n")
+    ap.configure("exclusion_seconds = 600")
     lines = [f"SUBDAG EXTERNAL {part} work.dag DIR {part}" for part in ("first", "second")]
     ap.write("root.dag", "\n".join([*lines, "PARENT first CHILD second\n"]))
     cluster = ap.submit("root.dag")
@@ -101,13 +106,14 @@ def test_sub_dags_share_verdicts_and_a_restarted_dagman_counts_nothing_twice(sta
     ap.run("condor_hold", first["ClusterId"])
     wait_until(lambda: ap.queue("JobStatus == 5", "ClusterId"))
     ap.run("condor_release", first["ClusterId"])
+    ap.write("go", "")
 
     assert again.returncode == 1
     assert ap.wait_for_exit(cluster) == 0
     subdags = ap.history(f"DAGManJobId == {cluster}", "ClusterId")
     later, earlier = (scenario.outcome(ap.pool, each["ClusterId"]) for each in subdags)
-    assert (earlier.done, later.done, later.wasted) == (10, 10, 0)
+    assert (earlier.done, later.done, later.wasted) == (11, 10, 0)
     dag = reference.settled(ap, cluster)
     assert dag["key"] == key
     assert reference.counts(dag, "failures") == earlier.failures
-    assert dag["completions"] == 20 + earlier.wasted
+    assert dag["completions"] == 21 + earlier.wasted

@@ -16,6 +16,7 @@ from dagwarden.model import State
 from dagwarden.service import children
 from dagwarden.store import caps, keys
 from dagwarden.store.board import Board
+from dagwarden.store.inbox import Inbox
 from tests.support import load
 from tests.support.waiting import wait_until
 
@@ -245,3 +246,19 @@ def test_a_clock_step_stops_neither_counting_nor_the_beat(start_rig, tmp_path, s
 
     load.assert_counted_once(rig, traffic)
     assert not rig.dag(traffic).decisions
+
+
+def test_a_batch_that_two_workers_hold_in_part_is_counted_once(start_rig):
+    rig = start_rig()
+    traffic, inbox = rig.follow(), Inbox(rig.redis)
+    traffic.write(1)
+    wait_until(lambda: rig.counts(traffic) and not rig.redis.exists(keys.BELL))
+    os.killpg(rig.parts()["counter"], signal.SIGSTOP)
+    traffic.write(10)
+    wait_until(lambda: inbox.backlog() == 20)
+    entries = inbox.take()
+
+    counted = [inbox.count(some) for some in (entries[5:12], entries, entries)]
+
+    assert counted == [7, 13, 0]
+    assert rig.counts(traffic) == traffic.truth

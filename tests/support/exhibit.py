@@ -26,6 +26,7 @@ from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, Restricti
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import records
+from dagwarden.store.batch import Batch
 from dagwarden.store.board import Board, event
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.inbox import Inbox
@@ -153,7 +154,8 @@ class Exhibit:
 class Dag:
     def __init__(self, exhibit, registration):
         self.exhibit, self.registration, self.key = exhibit, registration, registration.key
-        self.ledger = Ledger(exhibit.client, exhibit.home.id, self.key)
+        self._calls = Batch(exhibit.client)
+        self.ledger = Ledger(self._calls, exhibit.home.id, self.key)
         self.ledger.coarsen_timeline(5)
         self._clusters = count(100)
         self._restrictions = {}
@@ -188,9 +190,11 @@ class Dag:
         decision = Decision(at, place, state, until, reason, numbers, tuple(examples))
         told = event(state, self.registration.cluster, reason, **place._asdict(), until=until)
         self.ledger.publish(News(self._standing(), [decision], events=[told]))
+        self._calls.send()
 
     def stand(self, **fields):
         self.ledger.publish(News(self._standing(**fields)))
+        self._calls.send()
 
     def note(self, **info):
         self.exhibit.board.note(self.key, **info)

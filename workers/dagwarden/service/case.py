@@ -19,7 +19,7 @@ from dagwarden.store.ledger import Ledger
 
 SHORTEST_STEP = 2
 LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
-LINGER_SECONDS_WITH_HOOKS = 120.0
+LINGER_SECONDS_FOR_HOOKS = 120.0  # at most
 SEND_AT_ONCE = 1000
 RIPENING_SECONDS = 3.0  # after an event, a verdict may come of jobs elsewhere just running on
 LATE_SECONDS = 5.0  # between the verdicts of a DAG whose log grows faster than we read
@@ -40,19 +40,21 @@ class Case:
     ) -> None:
         self.registration = registration
         self.ledger = ledger
+        self._folder = folder
         self._inbox = inbox
         self._board = board
         self._fleet = fleet
         keepsakes = Keepsakes(registration, folder)
         self._follower = Follower(registration, ledger, lookups)
         self._court = Court(registration, ledger, self._follower, keepsakes, time.time())
-        self._decide_soon, self._decide_anyway = Every(0.05), Every(1.0)
-        self._tidy, self._tell_of_arrivals = Every(30.0), Every(0.2)
+        self._decide_soon, self._decide_anyway = Every(0.08), Every(1.0)
+        self._tidy = Every(30.0)
         self._heard = self._decided = time.monotonic()
         self._step = 0
         self._read_error: str | None = None
         self._over_since: float | None = None
-        self._has_caught_up = self._has_heard = False
+        self._was_all_counted = self._has_caught_up = self._has_heard = False
+        self.has_verdict = False  # that the pusher has not been woken for
         self.has_journal = True
         self._coarsen_timeline(time.time())
         if ledger.standing is None:  # a new DAG, or Redis has lost this one
@@ -70,19 +72,17 @@ class Case:
         if self._follower.error != self._read_error:
             self._read_error = self._follower.error
             self._board.note(self.registration.key, read_error=self._read_error)
-        if self._follower.has_arrivals and self._arrivals_matter() and self._tell_of_arrivals():
-            self._follower.has_arrivals = False
-            self._board.wake_pusher()
         return sent or self.is_behind
 
     def judge(self, now: float, is_counting_late: bool) -> bool:
         """True if there is more to do at once."""
-        # A verdict on the first half of an old log would be one on the past.
-        all_counted = self._has_caught_up or self._is_all_counted()
-        if self.has_journal or (all_counted and not self._has_caught_up):
+        if self.has_journal:
             self.has_journal, self._has_heard = self._court.hear(), True
-        self._has_caught_up |= all_counted and not self.has_journal
+            self._has_caught_up |= self._was_all_counted and not self.has_journal
+        # A verdict on the first half of an old log would be one on the past.
         if not self._has_caught_up:
+            self._was_all_counted = self._was_all_counted or self._is_all_counted()
+            self.has_journal |= self._was_all_counted
             return self.has_journal
         # A job whose failure we have not heard of yet would pass for one that is running well.
         if is_counting_late or (self.is_behind and time.monotonic() - self._decided < LATE_SECONDS):
@@ -93,20 +93,24 @@ class Case:
         is_ripening = time.monotonic() - self._heard < RIPENING_SECONDS
         if thorough or (is_ripening and self._decide_soon()):
             self._has_heard, self._decided = False, time.monotonic()
-            if self._court.decide(now, self._fleet, thorough):
-                self._board.wake_pusher()
+            self.has_verdict |= self._court.decide(now, self._fleet, thorough)
         if self._tidy():
             self._coarsen_timeline(now)
             if self._court.detours:
                 self._court.detours.remove_lapsed(now)
-        return self.has_journal or self._has_heard
+        return self.has_journal
+
+    def take_arrivals(self) -> bool:
+        """Whether jobs have been submitted that may need an edit."""
+        arrived, self._follower.has_arrivals = self._follower.has_arrivals, False
+        return arrived and (not self.registration.guard or bool(self._court.standing.restrictions))
 
     def is_finished(self) -> bool:
         """Whether the DAG has ended and nothing of it is still on its way."""
         if self.registration.ended is None:
             return False
         self._over_since = self._over_since or time.monotonic()
-        linger = LINGER_SECONDS_WITH_HOOKS if self.registration.settings.hooks else LINGER_SECONDS
+        linger = LINGER_SECONDS_FOR_HOOKS if self._has_hook_calls() else LINGER_SECONDS
         waited = time.monotonic() - self._over_since > linger
         return waited and not (self.has_journal or self._has_heard) and self._is_all_counted()
 
@@ -114,11 +118,13 @@ class Case:
         self._court.adjourn(succeeded=self.registration.exit_code == 0)
         self.ledger.close(keep_seconds)
 
+    def _has_hook_calls(self) -> bool:
+        if not self.registration.settings.hooks:
+            return False
+        return bool(self._board.waiting_calls(1)) or any(self._folder.glob("calls/*.json"))
+
     def _is_all_counted(self) -> bool:
         return not self.is_behind and self._inbox.has_counted(self.ledger.last_sent)
-
-    def _arrivals_matter(self) -> bool:
-        return self.registration.guard is None or bool(self._court.standing.restrictions)
 
     def _coarsen_timeline(self, now: float) -> None:
         step = SHORTEST_STEP

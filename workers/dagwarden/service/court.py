@@ -45,7 +45,9 @@ class Court:
         self._news = News()
         self._pools_seen: set[str] = set()  # up to two
         self._unsaved = 0  # records since the last snapshot
-        self._saved, self._saving_seconds = time.monotonic(), 0.0
+        # DAGs that were opened together must not all be dumped in the same moment.
+        self._saved = time.monotonic() - int(registration.key[:2], 16) / 512 * SNAPSHOT_SECONDS
+        self._saving_seconds = 0.0
         self._has_unpublished = self._has_unsaved_verdict = False
         self.standing = ledger.standing or Standing()
         self._published = ledger.standing

@@ -25,6 +25,7 @@ class Detours:
     def __init__(self, guard: Path, naming: expressions.Naming) -> None:
         self._folder = guard / "retry"
         self._naming = naming
+        self._written: dict[str, tuple[str, int]] = {}  # by pool: a file, and when it lapses
 
     def write(self, detours: Mapping[str, str], now: float) -> int:
         """Returns when they lapse."""
@@ -33,11 +34,23 @@ class Detours:
             self._folder.mkdir(exist_ok=True)
             for node, pool in detours.items():
                 if "/" not in node and "\0" not in node and len(os.fsencode(node)) < LONGEST_NAME:
-                    text = expressions.detour(pool, self._naming, until)
-                    replace_file(self._folder / f"{node}.sub", text, sync=False)
+                    self._point(f"{self._folder}/{node}.sub", pool, until)
         except OSError as error:
             log.warning("Retries will not avoid their last pool: %s", error)
         return until
+
+    def _point(self, path: str, pool: str, until: int) -> None:
+        """A link to the last file with the same text costs a tenth of a new file."""
+        last_path, last_until = self._written.get(pool, ("", 0))
+        if last_until == until:
+            with suppress(OSError):  # the node has one already, or the disk has no links
+                os.link(last_path, path)
+                return
+        text = expressions.detour(pool, self._naming, until)
+        replace_file(Path(path), text, sync=False)
+        # That node's file may have been the one that stood for another pool.
+        self._written = {name: last for name, last in self._written.items() if last[0] != path}
+        self._written[pool] = path, until
 
     def remove_lapsed(self, now: float) -> None:
         with suppress(OSError):

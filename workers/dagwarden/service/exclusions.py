@@ -29,7 +29,7 @@ class Exclusions:
         with suppress(FileNotFoundError):
             stored = json.loads(self._file.read_bytes())
             self._epoch, self._places = stored["epoch"], stored["places"]
-        self._template = ""
+        self._in_template: object = None
         self._changed = time.monotonic()
         self.jobs_are_behind = self._epoch > 0
 
@@ -54,11 +54,10 @@ class Exclusions:
         self.jobs_are_behind = self._epoch > 0
 
     def write_template(self, attributes: Mapping[str, str]) -> None:
-        text = expressions.template(self._epoch, self._places, attributes)
-        guard = self._registration.guard
-        if text != self._template and guard and owns_guard(self._registration):
-            replace_file(guard / TEMPLATE, text)
-            self._template = text
+        guard, content = self._registration.guard, (self._epoch, self._places, attributes)
+        if content != self._in_template and guard and owns_guard(self._registration):
+            replace_file(guard / TEMPLATE, expressions.template(*content))
+            self._in_template = content
 
     def edit_jobs(self, schedd: Schedd) -> None:
         jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(self._epoch)}"

@@ -15,17 +15,18 @@ from functools import partial
 from dagwarden.condor.collector import Collector, LiveFleet
 from dagwarden.dag.guard import key_of
 from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.service.case import Case
+from dagwarden.service.case import RIPENING_SECONDS, Case
 from dagwarden.service.follower import naming_of
 from dagwarden.service.pacing import Backoff, Every
 from dagwarden.service.spool import Sweeper
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import caps, ledger
+from dagwarden.store.batch import Batch
 from dagwarden.store.board import Board
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.inbox import Inbox
 
-POLL_SECONDS, BUSY_POLL_SECONDS, IDLE_POLL_SECONDS = 0.1, 0.01, 0.5
+HURRIED_POLL_SECONDS, BUSY_POLL_SECONDS, POLL_SECONDS, IDLE_POLL_SECONDS = 0.002, 0.025, 0.1, 0.5
 # A DAG that is behind with its log waits at this backlog, so that others are not queued behind it.
 FAIR_BACKLOG = 1000
 LATE_BACKLOG, STUCK_SECONDS = 20_000, 0.5  # past either, verdicts wait for the counters
@@ -47,7 +48,9 @@ class Sentry:
         self._rescan, self._tidy = Every(5.0), Every(60.0)
         self._stamp = 0
         self._oldest: str | None = None  # in the inbox
-        self._oldest_since = 0.0
+        self._oldest_since = self._active = 0.0
+        self._backlog, self._is_stuck = 0, False
+        self._ask_when_quiet, self._tell_of_arrivals = Every(0.5), Every(0.2)
         self._prepared: set[str] = set()
         self._forget_redis()
 
@@ -55,40 +58,42 @@ class Sentry:
         troubled = False
         while True:
             try:
-                busy = self.step()
-                troubled = False
+                pause, troubled = self.step(), False
             except RedisError as error:
                 if not troubled:
                     log.warning("Waiting for Redis: %s", error)
                 self._forget_redis()
-                busy, troubled = False, True
-            quiet = POLL_SECONDS if self._cases else IDLE_POLL_SECONDS
-            time.sleep(BUSY_POLL_SECONDS if busy else quiet)
+                pause, troubled = IDLE_POLL_SECONDS, True
+            time.sleep(pause)
 
-    def step(self) -> bool:
-        """True if there is more to do at once."""
+    def step(self) -> float:
+        """Returns how long to wait before the next."""
         if self._beat():
             self._board.heartbeat()
-            self._drop_stale_cases()
+            ledger.check_versions(self._client, [case.ledger for case in self._cases.values()])
+            self._send()
         if self._registry.stamp() != self._stamp or self._rescan():
             self._open_cases()
-        busy = bool(self._cases) and self._follow()
+        pause = self._follow() if self._cases else IDLE_POLL_SECONDS
         if self._sweep():
             self._sweeper.sweep(self._cases.keys(), self._prepared | self._backoffs.keys())
             self._each(self._close_if_finished)
         if self._tidy():
             self._expire()
-        return busy
+        return pause
 
     def _forget_redis(self) -> None:
         self._cases: dict[str, Case] = {}
         self._closed: set[str] = set()
+        self._calls = Batch(self._client)
         self._sweeper = Sweeper(self._plan.home.spool, self._client)
         self._beat.hurry()
         self._rescan.hurry()
 
-    def _drop_stale_cases(self) -> None:
-        for key in ledger.stale_ones(self._client, [c.ledger for c in self._cases.values()]):
+    def _send(self) -> None:
+        self._calls.send()
+        for key in [key for key, case in self._cases.items() if case.ledger.is_stale]:
+            log.warning("Redis is not as we left it; reading DAG %s from it again.", key)
             self._drop(key)
 
     def _drop(self, key: str) -> None:
@@ -128,34 +133,56 @@ class Sentry:
         self._cases[key] = Case(
             registration,
             self._registry.folder_of(key),
-            ledger.Ledger(self._client, self._plan.home.id, key),
+            ledger.Ledger(self._calls, self._plan.home.id, key),
             self._inbox,
             self._board,
             self._fleets[pool],
             self._lookups,
         )
+        self._active = time.monotonic()
         return True
 
-    def _follow(self) -> bool:
-        backlog, oldest = self._inbox.head()
+    def _follow(self) -> float:
+        has_read = self._each(self._read)
+        self._send()
+        if has_read:
+            self._active = time.monotonic()
+        elif time.monotonic() - self._active > RIPENING_SECONDS and not self._ask_when_quiet():
+            return POLL_SECONDS  # looking at the logs costs less than asking Redis
+        has_more = self._judge()
+        self._wake_pusher()
+        if has_more or any(case.is_behind for case in self._cases.values()):
+            return POLL_SECONDS if self._is_stuck else HURRIED_POLL_SECONDS
+        return BUSY_POLL_SECONDS if has_read or self._backlog else POLL_SECONDS
+
+    def _read(self, case: Case) -> bool:
+        most = FAIR_BACKLOG if case.is_behind else caps.INBOX_RECORDS // 2
+        return self._backlog >= most or case.read(time.time())
+
+    def _judge(self) -> bool:
+        self._backlog, oldest = self._inbox.head()
         if oldest is None or oldest != self._oldest:
             self._oldest, self._oldest_since = oldest, time.monotonic()
-        is_stuck = time.monotonic() - self._oldest_since > STUCK_SECONDS
-        return self._read(backlog, is_stuck) | self._judge(is_stuck or backlog > LATE_BACKLOG)
-
-    def _read(self, backlog: int, is_stuck: bool) -> bool:
-        def read(case: Case) -> bool:
-            if backlog >= (FAIR_BACKLOG if case.is_behind else caps.INBOX_RECORDS // 2):
-                return not is_stuck
-            return case.read(time.time())
-
-        return self._each(read)
-
-    def _judge(self, is_counting_late: bool) -> bool:
+        self._is_stuck = time.monotonic() - self._oldest_since > STUCK_SECONDS
         for key in self._board.take_dirty():
             if key in self._cases:
-                self._cases[key].has_journal = True
-        return self._each(lambda case: case.judge(time.time(), is_counting_late))
+                self._cases[key].has_journal, self._active = True, time.monotonic()
+        for case in self._cases.values():
+            if case.has_journal:
+                case.ledger.fetch_journal()
+        self._send()
+        is_late = self._is_stuck or self._backlog > LATE_BACKLOG
+        has_more = self._each(lambda case: case.judge(time.time(), is_late))
+        self._send()
+        return has_more
+
+    def _wake_pusher(self) -> None:
+        cases = self._cases.values()
+        has_arrivals = self._tell_of_arrivals() and sum(case.take_arrivals() for case in cases)
+        if has_arrivals or any(case.has_verdict for case in cases):
+            self._board.wake_pusher()
+            for case in cases:
+                case.has_verdict = False
 
     def _close_if_finished(self, case: Case) -> bool:
         registration = case.registration
@@ -175,8 +202,6 @@ class Sentry:
             return work()
         except RedisError:
             raise
-        except ledger.Stale:
-            log.warning("Redis is not as we left it; reading DAG %s from it again.", key)
         except Exception as error:
             log.exception("Cannot follow DAG %s", key)
             self._board.note(key, read_error=f"dagwarden failed: {error!r}. See sentry.log.")

@@ -77,6 +77,7 @@ class Supervisor:
         self._lifeline = os.pipe()
         self._parts = self._list_parts()
         app.preload()
+        gc.set_threshold(20_000)  # a batch of records is many objects and no cycles
         gc.collect()
         gc.freeze()  # or the first collection in each child would copy every shared page
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import orjson
 from redis import ResponseError
 
 from dagwarden.store import caps, keys, records, scripts
@@ -59,7 +60,7 @@ class Inbox:
 
     def count(self, entries: Sequence[Entry]) -> int:
         batch = [self._prepared(id_, (fields or {}).get("record", "")) for id_, fields in entries]
-        return int(scripts.run(self._client, "count", records.encode(batch)))
+        return int(scripts.run(self._client, "count", orjson.dumps(batch)))
 
     def reject(self, reason: str, text: str) -> None:
         """Set aside a record that was never in the inbox."""

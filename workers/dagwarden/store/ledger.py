@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import orjson
+
 from dagwarden.model import Decision, Liability
 from dagwarden.store import caps, keys, records, scripts
+from dagwarden.store.batch import Batch
 from dagwarden.store.connection import Client
 from dagwarden.store.verdicts import Standing, decision_to_json
 
 JOURNAL_BATCHES_AT_ONCE = 20
-
-
-class Stale(Exception):
-    """Redis is not as this follower left it: it lost writes, or another follower took over."""
 
 
 @dataclass
@@ -31,10 +29,13 @@ class News:
 
 
 class Ledger:
-    """Opening it fences off any earlier follower of the DAG."""
+    """Opening it fences off any earlier follower of the DAG. Writes wait for `calls.send()`."""
 
-    def __init__(self, client: Client, home_id: str, key: str) -> None:
-        self._client = client
+    def __init__(self, calls: Batch, home_id: str, key: str) -> None:
+        self._calls = calls
+        self._client = client = calls.client
+        self._fetched: list[str] = []
+        self.is_stale = False  # Redis lost writes, or another follower took over
         self.key = key
         self.batches_taken = 0  # of the journal, since the last snapshot
         self.last_sent = "0-0"
@@ -61,17 +62,26 @@ class Ledger:
         arrivals: Mapping[str, int],
     ) -> None:
         reading = records.encode({"cursors": cursors, "jobs": jobs, "arrivals": arrivals})
-        self.last_sent = self._write("advance", reading, *texts) or self.last_sent
+        self._write("advance", reading, *texts)
 
     def take_past(self) -> list[records.Record]:
         """The records that an earlier follower acted on after its last snapshot."""
-        return self._take(self._batches_published) if self._batches_published else []
+        if self._batches_published:
+            self._fetched = self._client.lrange(
+                self._name("journal"), 0, self._batches_published - 1
+            )
+        return self.take_journal()[0]
+
+    def fetch_journal(self) -> None:
+        first, last = self.batches_taken, self.batches_taken + JOURNAL_BATCHES_AT_ONCE - 1
+        self._calls.add(self._fetched.extend, "LRANGE", self._name("journal"), first, last)
 
     def take_journal(self) -> tuple[list[records.Record], bool]:
-        """The next counted records, and whether more may wait."""
-        before = self.batches_taken
-        taken = self._take(JOURNAL_BATCHES_AT_ONCE)
-        return taken, self.batches_taken - before == JOURNAL_BATCHES_AT_ONCE
+        """The counted records that were fetched, and whether more may wait."""
+        batches, self._fetched = self._fetched, []
+        self.batches_taken += len(batches)
+        taken = [record for batch in batches for record in orjson.loads(batch)]
+        return taken, len(batches) >= JOURNAL_BATCHES_AT_ONCE
 
     def publish(self, news: News) -> None:
         rulings = {
@@ -103,33 +113,30 @@ class Ledger:
                 batch.expire(self._name(part), max(round(keep_seconds), 1))
             batch.execute()
 
-    def _take(self, most: int) -> list[records.Record]:
-        first = self.batches_taken
-        batches = self._client.lrange(self._name("journal"), first, first + most - 1)
-        self.batches_taken += len(batches)
-        return [record for batch in batches for record in json.loads(batch)]
-
     def _forget_old_rulings(self) -> None:
         name = self._name("rulings")
         if self._client.hlen(name) > caps.RULINGS:
             clusters = sorted(self._client.hkeys(name), key=int)
             self._client.hdel(name, *clusters[: len(clusters) - caps.RULINGS * 4 // 5])
 
-    def _write(self, script: str, *arguments: str) -> str:
-        reply = scripts.run(self._client, script, self.key, self.version, *arguments)
-        if reply is None:
-            raise Stale(self.key)
+    def _write(self, script: str, *arguments: str) -> None:
+        self._calls.add_script(self._take_reply, script, self.key, self.version, *arguments)
         self.version += 1
-        return str(reply)
+
+    def _take_reply(self, reply: str | int | None) -> None:
+        self.is_stale |= reply is None
+        if reply and isinstance(reply, str):
+            self.last_sent = reply
 
     def _name(self, part: str) -> str:
         return keys.of_dag(self.key, part)
 
 
-def stale_ones(client: Client, ledgers: Sequence[Ledger]) -> list[str]:
+def check_versions(client: Client, ledgers: Sequence[Ledger]) -> None:
+    """So that one with nothing to write also finds out that it is stale."""
     names = [keys.of_dag(ledger.key, "version") for ledger in ledgers]
-    versions = zip(ledgers, client.mget(names) if names else [], strict=True)
-    return [ledger.key for ledger, version in versions if version != str(ledger.version)]
+    for ledger, version in zip(ledgers, client.mget(names) if names else [], strict=True):
+        ledger.is_stale |= version != str(ledger.version)
 
 
 def is_closed(client: Client, key: str) -> bool:

@@ -11,12 +11,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import orjson
+
 from dagwarden.model import Action, Amendment, Attempt, Ending, Order, Outcome, Place, Removal
 from dagwarden.store import caps
 
 VERSION = 1
 UNKNOWN_POOL = ""
 LATEST_TIME = 1e11
+DEEPEST = 900  # a record must still be readable inside a batch of the journal
 
 Record = dict[str, Any]
 Check = Callable[[Any], object]
@@ -28,13 +31,6 @@ _ENDINGS = frozenset(Ending)
 
 class Rejected(Exception):
     """The text before the colon is one of a few labels, and goes into a metric."""
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(constant)
-
-
-_decode = json.JSONDecoder(parse_constant=_refuse).decode
 
 
 def write(kind: str, key: str, **fields: Any) -> str:
@@ -68,8 +64,7 @@ def _is_time(value: Any) -> bool:
 
 
 def _is_text(value: Any) -> bool:
-    """Text that Lua's JSON reader takes: it fails a whole batch on half a surrogate pair."""
-    return type(value) is str and (value.isascii() or not re.search("[\ud800-\udfff]", value))
+    return type(value) is str
 
 
 def _matches(pattern: str) -> Check:
@@ -99,8 +94,6 @@ def _is_attempt(fields: Any) -> bool:
         and fields[10] in _ENDINGS
         and 0 <= fields[7] < LATEST_TIME
         and 0 <= fields[8] < LATEST_TIME
-        and _is_text(fields[5] or "")
-        and _is_text(fields[13])
     )
 
 
@@ -112,7 +105,7 @@ def _is_removal(fields: Any) -> bool:
 is_key = _matches(r"[0-9a-f]{32}")
 is_id = _matches(r"[A-Za-z0-9_.-]{1,64}")
 _SENT_AGAIN = {"id": is_id, "time": _is_time}
-_OF_A_NODE = _SENT_AGAIN | {"node": lambda name: type(name) is str}
+_OF_A_NODE = _SENT_AGAIN | {"node": _is_text}
 _FIELDS: dict[str, Mapping[str, Check]] = {
     "attempt": {"attempt": _is_attempt, "was": _optional(_is_attempt)},
     "removal": {"removal": _is_removal},
@@ -138,9 +131,12 @@ _FIELDS: dict[str, Mapping[str, Check]] = {
 def read(text: str) -> Record:
     if len(text) > caps.RECORD_BYTES:
         raise Rejected(f"oversized: it has {len(text)} characters, of {caps.RECORD_BYTES} allowed")
+    if len(text) > DEEPEST and text.count("[") + text.count("{") > DEEPEST:
+        raise Rejected("malformed: it is nested too deeply")
     try:
-        record: Record = _decode(text)
-    except (ValueError, RecursionError):
+        # It also refuses half a surrogate pair, on which Lua's reader would fail the whole batch.
+        record: Record = orjson.loads(text)
+    except ValueError:
         raise Rejected("malformed: it is not JSON") from None
     if type(record) is not dict or type(version := record.get("v")) is not int or version < 1:
         raise Rejected('malformed: it is not an object with a version in "v"')

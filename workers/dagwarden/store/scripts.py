@@ -57,7 +57,7 @@ def _digest(name: str) -> str:
     return sha1(source(name).encode(), usedforsecurity=False).hexdigest()
 
 
-def run(client: Client, name: str, *arguments: str | float) -> Any:
+def run(client: Client, name: str, *arguments: str | bytes | float) -> Any:
     try:
         return client.evalsha(_digest(name), 0, *arguments)
     except NoScriptError:

@@ -6,7 +6,7 @@
 -- The caller has validated everything, since an error here would not undo earlier writes.
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
-local dags, sums, done = {}, {}, {}
+local dags, sums, done = {}, {}, 0
 
 local function add(hash, field, amount)
   local fields = sums[hash]
@@ -32,15 +32,16 @@ local function open(key)
     metrics = of_access_point(home, 'metrics'),
     step = tonumber(redis.call('HGET', of_dag(key, 'info'), 'step')) or 1,
     records = {},
+    sent = {},  -- how many of them were sent in each millisecond
   }
 end
 
-local function note_latency(dag, id)
-  local seconds = math.max(now - tonumber(id:match('^%d+')) / 1000, 0)
+local function note_latency(dag, sent, records)
+  local seconds = math.max(now - sent / 1000, 0)
   local bucket = 1
   while LATENCY_BUCKETS[bucket] and seconds > LATENCY_BUCKETS[bucket] do bucket = bucket + 1 end
-  add(dag.metrics, 'event_bucket:' .. bucket, 1)
-  add(dag.metrics, 'event_milliseconds', math.floor(seconds * 1000 + 0.5))
+  add(dag.metrics, 'event_bucket:' .. bucket, records)
+  add(dag.metrics, 'event_milliseconds', math.floor(seconds * 1000 + 0.5) * records)
 end
 
 local function apply(dag, time, changes)
@@ -65,18 +66,24 @@ local function count(id, key, once, record, time, changes)
   if not dag then return set_aside('unknown DAG', record) end
   if once ~= '' and redis.call('ZADD', of_dag(key, 'seen'), 'NX', now, once) == 0 then return end
   apply(dag, time, changes)
-  note_latency(dag, id)
+  local sent = id:match('^%d+')
+  dag.sent[sent] = (dag.sent[sent] or 0) + 1
   dag.records[#dag.records + 1] = record
 end
 
-for _, entry in ipairs(cjson.decode(ARGV[1])) do
-  if entry[1] == '' then
-    set_aside(entry[3], entry[4])
-  -- Two workers can hold one entry, when a slow one's batch is claimed. Only one gets this 1.
-  elseif redis.call('XACK', INBOX, GROUP, entry[1]) == 1 then
-    done[#done + 1] = entry[1]
+local entries, ids = cjson.decode(ARGV[1]), {}
+for _, entry in ipairs(entries) do ids[#ids + 1] = entry[1] ~= '' and entry[1] or nil end
+-- Two workers can hold one entry, when a slow one's batch is claimed. The first deletes it.
+local is_all_ours = #ids == 0 or redis.call('XACK', INBOX, GROUP, unpack(ids)) == #ids
+for _, entry in ipairs(entries) do
+  local id = entry[1]
+  if is_all_ours or #redis.call('XRANGE', INBOX, id, id) == 1 then
+    done = done + 1
     count(unpack(entry))
   end
+end
+for _, dag in pairs(dags) do
+  for sent, records in pairs(dag and dag.sent or {}) do note_latency(dag, sent, records) end
 end
 
 for hash, fields in pairs(sums) do
@@ -95,6 +102,6 @@ for key, dag in pairs(dags) do
     redis.call('SADD', of_access_point(dag.home, 'dirty'), key)
   end
 end
-if #done > 0 then redis.call('XDEL', INBOX, unpack(done)) end
+if #ids > 0 then redis.call('XDEL', INBOX, unpack(ids)) end
 redis.call('PEXPIRE', BELL, BELL_MILLISECONDS)
-return #done
+return done
