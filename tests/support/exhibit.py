@@ -25,7 +25,7 @@ from dagwarden.home import Home
 from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, Restriction, State
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
-from dagwarden.store import records
+from dagwarden.store import records, scripts
 from dagwarden.store.batch import Batch
 from dagwarden.store.board import Board, event
 from dagwarden.store.connection import RedisError, connect
@@ -189,11 +189,14 @@ class Dag:
         numbers = {"failed_jobs": len(examples)}
         decision = Decision(at, place, state, until, reason, numbers, tuple(examples))
         told = event(state, self.registration.cluster, reason, **place._asdict(), until=until)
-        self.ledger.publish(News(self._standing(), [decision], events=[told]))
-        self._calls.send()
+        self._publish(News(self._standing(), [decision], events=[told]))
 
     def stand(self, **fields):
-        self.ledger.publish(News(self._standing(**fields)))
+        self._publish(News(self._standing(**fields)))
+
+    def _publish(self, news):
+        self.exhibit.client.script_load(scripts.source("publish"))  # Redis may have restarted
+        self.ledger.publish(news)
         self._calls.send()
 
     def note(self, **info):
