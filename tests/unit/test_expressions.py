@@ -1,5 +1,6 @@
 """Our expressions, as HTCondor's own library evaluates them."""
 
+import re
 import time
 
 import classad2
@@ -72,6 +73,16 @@ def test_a_host_is_excluded_in_its_own_pool_only():
 def test_an_exclusion_lapses_inside_the_expression():
     assert not may_run([restriction("A", until=time.time() + 100)], {"Site": "A"})
     assert may_run([restriction("A", until=time.time() - 100)], {"Site": "A"})
+
+
+def test_exclusions_that_end_together_share_a_term_and_lapse_only_a_little_late():
+    ends = [1_000_000 + 3600 + n for n in range(30)]
+    many = [Restriction(Place(f"p{end}"), State.EXCLUDED, end - 3600, end, "") for end in ends]
+
+    lapses = re.findall(r"time\(\) < (\d+)", expressions.restricted(many, NAMING, 0))
+
+    assert len(lapses) <= 2
+    assert all(min(ends) < int(lapse) <= max(ends) + 5 + 3600 / 8 for lapse in lapses)
 
 
 def test_a_ticket_opens_its_own_probation_even_to_a_job_on_a_detour():

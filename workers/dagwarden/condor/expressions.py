@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -29,6 +30,7 @@ LIVE = "Absent =!= true && Offline =!= true"
 # A busy partitionable slot advertises what is free. Its capacity is what it has in all.
 WHOLE_SLOT = {name: f"TotalSlot{name}" for name in ("cpus", "memory", "disk", "gpus")}
 GRACE_SECONDS = 5  # for us to turn an exclusion into probation before it lapses
+LATENESS = 8  # and it may lapse later by one such part of its length
 LEASE_SECONDS = 120
 LONGEST_LEASE_SECONDS = 3840
 MOST_RESTRICTIONS = 1000
@@ -95,20 +97,36 @@ def lease_end(since: float, now: float) -> int:
 
 
 def restricted(restrictions: Iterable[Restriction], naming: Naming, now: float) -> str:
-    """True on the machines that the DAG's jobs avoid."""
+    """True on the machines that the DAG's jobs avoid.
+
+    The schedd parses this once for each job, so places that can share a term do.
+    """
     pools_first = sorted(restrictions, key=lambda r: (r.place.host is not None, -r.since, r.place))
-    return any_of([_term(each, naming, now) for each in pools_first[:MOST_RESTRICTIONS]])
+    terms: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for restriction in pools_first[:MOST_RESTRICTIONS]:
+        pool, host = restriction.place
+        within = [naming.at(Place(pool), "TARGET.")] if host else []
+        attribute = naming.host if host else naming.pool
+        terms[attribute, *within, *_conditions(restriction, now)].append(literal(host or pool))
+    return any_of(
+        [
+            " && ".join([f"identicalMember(string(TARGET.{attribute}), {list_of(names)})", *rest])
+            for (attribute, *rest), names in terms.items()
+        ]
+    )
 
 
-def _term(restriction: Restriction, naming: Naming, now: float) -> str:
-    parts = [naming.at(restriction.place, "TARGET.")]
+def _conditions(restriction: Restriction, now: float) -> list[str]:
     if restriction.state is State.PROBATION:
-        parts.append(f"MY.{PROBE} =!= {ticket(restriction)}")
-        parts.append(f"time() < {lease_end(restriction.since, now)}")
-    elif restriction.until is not None:
-        grace = 0 if restriction.manual else GRACE_SECONDS
-        parts.append(f"time() < {ceil(restriction.until) + grace}")
-    return " && ".join(parts)
+        lease = lease_end(restriction.since, now)
+        return [f"MY.{PROBE} =!= {ticket(restriction)}", f"time() < {lease}"]
+    if restriction.until is None:
+        return []
+    if restriction.manual:
+        return [f"time() < {ceil(restriction.until)}"]
+    # We end an exclusion on time. This only does it without us, so it may be a little late.
+    step = 2 ** int(max((restriction.until - restriction.since) / LATENESS, 1)).bit_length() // 2
+    return [f"time() < {ceil((restriction.until + GRACE_SECONDS) / step) * step}"]
 
 
 def avoid(epoch: int, places: str) -> str:
