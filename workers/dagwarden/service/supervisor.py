@@ -35,10 +35,23 @@ STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 STEADY_SECONDS = 10.0  # a part that ran so long is restarted at once
 WATCHERS = ("sentry", "beat", "exporter")  # those that notice the supervisor's death
 HOOK_PROCESSES = 4
+PORT_SECONDS = 2.0
 LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 log = logging.getLogger(__name__)
 
 Exporter = Callable[[socket.socket, ServicePlan], None]
+
+
+def _bind(port: int) -> socket.socket:
+    """A killed exporter can hold its port for a moment after it counts as dead."""
+    deadline = time.monotonic() + PORT_SECONDS
+    while True:
+        try:
+            return socket.create_server(("127.0.0.1", port))
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
 
 
 class Supervisor:
@@ -85,14 +98,14 @@ class Supervisor:
         """We hold the socket, so the address outlasts the exporter."""
         if port := self._plan.settings.port:
             try:
-                return socket.create_server(("127.0.0.1", port))
+                return _bind(port)
             except OSError as error:
                 problem = f"Cannot listen on port {port} ({os.strerror(error.errno or 0)})."
                 raise ServiceError(problem, "Set another port, or 0 for any free one.") from None
         with suppress(OSError, ValueError):
             last = urlsplit(exporter_url(self._home) or "").port
-            return socket.create_server(("127.0.0.1", last or 0))
-        return socket.create_server(("127.0.0.1", 0))
+            return _bind(last or 0)
+        return _bind(0)
 
     def _supervise(self) -> None:
         trim_logs, stamp, waiting = Every(10.0), 0, False
