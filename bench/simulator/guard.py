@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from bench.simulator.clock import Clock
 from bench.simulator.world import Job, Result, Slot
-from dagwarden.model import Ruling
 
 PUSH_SECONDS = 0.3  # on average, from an event to its exclusion in the schedd; for every rule
 
 
 class Guard:
     in_job_retries = 0
+    has_post_script = False
 
     def __init__(self, clock: Clock, slots: Sequence[Slot], result: Result) -> None:
         self.clock = clock
@@ -34,5 +34,9 @@ class Guard:
     def ended(self, slot: Slot, job: Job, started: float, has_failed: bool, is_held: bool) -> None:
         """An attempt has ended."""
 
-    def ruling(self, job: Job) -> Ruling:
-        return Ruling.CHARGE
+    def is_refunded(self, job: Job) -> bool:
+        return False
+
+    def must_wait(self, job: Job) -> bool:
+        """Whether a node that has failed its last try waits for a verdict."""
+        return False

@@ -21,6 +21,7 @@ DETOUR_SECONDS = 180.0
 
 class Shipped(Guard):
     settings = PolicySettings()
+    has_post_script = True
 
     def __init__(self, clock: Clock, slots: Sequence[Slot], result: Result) -> None:
         super().__init__(clock, slots, result)
@@ -79,8 +80,11 @@ class Shipped(Guard):
             Attempt(job.cluster, 0, job.runs, *names, *times, outcome, ending, has_failed)
         )
 
-    def ruling(self, job: Job) -> Ruling:
-        return self._rulings.get(job.cluster, Ruling.PENDING)
+    def is_refunded(self, job: Job) -> bool:
+        return self._rulings.get(job.cluster) is Ruling.REFUND
+
+    def must_wait(self, job: Job) -> bool:
+        return self._rulings.get(job.cluster) not in (Ruling.REFUND, Ruling.CHARGE)
 
     def _observe(self, attempt: Attempt) -> None:
         self.judge.observe(attempt)

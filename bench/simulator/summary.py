@@ -22,6 +22,8 @@ class Summary:
     nodes_lost: float
     exclusions: float
     refunds: float
+    deferrals: float
+    longest_wait: float
     makespan: float
 
     @classmethod
@@ -37,6 +39,8 @@ class Summary:
             nodes_lost=fmean(each.nodes_lost for each in results),
             exclusions=fmean(each.exclusions for each in results),
             refunds=fmean(each.refunds for each in results),
+            deferrals=fmean(each.deferrals for each in results),
+            longest_wait=max(each.longest_wait for each in results),
             makespan=fmean(each.makespan for each in results),
         )
 
@@ -62,6 +66,7 @@ def details(scenario: str, by_rule: Mapping[str, Summary]) -> str:
     return (
         f"{scenario}: {ours.seeds} seeds; most waste {ours.most_waste}; "
         f"{ours.exclusions:.2f} exclusions; {ours.refunds:.2f} refunds; "
+        f"{ours.deferrals:.0f} deferrals; longest wait {ours.longest_wait:.0f} s; "
         f"{ours.blocked_after_repair_percent:.2f}% of slot time lost after a repair; "
         f"ends after {ours.makespan:.0f} s (limit {by_rule[LIMIT].makespan:.0f} s)"
         + "".join(f"\n  MISSED: {miss}" for miss in misses(by_rule))

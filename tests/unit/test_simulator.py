@@ -1,9 +1,11 @@
 from dataclasses import replace
 from statistics import fmean
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
 
+from bench.simulator import batch
 from bench.simulator.__main__ import main
 from bench.simulator.run import LIMIT, OURS, RULES, simulate
 from bench.simulator.scenarios import HUGE, REFERENCE, SCENARIOS
@@ -117,9 +119,26 @@ def test_a_missed_target_is_named():
     assert len(misses({OURS: bad, "rival": good, LIMIT: good})) == 3
 
 
-def test_the_command_prints_the_table():
-    done = CliRunner().invoke(main, ["--seeds", "2", "--scenario", "reference"])
+def test_the_command_prints_the_table(tmp_path):
+    done = CliRunner().invoke(main, ["--seeds", "2", "--scenario", "reference", "--runs", tmp_path])
 
     header, _, row = done.stdout.splitlines()
     assert header == f"| scenario | {' | '.join(RULES)} |"
     assert row.startswith("| reference | 240 / 0% / 36 |")
+
+
+def test_a_kept_run_is_used_again_until_the_code_behind_it_changes(tmp_path, monkeypatch):
+    policy = tmp_path / "policy.py"
+    monkeypatch.setattr(batch, "JUDGE", [policy])
+    workers = Mock(map=Mock(side_effect=map))
+
+    def seeds_run(rule, count):
+        results = batch.Batch(workers, tmp_path).results(REFERENCE, rule, range(500, 500 + count))
+        assert results == runs(REFERENCE, rule, count)
+        return workers.map.call_args.args[1]
+
+    policy.write_text("old")
+    assert (seeds_run(OURS, 1), seeds_run("none", 1)) == ([500], [500])
+    assert seeds_run(OURS, 2) == [501]
+    policy.write_text("new")
+    assert (seeds_run(OURS, 2), seeds_run("none", 1)) == ([500, 501], [])

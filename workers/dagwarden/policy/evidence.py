@@ -53,10 +53,12 @@ class Record:
     def keep(self, results: Iterable[Attempt]) -> None:
         self.results = deque(results, maxlen=self.results.maxlen)
 
-    def add(self, result: Attempt) -> None:
+    def add(self, result: Attempt, is_retry: bool = False) -> None:
         if result.outcome is Outcome.FAILURE:
             previous = self.latest_failure()
             is_new_spell = previous is None or result.started - previous.ended > SPELL_GAP
+            if is_new_spell and is_retry and previous:  # DAGMan sends its retries in waves
+                is_new_spell = self.has_lately_succeeded()
             if is_new_spell or not self.failing_since:
                 self.failing_since = result.started
         elif self.failing_since and result.started >= self.failing_since:
@@ -260,8 +262,8 @@ class Evidence:
             attempt = attempt._replace(reason=attempt.reason[:MAX_REASON])
         host = self._host_record(Place(pool, attempt.host))
         if attempt.started >= host.counts_from:
-            host.add(attempt)
-            record.add(attempt)
+            host.add(attempt, is_retry=bool(pools))
+            record.add(attempt, is_retry=bool(pools))
 
     def _retract(self, amended: Attempt, pool: str) -> None:
         for place in (Place(pool), Place(pool, amended.host)):

@@ -31,6 +31,7 @@ BAR_WITHOUT_GOOD_RECORD = 6.0
 BAR_FOR_SPREAD = 4.0  # that failures which are no accident are not those of a host or two
 SEVERAL = 3  # hosts that speak for a pool, and kinds that speak for all kinds
 MANY_KINDS = 7
+LATEST_FAILURES = 8  # that say how long a pool takes to fail
 
 Filter = Callable[[Attempt], bool]
 
@@ -62,7 +63,7 @@ class PeerRule(Rule):
         if now - (record.failing_since or latest.started) < PATIENCE + 2 * duration(latest):
             return True
         kind = None if self.evidence.is_rare(latest.kind) else latest.kind
-        age = duration(latest) + SETTLING_SECONDS
+        age = max(map(duration, record.failures()[:LATEST_FAILURES])) + SETTLING_SECONDS
         return has_good_run(self.evidence, kind, self.evidence.clock(now) - age)
 
     def counts(self, failure: Attempt) -> bool:
