@@ -72,6 +72,7 @@ class Dagman:
         node = job.node
         charged = self._charged(node)
         if len(charged) <= self._scenario.retries:
+            self._guard.retried(job)
             self._end_try(self._ready.append, node)
         elif self._guard.must_wait(job):
             self._defer(job)

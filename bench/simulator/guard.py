@@ -34,6 +34,9 @@ class Guard:
     def ended(self, slot: Slot, job: Job, started: float, has_failed: bool, is_held: bool) -> None:
         """An attempt has ended."""
 
+    def retried(self, job: Job) -> None:
+        """The node of this failed job goes on to another try."""
+
     def is_refunded(self, job: Job) -> bool:
         return False
 

@@ -73,10 +73,17 @@ _ALL = (
     replace(HALF, name="half-failing holes, no RETRY", retries=0),
     LATE,
     replace(LATE, name="holes open late, no RETRY", retries=0),
+    replace(
+        SLOW,
+        name="slow holes open late, no RETRY",
+        retries=0,
+        faults=(Fault(pools=2, opens=2000.0),),
+    ),
     replace(GRID, name="holes heal", faults=(Fault(pools=2, heals=300.0),)),
     replace(GRID, name="holes flap", faults=(Fault(pools=2, flaps_every=200.0),)),
     replace(GRID, name="one sick host", faults=(Fault(pools=1, is_one_host=True),)),
     replace(GRID, name="7 of 10 pools bad", nodes=300, faults=(Fault(pools=7),)),
+    replace(GRID, name="9 of 10 pools turn bad", faults=(Fault(pools=9, opens=300.0),)),
     replace(HEALTHY, name="bug everywhere", nodes=200, poisoned_share=1.0),
     replace(
         HEALTHY,
@@ -88,6 +95,7 @@ _ALL = (
     ),
     replace(HEALTHY, name="outage everywhere", outage=(300.0, 360.0)),
     replace(HEALTHY, name="30% poisoned nodes", poisoned_share=0.3),
+    replace(HEALTHY, name="2% poisoned nodes, no RETRY", poisoned_share=0.02, retries=0),
     replace(HEALTHY, name="broken kind on one pool", pinned_share=0.1),
     replace(HEALTHY, name="10 healthy pools", even_failure_shares=UP_TO_HALF),
     replace(

@@ -80,6 +80,9 @@ class Shipped(Guard):
             Attempt(job.cluster, 0, job.runs, *names, *times, outcome, ending, has_failed)
         )
 
+    def retried(self, job: Job) -> None:
+        self.judge.observe_retry(job.cluster)
+
     def is_refunded(self, job: Job) -> bool:
         return self._rulings.get(job.cluster) is Ruling.REFUND
 

@@ -20,6 +20,7 @@ RETRY_MARK = ":dagwarden-retry:"  # stands for $RETRY among the arguments of the
 SPOOL_SECONDS, DELIVERY_SECONDS = 0.2, 0.44
 ASKING_AGAIN_SECONDS = 2.0  # only a node that would otherwise fail waits so long for one answer
 SLOW_SECONDS = 6  # for which a node on its last try asks a silent Redis again
+LONGEST_DOUBT_SECONDS = 3660  # the service ends a wait sooner, unless it is stuck
 LEDGER_FORMAT = "dagwarden-ledger-1"
 JSON_ESCAPES = {34: '\\"', 92: "\\\\"}
 
@@ -55,7 +56,7 @@ class Ledger:
         self.heading = f"{LEDGER_FORMAT} {dagman}"
         self.owed: list[int] = []
         self.refunded: list[int] = []
-        self.waiting: list[int] = []  # cluster, result, since when, and if the service asked
+        self.waiting: list[int] = []  # cluster, result, since when, and until when if told to
         try:
             heading, *rows = read(self.path).decode().split("\n")
             if heading == self.heading or dagman is None:
@@ -185,7 +186,7 @@ class Try:
         submitted = self.job_result not in (SUBMIT_FAILED, PRE_FAILED)
         self.cluster, self.proc = map(int, job.split(".")) if submitted else (-1, -1)
         self.has_waited = ledger.waiting[:-3] == [self.cluster]
-        self.was_told_to_wait = self.has_waited and bool(ledger.waiting[3])
+        self.told_until = ledger.waiting[3] if self.has_waited else 0
         if self.has_waited:
             self.result, self.since = ledger.waiting[1:3]
         else:
@@ -225,6 +226,8 @@ class Try:
             f'"cluster":{self.cluster},"proc":{self.proc},"retry":{self.retry},'
             f'"job_result":{self.job_result},"result":{self.result}'
         )
+        if asked and not self.is_spent():
+            fields += ',"has_retry":true'
         courier.began = time.monotonic()
         rulings = courier.send("completion", name, fields, asked, spool=not self.has_waited)
         for cluster, ruling in zip(list(asked), rulings or "", strict=False):
@@ -235,18 +238,27 @@ class Try:
         courier.finish()
         return rulings
 
+    def is_spent(self) -> bool:
+        return self.retry - len(self.ledger.refunded) >= self.terms.budget
+
     def must_wait(self, rulings: str | None) -> bool:
-        waited = time.time() - self.since
+        now = time.time()
         if rulings is not None:
-            pending = self.was_told_to_wait = "p" in rulings or "?" in rulings
+            until = self.told_until = self.end_of_wait(rulings, int(now))
         else:  # a busy access point makes one answer slow, and that must not cost the node
-            may_ask_again = waited < SLOW_SECONDS and not self.terms.waits_in_place
-            pending = self.was_told_to_wait or may_ask_again
-        spent = self.retry - len(self.ledger.refunded) >= self.terms.budget
-        waits = spent and pending and 0 <= waited < self.terms.patience
-        wait = [self.cluster, self.result, self.since, int(self.was_told_to_wait)]
+            slow = 0 if self.terms.waits_in_place else min(SLOW_SECONDS, self.terms.patience)
+            until = max(self.told_until, self.since + slow)
+        waits = self.is_spent() and self.since <= now < until
+        wait = [self.cluster, self.result, self.since, self.told_until]
         self.ledger.waiting = wait if waits else []
         return self.ledger.save() and waits
+
+    def end_of_wait(self, rulings: str, now: int) -> int:
+        """Each word of a doubt renews our patience, unless we hold one of DAGMan's POST places."""
+        patience = self.terms.patience
+        if "d" in rulings and not self.terms.waits_in_place:
+            return min(now + patience, self.since + LONGEST_DOUBT_SECONDS)
+        return self.since + patience if set(rulings) & set("pd?") else 0
 
 
 def main(arguments: list[str]) -> None:

@@ -81,6 +81,7 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "host_attribute": _ATTRIBUTE,
     "exclusion_seconds": _SECONDS,
     "max_exclusion_seconds": _SECONDS,
+    "max_wait_seconds": (lambda value: 0 <= value <= 3600, "Give 0 to 3600 seconds."),
     "hook_seconds": _SECONDS,
     "schedd_seconds": _SECONDS,
     "keep_days": (lambda value: 0 < value <= 3650, "Give a number of days above 0, up to 3650."),

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
+SERVICE_KIND = "service"  # of the jobs of SERVICE and PROVISIONER nodes, which outlast all others
+
 
 class Ending(StrEnum):
     """How an attempt ended. `Attempt.code` is the exit code or minus the signal, unless noted."""
@@ -143,6 +145,7 @@ class Ruling(StrEnum):
 
     REFUND = "refund"
     PENDING = "pending"  # a verdict on its place may be near
+    DOUBT = "doubt"  # its place looks bad, and jobs that can settle that are running
     CHARGE = "charge"  # may still turn into a refund, if its place is excluded later
 
 

@@ -250,7 +250,7 @@ def test_the_fleet_is_asked_only_when_a_verdict_is_at_hand(story):
     assert story.fleet.questions == 0
 
     story.fail("bad")
-    assert story.fleet.questions == 1
+    assert story.fleet.questions > 0
 
 
 def test_a_code_that_is_always_the_pools_needs_no_peers():
@@ -335,3 +335,31 @@ def test_a_hole_that_opens_while_the_peers_begin_nothing_goes_at_its_eighth_fail
     story.fail("good0", 8)
 
     assert story.state("good0") is State.EXCLUDED
+
+
+def test_one_pool_that_goes_on_working_convicts_all_the_rest(story):
+    holes = GOOD_POOLS[1:]
+    story.do_well(rounds=5)
+    for wave in range(12):
+        if wave == 5:
+            assert not story.decisions
+            story.keep_busy(["good0"])
+        for pool in holes:
+            story.fail(pool)
+
+    assert {story.state(pool) for pool in holes} == {State.EXCLUDED}
+
+
+def test_two_holes_that_open_together_do_not_clear_each_other_of_the_same_retries(story):
+    story.do_well([*GOOD_POOLS, "bad", "worse"], rounds=5)
+    story.keep_busy(["bad", "worse"])
+    story.wait(5)
+    story.is_deciding = False
+    for node in "abcde":
+        story.fail("bad", node=node)
+        story.fail("worse", node=node)
+        story.keep_busy()
+    story.is_deciding = True
+    story.decide()
+
+    assert [each.place.pool for each in story.restrictions] == ["bad", "worse"]

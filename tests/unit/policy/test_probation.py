@@ -135,3 +135,64 @@ def test_a_probation_that_nothing_uses_is_dropped(story):
     story.decide()
 
     assert story.restriction(BAD) is None
+
+
+def convict_site(story, hosts, seconds=0.2):
+    story.fleet.hosts_of["bad"] = set(hosts)
+    story.keep_busy()
+    jobs = [story.start("bad", host=host) for host in hosts * 4]
+    story.wait(seconds)
+    for job in jobs:
+        story.end(job)
+    story.wait(2 * seconds + 1)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "seconds_to_fail", "lengths"),
+    [
+        ("ab", 1, [30, 42, 60, 85, 120]),
+        ("abcdefgh", 1, [15, 18, 21, 25, 30]),
+        ("abcdefgh", 600, [60, 120, 240, 480, 960]),
+    ],
+)
+def test_a_pool_of_several_hosts_is_probed_more_often_unless_probes_are_slow(
+    story, hosts, seconds_to_fail, lengths
+):
+    convict_site(story, hosts, seconds_to_fail)
+    while sum(d.state is State.EXCLUDED and d.place == BAD for d in story.decisions) < 5:
+        if story.state("bad") is State.EXCLUDED:
+            story.serve_time()
+        story.fail("bad", host="a")
+
+    excluded = [d for d in story.decisions if d.state is State.EXCLUDED and d.place == BAD]
+    assert [round(each.until - each.time) for each in excluded] == lengths
+
+
+def test_a_pool_that_shrinks_keeps_the_back_off_that_it_had(story):
+    convict_site(story, "abcd")
+    for _ in range(7):
+        story.serve_time()
+        story.fail("bad", host="a")
+    story.serve_time()
+    story.succeed("bad", host="a")
+
+    story.fleet.hosts_of["bad"] = {"host"}
+    story.convict()
+    assert length(story) == 240
+
+
+@pytest.mark.parametrize(
+    ("succeeded", "state"), [("setup", State.HEALTHY), ("fit", State.EXCLUDED)]
+)
+def test_a_verdict_falls_if_the_jobs_that_it_rested_on_all_fail(story, succeeded, state):
+    story.succeed("good0", kind=succeeded)
+    others = story.keep_busy()
+    story.fail("bad", 4)
+    story.wait(5)
+    for job in others[:-1]:
+        story.end(job)
+    story.wait(20)
+    assert story.state("bad") is State.EXCLUDED
+
+    story.end(others[-1])
+    assert story.state("bad") is state

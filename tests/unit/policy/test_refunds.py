@@ -151,3 +151,49 @@ def test_a_try_that_post_failed_is_ruled_on_and_one_that_it_forgave_is_not_refun
 
     assert story.rulings([failed_by_post]) == {Ruling.REFUND}
     assert story.rulings([forgiven]) == {Ruling.CHARGE}
+
+
+def test_the_last_wave_of_a_bug_that_fails_everywhere_does_not_wait(story):
+    for wave in range(4):
+        story.wait(15)
+        pools = GOOD_POOLS[wave:] + GOOD_POOLS[:wave]
+        failures = [story.fail(pool, node=f"n{n}")[0] for n, pool in enumerate(pools)]
+
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+@pytest.mark.parametrize(
+    ("is_news_fresh", "ruling"), [(True, Ruling.REFUND), (False, Ruling.CHARGE)]
+)
+def test_a_small_fleets_pool_that_breaks_with_the_last_jobs_goes_on_probation(
+    story, is_news_fresh, ruling
+):
+    story.do_well([*GOOD_POOLS[:2], "bad"], rounds=2)
+    if is_news_fresh:
+        story.keep_busy(GOOD_POOLS[:2])
+    failures = story.fail("bad", 4)
+    story.wait(20)
+
+    assert story.rulings(failures) == {ruling}
+    assert story.state("bad") is (State.PROBATION if is_news_fresh else State.HEALTHY)
+
+
+def test_such_a_probation_is_the_hosts_where_one_of_several_failed(story):
+    story.fleet.hosts_of["bad"] = {"host", "other"}
+    story.do_well([*GOOD_POOLS[:2], "bad"], rounds=2)
+    story.keep_busy(GOOD_POOLS[:2])
+    story.fail("bad", 4)
+    story.wait(20)
+
+    assert [each.place for each in story.restrictions] == [Place("bad", "host")]
+
+
+def test_a_refunded_failure_does_not_brand_the_node_once_its_pool_is_mended(story):
+    nodes = [failure.node for failure in story.convict()]
+    story.serve_time()
+    story.succeed("bad", 2)
+
+    failures = [story.fail("worse", node=node)[0] for node in nodes]
+
+    assert story.state("worse") is State.EXCLUDED
+    assert story.rulings(failures) == {Ruling.REFUND}

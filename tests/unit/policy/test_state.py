@@ -71,7 +71,7 @@ def test_the_decisions_tell_every_change_of_state(seed):
 
 
 def test_the_state_stops_growing(monkeypatch):
-    monkeypatch.setattr("dagwarden.policy.evidence.MAX_NODES", 2000)  # to reach it sooner
+    monkeypatch.setattr("dagwarden.policy.nodes.MAX_NODES", 2000)  # to reach it sooner
     story = Story()
     story.is_deciding = False
 

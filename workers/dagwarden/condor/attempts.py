@@ -12,14 +12,14 @@ import json
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from operator import attrgetter
 from typing import Any
 
 from dagwarden.condor.events import Event, Kind, slot_in
-from dagwarden.model import Amendment, Attempt, Ending, Outcome, Removal
+from dagwarden.model import SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.policy.blame import classify
 from dagwarden.policy.settings import PolicySettings
 
@@ -82,10 +82,10 @@ class Tracker:
         for name, state in sorted((stored or {}).items(), key=lambda item: float(item[0])):
             self._restore(name, json.loads(state))
 
-    def feed(self, event: Event, scope: str = "") -> None:
+    def feed(self, event: Event, scope: str = "", services: Container[str] = ()) -> None:
         job_id = event.cluster, event.proc
         if event.kind == Kind.SUBMIT:
-            self._submit(event, scope)
+            self._submit(event, scope, event.node in services)
         elif event.kind == Kind.POST_SCRIPT:
             self.overrule(event.cluster, event.code)
             if not self._keep_exits and self._exits.pop(event.cluster, None) is not None:
@@ -149,7 +149,7 @@ class Tracker:
         if job.halted:
             self._halted.add((int(cluster), int(proc)))
 
-    def _submit(self, event: Event, scope: str) -> None:
+    def _submit(self, event: Event, scope: str, is_service: bool) -> None:
         notes = _NOTES.fullmatch(event.notes)
         is_ours = notes[1] == self._key if notes and self._key else None
         if is_ours is False or (not is_ours and event.cluster <= self._after_cluster):
@@ -157,7 +157,8 @@ class Tracker:
         node = scope + (event.node or f"{event.cluster}.{event.proc}")
         # Without our notes, nodes whose names differ only in their numbers are taken to be alike.
         alike = re.sub(r"\d+", "", node) if event.node else str(event.cluster)
-        kind = f"{zlib.crc32((notes[3] if notes else alike).encode()):08x}"
+        digest = zlib.crc32((notes[3] if notes else alike).encode())
+        kind = SERVICE_KIND if is_service else f"{digest:08x}"
         self._jobs.setdefault((event.cluster, event.proc), Job(node, kind))
         self._changed.add((event.cluster, event.proc))
         self._arrivals[notes[2] if notes else NO_EPOCH] += 1

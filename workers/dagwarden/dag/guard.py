@@ -91,6 +91,15 @@ def node_logs(folder: Path) -> list[tuple[str, Path]]:
     return [(name, Scope.of(folder, name).nodes_log) for name in names]
 
 
+def service_nodes(folder: Path, scope: str) -> frozenset[str]:
+    """Those of one DAGMan's nodes whose jobs run until it ends."""
+    try:
+        text = Scope.of(folder, scope).services.read_text("utf-8", "replace")
+    except OSError:
+        return frozenset()
+    return frozenset(filter(None, text.split("\n")))
+
+
 def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
     folder = guard_folder(invocation.dags[0])
     # The real interpreter outlives the virtual environment, which the shims do not need.

@@ -85,6 +85,11 @@ class Scope:
         return self.folder / "budgets"
 
     @property
+    def services(self) -> Path:
+        """The names of the nodes that run until the DAG ends, one on each line."""
+        return self.folder / "services"
+
+    @property
     def progress(self) -> Path:
         """Our copy of the rescue or save file that DAGMan starts from."""
         return self.folder / "progress"

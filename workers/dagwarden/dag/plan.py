@@ -69,6 +69,8 @@ class Plan:
                 if (extra := scripts.extra_retries(node)) is not None
             }
         rescue.save_budgets(self.scope, budgets)
+        services = (name for name, node in self.workflow.nodes.items() if node.is_service)
+        replace_file(self.scope.services, b"\n".join(services), sync=False)
         progress = rescue.for_the_copy(progress, budgets)
         rescue.bring_in(self.invocation, dags[0], chosen, progress)
         replace_file(self.scope.progress, progress)

@@ -70,6 +70,10 @@ class Node:
         """Whether DAGMan waits for a job of this node, and then acts on its result."""
         return not self.noop and self.kind in (b"JOB", b"FINAL")
 
+    @property
+    def is_service(self) -> bool:
+        return self.kind in (b"SERVICE", b"PROVISIONER")
+
 
 @dataclass(slots=True, eq=False)
 class Link:

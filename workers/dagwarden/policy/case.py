@@ -11,6 +11,7 @@ from dagwarden.model import Attempt, Outcome, Place
 from dagwarden.policy.odds import duration, horizon
 
 MAX_PROCS = 2  # of one node: they may all share the node's own fault
+SAME_WAVE_SECONDS = 0.5  # between the starts of jobs that were matched together
 
 
 class Stretch(NamedTuple):
@@ -36,6 +37,8 @@ class Finding:
     is_tentative: bool = False  # enough for probation, too little for an exclusion
     failure_share: float = 1.0
     peer_failure_share: float = 0.0
+    is_from_peers: bool = False
+    kind: str | None = None  # of the jobs compared; None: any
 
 
 @dataclass(slots=True)
@@ -52,7 +55,7 @@ class Case:
 
     def stretches(self) -> Iterator[Stretch]:
         """Each recent stretch, shortest first, so that a long good past hides no new fault."""
-        onset, slack = float("inf"), 0.5 + 0.2 * self.slowest
+        onset, slack = float("inf"), SAME_WAVE_SECONDS + 0.2 * self.slowest
         for index, failure in enumerate(self.failures):
             onset = min(onset, failure.started)
             survivors = len(self.survivors) - bisect_left(self.survivors, onset - slack)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from math import inf, log
 
-from dagwarden.model import Ending, Place
+from dagwarden.model import Attempt, Ending, Place
 from dagwarden.policy import wording
-from dagwarden.policy.case import Case, Finding, Stretch
+from dagwarden.policy.case import SAME_WAVE_SECONDS, Case, Finding, Stretch
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.odds import log_odds
 from dagwarden.policy.rule import Review
@@ -19,9 +19,9 @@ MIN_EXCESS = 0.25  # of a place's failure share over its peers'
 OLD_NEWS_FAILURES = 8  # needed while no peer has run a job well since the failures began
 SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
 MAX_REST = 6  # failures between two looks at a place that is far from a verdict
-LONE_PEER_RUNS = 4
-LONE_PEER_FAILURES = 0.1  # for each good run
-LONE_OTHER_POOLS = 2  # a node that has failed on more is the likelier culprit
+TENTATIVE_PEER_RUNS = 4
+TENTATIVE_PEER_FAILURES = 0.1  # for each good run
+MAX_FAILURES_ELSEWHERE = 2  # a node that has more is the likelier culprit
 
 
 class Comparison:
@@ -41,11 +41,11 @@ class Comparison:
         self._now = now
         self._bar = bar
         self._record = evidence.record(place)
-        self._is_unproven = not (place.host or case.survivors or self._record.has_succeeded)
+        self._unanswered = self._failures_with_no_good_run()
         self._stretches = _worth_weighing(list(case.stretches()))
 
     def review(self) -> Review:
-        if not self._case.failures or not (self._stretches or self._is_unproven):
+        if not self._case.failures or not (self._stretches or self._unanswered):
             return Review()
         horizon = self._case.horizon
         peers = self._survey(horizon)
@@ -55,14 +55,27 @@ class Comparison:
             peers = self._patient_survey()
         odds, stretch = self._strongest(peers)
         bar = self._bar
-        if stretch and odds >= bar:
-            if self._may_be_an_outage(peers, stretch):
-                rest = MAX_REST if peers.failing_pools > 2 else 0
-                return Review(wait=horizon / 4, failures_short=rest, was_costly=True)
+        is_convincing = stretch is not None and odds >= bar
+        if stretch and is_convincing and not self._may_be_an_outage(peers, stretch):
             return Review(wording.conviction(self._place, self._case, stretch, peers, odds, bar))
-        if self._is_unproven and (finding := self._lone_failure(peers)):
+        if self._unanswered and (finding := self._tentative_finding(peers)):
             return Review(finding)
+        if is_convincing:
+            rest = MAX_REST if peers.failing_pools > 2 else 0
+            return Review(wait=horizon / 4, failures_short=rest, was_costly=True)
         return self._next_look(peers, odds, horizon)._replace(was_costly=True)
+
+    def _failures_with_no_good_run(self) -> list[Attempt]:
+        """All of a new pool's; of one that has worked, a spell of several."""
+        case, record = self._case, self._record
+        if self._place.host is not None:
+            return []
+        if not record.has_succeeded:
+            return [] if case.survivors else case.failures
+        onset = record.failing_since or inf
+        spell = [failure for failure in case.failures if failure.started >= onset]
+        is_answered = case.survivors and case.survivors[-1] >= onset
+        return [] if is_answered or len(spell) < MIN_FAILURES else spell
 
     def _survey(self, horizon: float) -> Survey:
         latest = self._case.failures[0]
@@ -86,7 +99,10 @@ class Comparison:
 
     def _may_be_an_outage(self, peers: Survey, stretch: Stretch) -> bool:
         """Good runs from before the failures began do not show that anything still works."""
-        well, badly = peers.since(min(stretch.onset, self._record.failing_since or inf))
+        onset = min(stretch.onset, self._record.failing_since or inf)
+        if peers.has_one_untouched(onset, self._case.failures[0].started, SETTLING_SECONDS):
+            return False
+        well, badly = peers.since(onset)
         if badly >= 2:
             return well < max(2, badly / 3)
         if well > badly:
@@ -97,28 +113,30 @@ class Comparison:
             return True
         return stretch.failures < OLD_NEWS_FAILURES and self._place not in self._standings.pasts
 
-    def _lone_failure(self, peers: Survey) -> Finding | None:
+    def _tentative_finding(self, peers: Survey) -> Finding | None:
         """With nothing left to eat, a black hole shows too few failures for an exclusion."""
-        failures = self._case.failures
-        needed = LONE_PEER_RUNS if len(failures) < MIN_FAILURES else LONE_PEER_RUNS // 2
+        failures = self._unanswered
+        needed = TENTATIVE_PEER_RUNS if len(failures) < MIN_FAILURES else TENTATIVE_PEER_RUNS // 2
         if peers.good < needed or self._now - failures[0].ended < SETTLING_SECONDS:
             return None
-        if min(len(self._evidence.other_pools_failed(f)) for f in failures) > LONE_OTHER_POOLS:
+        if min(map(self._evidence.nodes.failures_elsewhere, failures)) > MAX_FAILURES_ELSEWHERE:
             return None
         peers = self._patient_survey()
-        if peers.good < needed or peers.failures > LONE_PEER_FAILURES * peers.good:
+        if peers.good < needed or peers.failures > TENTATIVE_PEER_FAILURES * peers.good:
             return None
-        well, badly = peers.since(failures[-1].started)
-        if badly > well:
+        well, badly = peers.since(failures[-1].started - SAME_WAVE_SECONDS)
+        # A pool that has worked may just have been given the few nodes that are broken.
+        needs_fresh_news = self._record.has_succeeded and len(failures) < OLD_NEWS_FAILURES
+        if badly > well or (needs_fresh_news and not well):
             return None
-        return wording.lone_failure(self._place, self._case, peers)
+        return wording.tentative(self._place, self._case, failures, peers)
 
     def _next_look(self, peers: Survey, odds: float, horizon: float) -> Review:
         """Soon, if the peers' young jobs could settle it by ageing; else after more failures."""
         hoped, _ = self._strongest(replace(peers, good=peers.good + peers.undecided))
         if hoped >= self._bar:
             return Review(wait=horizon / 12)
-        wait = max(1.0, horizon / 4) if self._is_unproven else None
+        wait = max(1.0, horizon / 4) if self._unanswered else None
         if not peers.good and not peers.undecided:
             # Nobody to compare with. A bug that fails everywhere should cost little to watch.
             is_hopeless = peers.failing_pools > 2 or len(self._case.failures) > 2 * MAX_REST

@@ -10,12 +10,11 @@ from typing import Any
 from dagwarden.model import Attempt, Ending, Liability, Outcome, Place, Removal, Ruling
 from dagwarden.policy.rule import Rule
 from dagwarden.policy.saving import remember
+from dagwarden.policy.waiting import UNDECIDED, Outlook, WaitingRoom
 
 MAX_TRIES = 4096  # that can still be refunded
 MAX_UNSENT = 65536
 MAX_PLACES = 8  # for one try
-MAX_WAIT = 18.0  # with a decision each second, no try is pending for 20 s
-STALE_SECONDS = 600.0  # nobody still waits on a failure this old
 _ENDS_OF_A_TRY = (Ending.EXIT, Ending.POST)
 
 
@@ -26,6 +25,8 @@ class FailedTry:
     places: dict[int, Place | None]  # by proc, the failures not yet refunded; None: the job's own
     ruling: Ruling | None = None
     may_wait: bool = True
+    node: str = ""
+    has_retry: bool = False
 
 
 class Docket:
@@ -35,8 +36,7 @@ class Docket:
         self._unrefunded: dict[str, set[int]] = {}  # the clusters in _tries, by pool
         self._setbacks: OrderedDict[tuple[int, int], Place] = OrderedDict()  # of queued jobs
         self._new: list[int] = []
-        self._waiting: dict[int, float] = {}  # cluster: since when
-        self._next_look = 0.0
+        self._waiting = WaitingRoom(rule)
         self._rulings: OrderedDict[int, Liability] = OrderedDict()
         self._detours: OrderedDict[str, str] = OrderedDict()
 
@@ -50,7 +50,7 @@ class Docket:
             if not self._rule.standings.trusts(place):
                 remember(self._detours, attempt.node, attempt.pool, MAX_TRIES)
         if attempt.ending in _ENDS_OF_A_TRY:
-            self._open(attempt.cluster, attempt.proc, attempt.pool, place, attempt.ended)
+            self._open(attempt, attempt.proc, attempt.pool, place, attempt.ended)
             if not self._rule.counts(attempt):
                 self._tries[attempt.cluster].may_wait = False
         elif place is not None:
@@ -63,9 +63,12 @@ class Docket:
             return
         pool = place.pool if place else None
         blamed = place if removal.by_policy else None
-        self._open(
-            removal.cluster, removal.proc if removal.by_policy else -1, pool, blamed, removal.time
-        )
+        proc = removal.proc if removal.by_policy else -1
+        self._open(removal, proc, pool, blamed, removal.time)
+
+    def observe_retry(self, cluster: int) -> None:
+        if failed := self._tries.get(cluster):
+            failed.has_retry = True
 
     def refund(self, restricted: Place) -> None:
         """Give back every remembered try that failed on this place and on no sound one."""
@@ -77,16 +80,23 @@ class Docket:
                 if not left:
                     self._rule_on(cluster, failed, Ruling.REFUND)
 
+    def places_in_doubt(self) -> list[Place]:
+        """The hosts on which the tries in doubt failed, after their pools."""
+        tries = (self._tries[cluster] for cluster in self._waiting.in_doubt)
+        hosts = [host for failed in tries for host in failed.places.values() if host]
+        return list(dict.fromkeys([*(Place(host.pool) for host in hosts), *hosts]))
+
+    def are_doubts_due(self, now: float) -> bool:
+        return self._waiting.are_doubts_due(now)
+
     def settle(self, now: float) -> None:
-        if not self._new and (not self._waiting or 0 < self._next_look - now <= 1):
+        due, self._new = self._waiting.take_due(now) + self._new, []
+        if not due:
             return
-        near: dict[str, bool] = {}
-        due, self._new = self._new, []
-        if not 0 < self._next_look - now <= 1:
-            due, self._next_look = [*self._waiting, *due], now + 1
+        outlook = Outlook(self._rule, now)
         for cluster in due:
             if failed := self._tries.get(cluster):
-                self._rule_on(cluster, failed, self._ruling(cluster, failed, now, near), now)
+                self._rule_on(cluster, failed, self._ruling(cluster, failed, outlook), now)
 
     def take_rulings(self) -> dict[int, Liability]:
         rulings = dict(self._rulings) if self._rulings else {}
@@ -99,15 +109,14 @@ class Docket:
         return detours
 
     def step_back(self, seconds: float) -> None:
-        self._waiting = {cluster: since - seconds for cluster, since in self._waiting.items()}
+        self._waiting.step_back(seconds)
 
     def dump(self) -> dict[str, Any]:
         return {
             "tries": [[cluster, *_try_row(failed)] for cluster, failed in self._tries.items()],
             "setbacks": [[*job, *place] for job, place in self._setbacks.items()],
             "new": list(self._new),
-            "waiting": list(map(list, self._waiting.items())),
-            "next_look": self._next_look,
+            **self._waiting.dump(),
             "rulings": [[key, str(ruling), pool] for key, (ruling, pool) in self._rulings.items()],
             "detours": list(map(list, self._detours.items())),
         }
@@ -118,18 +127,18 @@ class Docket:
             self._set_places(cluster, failed, failed.places)
         self._setbacks.update(((c, p), Place(*place)) for c, p, *place in state["setbacks"])
         self._new = list(state["new"])
-        self._waiting = dict(state["waiting"])
-        self._next_look = state["next_look"]
+        self._waiting.restore(state)
         for cluster, ruling, pool in state["rulings"]:
             self._rulings[cluster] = Liability(Ruling(ruling), pool)
         self._detours.update(state["detours"])
 
     def _open(
-        self, cluster: int, proc: int, pool: str | None, place: Place | None, time: float
+        self, job: Attempt | Removal, proc: int, pool: str | None, place: Place | None, time: float
     ) -> None:
+        cluster = job.cluster
         failed = self._tries.get(cluster)
         if failed is None:
-            failed = self._tries[cluster] = FailedTry(pool, time, {})
+            failed = self._tries[cluster] = FailedTry(pool, time, {}, node=job.node)
             if len(self._tries) > MAX_TRIES:
                 self._close_oldest()
         elif proc >= 0 and failed.places.pop(-1, True) is None:
@@ -144,7 +153,7 @@ class Docket:
 
     def _close_oldest(self) -> None:
         cluster, failed = self._tries.popitem(last=False)
-        if failed.ruling in (None, Ruling.PENDING):
+        if failed.ruling in (None, *UNDECIDED):
             self._rule_on(cluster, failed, Ruling.CHARGE if failed.places else Ruling.REFUND)
         self._set_places(cluster, failed, {})
 
@@ -163,7 +172,7 @@ class Docket:
             # Its removal by policy was seen first.
             del failed.places[attempt.proc]
             failed.pool = place.pool
-            self._open(attempt.cluster, attempt.proc, place.pool, place, attempt.ended)
+            self._open(attempt, attempt.proc, place.pool, place, attempt.ended)
         else:
             remember(self._setbacks, (attempt.cluster, attempt.proc), place, MAX_TRIES)
 
@@ -175,32 +184,23 @@ class Docket:
             failed = self._tries.pop(success.cluster, None)
             if failed is not None:
                 self._set_places(success.cluster, failed, {})
-                if failed.ruling is Ruling.PENDING:
+                if failed.ruling in UNDECIDED:
                     self._rule_on(success.cluster, failed, Ruling.CHARGE)
 
-    def _ruling(self, cluster: int, failed: FailedTry, now: float, near: dict[str, bool]) -> Ruling:
+    def _ruling(self, cluster: int, failed: FailedTry, outlook: Outlook) -> Ruling:
         if not failed.places:
             return Ruling.REFUND
-        is_overdue = now - self._waiting.get(cluster, now) >= MAX_WAIT
-        is_stale = now - failed.failed > STALE_SECONDS
-        if is_overdue or is_stale or not failed.may_wait or failed.ruling is Ruling.CHARGE:
+        hosts = [host for host in failed.places.values() if host is not None]
+        if len(hosts) < len(failed.places) or not failed.may_wait or failed.ruling is Ruling.CHARGE:
             return Ruling.CHARGE
-        for place in failed.places.values():
-            if place is None:
-                return Ruling.CHARGE
-            if place.pool not in near:
-                near[place.pool] = self._rule.is_verdict_near(place.pool, now)
-            if not near[place.pool]:
-                return Ruling.CHARGE
-        return Ruling.PENDING
+        return self._waiting.ruling(cluster, hosts, failed.failed, outlook, failed.has_retry)
 
     def _rule_on(self, cluster: int, failed: FailedTry, ruling: Ruling, now: float = 0.0) -> None:
-        if ruling is Ruling.PENDING:
-            self._waiting.setdefault(cluster, now)
-        else:
-            self._waiting.pop(cluster, None)
+        self._waiting.note(cluster, ruling, now)
         if ruling is not failed.ruling:
             failed.ruling = ruling
+            if ruling is Ruling.REFUND:  # or the pool, once mended, would speak against the node
+                self._rule.evidence.nodes.strike(failed.node, failed.pool, is_refund=True)
             remember(self._rulings, cluster, Liability(ruling, failed.pool), MAX_UNSENT)
 
 
@@ -210,17 +210,13 @@ def _is_within(host: Place | None, place: Place) -> bool:
 
 def _try_row(failed: FailedTry) -> list[Any]:
     places = [[proc, place and list(place)] for proc, place in failed.places.items()]
-    return [
-        failed.pool,
-        failed.failed,
-        places,
-        failed.ruling and str(failed.ruling),
-        failed.may_wait,
-    ]
+    ruling = failed.ruling and str(failed.ruling)
+    rest = failed.may_wait, failed.node, failed.has_retry
+    return [failed.pool, failed.failed, places, ruling, *rest]
 
 
 def _try_from(
-    pool: str | None, time: float, places: list[Any], ruling: str | None, may_wait: bool
+    pool: str | None, time: float, places: list[Any], ruling: str | None, *rest: Any
 ) -> FailedTry:
     by_proc = {proc: Place(*place) if place else None for proc, place in places}
-    return FailedTry(pool, time, by_proc, Ruling(ruling) if ruling else None, may_wait)
+    return FailedTry(pool, time, by_proc, Ruling(ruling) if ruling else None, *rest)

@@ -12,7 +12,7 @@ from dagwarden.policy.docket import Docket
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.outage import is_failing_everywhere
 from dagwarden.policy.peer_rule import PeerRule
-from dagwarden.policy.rule import Review
+from dagwarden.policy.rule import OLDEST_CASE, Review
 from dagwarden.policy.sentences import Sentences
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.standings import Standings
@@ -56,6 +56,10 @@ class Judge:
     def observe_removal(self, removal: Removal) -> None:
         self._docket.observe_removal(removal)
 
+    def observe_retry(self, cluster: int) -> None:
+        """The node of this failed try has another, so it does not wait for a verdict."""
+        self._docket.observe_retry(cluster)
+
     def order(self, order: Order) -> None:
         self._sentences.obey(order)
 
@@ -66,6 +70,9 @@ class Judge:
         if now >= self._standings.next_expiry:
             self._sentences.end_expired(now)
             self._watch_probations()
+        if self._docket.are_doubts_due(now):  # no wait may end without a last review
+            for place in self._docket.places_in_doubt():
+                self._agenda.add(place)
         self._work_through_agenda(now, fleet)
         self._docket.settle(now)
         return Verdict(
@@ -77,6 +84,9 @@ class Judge:
 
     def trusted(self) -> set[Place]:
         return set(self._standings.trusted)
+
+    def pools_in_doubt(self) -> set[str]:
+        return {place.pool for place in self._docket.places_in_doubt()}
 
     def failing_everywhere(self, now: float) -> bool:
         return is_failing_everywhere(self._evidence, now)
@@ -127,8 +137,10 @@ class Judge:
             self._standings.credit(place)
 
     def _work_through_agenda(self, now: float, fleet: Fleet) -> None:
-        in_vain = 0
-        for place in self._agenda.due(now):
+        in_vain, due = 0, self._agenda.due(now)
+        if due:
+            self._sentences.overturn(now)
+        for place in due:
             waited = self._agenda.take(place)
             if not self._standings.covers(place) and not self._standings.trusts(place):
                 in_vain += self._review(place, waited, now, fleet).was_costly
@@ -139,8 +151,8 @@ class Judge:
     def _review(self, place: Place, waited: float, now: float, fleet: Fleet) -> Review:
         review = self._rule.review(place, now, fleet)
         if review.finding is not None:
-            self._sentences.impose(review.finding, now)
-        if review.wait is not None and waited < self._settings.max_exclusion_seconds:
+            self._sentences.impose(review.finding, now, fleet)
+        if review.wait is not None and waited < OLDEST_CASE:
             self._agenda.look_again(place, now, waited, review.wait)
         if review.failures_short:
             self._agenda.rest(place, review.failures_short)

@@ -14,15 +14,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from math import inf
 from operator import attrgetter
 
 from dagwarden.model import Attempt, Fleet, Outcome, Place
 from dagwarden.policy import wording
 from dagwarden.policy.blame import is_named_pool_fault
-from dagwarden.policy.case import Finding, at_most, build_case
+from dagwarden.policy.case import Case, Finding, at_most, build_case
 from dagwarden.policy.comparison import MIN_FAILURES, SETTLING_SECONDS, Comparison
+from dagwarden.policy.doubt import doubted_since, fewest_failures
 from dagwarden.policy.odds import duration, horizon
-from dagwarden.policy.rule import PATIENCE, Review, Rule
+from dagwarden.policy.rule import OLDEST_CASE, PATIENCE, Review, Rule
 from dagwarden.policy.survey import has_good_run
 
 # ln of the odds that a verdict takes. A good record earns the benefit of more doubt.
@@ -41,16 +43,18 @@ class PeerRule(Rule):
         if place.host is not None and len(self.evidence.record(Place(place.pool)).hosts) < 2:
             return Review()  # the review of its pool sees the same evidence
         review = self._weigh(place, now, self.counts, self._bar(place))
-        if review.finding is None or review.finding.is_tentative or place.host is not None:
+        if review.finding is None or place.host is not None:
             return review
+        if review.finding.is_tentative:
+            return Review(self._narrowed(review.finding, fleet))
         return self._pool_or_host(review.finding, now, fleet)
 
     def may_exclude(self, place: Place, fleet: Fleet) -> bool:
         return True
 
-    def exclusion_seconds(self, earlier_exclusions: int) -> float:
-        first = self.settings.exclusion_seconds
-        return min(first * 2.0**earlier_exclusions, max(first, self.settings.max_exclusion_seconds))
+    def exclusion_seconds(self, earlier_exclusions: int, pace: int) -> float:
+        first, most = self.settings.exclusion_seconds, self.settings.max_exclusion_seconds
+        return min(first / pace * 2.0 ** (earlier_exclusions / pace), max(first, most))
 
     def is_verdict_near(self, pool: str, now: float) -> bool:
         record = self.evidence.record(Place(pool))
@@ -62,18 +66,34 @@ class PeerRule(Rule):
             return False
         if now - (record.failing_since or latest.started) < PATIENCE + 2 * duration(latest):
             return True
-        kind = None if self.evidence.is_rare(latest.kind) else latest.kind
-        age = max(map(duration, record.failures()[:LATEST_FAILURES])) + SETTLING_SECONDS
-        return has_good_run(self.evidence, kind, self.evidence.clock(now) - age)
+        return self._runs_well_somewhere(record.failures(), now)
+
+    def doubted_since(self, place: Place, now: float) -> float:
+        failures = self.evidence.record(place).failures()
+        if len(failures) < fewest_failures(place, self.standings) or self.standings.trusts(place):
+            return inf
+        # This keeps a bug that fails everywhere cheap to watch.
+        have_all_failed = all(record.failing_since for record in self.evidence.pools.values())
+        if have_all_failed and not self._runs_well_somewhere(failures, now):
+            return inf
+        cases = [self._case(place, failures[0].kind, now, self.counts)]
+        if self._are_kinds_narrow(failures):
+            cases.append(self._case(place, None, now, self._few_of_each_kind(self.counts)))
+        return min(doubted_since(self.evidence, self.standings, place, c, now) for c in cases)
 
     def counts(self, failure: Attempt) -> bool:
         """A node that also fails on a working pool clears this one."""
         if not super().counts(failure):
             return False
-        for pool in self.evidence.other_pools_failed(failure):
+        for pool in self.evidence.nodes.other_pools(failure):
             if self._is_working(Place(pool), failure):
                 return is_named_pool_fault(failure, self.settings)
         return True
+
+    def _runs_well_somewhere(self, failures: list[Attempt], now: float) -> bool:
+        kind = None if self.evidence.is_rare(failures[0].kind) else failures[0].kind
+        age = max(map(duration, failures[:LATEST_FAILURES])) + SETTLING_SECONDS
+        return has_good_run(self.evidence, kind, self.evidence.clock(now) - age)
 
     def _bar(self, place: Place) -> float:
         is_new = place.host is None and not self.evidence.record(place).has_succeeded
@@ -83,15 +103,19 @@ class PeerRule(Rule):
         if pool in self.standings.restricted:
             return False
         record = self.evidence.record(pool)
-        if record.has_lately_succeeded():
+        begun_by = failure.ended - horizon([failure]) if record.running else 0.0
+        if not (record.has_lately_succeeded() or record.has_survivor(0.0, begun_by)):
+            return False
+        if not record.failing_since or record.has_survivor(record.failing_since, begun_by):
             return True
-        oldest = next(iter(record.running.values()), None)
-        return oldest is not None and failure.ended - oldest.started > horizon([failure])
+        # A hole that has just opened still has its jobs from before.
+        spell = {each.node for each in record.spell()}
+        return failure.node not in spell or len(spell) < MIN_FAILURES
 
     def _weigh(self, place: Place, now: float, counts: Filter, bar: float) -> Review:
         record = self.evidence.record(place)
         failures = record.failures()
-        if not failures or now - failures[0].ended > self.settings.max_exclusion_seconds:
+        if not failures or now - failures[0].ended > OLDEST_CASE:
             return Review()
         if record.has_recovered_from(failures[0]):
             return Review()
@@ -102,17 +126,24 @@ class PeerRule(Rule):
         review = self._compare(place, failures[0].kind, now, counts, bar)
         if review.finding is not None or not self._are_kinds_narrow(failures):
             return review
-        # No one kind may carry the wider case: it could be a broken kind that runs only here.
-        wider = self._compare(place, None, now, at_most(2, attrgetter("kind"), counts), bar)
+        wider = self._compare(place, None, now, self._few_of_each_kind(counts), bar)
         waits = [each.wait for each in (review, wider) if each.wait is not None]
         return wider._replace(wait=min(waits, default=None))
 
     def _compare(
         self, place: Place, kind: str | None, now: float, counts: Filter, bar: float
     ) -> Review:
-        results, running = self.evidence.record(place).results, self.evidence.running(place)
-        case = build_case(results, running, kind, self.evidence.clock(now), counts)
+        case = self._case(place, kind, now, counts)
         return Comparison(self.evidence, self.standings, place, case, now, bar).review()
+
+    def _case(self, place: Place, kind: str | None, now: float, counts: Filter) -> Case:
+        results, running = self.evidence.record(place).results, self.evidence.running(place)
+        return build_case(results, running, kind, self.evidence.clock(now), counts)
+
+    @staticmethod
+    def _few_of_each_kind(counts: Filter) -> Filter:
+        """No one kind may carry a case of all: it could be a broken kind that runs only here."""
+        return at_most(2, attrgetter("kind"), counts)
 
     def _pool_or_host(self, finding: Finding, now: float, fleet: Fleet) -> Review:
         pool = finding.place
@@ -136,6 +167,16 @@ class PeerRule(Rule):
         if len(failing) == 1 and not self.standings.covers(host := Place(pool.pool, *failing)):
             return Review(replace(finding, place=host))
         return Review()
+
+    def _narrowed(self, tentative: Finding, fleet: Fleet) -> Finding | None:
+        """In a pool that has worked, what one host did alone is that host's."""
+        pool, failing = tentative.place, {failure.host for failure in tentative.failures}
+        record = self.evidence.record(pool)
+        live = fleet.hosts(pool.pool) or record.hosts
+        if not record.has_succeeded or len(failing) > 1 or len(live) == 1:
+            return tentative
+        host = Place(pool.pool, *failing)
+        return None if self.standings.covers(host) else replace(tentative, place=host)
 
     @staticmethod
     def _repeaters(failing: Counter[str]) -> set[str]:

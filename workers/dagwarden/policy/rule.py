@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from math import inf
 from typing import NamedTuple
 
 from dagwarden.model import Attempt, Fleet, Place
@@ -12,6 +13,7 @@ from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.standings import Standings
 
 PATIENCE = 6.0  # seconds for the next job to start, there or on another pool
+OLDEST_CASE = 3600.0  # seconds after its latest failure, when a place is left alone
 
 
 class Review(NamedTuple):
@@ -35,11 +37,15 @@ class Rule(ABC):
     def may_exclude(self, place: Place, fleet: Fleet) -> bool: ...
 
     @abstractmethod
-    def exclusion_seconds(self, earlier_exclusions: int) -> float: ...
+    def exclusion_seconds(self, earlier_exclusions: int, pace: int) -> float: ...
 
     @abstractmethod
     def is_verdict_near(self, pool: str, now: float) -> bool:
         """Whether a node that has just failed in the pool does well to wait."""
+
+    def doubted_since(self, place: Place, now: float) -> float:
+        """Nodes that failed on the place from then on do well to wait longer."""
+        return inf
 
     def counts(self, failure: Attempt) -> bool:
         """Whether a failure tells against its place."""

@@ -2,6 +2,7 @@
 
 healthy --finding--> excluded --time--> probation --probes pass--> healthy
 healthy --tentative finding--> probation --a probe fails--> excluded, for longer
+excluded or probation --the jobs that spoke against it fail too--> healthy
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from dagwarden.model import (
 from dagwarden.policy.case import Finding
 from dagwarden.policy.docket import Docket
 from dagwarden.policy.odds import horizon
+from dagwarden.policy.outage import fails_on_open_pools
 from dagwarden.policy.rule import Rule
 from dagwarden.policy.standings import Past
 from dagwarden.policy.wording import counted
@@ -35,6 +37,7 @@ PASSES_AFTER_PARTIAL_FAILURE = 4
 NOISY_PEER_SHARE = 0.2  # where sound pools fail this often, one failed probe shows little
 UNUSED_PROBATION_SECONDS = 6 * 3600.0  # then it is dropped: pilots' hosts never come back
 MAX_RESTRICTIONS = 4096
+MAX_PACE = 4  # each change of state is an edit of the queue
 
 
 class Sentences:
@@ -44,7 +47,7 @@ class Sentences:
         self._standings = rule.standings
         self._docket = docket
 
-    def impose(self, finding: Finding, now: float) -> None:
+    def impose(self, finding: Finding, now: float, fleet: Fleet) -> None:
         if len(self._standings.restricted) >= MAX_RESTRICTIONS:
             return
         past = self._standings.past(finding.place)
@@ -54,6 +57,9 @@ class Sentences:
         past.pass_age = max(MIN_PASS_AGE, horizon(finding.failures))
         by_post = any(failure.ending is Ending.POST for failure in finding.failures)
         past.post_wait = POST_WAIT if by_post else 0.0
+        past.change_pace(self._pace(finding.place, past, fleet))
+        past.provisional_since = now if finding.is_from_peers else 0.0
+        past.kind = finding.kind
         if finding.is_tentative:
             # Jobs that followed the failures there serve as its probes.
             since = nextafter(max(failure.started for failure in finding.failures), now + 1)
@@ -96,6 +102,24 @@ class Sentences:
             if (probes := max(0, wanted - open_probes)) != restriction.probes:
                 self._standings.put(replace(restriction, probes=probes))
 
+    def overturn(self, now: float) -> None:
+        """Lift the verdicts that rested on running jobs, if those have failed in the end."""
+        standings, evidence = self._standings, self._evidence
+        by_kind: dict[str | None, dict[Place, Past]] = {}
+        for place, restriction in standings.restricted.items():
+            past = standings.pasts.get(place)
+            if past and past.provisional_since and not restriction.manual:
+                by_kind.setdefault(past.kind, {})[place] = past
+        for kind, verdicts in by_kind.items():
+            latest = max(past.provisional_since for past in verdicts.values())
+            if evidence.has_a_success(kind):
+                for past in verdicts.values():
+                    past.provisional_since = 0.0
+            elif fails_on_open_pools(evidence, standings.restricted, kind, latest, now):
+                for place in verdicts:
+                    standings.lift(place, now, "The jobs that ran on elsewhere have failed too.")
+                    del standings.pasts[place]
+
     def obey(self, order: Order) -> None:
         place, standings = order.place, self._standings
         standings.trusted.pop(place, None)
@@ -114,6 +138,14 @@ class Sentences:
         if order.action is Action.TRUST:
             standings.trust(place, order.until)
 
+    def _pace(self, place: Place, past: Past, fleet: Fleet) -> int:
+        """A pool is probed as often as its hosts would be one by one: they all stand idle."""
+        is_probe_dear = past.pass_age > self._rule.settings.exclusion_seconds
+        if place.host is not None or is_probe_dear:
+            return 1
+        hosts = fleet.hosts(place.pool) or self._evidence.record(place).hosts
+        return max(1, min(len(hosts), MAX_PACE))
+
     def _exclude(
         self,
         place: Place,
@@ -123,9 +155,10 @@ class Sentences:
         examples: Sequence[Attempt],
     ) -> None:
         past = self._standings.past(place)
-        seconds = self._rule.exclusion_seconds(past.exclusions)
+        seconds = self._rule.exclusion_seconds(past.exclusions, past.pace)
+        before = self._rule.exclusion_seconds(past.exclusions - 1, past.pace)
         # Exclusions at the cap add no back-off that good runs would then have to work off.
-        if not past.exclusions or seconds > self._rule.exclusion_seconds(past.exclusions - 1):
+        if not past.exclusions or seconds > before:
             past.exclusions += 1
         past.successes = 0
         restriction = Restriction(place, State.EXCLUDED, now, now + seconds, reason)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
-from math import inf
+from math import ceil, inf
 from typing import Any
 
 from dagwarden.model import Attempt, Decision, Place, Restriction, State
@@ -13,7 +13,7 @@ from dagwarden.policy.saving import decision_from, decision_row, remember
 
 MAX_REMEMBERED = 4096
 MAX_EXAMPLES = 5
-SUCCESSES_FOR_A_STEP = 20  # on a readmitted place, to undo one doubling
+SUCCESSES_FOR_A_HALVING = 20  # of a readmitted place's back-off
 
 
 @dataclass(slots=True)
@@ -26,6 +26,15 @@ class Past:
     failures_allowed: int = 0
     pass_age: float = 0.0  # a probe that has run this long has passed
     post_wait: float = 0.0  # for the POST script that may yet fail a probe
+    pace: int = 1  # exclusions for each doubling of their length
+    # The verdict's time, until a job of its kind succeeds: those running then may all yet fail.
+    provisional_since: float = 0.0
+    kind: str | None = None  # None: any
+
+    def change_pace(self, pace: int) -> None:
+        """Keep the back-off that it has earned."""
+        self.exclusions = ceil(self.exclusions * pace / self.pace)
+        self.pace = pace
 
 
 class Standings:
@@ -134,7 +143,7 @@ class Standings:
         if past is None or place in self.restricted:
             return
         past.successes += 1
-        if past.successes >= SUCCESSES_FOR_A_STEP:
+        if past.successes * past.pace >= SUCCESSES_FOR_A_HALVING:
             past.successes = 0
             past.exclusions -= 1
             if past.exclusions <= 0:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dagwarden.model import Outcome, Place
-from dagwarden.policy.evidence import WINDOW, Evidence, Record
+from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.odds import duration
+from dagwarden.policy.record import WINDOW, Record
 
 ENOUGH_PEERS = 16
 RESULTS_WANTED = 200  # from all peers together
@@ -26,6 +27,14 @@ class Question(NamedTuple):
     confirmed_by: float  # a success that ended later may yet be failed by its POST script
 
 
+class Latest(NamedTuple):
+    """When a peer's latest jobs began; 0 for one that it has not had."""
+
+    good: float
+    good_before: float
+    failure: float
+
+
 @dataclass(slots=True)
 class Survey:
     """Failures and good runs are summed over the working peers alone."""
@@ -36,8 +45,8 @@ class Survey:
     working_pools: int = 0
     failing_pools: int = 0
     slowest_failing_pool: float = 0.0  # by the seconds that its latest failure took
-    # For each peer, when its latest good run began, and its latest failure.
-    latest: list[tuple[float, float]] = field(default_factory=list)
+    latest: list[Latest] = field(default_factory=list)  # for each peer
+    tallies: list[tuple[int, int]] = field(default_factory=list)  # failures, good; if working
     turns: list[float] = field(default_factory=list)  # when peers began to fail job after job
 
     @property
@@ -48,12 +57,28 @@ class Survey:
     def is_trouble_widespread(self) -> bool:
         return 2 * self.failing_pools > self.working_pools
 
+    def without_worst(self, share: float) -> Survey:
+        """Less this share of the working peers: those that fail most."""
+        ranked = sorted(self.tallies, key=lambda tally: tally[0] / tally[1])
+        kept = ranked[: len(ranked) - int(share * len(ranked))]
+        return replace(self, failures=sum(t[0] for t in kept), good=sum(t[1] for t in kept))
+
     def since(self, onset: float) -> tuple[int, int]:
         """How many peers have run well a job begun since then, and how many have turned bad."""
-        if len(self.turns) >= SEVERAL_TURNS:
-            onset = max(onset, sorted(self.turns)[len(self.turns) // 2])
-        well = sum(good >= onset for good, _ in self.latest)
-        return well, sum(0 < good < onset <= failed for good, failed in self.latest)
+        onset = self._dated(onset)
+        well = sum(peer.good >= onset for peer in self.latest)
+        return well, sum(0 < peer.good < onset <= peer.failure for peer in self.latest)
+
+    def has_one_untouched(self, onset: float, until: float, margin: float) -> bool:
+        """Whether a peer began two good runs amid the trouble, and has failed nothing since."""
+        begun_from, begun_by = self._dated(onset) + margin, until - margin
+        untouched = (peer for peer in self.latest if peer.failure < onset)
+        return any(begun_from <= peer.good_before <= begun_by for peer in untouched)
+
+    def _dated(self, onset: float) -> float:
+        if len(self.turns) < SEVERAL_TURNS:
+            return onset
+        return max(onset, sorted(self.turns)[len(self.turns) // 2])
 
 
 def survey(evidence: Evidence, restricted: Container[Place], question: Question) -> Survey:
@@ -100,7 +125,7 @@ def _without_host(record: Record, host: str) -> Record:
 
 
 def _add_peer(found: Survey, record: Record, question: Question, depth: int) -> None:
-    successes, failures, streak = _latest_results(record, question, depth)
+    successes, failures = _latest_results(record, question, depth)
     read = len(successes) + len(failures)
     # Survivors from before the results that we read would come without their failed siblings.
     is_cut_short = read == depth or (read > 0 and len(record.results) == WINDOW)
@@ -108,14 +133,14 @@ def _add_peer(found: Survey, record: Record, question: Question, depth: int) -> 
     starts = _starts(record, question.kind, cut)
     begun_by = question.clock - question.horizon
     survivors = [start for start in starts if start <= begun_by]
-    latest_good = max(successes + survivors, default=0.0)
-    found.latest.append((latest_good, max(failures, default=0.0)))
-    if record.has_succeeded or survivors:
-        since_good = [start for start in failures[:streak] if start > latest_good]
-        if len(since_good) >= 2:
-            found.turns.append(since_good[-1])
+    *_, good_before, latest_good = sorted([0.0, 0.0, *successes, *survivors])
+    found.latest.append(Latest(latest_good, good_before, max(failures, default=0.0)))
+    since_good = [start for start in failures if start > latest_good]
+    if len(since_good) >= 2 and (record.has_succeeded or survivors):
+        spell = record.failing_since or 0.0  # may have begun before the results that we read
+        found.turns.append(spell if latest_good < spell < since_good[-1] else since_good[-1])
     has_nothing_good = bool(failures) and not successes and not survivors
-    if has_nothing_good or (streak >= FAILING_STREAK and latest_good < failures[streak - 1]):
+    if has_nothing_good or len(since_good) >= FAILING_STREAK:
         found.failing_pools += 1
         if (seconds := duration(record.results[-1])) <= question.horizon:
             found.slowest_failing_pool = max(found.slowest_failing_pool, seconds)
@@ -125,16 +150,18 @@ def _add_peer(found: Survey, record: Record, question: Question, depth: int) -> 
         found.working_pools += 1
         found.failures += len(failures)
         # Not their sum: the failures beside one generation of jobs would be set against two.
-        found.good += min(depth, max(len(successes), len(survivors)))
+        good = min(depth, max(len(successes), len(survivors)))
+        found.good += good
+        found.tallies.append((len(failures), good))
 
 
 def _latest_results(
     record: Record, question: Question, depth: int
-) -> tuple[list[float], list[float], int]:
-    """Start times of successes and of failures, newest first, and the closing run of failures."""
+) -> tuple[list[float], list[float]]:
+    """Start times of successes and of failures, newest first."""
     successes: list[float] = []
     failures: list[float] = []
-    kind, confirmed_by, streak = question.kind, question.confirmed_by, 0
+    kind, confirmed_by = question.kind, question.confirmed_by
     slowest = 3 * question.horizon + 3  # a failure that took longer is another story
     for result in reversed(record.results):
         if kind is not None and result.kind != kind:
@@ -145,13 +172,12 @@ def _latest_results(
             successes.append(result.started)
         elif result.ended - result.started <= slowest:
             failures.append(result.started)
-            streak += not successes
         else:
             continue
         depth -= 1
         if not depth:
             break
-    return successes, failures, streak
+    return successes, failures
 
 
 def _starts(record: Record, kind: str | None, cut: float) -> list[float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dagwarden.model import Attempt, Fleet, Outcome, Place
 from dagwarden.policy.case import Finding
-from dagwarden.policy.evidence import WINDOW
+from dagwarden.policy.record import WINDOW
 from dagwarden.policy.rule import PATIENCE, Review, Rule
 from dagwarden.policy.settings import PolicySettings
 
@@ -41,7 +41,7 @@ class ThresholdRule(Rule):
             return any(pool not in closed for pool in self.evidence.pools)
         return has_another
 
-    def exclusion_seconds(self, earlier_exclusions: int) -> float:
+    def exclusion_seconds(self, earlier_exclusions: int, pace: int) -> float:
         return self.settings.exclusion_seconds
 
     def is_verdict_near(self, pool: str, now: float) -> bool:

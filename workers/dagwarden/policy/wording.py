@@ -25,16 +25,21 @@ def conviction(
     )
     numbers = _numbers(failures, stretch.good, case, peers)
     numbers |= {"odds_against_chance": round(exp(min(odds, 30))), "odds_needed": round(exp(bar))}
-    return Finding(place, reason, numbers, failures, False, stretch.share, peers.failure_share)
+    shares = stretch.share, peers.failure_share
+    return Finding(
+        place, reason, numbers, failures, False, *shares, is_from_peers=True, kind=case.kind
+    )
 
 
-def lone_failure(place: Place, case: Case, peers: Survey) -> Finding:
+def tentative(place: Place, case: Case, failures: Sequence[Attempt], peers: Survey) -> Finding:
     reason = (
-        f"It has failed {counted(len(case.failures), 'job')} and run none well, while "
+        f"It has failed {counted(len(failures), 'job')} and run none well since, while "
         f"{peers.good:.0f} {_like(case)} did well elsewhere."
     )
-    numbers = _numbers(case.failures, 0, case, peers)
-    return Finding(place, reason, numbers, case.failures, is_tentative=True)
+    numbers = _numbers(failures, 0, case, peers)
+    return Finding(
+        place, reason, numbers, failures, is_tentative=True, is_from_peers=True, kind=case.kind
+    )
 
 
 def named_fault(place: Place, failures: Sequence[Attempt]) -> Finding:

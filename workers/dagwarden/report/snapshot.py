@@ -34,6 +34,7 @@ class PoolReport:
     reason: str | None  # HTCondor's last words for that cause
     restriction: Restriction | None
     trusted: bool
+    in_doubt: bool  # nodes that failed their last try there wait for a verdict
     hosts: Sequence[Restriction]  # its excluded hosts, and those on probation
     trusted_hosts: Sequence[str]
     timeline: Sequence[Step]

@@ -16,6 +16,7 @@ STATE_PHRASES = {
     State.EXCLUDED: "excluded",
     State.PROBATION: "on probation",
 }
+MOST_NAMED = 5
 _CONCERN = {State.EXCLUDED: 0, State.PROBATION: 1, State.HEALTHY: 2}
 
 
@@ -135,6 +136,12 @@ def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
         yield "Observed only: verdicts are reported, and no job is changed."
     if dag.failing_everywhere:
         yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."
+    if dag.phase is Phase.RUNNING and (doubted := [p.name for p in dag.pools if p.in_doubt]):
+        more = f" and {len(doubted) - MOST_NAMED:,} more" if len(doubted) > MOST_NAMED else ""
+        yield (
+            f"In doubt: {', '.join(doubted[:MOST_NAMED])}{more}. A node that failed its last try"
+            " there waits until the running jobs show whose fault it was."
+        )
     if dag.phase is Phase.RUNNING and dag.spared:
         jobs = counted(dag.spared, "queued job")
         yield f"{jobs} can run nowhere else, and may still use an excluded place."

@@ -118,8 +118,11 @@ class Court:
             self._has_unsaved_verdict = True
         elif kind == "reclassify":
             self._follower.reclassify(record["cluster"], Outcome(record["outcome"]))
-        elif kind == "completion" and (record["job_result"] == 0) != (record["result"] == 0):
-            self._follower.take_result(record["cluster"], record["result"])
+        elif kind == "completion":
+            if (record["job_result"] == 0) != (record["result"] == 0):
+                self._follower.take_result(record["cluster"], record["result"])
+            if record.get("has_retry"):
+                self._judge.observe_retry(record["cluster"])
 
     def _act_on(self, record: records.Record) -> None:
         """What must not happen again when the journal is taken in a second time."""
@@ -128,9 +131,8 @@ class Court:
             self._keepsakes.keep(record)
         if kind == "refund":
             pools = ", ".join(sorted({pool or "an unknown pool" for pool in record["pools"]}))
-            text = (
-                f"Node {record['node']} got {len(record['clusters'])} of its tries back: {pools}."
-            )
+            tries = "a try" if len(record["clusters"]) == 1 else f"{len(record['clusters'])} tries"
+            text = f"Node {record['node']} got back {tries} that failed on {pools}."
             self._tell("refund", text, node=record["node"])
         elif has_hooks and kind == "completion":
             self._news.calls.append(hook_calls.of_completion(record))
@@ -143,11 +145,17 @@ class Court:
             self.standing,
             restrictions=verdict.restrictions,
             trusted=tuple(sorted(self._judge.trusted(), key=str)),
+            in_doubt=self._pools_waited_on(),
             failing_everywhere=self._judge.failing_everywhere(now),
             detours_until=self._write_detours(verdict.detours, now, fleet),
             orders=self._orders,
             decided=now if changed else self.standing.decided,
         )
+
+    def _pools_waited_on(self) -> tuple[str, ...]:
+        settings = self._registration.settings
+        has_refunds = self._registration.guard and settings.max_refunds and not settings.observe
+        return tuple(sorted(self._judge.pools_in_doubt())) if has_refunds else ()
 
     def _write_detours(self, detours: Mapping[str, str], now: float, fleet: Fleet) -> float:
         registration = self._registration

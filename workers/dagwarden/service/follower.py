@@ -11,7 +11,7 @@ from dagwarden.condor import tail
 from dagwarden.condor.attempts import Tracker, Where
 from dagwarden.condor.expressions import Naming
 from dagwarden.condor.locator import Locator, Question
-from dagwarden.dag.guard import key_of, node_logs
+from dagwarden.dag.guard import key_of, node_logs, service_nodes
 from dagwarden.model import Outcome
 from dagwarden.registry import Registration
 from dagwarden.service.pacing import Every
@@ -43,6 +43,7 @@ class Log:
     cursor: tail.Cursor
     read_to_end_at: tuple[int, int, int] | None = None  # the file's stamp then
     changed: float = 0.0
+    services: frozenset[str] | None = None  # read once its DAGMan has logged something
 
 
 @dataclass(frozen=True)
@@ -149,8 +150,10 @@ class Follower:
             self._feed(log, reading)
 
     def _feed(self, log: Log, reading: tail.Reading) -> None:
+        if log.services is None and reading.events and self._registration.guard:
+            log.services = service_nodes(self._registration.guard, log.scope)
         for event in reading.events:
-            self._tracker.feed(event, log.scope)
+            self._tracker.feed(event, log.scope, log.services or ())
         if reading.cursor != log.cursor:
             log.cursor = reading.cursor
             self._moved[log.scope] = self._ledger.cursors[log.scope] = log.cursor.to_json()

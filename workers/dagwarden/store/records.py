@@ -110,7 +110,8 @@ _FIELDS: dict[str, Mapping[str, Check]] = {
     "attempt": {"attempt": _is_attempt, "was": _optional(_is_attempt)},
     "removal": {"removal": _is_removal},
     "completion": _OF_A_NODE
-    | dict.fromkeys(("cluster", "proc", "retry", "job_result", "result"), _is_int),
+    | dict.fromkeys(("cluster", "proc", "retry", "job_result", "result"), _is_int)
+    | {"has_retry": _optional(lambda flag: isinstance(flag, bool))},
     "refund": _OF_A_NODE | {"clusters": _list_of(_is_int), "pools": _optional(_list_of(_is_text))},
     "order": _SENT_AGAIN
     | {

@@ -15,6 +15,7 @@ class Standing:
 
     restrictions: tuple[Restriction, ...] = ()
     trusted: tuple[Place, ...] = ()
+    in_doubt: tuple[str, ...] = ()  # pools on whose verdict failed nodes may be waiting
     failing_everywhere: bool = False
     detours_until: float = 0.0  # until then, some retry may be avoiding a pool
     orders: tuple[str, ...] = ()  # the ids of the last orders that it has taken in
@@ -29,6 +30,7 @@ class Standing:
         typed = {
             "restrictions": tuple(Restriction(**_placed(each)) for each in values["restrictions"]),
             "trusted": tuple(Place(*place) for place in values["trusted"]),
+            "in_doubt": tuple(values.get("in_doubt", ())),
             "orders": tuple(values["orders"]),
         }
         return cls(**values | typed)

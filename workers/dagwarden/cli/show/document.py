@@ -47,7 +47,7 @@ def _dag(dag: DagReport) -> Object:
 
 def _pool(pool: PoolReport) -> Object:
     return {
-        **_picked(pool, "name state successes failures neutral refunds trusted"),
+        **_picked(pool, "name state successes failures neutral refunds trusted in_doubt"),
         **_picked(pool, "failure_share seconds_to_failure cause"),
         "cause_text": pool.reason,
         **_terms(pool.restriction),

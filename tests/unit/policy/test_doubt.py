@@ -1,0 +1,134 @@
+"""Nodes wait past the first seconds while their place looks bad and running jobs can settle it."""
+
+import pytest
+
+from dagwarden.model import SERVICE_KIND, Outcome, Ruling, State
+from dagwarden.policy.waiting import MAX_IN_DOUBT
+from tests.unit.policy.story import GOOD_POOLS, Story
+
+
+def fail_slowly(story, jobs=6, **details):
+    """The bad pool's jobs fail after ten minutes. Returns them, and those that run on elsewhere."""
+    others = story.keep_busy(**details)
+    doomed = [story.start("bad", **details) for _ in range(jobs)]
+    story.wait(600)
+    for job in doomed:
+        story.end(job)
+    story.wait(20)
+    return doomed, others
+
+
+@pytest.mark.parametrize("longest_exclusion", [3600, 120])
+def test_the_first_wave_of_a_slow_hole_waits_for_its_verdict(longest_exclusion):
+    story = Story(max_exclusion_seconds=longest_exclusion)
+    doomed, _ = fail_slowly(story)
+    story.wait(500)
+    assert story.rulings(doomed) == {Ruling.DOUBT}
+    assert story.judge.pools_in_doubt() == {"bad"}
+
+    story.wait(120)
+    assert story.rulings(doomed) == {Ruling.REFUND}
+    assert not story.judge.pools_in_doubt()
+
+
+def test_a_slow_bug_is_charged_once_it_shows_elsewhere(story):
+    doomed, others = fail_slowly(story)
+    story.start("good0")
+    for job in others:
+        story.end(job)
+    story.wait(20)
+
+    assert story.rulings(doomed) == {Ruling.CHARGE}
+    assert not story.decisions
+
+
+def test_the_wait_ends_with_the_last_running_job(story):
+    doomed, others = fail_slowly(story)
+    for job in others:
+        story.end(job, Outcome.NEUTRAL)
+    story.wait(1)
+
+    assert story.rulings(doomed) == {Ruling.CHARGE}
+
+
+def test_the_job_of_a_service_node_keeps_nobody_waiting(story):
+    for number, pool in enumerate(GOOD_POOLS):
+        story.succeed(pool, 4, kind=f"own{number}")
+    story.succeed("bad", kind="own")
+    story.start("bad", kind=SERVICE_KIND)
+    story.wait(5)
+    failures = story.fail("bad", kind="rare")
+    story.wait(20)
+
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+def test_a_lone_failure_waits_only_until_its_pool_runs_a_later_job_well(story):
+    story.do_well([*GOOD_POOLS, "bad"], rounds=5)
+    story.keep_busy([*GOOD_POOLS, "bad"])
+    story.wait(5)
+    failures = story.fail("bad")
+    story.wait(60)
+    assert story.rulings(failures) == {Ruling.DOUBT}
+
+    story.start("bad")
+    story.wait(20)
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+def test_nobody_waits_on_a_pool_that_has_nothing_more_to_show(story):
+    story.do_well([*GOOD_POOLS, "bad"], rounds=5)
+    story.keep_busy()
+    story.wait(5)
+    failures = story.fail("bad")
+    story.wait(20)
+
+    assert story.rulings(failures) == {Ruling.CHARGE}
+
+
+def test_two_failures_among_good_runs_wait_until_the_pool_has_shown_more(story):
+    story.do_well([*GOOD_POOLS, "bad"], rounds=10)
+    story.keep_busy()
+    failures = []
+    for _ in range(2):
+        failures += story.fail("bad")
+        story.start("bad")
+    story.wait(300)
+    assert story.rulings(failures) == {Ruling.DOUBT}
+
+    for _ in range(6):
+        story.fail("bad")
+        story.start("good0")
+        story.succeed("bad")
+    assert story.state("bad") is State.EXCLUDED
+    assert story.rulings(failures) == {Ruling.REFUND}
+
+
+@pytest.mark.parametrize("limit", [0, 100])
+def test_the_setting_bounds_the_wait(limit):
+    story = Story(max_wait_seconds=limit)
+    doomed, _ = fail_slowly(story)
+    assert story.rulings(doomed) == {Ruling.DOUBT if limit else Ruling.CHARGE}
+
+    story.wait(limit)
+    assert story.rulings(doomed) == {Ruling.CHARGE}
+
+
+def test_only_so_many_nodes_wait_at_once(story):
+    doomed, _ = fail_slowly(story, jobs=MAX_IN_DOUBT + 50)
+
+    assert story.rulings(doomed[:MAX_IN_DOUBT]) == {Ruling.DOUBT}
+    assert story.rulings(doomed[MAX_IN_DOUBT:]) == {Ruling.CHARGE}
+
+
+def test_a_node_that_has_another_try_leaves_the_room_to_others(story):
+    (retried, *last_tries), _ = fail_slowly(story)
+    story.judge.observe_retry(retried.cluster)
+    story.wait(20)
+    assert (story.rulings([retried]), story.rulings(last_tries)) == (
+        {Ruling.CHARGE},
+        {Ruling.DOUBT},
+    )
+
+    story.wait(620)
+    assert story.rulings([retried]) == {Ruling.REFUND}
