@@ -6,6 +6,7 @@ import pytest
 
 from dagwarden.demo.pool import LocalPool
 from tests.support.access_point import AccessPoint
+from tests.support.exhibit import PASSWORD, Exhibit
 from tests.support.redis_server import RedisServer
 
 TOOLS = Path(__file__).parent.parent / ".tools"
@@ -44,3 +45,12 @@ def start_redis(search_path):
             return server
 
         yield start
+
+
+@pytest.fixture
+def exhibit(start_redis, tmp_path):
+    server = start_redis("--requirepass", PASSWORD, "--appendonly", "yes")
+    shown = Exhibit(server, tmp_path / "home")
+    yield shown
+    shown.stop_exporter()
+    shown.listener.close()

@@ -9,10 +9,7 @@ import time
 
 from dagwarden.demo.pool import sites
 from dagwarden.store import keys
-from tests.support.exhibit import (
-    PASSWORD,
-    exhibit_fixture,  # noqa: F401
-)
+from tests.support.exhibit import PASSWORD
 from tests.support.waiting import wait_until
 
 HARMFUL = """

@@ -11,14 +11,7 @@ from dagwarden.model import Amendment, Outcome
 from dagwarden.store import records
 from dagwarden.web import labels
 from tests.support.checkers import program
-from tests.support.exhibit import (
-    HOSTILE,
-    PASSWORD,
-    black_hole,
-    exhibit_fixture,  # noqa: F401
-    hostile,
-    many_pools,
-)
+from tests.support.exhibit import HOSTILE, PASSWORD, black_hole, hostile, many_pools
 
 
 def successes(metrics):

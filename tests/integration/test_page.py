@@ -5,13 +5,7 @@ from playwright.sync_api import expect
 
 from dagwarden.report.units import plain
 from tests.support.browser import chromium, open_page
-from tests.support.exhibit import (
-    HOSTILE,
-    black_hole,
-    exhibit_fixture,  # noqa: F401
-    hostile,
-    many_pools,
-)
+from tests.support.exhibit import HOSTILE, black_hole, hostile, many_pools
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,7 @@ import pytest
 
 from dagwarden.config import Settings
 from tests.support.checkers import program
-from tests.support.exhibit import (
-    black_hole,
-    exhibit_fixture,  # noqa: F401
-)
+from tests.support.exhibit import black_hole
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until
 

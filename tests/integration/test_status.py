@@ -13,14 +13,7 @@ import pytest
 
 from dagwarden.config import Settings
 from dagwarden.model import Place
-from tests.support.exhibit import (
-    HOSTILE,
-    PASSWORD,
-    black_hole,
-    exhibit_fixture,  # noqa: F401
-    hostile,
-    many_pools,
-)
+from tests.support.exhibit import HOSTILE, PASSWORD, black_hole, hostile, many_pools
 
 TERMINAL = {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "100", "NO_COLOR": None}
 COLOUR = re.compile(r"\x1b\[(\d+;)*3\d")

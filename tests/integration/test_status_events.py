@@ -6,11 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.exhibit import (
-    PASSWORD,
-    black_hole,
-    exhibit_fixture,  # noqa: F401
-)
+from tests.support.exhibit import PASSWORD, black_hole
 
 
 def paragraph(exhibit, *place):

@@ -15,7 +15,6 @@ from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 
-import pytest
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -46,15 +45,6 @@ from dagwarden.service_plan import ServicePlan
 from dagwarden.web.server import serve
 serve(socket.socket(fileno=int(sys.argv[1])), ServicePlan.load(Home.locate()))
 """
-
-
-@pytest.fixture(name="exhibit")
-def exhibit_fixture(start_redis, tmp_path):
-    server = start_redis("--requirepass", PASSWORD, "--appendonly", "yes")
-    shown = Exhibit(server, tmp_path / "home")
-    yield shown
-    shown.stop_exporter()
-    shown.listener.close()
 
 
 class Exhibit:

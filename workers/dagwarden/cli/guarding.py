@@ -14,7 +14,7 @@ import click
 
 from dagwarden.condor import tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
-from dagwarden.config import Settings
+from dagwarden.config import Settings, load_settings
 from dagwarden.dag.guard import Guard, GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, DagError
@@ -24,9 +24,8 @@ from dagwarden.service_plan import ServicePlan
 from dagwarden.store.board import Board
 from dagwarden.store.connection import RedisError, connect
 
-# condor_submit_dag's options have one dash and ours have two, so neither hides the other.
-PASS_THROUGH = {"ignore_unknown_options": True}
 Command = TypeVar("Command", bound=Callable[..., Any])
+DagCommand = Callable[[Home, Invocation, Settings], None]
 
 
 def dag_options(command: Command) -> Command:
@@ -47,7 +46,28 @@ def dag_options(command: Command) -> Command:
     return command
 
 
-def parse(arguments: tuple[str, ...]) -> Invocation:
+def takes_a_dag(
+    name: str,
+) -> Callable[[DagCommand], click.Command]:
+    """Make a command whose arguments are condor_submit_dag's, and our own options."""
+
+    def make(run: DagCommand) -> click.Command:
+        # condor_submit_dag's options have one dash and ours have two, so neither hides the other.
+        @click.command(name, help=run.__doc__, context_settings={"ignore_unknown_options": True})
+        @click.argument(
+            "arguments", nargs=-1, type=click.UNPROCESSED, metavar="DAG [CONDOR_SUBMIT_DAG OPTIONS]"
+        )
+        @dag_options
+        def command(arguments: tuple[str, ...], **flags: Any) -> None:
+            home, invocation = Home.locate(), _parse(arguments)
+            run(home, invocation, load_settings(home, invocation.dags[0], flags))
+
+        return command
+
+    return make
+
+
+def _parse(arguments: tuple[str, ...]) -> Invocation:
     try:
         invocation = Invocation.parse(arguments, Path.cwd())
     except DagError as error:

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 import click
 
 from dagwarden.cli import guarding
-from dagwarden.config import load_settings
+from dagwarden.config import Settings
+from dagwarden.dag.invocation import Invocation
 from dagwarden.home import Home
 
 
-@click.command("prepare", context_settings=guarding.PASS_THROUGH)
-@click.argument(
-    "arguments", nargs=-1, type=click.UNPROCESSED, metavar="DAG [CONDOR_SUBMIT_DAG OPTIONS]"
-)
-@guarding.dag_options
-def command(arguments: tuple[str, ...], **flags: Any) -> None:
+@guarding.takes_a_dag("prepare")
+def command(home: Home, invocation: Invocation, settings: Settings) -> None:
     """Write the guarded copy of a DAG, and submit nothing."""
-    home, invocation = Home.locate(), guarding.parse(arguments)
-    settings = load_settings(home, invocation.dags[0], flags)
     guard, _ = guarding.guard_and_register(home, invocation, settings)
     guarding.summarise(guard, settings)
     click.echo(

@@ -6,14 +6,13 @@ import re
 import signal
 import subprocess
 from pathlib import Path
-from typing import Any
 
 import click
 
 from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
 from dagwarden.condor import tools
-from dagwarden.config import load_settings
+from dagwarden.config import Settings
 from dagwarden.dag.guard import Guard, submit_command
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, ServiceError
@@ -24,15 +23,9 @@ from dagwarden.service import control
 from dagwarden.service_plan import exporter_url, supervisor_pid
 
 
-@click.command("submit", context_settings=guarding.PASS_THROUGH)
-@click.argument(
-    "arguments", nargs=-1, type=click.UNPROCESSED, metavar="DAG [CONDOR_SUBMIT_DAG OPTIONS]"
-)
-@guarding.dag_options
-def command(arguments: tuple[str, ...], **flags: Any) -> None:
+@guarding.takes_a_dag("submit")
+def command(home: Home, invocation: Invocation, settings: Settings) -> None:
     """Guard a DAG and submit it. Options with one dash go to condor_submit_dag."""
-    home, invocation = Home.locate(), guarding.parse(arguments)
-    settings = load_settings(home, invocation.dags[0], flags)
     _require_schedd(invocation)
     if not supervisor_pid(home):
         control.check(settings)

@@ -22,7 +22,6 @@ from dagwarden.store import readings
 from dagwarden.store.connection import Address, Client, RedisError, connect, explain
 
 START_SECONDS = 90.0
-LAST_WORDS_SECONDS = 1.0
 OLDEST_REDIS = 7
 # Not TZ: the daemons write event logs in the machine's own zone.
 INHERITED = re.compile(
@@ -138,10 +137,9 @@ def _wait_until_working(plan: ServicePlan, began: float, logged: int) -> None:
     client, deadline = connect(plan.redis_url), time.monotonic() + START_SECONDS
     log = plan.home.logs / "supervisor.log"
     while not _is_working(client, plan, began):
+        has_ended = not supervisor_pid(plan.home)
         news = log.read_bytes()[logged:].decode(errors="replace").strip()
-        if not supervisor_pid(plan.home):
-            time.sleep(LAST_WORDS_SECONDS)  # it gives up its lock before it says why
-            news = log.read_bytes()[logged:].decode(errors="replace").strip()
+        if has_ended:
             problem = news.rpartition("\n")[2] or "It said nothing."
             raise ServiceError(f"The service did not start. {problem}", f"See {log}.")
         if news.count("starting it again") > 5 or time.monotonic() > deadline:

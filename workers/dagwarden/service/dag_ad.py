@@ -6,33 +6,33 @@ from collections.abc import Mapping
 
 from dagwarden.condor.expressions import list_of, literal, record
 from dagwarden.model import State
-from dagwarden.store.readings import Tally
-from dagwarden.store.records import UNKNOWN_POOL
+from dagwarden.store.readings import PoolCount, Tally, pool_counts
 from dagwarden.store.verdicts import Standing
 
 MOST_POOLS = 200  # the schedd writes each edit to its log on disk
 
 
 def status(tallies: Mapping[str, Tally], standing: Standing) -> str:
-    states = {r.place.pool: r.state for r in standing.restrictions if r.place.host is None}
-    counts = {name: tallies.get(name, Tally()).numbers for name in {*tallies, *states}}
-    worst_first = sorted(
-        counts.keys() - {UNKNOWN_POOL},
-        key=lambda name: (name not in states, -counts[name]["failure"], name),
-    )
+    counts = pool_counts(tallies, standing)
+    worst_first = sorted(counts.items(), key=_worst_first)
     pools = [
         record(
             Name=literal(name),
-            State=literal(states.get(name, State.HEALTHY)),
-            Successes=counts[name]["success"],
-            Failures=counts[name]["failure"],
+            State=literal(pool.state),
+            Successes=pool.successes,
+            Failures=pool.failures,
         )
-        for name in sorted(worst_first[:MOST_POOLS])
+        for name, pool in sorted(worst_first[:MOST_POOLS])
     ]
     excluded = [str(r.place) for r in standing.restrictions if r.state is State.EXCLUDED]
     return record(
-        Successes=sum(numbers["success"] for numbers in counts.values()),
-        Failures=sum(numbers["failure"] for numbers in counts.values()),
+        Successes=sum(tally.numbers["success"] for tally in tallies.values()),
+        Failures=sum(tally.numbers["failure"] for tally in tallies.values()),
         Excluded=list_of(map(literal, excluded[:MOST_POOLS])),
         Pools=list_of(pools),
     )
+
+
+def _worst_first(named: tuple[str, PoolCount]) -> tuple[bool, int, str]:
+    name, pool = named
+    return pool.state is State.HEALTHY, -pool.failures, name

@@ -20,7 +20,7 @@ from dagwarden.condor import history, tools
 from dagwarden.errors import CondorError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
-from dagwarden.model import Attempt, Decision, State
+from dagwarden.model import Attempt, Decision
 from dagwarden.registry import Registration, Registry
 from dagwarden.store import readings, records
 from dagwarden.store.board import Board
@@ -106,19 +106,9 @@ def _ads(
 
 def _pools(client: Client, board: Board, key: str) -> dict[str, dict[str, Any]]:
     verdict = board.standings([key])[0][0]
-    restrictions = Standing.from_json(verdict).restrictions if verdict else ()
-    states = {each.place.pool: each.state for each in restrictions if each.place.host is None}
-    tallies = readings.tallies(client, key)
-    counts = {name: tallies.get(name, readings.Tally()).numbers for name in {*tallies, *states}}
-    return {
-        name: {
-            "state": states.get(name, State.HEALTHY),
-            "successes": numbers["success"],
-            "failures": numbers["failure"],
-        }
-        for name, numbers in counts.items()
-        if name != records.UNKNOWN_POOL
-    }
+    standing = Standing.from_json(verdict) if verdict else Standing()
+    pools = readings.pool_counts(readings.tallies(client, key), standing)
+    return {name: pool._asdict() for name, pool in pools.items()}
 
 
 def _write(folder: Path, registration: Registration, call: Mapping[str, Any]) -> None:

@@ -67,17 +67,18 @@ class Supervisor:
 
     def run(self) -> bool:
         """Until told to stop. False if another supervisor is running."""
-        with self._home.lock.open("a") as lock:
-            try:
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
-                return False
-            signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP_SIGNALS, signal.SIGCHLD})
-            self._set_up()
-            try:
-                self._supervise()
-            finally:
-                self._shut_down()
+        # Kept until the process ends, so that whoever finds it free can also read our last words.
+        lock = os.open(self._home.lock, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+        signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP_SIGNALS, signal.SIGCHLD})
+        self._set_up()
+        try:
+            self._supervise()
+        finally:
+            self._shut_down()
         return True
 
     def _set_up(self) -> None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from dagwarden.model import Decision
+from dagwarden.model import Decision, State
 from dagwarden.store import caps, keys
 from dagwarden.store.connection import Client
+from dagwarden.store.records import UNKNOWN_POOL
 from dagwarden.store.verdicts import Standing, decision_from_json
 
 
@@ -20,6 +21,12 @@ class Tally:
     numbers: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)
     reasons: dict[str, str] = field(default_factory=dict)  # the last text of each cause
+
+
+class PoolCount(NamedTuple):
+    state: State
+    successes: int
+    failures: int
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,17 @@ class ServiceReading:
 
 def tallies(client: Client, key: str) -> dict[str, Tally]:
     return _tallies(client.hgetall(keys.of_dag(key, "counts")))
+
+
+def pool_counts(tallies: Mapping[str, Tally], standing: Standing) -> dict[str, PoolCount]:
+    """Each named pool that has had an attempt or a verdict."""
+    states = {r.place.pool: r.state for r in standing.restrictions if r.place.host is None}
+    numbers = {name: tallies.get(name, Tally()).numbers for name in {*tallies, *states}}
+    return {
+        name: PoolCount(states.get(name, State.HEALTHY), counts["success"], counts["failure"])
+        for name, counts in numbers.items()
+        if name != UNKNOWN_POOL
+    }
 
 
 def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
