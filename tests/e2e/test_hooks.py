@@ -45,6 +45,13 @@ def swallows(event):
 def breaks_the_template(event):
     return [SetOnTemplate({{"Fine": 1}}), SetOnTemplate({{"Bad": Expression("1 +")}})]
 
+def meets(event):
+    folder = Path(event.options["work"])
+    (folder / f"in.{{event.completion.node}}").touch()
+    while not (folder / "in.a").exists() or not (folder / "in.b").exists():
+        time.sleep(0.05)
+    return [SetOnDag({{f"Met_{{event.completion.node}}": True}})]
+
 def dies_once(event):
     mark = Path(event.options["work"], "died")
     if not mark.exists():
@@ -113,6 +120,17 @@ def test_hooks_that_raise_hang_or_die_show_in_status_and_hold_up_nothing(start_p
     ap.run("condor_release", "-all")
     assert ap.wait_for_exit(cluster) == 0
     assert reference.assert_counts_equal_history(ap, cluster)["completions"] == 2
+
+
+def test_hooks_run_side_by_side(start_pool):
+    ap = start_pool(sites(2, 1), QUICK_DAGMAN)
+    configure(ap, ["mine:meets"], "hook_seconds = 900")
+    cluster = ap.submit(gated.write(ap, {"a": "", "b": "", "held": "hold = true"}))
+    gated.open_gate(ap)
+
+    # None of the calls returns until both a's and b's have begun.
+    wait_until(lambda: ap.queue("Met_gate && Met_a && Met_b", "ClusterId"), every=1)
+    assert ap.dag_status(cluster)["hooks"][0]["failures"] == 0
 
 
 class Receiver(BaseHTTPRequestHandler):

@@ -1,8 +1,10 @@
 """The public message format, records that break it, and the bounds on what is kept."""
 
 import json
+import os
 import pickle
 import re
+import signal
 import subprocess
 import time
 from base64 import b64encode
@@ -11,6 +13,7 @@ from pathlib import Path
 from bench import traffic as events
 from dagwarden.service import children
 from dagwarden.store import caps, keys, ledger
+from dagwarden.store.inbox import Inbox
 from tests.support import load
 from tests.support.waiting import wait_until
 
@@ -144,3 +147,40 @@ def test_service_logs_are_capped(tmp_path):
 
     assert log.stat().st_size == 0
     assert (tmp_path / "sentry.log.1").read_bytes() == b"x" * children.LOG_BYTES
+
+
+def test_a_node_that_keeps_asking_counts_once_however_many_others_end_meanwhile(start_rig):
+    rig = start_rig()
+    traffic, inbox = rig.follow(), Inbox(rig.redis)
+    wait_until(lambda: rig.dag(traffic).step_seconds > 1)  # the service has opened it
+
+    def count(*clusters):
+        inbox.send(*(events.completion(traffic.key, cluster) for cluster in clusters))
+        wait_until(lambda: not inbox.backlog())
+
+    half = caps.SEEN_IDS // 2 + 1
+    for first in (2, 2 + half):
+        count(1)
+        count(*range(first, first + half))
+        ledger.forget_old_ids(rig.redis, traffic.key, spooled=0)
+    count(1)
+
+    assert rig.dag(traffic).completions == 1 + 2 * half
+
+
+def test_past_the_streams_cap_records_wait_in_the_spool_and_the_log(start_rig):
+    rig = start_rig()
+    traffic, inbox, counter = rig.follow(), Inbox(rig.redis), rig.parts()["counter"]
+    wait_until(lambda: rig.dag(traffic).step_seconds > 1)
+    (first,) = traffic.write(1)
+    load.complete(rig, traffic, [first])
+    load.assert_counted_once(rig, traffic)
+    os.killpg(counter, signal.SIGSTOP)
+    for _ in range(caps.INBOX_RECORDS // 5000):
+        inbox.send(*[events.completion(traffic.key, first)] * 5000)
+
+    load.complete(rig, traffic, traffic.write(20))
+
+    assert inbox.backlog() == caps.INBOX_RECORDS
+    os.killpg(counter, signal.SIGCONT)
+    load.assert_counted_once(rig, traffic)

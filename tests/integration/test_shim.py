@@ -208,6 +208,56 @@ def test_a_wait_outlasts_a_frozen_redis_but_not_a_dead_one(shim, start_redis):
     assert shim.run(3, budget=0, patience=500) == STOP
 
 
+def backdate(shim, seconds):
+    """As if node a had begun to wait, and last been answered, so much earlier."""
+    ledger = post.Ledger(str(shim.ledgers), "a", "5")
+    ledger.waiting[2:] = [moment - seconds for moment in ledger.waiting[2:]]
+    ledger.save()
+
+
+@pytest.mark.parametrize(
+    ("ruling", "waited", "status"),
+    [("p", 600, STOP), ("?", 600, STOP), ("d", 600, DEFER), ("d", 4000, STOP)],
+)
+def test_only_a_doubt_outlasts_its_patience_and_not_for_ever(
+    shim, start_redis, ruling, waited, status
+):
+    shim.connect(start_redis())
+    shim.rule({7: ruling})
+    assert shim.run(3, budget=0, patience=500) == DEFER
+    backdate(shim, waited)
+
+    assert shim.run(3, budget=0, patience=500) == status
+
+
+def test_a_long_wait_outlasts_a_slow_answer_but_not_a_long_silence(shim, start_redis):
+    server = shim.connect(start_redis())
+    shim.rule({7: "d"})
+    shim.run(3, budget=0, patience=500)
+    backdate(shim, 600)
+    assert shim.run(3, budget=0, patience=500) == DEFER
+
+    server.freeze()
+    assert shim.run(3, budget=0, patience=500) == DEFER
+    backdate(shim, 600)
+    assert shim.run(3, budget=0, patience=500) == STOP
+
+
+def test_a_doubt_holds_none_of_dagmans_post_places(shim, start_redis):
+    shim.connect(start_redis())
+    shim.rule({7: "d"})
+
+    assert shim.run(3, budget=0, in_place=1, patience=2) == STOP
+
+
+def test_the_record_says_whether_the_node_has_another_try(shim):
+    shim.run(3, cluster=7, retry=0)
+    shim.run(3, cluster=8, retry=1)
+
+    told = {record["cluster"]: record.get("has_retry") for record in shim.spooled().values()}
+    assert told == {7: True, 8: None}
+
+
 def test_one_slow_answer_does_not_cost_a_node_its_refund(shim, start_redis):
     server = shim.connect(start_redis())
     shim.rule({7: "r"})

@@ -31,6 +31,16 @@ def test_the_first_wave_of_a_slow_hole_waits_for_its_verdict(longest_exclusion):
     assert not story.judge.pools_in_doubt()
 
 
+def test_in_a_small_fleet_the_very_first_failure_waits_until_its_probation(story):
+    story.keep_busy(GOOD_POOLS[:3])
+    failures = story.fail("bad", seconds=600)
+    story.wait(1100)
+    assert story.rulings(failures) == {Ruling.DOUBT}
+
+    story.wait(150)
+    assert (story.state("bad"), story.rulings(failures)) == (State.PROBATION, {Ruling.REFUND})
+
+
 def test_a_slow_bug_is_charged_once_it_shows_elsewhere(story):
     doomed, others = fail_slowly(story)
     story.start("good0")

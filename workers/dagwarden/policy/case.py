@@ -11,6 +11,7 @@ from dagwarden.model import Attempt, Outcome, Place
 from dagwarden.policy.odds import duration, horizon
 
 MAX_PROCS = 2  # of one node: they may all share the node's own fault
+SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
 SAME_WAVE_SECONDS = 0.5  # between the starts of jobs that were matched together
 
 
@@ -52,6 +53,11 @@ class Case:
     @property
     def horizon(self) -> float:
         return horizon(self.failures)
+
+    @property
+    def patient_horizon(self) -> float:
+        """For a verdict that has less else to go on."""
+        return 1.5 * self.horizon + SETTLING_SECONDS
 
     def stretches(self) -> Iterator[Stretch]:
         """Each recent stretch, shortest first, so that a long good past hides no new fault."""

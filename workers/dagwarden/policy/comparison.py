@@ -7,7 +7,7 @@ from math import inf, log
 
 from dagwarden.model import Attempt, Ending, Place
 from dagwarden.policy import wording
-from dagwarden.policy.case import SAME_WAVE_SECONDS, Case, Finding, Stretch
+from dagwarden.policy.case import SAME_WAVE_SECONDS, SETTLING_SECONDS, Case, Finding, Stretch
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.odds import log_odds
 from dagwarden.policy.rule import Review
@@ -17,11 +17,9 @@ from dagwarden.policy.survey import Question, Survey, survey
 MIN_FAILURES = 3
 MIN_EXCESS = 0.25  # of a place's failure share over its peers'
 OLD_NEWS_FAILURES = 8  # needed while no peer has run a job well since the failures began
-SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
 MAX_REST = 6  # failures between two looks at a place that is far from a verdict
 TENTATIVE_PEER_RUNS = 4
 TENTATIVE_PEER_FAILURES = 0.1  # for each good run
-MAX_FAILURES_ELSEWHERE = 2  # a node that has more is the likelier culprit
 
 
 class Comparison:
@@ -85,7 +83,7 @@ class Comparison:
         return survey(self._evidence, self._standings.restricted, question)
 
     def _patient_survey(self) -> Survey:
-        return self._survey(1.5 * self._case.horizon + SETTLING_SECONDS)
+        return self._survey(self._case.patient_horizon)
 
     def _strongest(self, peers: Survey) -> tuple[float, Stretch | None]:
         best_odds, best = 0.0, None
@@ -119,7 +117,7 @@ class Comparison:
         needed = TENTATIVE_PEER_RUNS if len(failures) < MIN_FAILURES else TENTATIVE_PEER_RUNS // 2
         if peers.good < needed or self._now - failures[0].ended < SETTLING_SECONDS:
             return None
-        if min(map(self._evidence.nodes.failures_elsewhere, failures)) > MAX_FAILURES_ELSEWHERE:
+        if self._evidence.nodes.are_culprits(failures):
             return None
         peers = self._patient_survey()
         if peers.good < needed or peers.failures > TENTATIVE_PEER_FAILURES * peers.good:

@@ -22,7 +22,7 @@ from dagwarden.policy.survey import Question, survey
 BAR = 0.0
 BAR_FOR_ONE_FAILURE = 3.0
 STRICT_BAR = 6.0  # where the peers fail too, or no job under way will tell more
-WEIGHT_OF_A_PAST = 4.0  # off each of those, for a place with back-off left
+WITHOUT_GOOD_RECORD = 4.0  # off each of those, for a place with back-off left or no good run
 CLEAN_PEER_SHARE = 0.02
 OTHER_HOLES = 0.25  # the share of the peers that may be as bad, and as yet unconvicted
 MIN_SHARE = 0.05
@@ -45,16 +45,18 @@ def doubted_since(
     ]
     if not stretches or not evidence.is_running(case.kind):
         return inf
-    question = Question(place, case.kind, case.horizon, clock, inf)
+    question = Question(place, case.kind, case.patient_horizon, clock, inf)
     peers = survey(evidence, standings.restricted, question).without_worst(OTHER_HOLES)
     if not (hoped := peers.good + peers.undecided):
         return inf
     peer_share = peers.failures / (peers.failures + hoped)
-    prior = WEIGHT_OF_A_PAST if place in standings.pasts else 0.0
+    is_new = _is_unproven(evidence, place) and not evidence.nodes.are_culprits(case.failures)
     is_news_due = bool(peers.undecided or evidence.record(Place(place.pool)).running)
     is_strict = peer_share > CLEAN_PEER_SHARE or not is_news_due
     for stretch in reversed(stretches):
-        odds = prior + log_odds(stretch.failures, stretch.good, peers.failures, hoped)
+        odds = log_odds(stretch.failures, stretch.good, peers.failures, hoped)
+        if place in standings.pasts or (is_new and not stretch.good):
+            odds += WITHOUT_GOOD_RECORD
         bar = STRICT_BAR if is_strict else BAR if stretch.failures > 1 else BAR_FOR_ONE_FAILURE
         if stretch.share > 2 * peer_share and odds >= bar:
             earliest = case.failures[stretch.failures - 1]
@@ -62,9 +64,14 @@ def doubted_since(
     return inf
 
 
+def _is_unproven(evidence: Evidence, place: Place) -> bool:
+    return place.host is None and not evidence.record(place).has_succeeded
+
+
 def _stretches(evidence: Evidence, place: Place, case: Case, clock: float) -> Iterator[Stretch]:
     """Jobs from before a failure may hold up a verdict, but they do not show that all is well."""
-    begun_by = clock - 1.05 * case.slowest - SAME_WAVE_SECONDS
+    outlived = 1.05 * case.slowest + SAME_WAVE_SECONDS
+    begun_by = clock - (case.horizon if _is_unproven(evidence, place) else outlived)
     successes = [a for a in evidence.record(place).results if a.outcome is Outcome.SUCCESS]
     good = sorted(
         [success.started for success in successes if case.kind in (None, success.kind)]

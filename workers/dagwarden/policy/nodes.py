@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from dagwarden.model import Attempt
@@ -11,6 +11,7 @@ from dagwarden.policy.saving import remember
 
 MAX_NODES = 32768
 MAX_POOLS = 4  # for each
+MAX_EXCUSES = 2  # other pools and refunds
 
 
 class Trail(NamedTuple):
@@ -34,9 +35,13 @@ class FailedNodes:
             pool for pool in self._trails.get(failure.node, _CLEAN).pools if pool != failure.pool
         ]
 
-    def failures_elsewhere(self, failure: Attempt) -> int:
-        """One for each other pool, and one for each refund."""
-        return len(self.other_pools(failure)) + self._trails.get(failure.node, _CLEAN).refunds
+    def are_culprits(self, failures: Iterable[Attempt]) -> bool:
+        """Whether each node has failed so often elsewhere that it is the likelier cause."""
+        return all(
+            len(self.other_pools(failure)) + self._trails.get(failure.node, _CLEAN).refunds
+            > MAX_EXCUSES
+            for failure in failures
+        )
 
     def add(self, node: str, pool: str) -> None:
         pools, refunds = self._trails.get(node, _CLEAN)

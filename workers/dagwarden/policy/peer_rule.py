@@ -20,8 +20,8 @@ from operator import attrgetter
 from dagwarden.model import Attempt, Fleet, Outcome, Place
 from dagwarden.policy import wording
 from dagwarden.policy.blame import is_named_pool_fault
-from dagwarden.policy.case import Case, Finding, at_most, build_case
-from dagwarden.policy.comparison import MIN_FAILURES, SETTLING_SECONDS, Comparison
+from dagwarden.policy.case import SETTLING_SECONDS, Case, Finding, at_most, build_case
+from dagwarden.policy.comparison import MIN_FAILURES, Comparison
 from dagwarden.policy.doubt import doubted_since, fewest_failures
 from dagwarden.policy.odds import duration, horizon
 from dagwarden.policy.rule import OLDEST_CASE, PATIENCE, Review, Rule

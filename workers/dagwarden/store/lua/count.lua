@@ -64,7 +64,8 @@ local function count(id, key, once, record, time, changes)
   if dags[key] == nil then open(key) end
   local dag = dags[key]
   if not dag then return set_aside('unknown DAG', record) end
-  if once ~= '' and redis.call('ZADD', of_dag(key, 'seen'), 'NX', now, once) == 0 then return end
+  -- A repeat makes its id young again: a node may ask for its verdict for an hour.
+  if once ~= '' and redis.call('ZADD', of_dag(key, 'seen'), now, once) == 0 then return end
   apply(dag, time, changes)
   local sent = id:match('^%d+')
   dag.sent[sent] = (dag.sent[sent] or 0) + 1
