@@ -35,18 +35,18 @@ def nodes(keyword, prefix, count, until):
 
 
 def test_a_slow_hole_costs_a_dag_with_no_retry_line_no_node(start_pool):
-    ap = start_pool(sites(4, 3), QUICK_DAGMAN)
-    dag = write(ap, nodes("JOB", "n", 12, ap.work / "go"), seconds_to_fail=32, bad_pools=["pool1"])
+    ap = start_pool(sites(4, 4), QUICK_DAGMAN)
+    dag = write(ap, nodes("JOB", "n", 16, ap.work / "go"), seconds_to_fail=32, bad_pools=["pool1"])
     cluster = ap.submit(dag)
 
     wait_until(lambda: "In doubt: pool1." in ap.dagwarden("status").stdout, every=1)
     wait_until(lambda: reference.states(ap, cluster)["pool1"] != "healthy", every=1)
     ap.write("go", "")
 
-    assert reference.finish(ap, cluster).done == 12
+    assert reference.finish(ap, cluster).done == 16
     dag = reference.assert_counts_equal_history(ap, cluster)
     assert reference.counts(dag, "refunds") == reference.counts(dag, "failures")
-    assert dag["completions"] == 12 + reference.counts(dag, "failures").total()
+    assert dag["completions"] == 16 + reference.counts(dag, "failures").total()
 
 
 def test_a_pool_that_breaks_with_the_last_jobs_of_a_small_fleet_costs_no_node(start_pool):

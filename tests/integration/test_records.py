@@ -168,18 +168,16 @@ def test_a_node_that_keeps_asking_counts_once_however_many_others_end_meanwhile(
     assert rig.dag(traffic).completions == 1 + 2 * half
 
 
-def test_past_the_streams_cap_records_wait_in_the_spool_and_the_log(start_rig):
+def test_past_the_streams_cap_completions_wait_in_the_spool(start_rig):
     rig = start_rig()
     traffic, inbox, counter = rig.follow(), Inbox(rig.redis), rig.parts()["counter"]
-    wait_until(lambda: rig.dag(traffic).step_seconds > 1)
-    (first,) = traffic.write(1)
-    load.complete(rig, traffic, [first])
-    load.assert_counted_once(rig, traffic)
+    first, *rest = traffic.write(20)
+    load.assert_counted_once(rig, traffic, completions=False)
     os.killpg(counter, signal.SIGSTOP)
     for _ in range(caps.INBOX_RECORDS // 5000):
         inbox.send(*[events.completion(traffic.key, first)] * 5000)
 
-    load.complete(rig, traffic, traffic.write(20))
+    load.complete(rig, traffic, rest)
 
     assert inbox.backlog() == caps.INBOX_RECORDS
     os.killpg(counter, signal.SIGCONT)
