@@ -7,12 +7,13 @@ from dagwarden.policy.waiting import MAX_IN_DOUBT
 from tests.unit.policy.story import GOOD_POOLS, Story
 
 
-def fail_slowly(story, jobs=6, **details):
+def fail_slowly(story, jobs=6, seconds_apart=0):
     """The bad pool's jobs fail after ten minutes. Returns them, and those that run on elsewhere."""
-    others = story.keep_busy(**details)
-    doomed = [story.start("bad", **details) for _ in range(jobs)]
+    others = story.keep_busy()
+    doomed = [story.start("bad") for _ in range(jobs)]
     story.wait(600)
     for job in doomed:
+        story.now += seconds_apart
         story.end(job)
     story.wait(20)
     return doomed, others
@@ -31,8 +32,9 @@ def test_the_first_wave_of_a_slow_hole_waits_for_its_verdict(longest_exclusion):
     assert not story.judge.pools_in_doubt()
 
 
-def test_in_a_small_fleet_the_very_first_failure_waits_until_its_probation(story):
-    story.keep_busy(GOOD_POOLS[:3])
+@pytest.mark.parametrize("peers", [2, 3])
+def test_in_a_small_fleet_the_very_first_failure_waits_until_its_probation(story, peers):
+    story.keep_busy(GOOD_POOLS[:peers])
     failures = story.fail("bad", seconds=600)
     story.wait(1100)
     assert story.rulings(failures) == {Ruling.DOUBT}
@@ -99,11 +101,8 @@ def test_nobody_waits_on_a_pool_that_has_nothing_more_to_show(story):
 def test_two_failures_among_good_runs_wait_until_the_pool_has_shown_more(story):
     story.do_well([*GOOD_POOLS, "bad"], rounds=10)
     story.keep_busy()
-    failures = []
-    for _ in range(2):
-        failures += story.fail("bad")
-        story.start("bad")
-    story.wait(300)
+    failures = fail_twice_among_good_runs(story)
+    story.wait(240)
     assert story.rulings(failures) == {Ruling.DOUBT}
 
     for _ in range(6):
@@ -125,7 +124,7 @@ def test_the_setting_bounds_the_wait(limit):
 
 
 def test_only_so_many_nodes_wait_at_once(story):
-    doomed, _ = fail_slowly(story, jobs=MAX_IN_DOUBT + 50)
+    doomed, _ = fail_slowly(story, jobs=MAX_IN_DOUBT + 50, seconds_apart=0.001)
 
     assert story.rulings(doomed[:MAX_IN_DOUBT]) == {Ruling.DOUBT}
     assert story.rulings(doomed[MAX_IN_DOUBT:]) == {Ruling.CHARGE}
@@ -142,3 +141,47 @@ def test_a_node_that_has_another_try_leaves_the_room_to_others(story):
 
     story.wait(620)
     assert story.rulings([retried]) == {Ruling.REFUND}
+
+
+def fail_twice_among_good_runs(story):
+    failures = []
+    for _ in range(2):
+        failures += story.fail("bad")
+        story.start("bad")
+    story.wait(60)
+    return failures
+
+
+@pytest.mark.parametrize(("failing_peers", "ruling"), [(2, Ruling.DOUBT), (8, Ruling.CHARGE)])
+def test_other_holes_do_not_allay_a_doubt_but_failures_everywhere_do(story, failing_peers, ruling):
+    story.do_well([*GOOD_POOLS, "bad"], rounds=10)
+    for pool in GOOD_POOLS[:failing_peers] * 2:
+        story.fail(pool)
+        story.succeed(pool, 2)
+    story.keep_busy()
+
+    assert story.rulings(fail_twice_among_good_runs(story)) == {ruling}
+
+
+def test_a_readmitted_pool_is_doubted_sooner(story):
+    story.convict()
+    story.serve_time()
+    story.succeed("bad")
+    failures = story.fail("bad")
+    story.start("bad")
+    story.wait(60)
+
+    assert story.rulings(failures) == {Ruling.DOUBT}
+
+
+def test_good_runs_elsewhere_convict_a_pool_in_doubt_with_no_further_failure(story):
+    story.do_well([*GOOD_POOLS[:4], "bad"])
+    story.keep_busy(GOOD_POOLS[:4])
+    failures = story.fail("bad", 4)
+    story.start("bad")
+    story.wait(30)
+    assert story.rulings(failures) == {Ruling.DOUBT}
+
+    story.do_well(rounds=6)
+    story.wait(20)
+    assert story.rulings(failures) == {Ruling.REFUND}

@@ -363,3 +363,15 @@ def test_two_holes_that_open_together_do_not_clear_each_other_of_the_same_retrie
     story.decide()
 
     assert [each.place.pool for each in story.restrictions] == ["bad", "worse"]
+
+
+def test_the_trouble_is_dated_from_its_start_however_many_jobs_it_has_eaten(story):
+    holes = GOOD_POOLS[1:]
+    story.do_well(rounds=5)
+    for wave in range(1200):
+        if wave in (300, 900):
+            story.start("good0")
+        story.fail(holes[wave % len(holes)], seconds=0.02)
+    story.wait(5)
+
+    assert {story.state(pool) for pool in holes} == {State.EXCLUDED}

@@ -196,3 +196,15 @@ def test_a_verdict_falls_if_the_jobs_that_it_rested_on_all_fail(story, succeeded
 
     story.end(others[-1])
     assert story.state("bad") is state
+
+
+def test_a_quicker_pace_is_worked_off_in_smaller_steps(story):
+    convict_site(story, "abcd")
+    for _ in range(3):
+        story.serve_time()
+        story.fail("bad", host="a")
+    story.serve_time()
+    story.succeed("bad", 1 + 10, host="a")
+
+    convict_site(story, "abcd")
+    assert length(story) == 21
