@@ -9,9 +9,10 @@ import subprocess
 import time
 from base64 import b64encode
 from pathlib import Path
+from unittest.mock import Mock
 
 from bench import traffic as events
-from dagwarden.service import children
+from dagwarden.service import children, spool
 from dagwarden.store import caps, keys, ledger
 from dagwarden.store.inbox import Inbox
 from tests.support import load
@@ -182,3 +183,18 @@ def test_past_the_streams_cap_completions_wait_in_the_spool(start_rig):
     assert inbox.backlog() == caps.INBOX_RECORDS
     os.killpg(counter, signal.SIGCONT)
     load.assert_counted_once(rig, traffic)
+
+
+def test_a_spool_file_stays_until_redis_has_had_time_to_sync_it(exhibit, monkeypatch):
+    key = exhibit.add_dag(12).key
+    file = exhibit.home.spool / f"{key}.7.0.json"
+    file.write_text(events.completion(key, 7))
+    exhibit.count(file.read_text())
+    sweeper, kept = spool.Sweeper(exhibit.home.spool, exhibit.client), []
+
+    for seconds in (0, 2, 4):
+        monkeypatch.setattr(spool, "time", Mock(monotonic=Mock(return_value=seconds)))
+        sweeper.sweep({key}, set())
+        kept.append(file.exists())
+
+    assert kept == [True, True, False]

@@ -185,3 +185,17 @@ def test_good_runs_elsewhere_convict_a_pool_in_doubt_with_no_further_failure(sto
     story.do_well(rounds=6)
     story.wait(20)
     assert story.rulings(failures) == {Ruling.REFUND}
+
+
+def test_a_small_fleets_proven_pool_stays_in_doubt_until_its_peers_are_old_enough(story):
+    story.do_well([*GOOD_POOLS[:2], "bad"])
+    story.keep_busy(GOOD_POOLS[:2])
+    doomed = [story.start("bad") for _ in range(3)]
+    story.wait(600)
+    for job in doomed:
+        story.end(job)
+    story.wait(1100)
+    assert story.rulings(doomed) == {Ruling.DOUBT}
+
+    story.wait(150)
+    assert story.rulings(doomed) == {Ruling.REFUND}
