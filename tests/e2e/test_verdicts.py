@@ -48,17 +48,19 @@ def test_a_repaired_pool_returns_to_full_use_by_way_of_probation(start_pool):
 
 
 def test_a_pool_that_is_still_broken_gets_a_few_jobs_and_a_longer_exclusion(start_pool):
-    ap = start_pool(sites(3, 2), QUICK_DAGMAN)
-    ap.configure("exclusion_seconds = 10")
-    cluster = reference.submit(ap, nodes=60, seconds=8, bad_pools=["pool1"])
+    slots = [slot | {"Host": f"host{number}"} for number, slot in enumerate(sites(3, 4))]
+    ap = start_pool(slots, QUICK_DAGMAN)
+    ap.configure('host_attribute = "Host"')
+    cluster = reference.submit(ap, nodes=100, seconds=8, bad_pools=["pool1"])
 
     def exclusions():
-        found = [d for d in ap.dag_status(cluster)["decisions"] if d["state"] == "excluded"]
+        decisions = ap.dag_status(cluster)["decisions"]
+        found = [d for d in decisions if (d["state"], d["host"]) == ("excluded", None)]
         return found if len(found) >= 2 else None
 
     first, second, *_ = wait_until(exclusions, every=1)
 
-    assert second["until"] - second["time"] > first["until"] - first["time"]
+    assert [round(each["until"] - each["time"]) for each in (first, second)] == [15, 18]
     let_in = f"ExitCode == 1 && JobCurrentStartDate >= {int(first['until'])}"
     assert 1 <= len(wait_until(lambda: ap.history(let_in, "ClusterId"))) <= 4
 

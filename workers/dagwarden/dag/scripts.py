@@ -10,8 +10,8 @@ from dagwarden.dag.commands import LARGEST_NUMBER
 from dagwarden.dag.workflow import Node, Setting
 from dagwarden_shim.post import LOWEST_SIGNAL, RETRY_MARK
 
-LONGEST_WAIT = 25  # seconds, for a pending verdict
-SHORTEST_USEFUL_WAIT = 5
+PATIENCE = 20  # seconds for a pending verdict; the service keeps none pending for so long
+DEFER_SECONDS = 3  # a node may ask for an hour, so a short log scan must not set its pace
 RARE_CODES = range(213, 223)
 NO_POST = Setting(b"POST", 0, 0)
 POST_MACROS = b"$JOB $RETRY $JOBID $RETURN $PRE_SCRIPT_RETURN $DAG_STATUS"
@@ -86,13 +86,10 @@ class ScriptWriter:
         post = node.post or NO_POST
         status, seconds = post.defer_status, post.defer_seconds
         if extra and not status:
-            status, seconds = codes.defer, 1
+            status, seconds = codes.defer, DEFER_SECONDS
         # DAGMan looks at deferred scripts once in each scan of its log.
-        patience = LONGEST_WAIT - seconds - self.scan_seconds
-        waits_in_place = patience < SHORTEST_USEFUL_WAIT
-        if waits_in_place:
-            patience = LONGEST_WAIT - 2
-        waiting = (status, post.defer_status > 0, patience, waits_in_place)
+        waits_in_place = seconds + self.scan_seconds > PATIENCE
+        waiting = (status, post.defer_status > 0, PATIENCE, waits_in_place)
         terms = self._spell_terms(node, extra, codes, waiting)
         own = _with_budget(post, node, extra, RETRY_MARK.encode())
         deferral = b"DEFER %d %d " % (status, seconds) if status else b""
