@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-import time
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dagwarden.condor import tools
 from dagwarden.condor.expressions import LIVE, Naming, list_of, literal
@@ -16,9 +15,7 @@ from dagwarden.model import Place
 
 POOL_ATTRIBUTES = ("GLIDEIN_Site", "GLIDEIN_ResourceName")
 FALLBACK_POOL_ATTRIBUTE = "Machine"
-ENOUGH_HOSTS = 8
 SLOTS_AT_ONCE = 64
-ANSWER_SECONDS = 60.0
 
 T = TypeVar("T")
 
@@ -91,50 +88,3 @@ class Collector:
         if len(errors) == len(self.commands):
             raise errors[0]
         return found
-
-
-class LiveFleet:
-    """The policy's view of the machines. Answers are kept for a minute, and so is a silence."""
-
-    def __init__(self, collector: Collector, naming: Naming) -> None:
-        self._collector = collector
-        self._naming = naming
-        self._answers: dict[Hashable, Any] = {}
-        self._fresh_until = 0.0
-        self._silent = False
-
-    def hosts(self, pool: str) -> Set[str] | None:
-        return self._remembered(pool, lambda: self._ask_hosts(pool))
-
-    def has_pool_besides(self, pools: Set[str]) -> bool | None:
-        outside = f"!({self._naming.within(map(Place, sorted(pools)))})"
-        return self._remembered(
-            frozenset(pools), lambda: bool(self._collector.slots(outside, ["Name"], 1))
-        )
-
-    def _ask_hosts(self, pool: str) -> Set[str] | None:
-        naming = self._naming
-        if naming.pool.lower() == naming.host.lower():
-            return {pool}
-        hosts: set[str] = set()
-        while len(hosts) < ENOUGH_HOSTS:
-            known = naming.within(Place(pool, host) for host in hosts)
-            others = f"{naming.at(Place(pool))} && !({known})"
-            slots = self._collector.slots(others, [naming.host], SLOTS_AT_ONCE)
-            new = {host for slot in slots if (host := tools.text_of(slot, naming.host))} - hosts
-            hosts |= new
-            if len(slots) < SLOTS_AT_ONCE or not new:
-                break
-        return hosts or None  # jobs ran there, so a collector that shows none knows nothing
-
-    def _remembered(self, question: Hashable, ask: Callable[[], T]) -> T | None:
-        if time.monotonic() > self._fresh_until:
-            self._answers, self._silent = {}, False
-            self._fresh_until = time.monotonic() + ANSWER_SECONDS
-        if question not in self._answers and not self._silent:
-            try:
-                self._answers[question] = ask()
-            except CondorError:
-                self._silent = True
-        answer: T | None = self._answers.get(question)
-        return answer

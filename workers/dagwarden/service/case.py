@@ -6,7 +6,7 @@ import time
 from concurrent.futures import Executor
 from pathlib import Path
 
-from dagwarden.model import Fleet
+from dagwarden.condor.fleet import LiveFleet
 from dagwarden.registry import Registration
 from dagwarden.service.court import Court
 from dagwarden.service.follower import Follower
@@ -22,6 +22,7 @@ LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
 LINGER_SECONDS_FOR_HOOKS = 120.0  # at most
 SEND_AT_ONCE = 1000
 RIPENING_SECONDS = 3.0  # after an event, a verdict may come of jobs elsewhere just running on
+ALARM_SECONDS = 1.5
 LATE_SECONDS = 5.0  # between the verdicts of a DAG whose log grows faster than we read
 
 
@@ -35,7 +36,7 @@ class Case:
         ledger: Ledger,
         inbox: Inbox,
         board: Board,
-        fleet: Fleet,
+        fleet: LiveFleet,
         lookups: Executor,
     ) -> None:
         self.registration = registration
@@ -43,10 +44,9 @@ class Case:
         self._folder = folder
         self._inbox = inbox
         self._board = board
-        self._fleet = fleet
         keepsakes = Keepsakes(registration, folder)
         self._follower = Follower(registration, ledger, lookups)
-        self._court = Court(registration, ledger, self._follower, keepsakes, time.time())
+        self._court = Court(registration, ledger, self._follower, keepsakes, fleet)
         self._decide_soon, self._decide_anyway = Every(0.08), Every(1.0)
         self._tidy = Every(30.0)
         self._heard = self._decided = time.monotonic()
@@ -65,6 +65,11 @@ class Case:
     @property
     def is_behind(self) -> bool:
         return self._follower.is_behind
+
+    @property
+    def is_alarmed(self) -> bool:
+        """Whether a new pool has just failed. If it is a hole, each moment costs attempts."""
+        return time.monotonic() - self._court.alarmed < ALARM_SECONDS
 
     def read(self, now: float) -> bool:
         """True if there is more to do at once."""
@@ -91,9 +96,9 @@ class Case:
         if self._has_heard:
             self._heard = time.monotonic()
         is_ripening = time.monotonic() - self._heard < RIPENING_SECONDS
-        if thorough or (is_ripening and self._decide_soon()):
+        if thorough or self.is_alarmed or (is_ripening and self._decide_soon()):
             self._has_heard, self._decided = False, time.monotonic()
-            self.has_verdict |= self._court.decide(now, self._fleet, thorough)
+            self.has_verdict |= self._court.decide(now, thorough)
         if self._tidy():
             self._coarsen_timeline(now)
             if self._court.detours:

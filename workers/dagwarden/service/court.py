@@ -9,7 +9,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dagwarden.model import Attempt, Decision, Ending, Fleet, Outcome, Removal, Verdict
+from dagwarden.condor.fleet import LiveFleet
+from dagwarden.model import Attempt, Decision, Ending, Outcome, Removal, Verdict
+from dagwarden.policy.evidence import MAX_POOLS
 from dagwarden.policy.judge import Judge
 from dagwarden.registry import Registration
 from dagwarden.service import hook_calls
@@ -35,15 +37,18 @@ class Court:
         ledger: Ledger,
         follower: Follower,
         keepsakes: Keepsakes,
-        now: float,
+        fleet: LiveFleet,
     ) -> None:
         self._registration = registration
         self._ledger = ledger
         self._follower = follower
         self._keepsakes = keepsakes
-        self._judge = self._restored_judge(now)
+        self._fleet = fleet
+        self._judge = self._restored_judge(time.time())
         self._news = News()
         self._pools_seen: set[str] = set()  # up to two
+        self._pools_tried: set[str] = set()  # on which an attempt has ended
+        self.alarmed = float("-inf")  # when such an attempt, a pool's first, last failed
         self._unsaved = 0  # records since the last snapshot
         # DAGs that were opened together must not all be dumped in the same moment.
         self._saved = time.monotonic() - int(registration.key[:2], 16) / 512 * SNAPSHOT_SECONDS
@@ -66,12 +71,12 @@ class Court:
         self._has_unpublished |= bool(taken)
         return more
 
-    def decide(self, now: float, fleet: Fleet, thorough: bool) -> bool:
+    def decide(self, now: float, thorough: bool) -> bool:
         """True if the schedd should hear of it at once. `thorough` also asks the slow questions."""
-        verdict = self._judge.decide(now, fleet)
+        verdict = self._judge.decide(now, self._fleet)
         changed = verdict.restrictions != self.standing.restrictions
         if changed or thorough or verdict.detours or self._orders != self.standing.orders:
-            self.standing = self._standing(verdict, now, changed, fleet)
+            self.standing = self._standing(verdict, now, changed)
         self._news.decisions = verdict.decisions
         if not self._registration.settings.observe:
             self._news.rulings = verdict.rulings
@@ -108,8 +113,8 @@ class Court:
         kind = record["type"]
         if kind == "attempt":
             self._judge.observe(attempt := Attempt.from_fields(record["attempt"]))
-            if attempt.pool and len(self._pools_seen) < 2:
-                self._pools_seen.add(attempt.pool)
+            if attempt.pool:
+                self._note_pool(attempt.pool, attempt.outcome)
         elif kind == "removal":
             self._judge.observe_removal(Removal(*record["removal"]))
         elif kind == "order":
@@ -123,6 +128,16 @@ class Court:
                 self._follower.take_result(record["cluster"], record["result"])
             if record.get("has_retry"):
                 self._judge.observe_retry(record["cluster"])
+
+    def _note_pool(self, pool: str, outcome: Outcome) -> None:
+        if len(self._pools_seen) < 2:
+            self._pools_seen.add(pool)
+        is_first_end = outcome is not Outcome.RUNNING and pool not in self._pools_tried
+        if is_first_end and len(self._pools_tried) < MAX_POOLS:
+            self._pools_tried.add(pool)
+            if outcome is Outcome.FAILURE:
+                self._fleet.look_ahead(pool)
+                self.alarmed = time.monotonic()
 
     def _act_on(self, record: records.Record) -> None:
         """What must not happen again when the journal is taken in a second time."""
@@ -140,14 +155,14 @@ class Court:
             attempt = Attempt.from_fields(record["attempt"])
             self._news.calls.append(hook_calls.of_hold(self._registration.key, attempt))
 
-    def _standing(self, verdict: Verdict, now: float, changed: bool, fleet: Fleet) -> Standing:
+    def _standing(self, verdict: Verdict, now: float, changed: bool) -> Standing:
         return dataclasses.replace(
             self.standing,
             restrictions=verdict.restrictions,
             trusted=tuple(sorted(self._judge.trusted(), key=str)),
             in_doubt=self._pools_waited_on(),
             failing_everywhere=self._judge.failing_everywhere(now),
-            detours_until=self._write_detours(verdict.detours, now, fleet),
+            detours_until=self._write_detours(verdict.detours, now),
             orders=self._orders,
             decided=now if changed else self.standing.decided,
         )
@@ -157,13 +172,13 @@ class Court:
         has_refunds = self._registration.guard and settings.max_refunds and not settings.observe
         return tuple(sorted(self._judge.pools_in_doubt())) if has_refunds else ()
 
-    def _write_detours(self, detours: Mapping[str, str], now: float, fleet: Fleet) -> float:
+    def _write_detours(self, detours: Mapping[str, str], now: float) -> float:
         registration = self._registration
         may_write = detours and not registration.settings.observe and owns_guard(registration)
         if not (may_write and self.detours):
             return self.standing.detours_until
         # With one pool in all, a detour would only make each retry wait to be spared it.
-        if len(self._pools_seen) < 2 and not fleet.has_pool_besides(set(detours.values())):
+        if len(self._pools_seen) < 2 and not self._fleet.has_pool_besides(set(detours.values())):
             return self.standing.detours_until
         return self.detours.write(detours, now)
 

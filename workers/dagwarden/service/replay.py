@@ -8,8 +8,9 @@ from pathlib import Path
 
 from dagwarden.condor import old_logs
 from dagwarden.condor.attempts import Tracker, Where
-from dagwarden.condor.collector import ENOUGH_HOSTS, POOL_ATTRIBUTES
+from dagwarden.condor.collector import POOL_ATTRIBUTES
 from dagwarden.condor.events import Event, Kind
+from dagwarden.condor.fleet import ENOUGH_HOSTS
 from dagwarden.condor.locator import host_of, parent_of
 from dagwarden.config import Settings
 from dagwarden.errors import DagError

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from dagwarden.condor.collector import Collector, LiveFleet
+from dagwarden.condor.collector import Collector
+from dagwarden.condor.fleet import LiveFleet
 from dagwarden.dag.guard import key_of
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service.case import RIPENING_SECONDS, Case
@@ -153,7 +154,8 @@ class Sentry:
         self._wake_pusher()
         if has_more or any(case.is_behind for case in self._cases.values()):
             return POLL_SECONDS if self._is_stuck else HURRIED_POLL_SECONDS
-        return BUSY_POLL_SECONDS if has_read or self._backlog else POLL_SECONDS
+        is_alarmed = any(case.is_alarmed for case in self._cases.values())
+        return BUSY_POLL_SECONDS if has_read or self._backlog or is_alarmed else POLL_SECONDS
 
     def _read(self, case: Case) -> bool:
         most = FAIR_BACKLOG if case.is_behind else caps.INBOX_RECORDS // 2
