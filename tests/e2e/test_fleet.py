@@ -1,0 +1,23 @@
+"""What the policy learns of the machines, from a real collector."""
+
+from dagwarden.condor.collector import Collector
+from dagwarden.condor.expressions import Naming
+from dagwarden.condor.fleet import MOST_AHEAD, LiveFleet
+from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
+from tests.support.waiting import wait_until
+
+
+def test_hosts_that_were_asked_for_ahead_cost_the_verdict_no_query(start_pool):
+    ap = start_pool([slot | {"Host": f"host{n}"} for n, slot in enumerate(sites(1, 3))])
+    script = f'#!/bin/sh\necho >> {ap.work}/asked\nPATH=${{PATH#*:}} exec condor_status "$@"\n'
+    spy, asked = ap.write("spies/condor_status", script, 0o755), ap.write("asked", "")
+    environment = ap.pool.env | {"PATH": f"{spy.parent}:{ap.pool.env['PATH']}"}
+    fleet = LiveFleet(Collector(environment), Naming(POOL_ATTRIBUTE, "Host"))
+
+    for number in [0, 0, *range(3 * MOST_AHEAD)]:
+        fleet.look_ahead(f"pool{number}")
+    wait_until(lambda: len(asked.read_text()) >= MOST_AHEAD)
+
+    assert fleet.hosts("pool0") == {"host0", "host1", "host2"}
+    assert fleet.hosts(f"pool{MOST_AHEAD - 1}") is None
+    assert len(asked.read_text()) == MOST_AHEAD
