@@ -1,15 +1,19 @@
 """What the policy learns of the machines, from a real collector."""
 
+import shlex
+import shutil
+
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.expressions import Naming
 from dagwarden.condor.fleet import MOST_AHEAD, LiveFleet
-from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
+from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from tests.support.waiting import wait_until
 
 
 def test_hosts_that_were_asked_for_ahead_cost_the_verdict_no_query(start_pool):
     ap = start_pool([slot | {"Host": f"host{n}"} for n, slot in enumerate(sites(1, 3))])
-    script = f'#!/bin/sh\necho >> {ap.work}/asked\nPATH=${{PATH#*:}} exec condor_status "$@"\n'
+    real = shlex.join([*AS_ORDINARY_USER, shutil.which("condor_status")])
+    script = f'#!/bin/sh\necho >> {ap.work}/asked\nexec {real} "$@"\n'
     spy, asked = ap.write("spies/condor_status", script, 0o755), ap.write("asked", "")
     environment = ap.pool.env | {"PATH": f"{spy.parent}:{ap.pool.env['PATH']}"}
     fleet = LiveFleet(Collector(environment), Naming(POOL_ATTRIBUTE, "Host"))

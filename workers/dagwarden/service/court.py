@@ -53,7 +53,7 @@ class Court:
         # DAGs that were opened together must not all be dumped in the same moment.
         self._saved = time.monotonic() - int(registration.key[:2], 16) / 512 * SNAPSHOT_SECONDS
         self._saving_seconds = 0.0
-        self._has_unpublished = self._has_unsaved_verdict = False
+        self._has_unpublished = self._has_unsaved_verdict = self._is_snapshot_put_off = False
         self.standing = ledger.standing or Standing()
         self._published = ledger.standing
         self._orders = self.standing.orders
@@ -201,10 +201,11 @@ class Court:
         news = self._news
         if self.standing != self._published:
             news.standing = self.standing
-        # A large judge takes a while to dump, and a verdict must not wait for that.
         self._has_unsaved_verdict |= bool(news.decisions)
-        if not news.decisions and self._is_snapshot_due():
-            news.snapshot = self._snapshot()
+        if self._is_snapshot_due():
+            # A verdict should not wait for the dump, but only a snapshot shortens the journal.
+            self._is_snapshot_put_off = bool(news.decisions) and not self._is_snapshot_put_off
+            news.snapshot = "" if self._is_snapshot_put_off else self._snapshot()
         if self._has_unpublished or news != News():
             self._ledger.publish(news)
             self._news, self._published, self._has_unpublished = News(), self.standing, False
