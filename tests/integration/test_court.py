@@ -13,6 +13,7 @@ def test_a_verdict_at_every_sitting_does_not_put_off_the_snapshot_for_ever(
     exhibit, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(court, "SNAPSHOT_SHARE", 1e9)
+    monkeypatch.setattr(court, "MOST_UNSAVED_RECORDS", 2)
     dag, calls = exhibit.add_dag(12).registration, Batch(exhibit.client)
     ledger = Ledger(calls, exhibit.home.id, dag.key)
     sitting = court.Court(dag, ledger, Follower(dag, ledger, None), Keepsakes(dag, tmp_path), None)

@@ -24,6 +24,7 @@ from dagwarden.store.ledger import Ledger, News
 from dagwarden.store.verdicts import Standing
 
 SNAPSHOT_RECORDS = 5000
+MOST_UNSAVED_RECORDS = 4 * SNAPSHOT_RECORDS
 SNAPSHOT_SECONDS = 60.0
 SNAPSHOT_SHARE = 0.05  # of the time, at most
 ORDERS_REMEMBERED = 50
@@ -53,7 +54,7 @@ class Court:
         # DAGs that were opened together must not all be dumped in the same moment.
         self._saved = time.monotonic() - int(registration.key[:2], 16) / 512 * SNAPSHOT_SECONDS
         self._saving_seconds = 0.0
-        self._has_unpublished = self._has_unsaved_verdict = self._is_snapshot_put_off = False
+        self._has_unpublished = self._has_unsaved_verdict = False
         self.standing = ledger.standing or Standing()
         self._published = ledger.standing
         self._orders = self.standing.orders
@@ -202,10 +203,10 @@ class Court:
         if self.standing != self._published:
             news.standing = self.standing
         self._has_unsaved_verdict |= bool(news.decisions)
-        if self._is_snapshot_due():
-            # A verdict should not wait for the dump, but only a snapshot shortens the journal.
-            self._is_snapshot_put_off = bool(news.decisions) and not self._is_snapshot_put_off
-            news.snapshot = "" if self._is_snapshot_put_off else self._snapshot()
+        # A verdict should not wait for the dump, but only a snapshot shortens the journal.
+        may_wait = news.decisions and self._unsaved < MOST_UNSAVED_RECORDS
+        if not may_wait and self._is_snapshot_due():
+            news.snapshot = self._snapshot()
         if self._has_unpublished or news != News():
             self._ledger.publish(news)
             self._news, self._published, self._has_unpublished = News(), self.standing, False
