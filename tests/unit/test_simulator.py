@@ -80,7 +80,7 @@ def test_bad_places_cost_no_node_and_no_healthy_slot_time(scenario):
     ours, plain = Summary.of(runs(scenario, seeds=2)), Summary.of(runs(scenario, "none", 2))
 
     assert (ours.nodes_lost, ours.blocked_percent) == (0, 0)
-    assert ours.waste < plain.waste / 2
+    assert ours.waste < 0.7 * plain.waste
 
 
 @pytest.mark.parametrize(

@@ -67,10 +67,11 @@ class Outcome:
 def outcome(pool: LocalPool, cluster: int) -> Outcome:
     where = f"MachineAttr{POOL_ATTRIBUTE}0"
     listing = pool.run(
-        *("condor_history", "-json", "-attributes", f"DAGNodeName,ExitCode,{where}"),
+        *("condor_history", "-json", "-attributes", f"GlobalJobId,DAGNodeName,ExitCode,{where}"),
         *("-constraint", f"DAGManJobId == {cluster} && JobStatus == 4"),
     )
-    jobs = json.loads(listing.stdout.strip() or "[]")
+    # A schedd that is killed as a job leaves its queue writes that job to the history twice.
+    jobs = {job["GlobalJobId"]: job for job in json.loads(listing.stdout.strip() or "[]")}.values()
     good = [job for job in jobs if job.get("ExitCode") == 0]
     return Outcome(
         done=len({job["DAGNodeName"] for job in good}),
