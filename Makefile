@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The daemons that PATH lacks are unpacked into .tools.
-export PATH := $(PATH):$(CURDIR)/.tools/bin
+# The major version of the HTCondor daemons: 25 or 23. They are unpacked into .tools.
+export HTCONDOR ?= 25
+export PATH := $(CURDIR)/.tools/$(HTCONDOR)/bin:$(PATH)
 # Most end-to-end tests wait on daemons, so more of them run at once than there are cores.
 TEST_JOBS ?= 5
 
@@ -11,8 +12,8 @@ demo: tools
 	$(BIN)/dagwarden demo
 
 test: tools checkers
-	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal -m 'not soak and not alone'
-	$(BIN)/pytest -n 3 -m 'alone and not soak'
+	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal -m 'not soak and not alone' $(TESTS)
+	$(BIN)/pytest -n 3 -m 'alone and not soak' $(TESTS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
@@ -20,8 +21,8 @@ lint: .venv/dev-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-matrix: tools .venv/dev-ready .tools/dagman25
-	$(BIN)/pytest -n $(TEST_JOBS) --dist worksteal tests/e2e/differential
+test-matrix:
+	$(MAKE) test HTCONDOR=23 TESTS=tests/e2e
 
 soak: tools .venv/dev-ready
 	$(BIN)/pytest -m soak --timeout 3600
@@ -31,11 +32,11 @@ bench: tools .venv/dev-ready
 	$(BIN)/python -m bench $(ONLY)
 
 tools: .venv/ready
-	@$(BIN)/python -m dagwarden.demo.toolchain .tools
+	@$(BIN)/python -m deploy.tools.daemons $(HTCONDOR)
 
 # Prometheus, Chromium and systemd-analyze, which only the tests need.
 checkers: .venv/dev-ready
-	@$(BIN)/python -m tests.support.checkers .tools
+	@$(BIN)/python -m deploy.tools.checkers
 
 .venv/dev-ready: .venv/ready
 	$(BIN)/pip install --quiet --editable '.[dev]'
@@ -47,10 +48,6 @@ checkers: .venv/dev-ready
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@
-
-.tools/dagman25:
-	@command -v micromamba >/dev/null || { echo "Install micromamba to get DAGMan 25." >&2; exit 1; }
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'htcondor-utils=25.*'
 
 clean:
 	rm -rf .venv .tools

@@ -1,4 +1,6 @@
 import os
+import signal
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,8 +17,22 @@ TOOLS = Path(__file__).parent.parent / ".tools"
 @pytest.fixture(scope="session", autouse=True)
 def search_path():
     """PATH with the daemons that `make tools` unpacked. A missing one fails the test."""
-    os.environ["PATH"] += f"{os.pathsep}{TOOLS / 'bin'}"
+    daemons = TOOLS / os.environ.get("HTCONDOR", "25") / "bin"
+    os.environ["PATH"] = f"{daemons}:{os.environ['PATH']}:{TOOLS / 'checkers/bin'}"
     return os.environ["PATH"]
+
+
+@pytest.fixture(scope="session")
+def version(search_path):
+    """Of the HTCondor under test, such as (25, 14, 1)."""
+    number = subprocess.check_output(["condor_version"], text=True).split()[1]
+    return tuple(map(int, number.split(".")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_reaches_children():
+    """A shell starts a background job with SIGINT ignored, which every child would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

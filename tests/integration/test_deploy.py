@@ -13,8 +13,8 @@ import pytest
 
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.inbox import Inbox
+from deploy.tools.checkers import program
 from tests.support.access_point import DAGWARDEN
-from tests.support.checkers import program
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.waiting import wait_until
 

@@ -10,7 +10,7 @@ from dagwarden.config import Settings
 from dagwarden.model import Amendment, Outcome
 from dagwarden.store import records
 from dagwarden.web import labels
-from tests.support.checkers import program
+from deploy.tools.checkers import program
 from tests.support.exhibit import HOSTILE, PASSWORD, black_hole, hostile, many_pools
 
 

@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from dagwarden.config import Settings
-from tests.support.checkers import program
+from deploy.tools.checkers import program
 from tests.support.exhibit import black_hole
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.checkers import program
+from deploy.tools.checkers import program
 
 PATIENCE_MILLISECONDS = 120_000  # only so that a broken run does not hang
 QUIET = [

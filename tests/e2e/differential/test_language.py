@@ -141,5 +141,5 @@ def test_the_language_keeps_its_meaning(start_comparison, version):
         Case("bob's  földer (1)", None, 0, untidy, ("my flow.submit",)),
         Case("special", SPECIAL, 0, SPECIAL_FILES),
         Case("bindings", None, 1, written_by_bindings(comparison.access_point)),
-        *([Case("new-syntax", NEW_SYNTAX, 0, new)] if version == 25 else []),
+        *([Case("new-syntax", NEW_SYNTAX, 0, new)] if version >= (25,) else []),
     )

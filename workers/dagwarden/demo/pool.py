@@ -83,6 +83,7 @@ SCHEDD_INTERVAL = 2
 SCHEDD_MIN_INTERVAL = 1
 UPDATE_INTERVAL = 2
 PERIODIC_EXPR_INTERVAL = 1
+SCHEDULER_UNIVERSE_COOL_DOWN_DURATION = 1
 # DAGMan otherwise refuses to run under /tmp.
 DAGMAN_AVOID_SLASH_TMP = false
 """
@@ -229,7 +230,8 @@ class LocalPool:
     def _folder_of(self, program: str) -> Path:
         found = shutil.which(program, path=self.env["PATH"])
         if found is None:
-            raise CondorError(f"{program} is not on PATH.", "Install HTCondor with its daemons.")
+            remedy = "Install HTCondor with its daemons, or run `make demo` in dagwarden's source."
+            raise CondorError(f"{program} is not on PATH.", remedy)
         return Path(found).resolve().parent
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import signal
 import sys
@@ -13,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dagwarden.demo import scenario, toolchain
+from dagwarden.demo import scenario
 from dagwarden.demo.pool import LocalPool
 from dagwarden.errors import CondorError
 
@@ -75,8 +76,7 @@ def stage() -> Iterator[Stage]:
     with ExitStack() as stack:
         try:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dagwarden-")))
-            path = toolchain.provide(folder / "tools")
-            pool = LocalPool(folder / "pool", scenario.SLOTS, path, QUICK_DAGMAN)
+            pool = LocalPool(folder / "pool", scenario.SLOTS, os.environ["PATH"], QUICK_DAGMAN)
             pool.env["DAGWARDEN_HOME"] = str(folder / "home")
             stack.callback(pool.run, *DAGWARDEN, "down")
             yield Stage(folder, stack.enter_context(pool))
