@@ -25,7 +25,8 @@ def event(kind: int, cluster: int, text: str, when: float | None = None, proc: i
 
 
 def submitted(cluster: int, node: str, notes: str, when: float | None = None) -> str:
-    text = f"Job submitted from host: {_ADDRESS}\n    DAG Node: {node}\n    {notes}"
+    ad = f'[ DAGNodeName = "{node}"; JobBatchName = "work.dag+1" ]'
+    text = f"Job submitted from host: {_ADDRESS}\n    {ad}\n    {notes}"
     return event(0, cluster, text, when)
 
 

@@ -11,6 +11,8 @@ from tests.support.access_point import AccessPoint
 from tests.support.exhibit import PASSWORD, Exhibit
 from tests.support.redis_server import RedisServer
 
+pytest.register_assert_rewrite("tests.support.sample_log")
+
 TOOLS = Path(__file__).parent.parent / ".tools"
 
 

@@ -67,7 +67,7 @@ def test_what_post_never_hears_is_counted_where_it_ran(start_pool):
     ap.wait_for_exit(cluster)
     dag = reference.settled(ap, cluster)
     assert tallies(dag) == {name: expected for name, (_, expected) in cases.items()}
-    assert dag["unknown"]["successes"] == 1  # the gate, in the local universe
+    assert not any(dag["unknown"].values())  # the gate runs on the access point, in no pool
     causes = {pool["name"]: pool["cause"] for pool in dag["pools"]}
     assert (causes["requeued"], causes["signal"]) == ("exit 3", "signal 9")
     assert causes["no_output"].startswith("hold 12")

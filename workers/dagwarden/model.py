@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
 SERVICE_KIND = "service"  # of the jobs of SERVICE and PROVISIONER nodes, which outlast all others
+ACCESS_POINT = "the access point"  # the host of local jobs and of sub-DAGs' DAGMan jobs
 
 
 class Ending(StrEnum):

@@ -39,6 +39,7 @@ NO_INPUT = (
         (Ending.HOLD, 1, "via condor_hold (by user ann)", Outcome.NEUTRAL),
         (Ending.HOLD, 3, "OnExitHold", Outcome.FAILURE),
         (Ending.HOLD, 6, "", Outcome.FAILURE),
+        (Ending.HOLD, 23, "", Outcome.NEUTRAL),
         (Ending.HOLD, 14, "", Outcome.NEUTRAL),
         (Ending.HOLD, 12, AT_MACHINE, Outcome.FAILURE),
         (Ending.HOLD, 13, AT_ACCESS_POINT, Outcome.NEUTRAL),

@@ -3,6 +3,7 @@
 - A failed transfer is an eviction and then a hold, with other jobs' events between: one attempt.
 - A failed input transfer has no execute event at all.
 - An in-job retry is an eviction that carries an exit code.
+- A local job, or a sub-DAG's DAGMan, starts on the host that it was submitted from, with no slot.
 - The user's POST script may overrule a job's exit, after the attempt has been counted.
 """
 
@@ -19,7 +20,8 @@ from operator import attrgetter
 from typing import Any
 
 from dagwarden.condor.events import Event, Kind, slot_in
-from dagwarden.model import SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
+from dagwarden.condor.legibility import Fact, Legibility
+from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.policy.blame import classify
 from dagwarden.policy.settings import PolicySettings
 
@@ -43,6 +45,8 @@ class Job:
     host: str = ""
     started: float | None = None  # None while it is not running
     halted: tuple[str, int, int, str, float] | None = None  # ending, code, subcode, reason, time
+    submit_host: str = ""
+    has_notes: bool = True
 
     def attempt(self, job_id: tuple[int, int]) -> Attempt:
         cluster, proc = job_id
@@ -79,6 +83,7 @@ class Tracker:
         self._changed: set[tuple[int, int] | int] = set()
         self._news: list[News] = []
         self._arrivals: Counter[str] = Counter()
+        self.legibility = Legibility()
         for name, state in sorted((stored or {}).items(), key=lambda item: float(item[0])):
             self._restore(name, json.loads(state))
 
@@ -159,7 +164,9 @@ class Tracker:
         alike = re.sub(r"\d+", "", node) if event.node else str(event.cluster)
         digest = zlib.crc32((notes[3] if notes else alike).encode())
         kind = SERVICE_KIND if is_service else f"{digest:08x}"
-        self._jobs.setdefault((event.cluster, event.proc), Job(node, kind))
+        job = Job(node, kind, submit_host=_ip_of(event.address), has_notes=bool(notes))
+        self._jobs.setdefault((event.cluster, event.proc), job)
+        self.legibility.note(Fact.NODE, event.node)
         self._changed.add((event.cluster, event.proc))
         self._arrivals[notes[2] if notes else NO_EPOCH] += 1
 
@@ -170,7 +177,11 @@ class Tracker:
         self._confirm_halt(job_id, job)
         job.runs += 1
         job.slot, job.started = event.slot, event.time
-        job.pool, job.host = self._locate(event.slot, event)
+        if job.submit_host and not event.slot and job.submit_host == _ip_of(event.address):
+            job.pool, job.host = None, ACCESS_POINT
+        else:
+            job.pool, job.host = self._locate(event.slot, event)
+            self.legibility.note(Fact.KIND, job.has_notes or not self._key)
         self._news.append(job.attempt(job_id))
 
     def _halt(self, job: Job, event: Event) -> None:
@@ -200,6 +211,8 @@ class Tracker:
             self._confirm_halt(job_id, job)
         attempt = self._end(job_id, job, (Ending.EXIT, event.code, 0, "", event.time))
         del self._jobs[job_id]
+        if attempt.host != ACCESS_POINT:
+            self.legibility.note(Fact.POOL, attempt.pool)
         earlier = self._exits.get(event.cluster)
         failed = [each for each in [*(earlier or ()), attempt] if each.code]
         # Every failed proc decides its node's result. Of procs that all succeeded, the last does.
@@ -254,6 +267,10 @@ class Tracker:
             self._exits[before.cluster][index] = after
             self._changed.add(before.cluster)
             self._news.append(Amendment(before, after))
+
+
+def _ip_of(address: str) -> str:
+    return address.partition("?")[0].rpartition(":")[0]
 
 
 _HALTS: dict[int, Ending] = {

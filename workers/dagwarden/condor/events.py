@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+import codecs
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from functools import lru_cache
 
 SEPARATOR = b"\n...\n"
 LONGEST_REASON = 500
+FIRST_TRANSFER_PROC = -1000  # this and lower ones fetch the files that a cluster's jobs share
 
 
 class Kind(IntEnum):
@@ -43,6 +45,11 @@ class Event:
     reason: str = ""
     requeued: bool = False
 
+    @property
+    def is_of_a_job(self) -> bool:
+        """DAGMan makes up events for NOOP nodes, and transfer shadows write to their job's log."""
+        return self.cluster > 0 and self.proc > FIRST_TRANSFER_PROC
+
 
 _TIME = r"(?:\d{4}-\d\d-\d\d[ T]|\d\d/\d\d )\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 _HEADER = re.compile(rf"(\d{{3}}) \((-?\d{{1,15}})\.(-?\d{{1,15}})\.-?\d+\) ({_TIME}) ")
@@ -52,6 +59,7 @@ _EXIT = re.compile(
 )
 _CODES = re.compile(r"Code (\d{1,15}) Subcode (-?\d{1,15})$", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"^\t?(\w+) = (.*)$", re.MULTILINE)
+_STRING_IN_AD = re.compile(r'(\w+) = "((?:[^"\\]|\\.)*)"')
 _SLOT = re.compile(r"^\tSlotName: (.*)$", re.MULTILINE)
 _SLOT_IN_REASON = re.compile(r"(?:Error from|execution point|starter on) (\S+@[^\s:]*\w)")
 _NOT_A_REASON = re.compile(r"\s*(?:\([01]\) |Usr |\d+  -  |Partitionable |[\w ()]+ +:  )")
@@ -65,9 +73,13 @@ def parse(text: str) -> Event | None:
         return None
     try:
         event = Event(int(header[1]), int(header[2]), int(header[3]), parse_time(header[4]))
+        return event if read(event, text[header.end() :]) is not False else None
     except (ValueError, OverflowError):
         return None
-    return event if read(event, text[header.end() :]) is not False else None
+
+
+def begins_with_an_event(text: str) -> bool:
+    return _HEADER.match(text) is not None
 
 
 def parse_time(text: str) -> float:
@@ -97,15 +109,30 @@ def slot_in(reason: str) -> str:
 
 
 def _submit(event: Event, body: str) -> None:
-    for line in body.split("\n")[1:]:
-        if line.startswith("    DAG Node: "):
-            event.node = line.removeprefix("    DAG Node: ").strip()
-        elif line.startswith("    ") and not event.notes:
-            event.notes = line.strip()
+    """Each note has a line, and which are there depends on the version and on the user."""
+    event.address = _address(body)
+    for line in map(str.strip, body.split("\n")[1:]):
+        if line.startswith("dagwarden "):
+            event.notes = line
+        elif line.startswith("DAG Node: "):
+            event.node = event.node or line.removeprefix("DAG Node: ")
+        elif line.startswith("["):  # since 25.11
+            event.node = event.node or _node_in(line)
+
+
+def _node_in(ad: str) -> str:
+    """The ad is in the new syntax, which spells each byte outside ASCII in octal."""
+    strings = {name.lower(): text for name, text in _STRING_IN_AD.findall(ad)}
+    name: str = strings.get("dagnodename", "")
+    return codecs.escape_decode(name.encode())[0].decode(errors="replace") if "\\" in name else name
+
+
+def _address(body: str) -> str:
+    return body.partition("\n")[0].partition("host: ")[2]
 
 
 def _execute(event: Event, body: str) -> None:
-    event.address = body.partition("\n")[0].partition("host: ")[2]
+    event.address = _address(body)
     event.slot = found[1] if (found := _SLOT.search(body)) else ""
     _job_ad(event, body)
 

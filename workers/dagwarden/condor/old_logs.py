@@ -67,7 +67,7 @@ def _parse(block: str) -> Event | None:
             event = events.parse(block)
     except (ValueError, LookupError, TypeError, AttributeError, ElementTree.ParseError):
         return None
-    return event if event and event.cluster > 0 else None
+    return event if event and event.is_of_a_job else None
 
 
 def _xml_value(element: ElementTree.Element) -> Any:
@@ -83,8 +83,10 @@ def _from_ad(ad: Mapping[str, Any]) -> Event:
     event = Event(kind, int(ad["Cluster"]), int(ad["Proc"]), when)
     notes = str(ad.get("LogNotes", ""))
     event.node = notes.removeprefix("DAG Node: ") if notes.startswith("DAG Node: ") else ""
+    event.node = tools.text_of(ad.get("StructuredNotes", {}), "DAGNodeName") or event.node
     event.notes = str(ad.get("UserNotes", ""))
-    event.slot, event.address = str(ad.get("SlotName", "")), str(ad.get("ExecuteHost", ""))
+    event.slot = str(ad.get("SlotName", ""))
+    event.address = str(ad.get("ExecuteHost", ad.get("SubmitHost", "")))
     named = ad if kind == Kind.JOB_AD else ad.get("ExecuteProps", {})
     event.attributes = {name.lower(): tools.text_of(named, name) or "" for name in named}
     event.reason = str(ad.get("HoldReason", ad.get("Reason", ad.get("Message", ""))))[

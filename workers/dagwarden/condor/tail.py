@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from dagwarden.condor.events import SEPARATOR, Event, Kind, parse
+from dagwarden.condor.events import SEPARATOR, Event, Kind, begins_with_an_event, parse
 
 CHUNK = 128 * 1024  # about 300 events: one DAG's turn
 FINGERPRINT = 1024
@@ -39,6 +39,7 @@ class Reading:
     events: list[Event]
     cursor: Cursor  # after them
     more: bool
+    is_foreign: bool  # the file does not begin as an event log does
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
@@ -58,6 +59,7 @@ def read(path: Path, start: Cursor, now: float) -> Reading:
             cursor.offset, cursor.rereading = 0, True
         file.seek(cursor.offset)
         data = file.read(CHUNK)
+        first_line, newline, _ = data.partition(b"\n") if cursor.offset == 0 else (b"", b"", b"")
         *blocks, rest = data.split(SEPARATOR)
         more = len(data) == CHUNK
         # No event is as long as a chunk, so a chunk without a separator is mostly debris.
@@ -69,7 +71,8 @@ def read(path: Path, start: Cursor, now: float) -> Reading:
         cursor.zone = round((written - events[-1].time) / ZONE_STEP) * ZONE_STEP
     for event in events:
         event.time = _sharpened(event.time + cursor.zone, now)
-    return Reading(events, cursor, more)
+    is_foreign = bool(newline) and not begins_with_an_event(first_line.decode(errors="replace"))
+    return Reading(events, cursor, more, is_foreign)
 
 
 def _fingerprint(file: BinaryIO, offset: int) -> int:
@@ -81,7 +84,7 @@ def _fingerprint(file: BinaryIO, offset: int) -> int:
 
 def _if_new(block: bytes, cursor: Cursor) -> Event | None:
     event = parse(block.decode(errors="replace"))
-    if event is None or event.cluster <= 0:  # DAGMan makes up events for NOOP nodes
+    if event is None or not event.is_of_a_job:
         return None
     if event.kind == Kind.POST_SCRIPT:  # harmless twice, and in DAGMan's time zone
         return event

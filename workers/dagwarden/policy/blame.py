@@ -18,6 +18,7 @@ _BLAMELESS_HOLDS = frozenset(
         16,  # input is being spooled
         17,  # the shadow does not suit the job
         22,  # the event log cannot be written
+        23,  # the access point cannot use the owner's account
         24,  # the access point has no suitable shadow
         25,  # bad cron settings
         27,  # the access point's policy expression is undefined
@@ -41,6 +42,8 @@ _FAULTY_VACATES = frozenset(
     }
 )
 _FIRST_VACATE_CODE = 1000
+# Out of memory or disk. As evictions, these come of retry_request_memory or retry_request_disk.
+_OUTGROWN_REQUESTS = frozenset({(21, 102), (21, 104), (34, 102), (34, 104)})
 _EXITS = (Ending.EXIT, Ending.REQUEUE)
 _HOLDS = (Ending.HOLD, Ending.EVICT)
 
@@ -58,7 +61,7 @@ def classify(
         case Ending.HOLD:
             return _of_hold(code, reason, settings)
         case Ending.EVICT:
-            return _of_eviction(code, reason, settings)
+            return _of_eviction(code, subcode, reason, settings)
         case Ending.REMOVE:
             return _failure_if(is_policy_removal(reason))
         case Ending.SHADOW | Ending.DISCONNECT:
@@ -91,9 +94,10 @@ def _of_hold(code: int, reason: str, settings: PolicySettings) -> Outcome:
     return _failure_if(not _is_access_point_fault(reason))
 
 
-def _of_eviction(code: int, reason: str, settings: PolicySettings) -> Outcome:
+def _of_eviction(code: int, subcode: int, reason: str, settings: PolicySettings) -> Outcome:
     # Newer versions put a job back in the queue, with a hold code, where older ones held it.
     is_fault = 0 < code < _FIRST_VACATE_CODE or code in _FAULTY_VACATES
+    is_fault &= (code, subcode) not in _OUTGROWN_REQUESTS
     if is_fault or code in settings.pool_fault_hold_codes:
         return _of_hold(code, reason, settings)
     return Outcome.NEUTRAL

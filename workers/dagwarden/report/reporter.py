@@ -107,6 +107,8 @@ def _dag(registration: Registration, reading: DagReading) -> DagReport:
         failing_everywhere=standing.failing_everywhere,
         push_error=info.get("push_error") or None,
         read_error=info.get("read_error") or None,
+        missing_from_log=list(filter(None, info.get("missing", "").split(","))),
+        condor_version=info.get("condor", ""),
         hooks=[_hook(name, reading.hooks.get(name, {})) for name in registration.settings.hooks],
         decisions=reading.decisions,
         step_seconds=int(info.get("step", 1)),

@@ -78,6 +78,8 @@ class DagReport:
     failing_everywhere: bool
     push_error: str | None
     read_error: str | None
+    missing_from_log: Sequence[str]  # what its events should tell, and none has
+    condor_version: str  # known if anything is missing
     hooks: Sequence[HookReport]
     decisions: Sequence[Decision]  # oldest first; empty without `history`
     step_seconds: int

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from math import ceil
 
+from dagwarden.condor.legibility import Fact
 from dagwarden.model import Attempt, Decision, Outcome, Restriction, State
 from dagwarden.registry import Phase, Registration
 from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
@@ -147,15 +148,32 @@ def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
         yield f"{jobs} can run nowhere else, and may still use an excluded place."
     if dag.phase is Phase.RUNNING and dag.push_error:
         yield f"Verdicts are not reaching the schedd. {dag.push_error}"
-    if dag.read_error:
-        yield f"The DAG's log cannot be read. {dag.read_error}"
-    if unknown := dag.unknown.successes + dag.unknown.failures:
-        yield (
-            f"No pool is known for {counted(unknown, 'attempt')} ({dag.unknown.failures:,} failed)."
-            f" Check that the machines have {dag.pool_attribute}."
-        )
+    yield from _log_notes(dag)
     for hook in dag.hooks:
         if hook.failures:
             calls = counted(hook.calls, "call")
             error = "`dagwarden status` says why." if public else hook.last_error
             yield f"Hook {hook.name} failed in {hook.failures:,} of {calls}: {error}"
+
+
+def _illegible(dag: DagReport) -> str:
+    missing = dag.missing_from_log
+    said = f"The log from HTCondor {dag.condor_version} yields no {' and no '.join(missing)}"
+    if missing == [Fact.KIND]:
+        return (
+            f"{said}, so jobs are compared by their nodes' names."
+            " If you do not set submit_event_user_notes, upgrade dagwarden."
+        )
+    return f"{said}, so protection does not work as it should. Check for a newer dagwarden."
+
+
+def _log_notes(dag: DagReport) -> Iterator[str]:
+    if dag.read_error:
+        yield f"The DAG's log cannot be read. {dag.read_error}"
+    if dag.missing_from_log:
+        yield _illegible(dag)
+    if unknown := dag.unknown.successes + dag.unknown.failures:
+        yield (
+            f"No pool is known for {counted(unknown, 'attempt')} ({dag.unknown.failures:,} failed)."
+            f" Check that the machines have {dag.pool_attribute}."
+        )

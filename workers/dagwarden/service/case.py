@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from dagwarden.condor.fleet import LiveFleet
+from dagwarden.condor.legibility import Fact, condor_version
 from dagwarden.registry import Registration
 from dagwarden.service.court import Court
 from dagwarden.service.follower import Follower
@@ -52,6 +53,7 @@ class Case:
         self._heard = self._decided = time.monotonic()
         self._step = 0
         self._read_error: str | None = None
+        self._missing: list[Fact] | None = None
         self._over_since: float | None = None
         self._was_all_counted = self._has_caught_up = self._has_heard = False
         self.has_verdict = False  # that the pusher has not been woken for
@@ -77,6 +79,10 @@ class Case:
         if self._follower.error != self._read_error:
             self._read_error = self._follower.error
             self._board.note(self.registration.key, read_error=self._read_error)
+        if (missing := self._follower.missing_facts()) != self._missing:
+            self._missing = missing
+            version = condor_version(self.registration.environment) if missing else ""
+            self._board.note(self.registration.key, missing=",".join(missing or ()), condor=version)
         return sent or self.is_behind
 
     def judge(self, now: float, is_counting_late: bool) -> bool:

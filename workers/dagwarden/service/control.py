@@ -17,12 +17,12 @@ from dagwarden.errors import ServiceError, StoreError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
 from dagwarden.service import children, redis_server
+from dagwarden.service.redis_server import OLDEST_REDIS
 from dagwarden.service_plan import SERVICE_SETTINGS, ServicePlan, supervisor_pid
 from dagwarden.store import readings
 from dagwarden.store.connection import Address, Client, RedisError, connect, explain
 
 START_SECONDS = 90.0
-OLDEST_REDIS = 7
 # Not TZ: the daemons write event logs in the machine's own zone.
 INHERITED = re.compile(
     r"HOME|USER|LOGNAME|LANG|LC_\w+|PYTHONPATH|LD_LIBRARY_PATH|KRB5\w+|X509_\w+|SSL_CERT_\w+"
@@ -74,7 +74,7 @@ def check_redis(url: str) -> None:
         raise explain(error, url) from None
     with suppress(RedisError):  # an ACL may withhold INFO
         version = str(readings.server_facts(client)["redis_version"])
-        if int(version.partition(".")[0]) < OLDEST_REDIS:
+        if not redis_server.is_new_enough(version):
             problem, place = f"This is Redis {version}.", str(Address.parse(url))
             raise StoreError(problem, f"Use Redis {OLDEST_REDIS} or later, or Valkey.", place)
 
@@ -148,8 +148,6 @@ def _wait_until_working(plan: ServicePlan, began: float, logged: int) -> None:
             last = part.read_text(errors="replace").strip().rpartition("\n")[2]
             raise ServiceError(f"The service did not start. {last}", f"See {part}.")
         time.sleep(0.05)
-    if plan.owns_redis:
-        check_redis(plan.redis_url)
 
 
 def _is_working(client: Client, plan: ServicePlan, began: float) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from dagwarden.condor import tail
 from dagwarden.condor.attempts import Tracker, Where
 from dagwarden.condor.expressions import Naming
+from dagwarden.condor.legibility import Fact
 from dagwarden.condor.locator import Locator, Question
 from dagwarden.dag.guard import key_of, node_logs, service_nodes
 from dagwarden.model import Outcome
@@ -96,6 +97,9 @@ class Follower:
             self._early_results.clear()
         return self.send()
 
+    def missing_facts(self) -> list[Fact] | None:
+        return self._tracker.legibility.missing()
+
     def take_result(self, cluster: int, result: int) -> None:
         """A POST script overruled its job. It can tell us before we have read of the job's end."""
         if not self._tracker.overrule(cluster, result):
@@ -152,6 +156,8 @@ class Follower:
     def _feed(self, log: Log, reading: tail.Reading) -> None:
         if log.services is None and reading.events and self._registration.guard:
             log.services = service_nodes(self._registration.guard, log.scope)
+        if reading.events or reading.is_foreign:
+            self._tracker.legibility.note(Fact.EVENT, reading.events)
         for event in reading.events:
             self._tracker.feed(event, log.scope, log.services or ())
         if reading.cursor != log.cursor:

@@ -4,25 +4,50 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shutil
-from typing import NoReturn
+import subprocess
+from typing import NamedTuple, NoReturn
 
 from dagwarden.errors import ServiceError
 from dagwarden.home import Home, make_private_folder
 
+OLDEST_REDIS = 7
 PROGRAMS = ("redis-server", "valkey-server")
 UNREADABLE_DATA = ("redis-check-aof", "valkey-check-aof", "AOF manifest", "Error reading the RDB")
 log = logging.getLogger(__name__)
 
 
-def program() -> str:
-    if found := next(filter(None, map(shutil.which, PROGRAMS)), None):
-        return found
+class Program(NamedTuple):
+    path: str
+    version: str
+
+
+def program() -> Program:
+    """The first that is new enough. An older one starts, and then refuses every script."""
+    problem = "Neither redis-server nor valkey-server is on PATH."
+    for path in filter(None, map(shutil.which, PROGRAMS)):
+        version = _version_of(path)
+        if version and is_new_enough(version):
+            return Program(path, version)
+        problem = f"{path} is version {version}, too old." if version else f"{path} does not run."
     raise ServiceError(
-        "Neither redis-server nor valkey-server is on PATH.",
-        "Install Redis 7 or Valkey (without root: micromamba install -c conda-forge redis-server), "
-        "or set redis_url in dagwarden.toml.",
+        problem,
+        f"Install Redis {OLDEST_REDIS} or later, or Valkey (without root: micromamba install "
+        "-c conda-forge valkey-server), or set redis_url in dagwarden.toml.",
     )
+
+
+def is_new_enough(version: str) -> bool:
+    return int(version.partition(".")[0]) >= OLDEST_REDIS
+
+
+def _version_of(path: str) -> str | None:
+    try:
+        said = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return found[1] if (found := re.search(r"v=(\d[\d.]*)", said.stdout)) else None
 
 
 def run(home: Home) -> NoReturn:
@@ -39,7 +64,7 @@ def run(home: Home) -> NoReturn:
         "save": "",
         "maxmemory-policy": "noeviction",
     }
-    path = program()
+    path = program().path
     os.execv(
         path, [path, *(word for name, value in options.items() for word in (f"--{name}", value))]
     )

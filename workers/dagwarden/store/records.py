@@ -13,7 +13,17 @@ from typing import Any
 
 import orjson
 
-from dagwarden.model import Action, Amendment, Attempt, Ending, Order, Outcome, Place, Removal
+from dagwarden.model import (
+    ACCESS_POINT,
+    Action,
+    Amendment,
+    Attempt,
+    Ending,
+    Order,
+    Outcome,
+    Place,
+    Removal,
+)
 from dagwarden.store import caps
 
 VERSION = 1
@@ -167,8 +177,8 @@ def changes(record: Record) -> list[str | int]:
 
 
 def _tally(fields: Sequence[Any], sign: int) -> list[str | int]:
-    pool, _, started, ended, outcome, ending, code, subcode, reason = fields[5:]
-    if outcome == Outcome.RUNNING:
+    pool, host, started, ended, outcome, ending, code, subcode, reason = fields[5:]
+    if outcome == Outcome.RUNNING or host == ACCESS_POINT:
         return []
     pool = pool or UNKNOWN_POOL
     tally = [outcome, pool, sign]

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from dagwarden.cli.checkup.finding import Finding, fail, ok, warn
+from dagwarden.condor.legibility import Fact
 from dagwarden.config import load_settings
 from dagwarden.home import Home
 from dagwarden.report import Report, units, words
@@ -79,7 +80,8 @@ def check_spool(plan: ServicePlan, report: Report) -> Iterator[Finding]:
 
 def check_dags(report: Report) -> Iterator[Finding]:
     for dag in report.dags:
-        grade = fail if dag.push_error or dag.read_error else warn
+        is_misread = set(dag.missing_from_log) - {Fact.KIND}
+        grade = fail if dag.push_error or dag.read_error or is_misread else warn
         if notes := list(words.dag_notes(dag)):
             yield grade(f"DAG {dag.id}: {' '.join(notes)}", f"See: dagwarden events {dag.id}")
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
-import subprocess
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dagwarden.cli.checkup.finding import Finding, fail, ok, warn
 from dagwarden.service import redis_server
-from dagwarden.service.control import OLDEST_REDIS
+from dagwarden.service.redis_server import OLDEST_REDIS
 from dagwarden.service_plan import ServicePlan, supervisor_pid
 from dagwarden.store import keys, readings
 from dagwarden.store.connection import Address, Client, RedisError, connect, explain
@@ -22,7 +20,8 @@ Facts = Mapping[str, Any]
 
 def check(plan: ServicePlan) -> Iterator[Finding]:
     if plan.owns_redis and not supervisor_pid(plan.home):
-        yield _program()
+        path, version = redis_server.program()
+        yield _version(version, path)
         return
     client = connect(plan.redis_url)
     try:
@@ -37,17 +36,6 @@ def check(plan: ServicePlan) -> Iterator[Finding]:
         return
     yield from _server(client, str(Address.parse(plan.redis_url)))
     yield _scripting(client)
-
-
-def _program() -> Finding:
-    program = redis_server.program()
-    try:
-        said = subprocess.run([program, "--version"], capture_output=True, timeout=20).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        said = b""
-    if not (version := re.search(rb"v=(\d[\d.]*)", said)):
-        return fail(f"{program} does not run.", "Install Redis 7 or Valkey.")
-    return _version(version[1].decode(), program)
 
 
 def _server(client: Client, address: str) -> Iterator[Finding]:
@@ -70,7 +58,7 @@ def _server(client: Client, address: str) -> Iterator[Finding]:
 
 
 def _version(version: str, place: str) -> Finding:
-    if int(version.partition(".")[0]) < OLDEST_REDIS:
+    if not redis_server.is_new_enough(version):
         return fail(
             f"Version {version} at {place}.", f"Use Redis {OLDEST_REDIS} or later, or Valkey."
         )

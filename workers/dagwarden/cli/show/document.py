@@ -37,6 +37,7 @@ def _dag(dag: DagReport) -> Object:
         **_picked(dag, "id key phase held watched observing pool_attribute started ended settled"),
         **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
         "file": str(dag.file),
+        "missing_from_log": list(dag.missing_from_log),
         "nodes": dict(dag.nodes),
         "pools": [_pool(pool) for pool in dag.pools],
         "unknown": _picked(dag.unknown, "successes failures neutral"),
