@@ -33,8 +33,8 @@ class Checkup:
         assert status == bool(self.faults), output
 
 
-def doctor(ap, *arguments, **env):
-    done = ap.dagwarden("doctor", *arguments, env=env, check=False)
+def doctor(ap, *arguments):
+    done = ap.dagwarden("doctor", *arguments, check=False)
     assert done.stderr == ""
     return Checkup(done.stdout, done.returncode)
 
@@ -80,11 +80,10 @@ def test_a_sound_set_up_passes_untouched_and_each_fault_of_ours_is_named(start_p
     os.killpg(json.loads(processes.read_text())["counter"][0], signal.SIGSTOP)
     redis = ["redis-cli", "-s", socket_of(ap)]
     ap.run(*redis, "xadd", keys.INBOX, f"{round((time.time() - 600) * 1000)}-0", "record", "x")
-    sick = doctor(ap, "--pool-attribute", "Nowhere", _CONDOR_SEC_FS_ENFORCE_CHANNEL_BINDING="true")
+    sick = doctor(ap, "--pool-attribute", "Nowhere")
     assert "counter (frozen)" in sick.faults
     assert re.search(r"Counting is 1\d min behind", sick.faults)
     assert "No machine has Nowhere" in sick.faults
-    assert "SEC_FS_ENFORCE_CHANNEL_BINDING = false" in sick.faults
 
 
 def socket_of(ap):
@@ -123,7 +122,6 @@ def test_harmful_htcondor_settings_are_named(start_pool):
     assert "well above the default of 8" in later.warnings
     assert "catches no hibernating machine" in later.good
     assert "ALLOW_WRITE" in later.faults
-    assert "CHANNEL_BINDING" not in later.output
 
 
 def test_a_careless_redis_is_told_how_to_mend(exhibit):

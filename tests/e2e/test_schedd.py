@@ -3,6 +3,8 @@
 Edits are counted in the schedd's own transaction log.
 """
 
+import shlex
+import shutil
 import signal
 import time
 from contextlib import ExitStack
@@ -11,7 +13,9 @@ import pytest
 
 from bench.rig import Rig
 from dagwarden.condor import expressions
-from dagwarden.demo.pool import sites
+from dagwarden.condor.schedd import Schedd
+from dagwarden.demo.pool import AS_ORDINARY_USER, sites
+from dagwarden.errors import CondorError
 from tests.support import load
 from tests.support.waiting import wait_until
 
@@ -30,6 +34,14 @@ def start(start_pool):
             return ap, rig, traffic
 
         yield start
+
+
+def schedd_of(ap):
+    """For calls from the test's own process, as the pool's user."""
+    for tool in ("condor_q", "condor_qedit", "condor_release"):
+        real = shlex.join([*AS_ORDINARY_USER, shutil.which(tool)])
+        folder = ap.write(f"tools/{tool}", f'#!/bin/sh\nexec {real} "$@"\n', 0o755).parent
+    return Schedd(ap.pool.env | {"PATH": f"{folder}:{ap.pool.env['PATH']}"}, 60)
 
 
 def edits(ap, attribute):
@@ -134,3 +146,33 @@ def test_a_late_push_undoes_no_newer_one_and_a_straggler_gets_the_newest(start):
     traffic.write(1)  # its submit event, which tells of an old template
     wait_until(lambda: avoiding(ap, "pool1") == 6)
     assert edits(ap, "DagwardenAvoid") == 6
+
+
+def test_edits_keep_text_as_text_at_any_length_and_only_a_refusal_is_a_fault(start_pool):
+    ap = start_pool(sites(1, 1), "IMMUTABLE_JOB_ATTRS = Fixed\nTOOL.IMMUTABLE_JOB_ATTRS =")
+    ap.write("a.sub", "executable = /bin/true\nhold = true\n+Fixed = 1\nqueue\n")
+    ap.run("condor_submit", "a.sub")
+    schedd = schedd_of(ap)
+    texts = [
+        'a "b"',
+        "a\\",
+        'a\\"b',
+        "\\\\n\t'",
+        "Zürich ☃",
+        "$$(X) $(Y)",
+        "-x = [#]",
+        "x" * 300_000,
+    ]
+    values = {f"Text{n}": expressions.literal(text) for n, text in enumerate(texts)}
+
+    schedd.edit("true", values)
+    (read,) = schedd.query_texts("true", list(values), 1)
+    schedd.edit(["1.0"], {f"Again{name}": value for name, value in read.items()})
+
+    for names in (values, [f"Again{name}" for name in values]):
+        assert [ap.run("condor_q", "-af", name).stdout[:-1] for name in names] == texts
+    for nobody in ("false", ["9.0"], ["9"]):
+        schedd.edit(nobody, {"Fixed": "2"})
+    schedd.release("false")
+    with pytest.raises(CondorError, match="refused to change Fixed"):
+        schedd.edit("true", {"Fixed": "2"})

@@ -41,7 +41,7 @@ def command(dag: str, **flags: Any) -> None:
         with locked(home.state / "submit.lock"):
             _refuse_if_guarded(ad, path, Registry(home))
             if not settings.observe:  # so that a lack of permission shows now
-                schedd.edit([f"{cluster}.0"], expressions.STATUS, "undefined")
+                schedd.edit([f"{cluster}.0"], {expressions.STATUS: "undefined"})
             bring_up(home, settings)
             registration = guarding.register(path, settings)
             Registry(home).update(

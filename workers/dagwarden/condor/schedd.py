@@ -1,4 +1,8 @@
-"""Calls to one schedd: one at a time, each killed at its time limit."""
+"""Calls to one schedd: one at a time, each killed at its time limit.
+
+They go through the access point's own tools, which have the schedd's version. Newer bindings cannot
+log in to it with FS authentication, unless a security setting is lowered.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,8 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +21,15 @@ from dagwarden.condor import tools
 from dagwarden.errors import CondorError
 from dagwarden.files import locked
 
-NO_LIMIT = -1
-CHANNEL_BINDING_REMEDY = (
-    "If condor_q works and the schedd is older than the Python bindings, they insist on FS channel "
-    "binding, which it lacks. Have HTCondor upgraded, use a token, or, if you accept the weaker "
-    "check, set SEC_FS_ENFORCE_CHANNEL_BINDING = false in ~/.condor/user_config."
-)
+QUERY = ("condor_q", "-allusers")
+EDIT = ("condor_qedit", "-edits:long", "-")  # from stdin, since a value can outgrow an argument
+RELEASE = ("condor_release", "-reason", "released by a dagwarden hook")
+# The tools use these words both for "not allowed" and for "no such job".
+NOT_DONE = ("Failed to set attribute", "Couldn't find")
+AGENT_SECONDS = 20.0
+REINSTALL = "If it happens again, run: pip install --upgrade htcondor"
+
+Texts = dict[str, str]  # expressions, in the syntax that an edit takes, by lower-case name
 
 
 class Schedd:
@@ -38,34 +45,53 @@ class Schedd:
         self._turn = turn
         self._agent: subprocess.Popen[bytes] | None = None
 
-    def query(
-        self, constraint: str, attributes: Sequence[str], most: int = NO_LIMIT
-    ) -> list[tools.Ad]:
-        return list(self._call("query", constraint, attributes, most, False))
+    def query(self, constraint: str, attributes: Sequence[str], most: int = 0) -> list[tools.Ad]:
+        with self._in_turn():
+            return self._ads(_limit(most), constraint, attributes)
 
     def groups(self, constraint: str, attributes: Sequence[str], most: int) -> list[tools.Ad]:
         """One ad, with JobCount and some JobIds, for each set of values that jobs have.
 
         The schedd tries the constraint on the group's ad too, so list what it reads.
         """
-        return list(self._call("query", constraint, attributes, most, True))
+        with self._in_turn():
+            return self._ads(["-group-by", *_limit(most)], constraint, attributes)
 
-    def query_texts(
-        self, constraint: str, attributes: Sequence[str], most: int
-    ) -> list[dict[str, str]]:
-        """Expressions as text, by lower-case name. No attributes means all."""
-        return list(self._call("query_texts", constraint, attributes, most))
+    def query_texts(self, constraint: str, attributes: Sequence[str], most: int) -> list[Texts]:
+        """No attributes means all."""
+        with self._in_turn():
+            return self._texts(_limit(most), constraint, attributes)
 
-    def edit(self, jobs: str | Sequence[str], attribute: str, value: str) -> int:
-        """`jobs` is a constraint, or ids such as "12.0". Returns how many were changed."""
-        return int(self._call("edit", jobs, attribute, value))
+    def factories(self, constraint: str, attributes: Sequence[str]) -> list[Texts]:
+        """The ads of the clusters whose jobs materialize late."""
+        with self._in_turn():
+            return self._texts(["-factory"], constraint, attributes)
+
+    def edit(self, jobs: str | Sequence[str], values: Mapping[str, str]) -> None:
+        """One transaction. `jobs` is a constraint, or ids: "12.0" for a job, or "12" for all that
+        a cluster has and will have."""
+        with self._in_turn():
+            self._change(EDIT, jobs, values)
+
+    def edit_with_factories(self, constraint: str, values: Mapping[str, str]) -> None:
+        """Also reaches the jobs that are yet to materialize.
+
+        A factory is edited by id only. No other edit of ours can come between the query that
+        tries the constraint on it and its edit, as both are in one turn.
+        """
+        with self._in_turn():
+            self._change(EDIT, constraint, values)
+            if factories := self._texts(["-factory"], constraint, ["ClusterId"]):
+                self._change(EDIT, [ad["clusterid"] for ad in factories], values)
 
     def release(self, constraint: str) -> None:
-        self._call("release", constraint)
+        with self._in_turn():
+            self._change(RELEASE, constraint, {})
 
     def reschedule(self) -> None:
-        """Ask for a negotiation cycle, as each submission does."""
-        self._call("reschedule")
+        """Ask for an early negotiation cycle. Recent schedds ignore this."""
+        with self._in_turn():
+            self._run("condor_reschedule")
 
     def first_match(self, job: Mapping[str, str], machines: Sequence[str]) -> int | None:
         """Worked out here, with no call to the schedd."""
@@ -82,16 +108,48 @@ class Schedd:
             with suppress(BrokenPipeError):
                 agent.communicate()
 
-    def _call(self, *request: Any) -> Any:
-        if self._agent is None:
-            self.is_expression("true")  # so that loading the bindings counts as no one's latency
+    @contextmanager
+    def _in_turn(self) -> Iterator[None]:
         with locked(self._turn) if self._turn else nullcontext():
-            self.calls += 1
             started = time.monotonic()
             try:
-                return self._ask(*request)
+                yield
             finally:
                 self.last_seconds = time.monotonic() - started
+
+    def _run(self, *command: str, text: str = "") -> str:
+        self.calls += 1
+        return tools.run(self.environment, *command, seconds=self._seconds, text=text)
+
+    def _ads(
+        self, options: Sequence[str], constraint: str, attributes: Sequence[str]
+    ) -> list[tools.Ad]:
+        self.calls += 1
+        command = [*QUERY, *options]
+        return tools.ads(self.environment, command, constraint, attributes, self._seconds)
+
+    def _texts(
+        self, options: Sequence[str], constraint: str, attributes: Sequence[str]
+    ) -> list[Texts]:
+        wanted = ["-constraint", constraint, *tools.projection(attributes)]
+        listing = self._run(*QUERY, *options, "-long", *wanted)
+        return [_assignments(ad) for ad in listing.split("\n\n") if ad.strip()]
+
+    def _change(
+        self, command: Sequence[str], jobs: str | Sequence[str], values: Mapping[str, str]
+    ) -> None:
+        """It is no fault if there is no such job."""
+        which = ["-constraint", jobs] if isinstance(jobs, str) else jobs
+        lines = "".join(f"{name} = {value}\n" for name, value in values.items())
+        try:
+            self._run(*command, *which, text=lines)
+        except CondorError as error:
+            if not any(words in str(error) for words in NOT_DONE):
+                raise
+            if self._run(*QUERY, *which, *_limit(1), "-af", "ClusterId").strip():
+                problem = f"The schedd refused to change {', '.join(values) or 'held jobs'}."
+                remedy = "Its SchedLog says why. The site may protect an attribute."
+                raise CondorError(problem, remedy, command[0]) from error
 
     def _ask(self, *request: Any) -> Any:
         if self._agent is None or self._agent.poll() is not None:
@@ -103,8 +161,7 @@ class Schedd:
             self.close()
             raise
         if "error" in reply:
-            self.close()  # the bindings keep a dead schedd's address and sessions
-            raise _explained(request[0], reply["error"])
+            raise CondorError(f"Cannot evaluate a ClassAd ({reply['error'][:300]}).", REINSTALL)
         return reply["result"]
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -120,20 +177,21 @@ class Schedd:
         with suppress(BrokenPipeError):
             agent.stdin.write(line)
             agent.stdin.flush()
-        deadline, reply = time.monotonic() + self._seconds, bytearray()
+        deadline, reply = time.monotonic() + AGENT_SECONDS, bytearray()
         while not reply.endswith(b"\n"):
             if not select.select([agent.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
-                problem = f"The schedd did not answer within {self._seconds:g} s."
-                raise CondorError(problem, "Check its load with condor_status -schedd.")
+                problem = f"HTCondor's Python bindings did not answer within {AGENT_SECONDS:g} s."
+                raise CondorError(problem, "Check this machine's load.")
             if not (part := os.read(agent.stdout.fileno(), 1 << 20)):
-                raise CondorError("HTCondor's Python bindings crashed.", "Run: dagwarden doctor")
+                raise CondorError("HTCondor's Python bindings crashed.", REINSTALL)
             reply += part
         return bytes(reply)
 
 
-def _explained(call: str, message: str) -> CondorError:
-    words = " ".join(message.split()).rstrip(".")[:300]
-    if call == "edit" and "Failed to connect" in message:
-        return CondorError(f"Cannot edit jobs ({words}).", CHANNEL_BINDING_REMEDY)
-    remedy = "Check that condor_q works here. If it does, run: dagwarden doctor"
-    return CondorError(f"The schedd did not take the call ({words}).", remedy)
+def _limit(most: int) -> list[str]:
+    return ["-limit", str(most)] if most else []
+
+
+def _assignments(ad: str) -> Texts:
+    parts = (line.partition(" = ") for line in ad.split("\n"))
+    return {name.lower(): value for name, equals, value in parts if equals}

@@ -1,5 +1,4 @@
-"""HTCondor's command-line tools, for what the bindings cannot do: limit a collector query, and
-read the history without asking the schedd."""
+"""Running the access point's own HTCondor tools."""
 
 from __future__ import annotations
 
@@ -36,12 +35,13 @@ def applied(environment: Environment) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in own} | {**environment}
 
 
-def run(environment: Environment, *command: str, seconds: float = 20.0) -> str:
+def run(environment: Environment, *command: str, seconds: float = 20.0, text: str = "") -> str:
+    """`text` goes to its standard input."""
     try:
         done = subprocess.run(
             command,
             env=applied(environment),
-            stdin=subprocess.DEVNULL,
+            input=text.encode(errors="replace"),
             capture_output=True,
             timeout=seconds,
             check=False,
@@ -52,8 +52,8 @@ def run(environment: Environment, *command: str, seconds: float = 20.0) -> str:
     except OSError as error:
         raise CondorError(f"It did not start ({error}).", "Check HTCondor.", command[0]) from None
     except subprocess.TimeoutExpired:
-        problem = f"No answer within {seconds:g} s."
-        raise CondorError(problem, "Check that HTCondor is running.", command[0]) from None
+        problem = f"HTCondor did not answer within {seconds:g} s."
+        raise CondorError(problem, "Check that it is running, and its load.", command[0]) from None
     if done.returncode:
         words = " ".join(done.stderr.decode(errors="replace").split("Extra Info")[0].split())
         problem = f"{words[:300].rstrip('.') or 'It failed'}."
@@ -69,13 +69,16 @@ def ads(
     seconds: float = 20.0,
 ) -> list[Ad]:
     """An attribute that is not a plain value comes as the text /Expr(...)/."""
-    projection = ["-attributes", ",".join(attributes)] if attributes else []
-    arguments = [*command, "-json", "-constraint", constraint, *projection]
+    arguments = [*command, "-json", "-constraint", constraint, *projection(attributes)]
     listing = run(environment, *arguments, seconds=seconds)
     try:
         return list(json.loads(listing.strip() or "[]", strict=False))
     except ValueError:
         raise CondorError("Its output is not JSON.", "Check HTCondor.", command[0]) from None
+
+
+def projection(attributes: Sequence[str]) -> list[str]:
+    return ["-attributes", ",".join(attributes)] if attributes else []
 
 
 def text_of(ad: Mapping[str, Any], attribute: str) -> str | None:

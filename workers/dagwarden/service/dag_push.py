@@ -136,7 +136,7 @@ class DagPush:
         tallies = readings.tallies(self._client, self.registration.key)
         status = dag_ad.status(tallies, self._standing)
         if status != self._status_in_ad:
-            self.link.schedd.edit([f"{self.registration.cluster}.0"], expressions.STATUS, status)
+            self.link.schedd.edit([f"{self.registration.cluster}.0"], {expressions.STATUS: status})
             self.link.load.note_routine(self.link.schedd.last_seconds)
         self._version_in_ad, self._status_in_ad = self._version, status
 

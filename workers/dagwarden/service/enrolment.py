@@ -5,35 +5,42 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import islice
 
-from dagwarden.condor import expressions
+from dagwarden.condor import expressions, history
 from dagwarden.condor.schedd import Schedd
 from dagwarden.registry import Registration
 
-JOBS_AT_ONCE = 2000
+JOBS_AT_ONCE = 2000  # their ids must fit in one argument, of 128 KiB
 EDITS_AT_ONCE = 20
 LISTS = ("UserLogExecuteEventAttrs", "JobMachineAttrs")
+REWRITTEN = ("Requirements", *LISTS)
 ON_A_POOL = "JobUniverse != 7 && JobUniverse != 9 && JobUniverse != 12"
 
 
 def enrol(registration: Registration, schedd: Schedd, extra: Mapping[str, str]) -> bool:
-    """True if more jobs may wait. Any step can be taken twice, and the mark comes last."""
+    """True if more jobs may wait. A job gets its mark in one transaction with the rest."""
     new = f"DAGManJobId == {registration.cluster} && {ON_A_POOL}"
     new += f" && !({expressions.of_dag(registration.key)})"
-    jobs = schedd.query_texts(new, ["ClusterId", "ProcId", "Requirements", *LISTS], JOBS_AT_ONCE)
-    edits: dict[tuple[str, str], list[str]] = defaultdict(list)
-    ids = []
+    jobs = schedd.query_texts(new, ["ClusterId", "ProcId", *REWRITTEN], JOBS_AT_ONCE)
+    if not jobs:
+        return False
+    is_full = len(jobs) == JOBS_AT_ONCE
+    common = {**extra, expressions.DAG: expressions.literal(registration.key)}
+    for factory in schedd.factories(new, ["ClusterId", *REWRITTEN]):
+        cluster, values = factory["clusterid"], _edits_of(factory, registration)
+        own = [job for job in jobs if job["clusterid"] == cluster]
+        # An edit of the cluster gives all its jobs one value, so they must have had one.
+        if own and all(_edits_of(job, registration) == values for job in own):
+            schedd.edit([cluster], values | common)
+            jobs = [job for job in jobs if job["clusterid"] != cluster]
+    alike: dict[tuple[tuple[str, str], ...], list[history.JobId]] = defaultdict(list)
     for job in jobs:
-        ids.append(f"{job['clusterid']}.{job['procid']}")
-        for edit in (_edits_of(job, registration) | dict(extra)).items():
-            edits[edit].append(ids[-1])
-        if len(edits) >= EDITS_AT_ONCE:
-            break
-    if ids:
-        edits[expressions.DAG, expressions.literal(registration.key)] = ids
-    for (attribute, value), some in edits.items():
-        schedd.edit(some, attribute, value)
-    return len(ids) < len(jobs) or len(jobs) == JOBS_AT_ONCE
+        edits = tuple(_edits_of(job, registration).items())
+        alike[edits].append((int(job["clusterid"]), int(job["procid"])))
+    for edits, ids in islice(alike.items(), EDITS_AT_ONCE):
+        schedd.edit(history.these(ids), dict(edits) | common)
+    return is_full or len(alike) > EDITS_AT_ONCE
 
 
 def _edits_of(job: Mapping[str, str], registration: Registration) -> dict[str, str]:

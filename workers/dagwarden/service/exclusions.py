@@ -30,6 +30,8 @@ class Exclusions:
             stored = json.loads(self._file.read_bytes())
             self._epoch, self._places = stored["epoch"], stored["places"]
         self._in_template: object = None
+        self._is_unwritten = False  # the template, so that new jobs do start out behind
+        self._epochs_met = {NO_EPOCH}
         self._changed = time.monotonic()
         self.jobs_are_behind = self._epoch > 0
 
@@ -40,15 +42,17 @@ class Exclusions:
         # By the clock, so that an epoch that a full disk failed to keep is not used again.
         self._epoch, self._places = max(self._epoch + 1, int(now * 1000)), places
         self._changed, self.jobs_are_behind = time.monotonic(), True
+        self._epochs_met = {NO_EPOCH}
         with suppress(OSError):
             stored = {"format": FORMAT, "epoch": self._epoch, "places": places}
             replace_file(self._file, json.dumps(stored))
 
     def note_arrivals(self, epochs: Set[str]) -> None:
-        if time.monotonic() - self._changed > STRAGGLER_SECONDS:
-            epochs = epochs - {NO_EPOCH}
-        if epochs - {str(self._epoch)}:
+        """A factory's jobs tell of the epoch of its submission for ever, edited or not."""
+        is_settled = time.monotonic() - self._changed > STRAGGLER_SECONDS and not self._is_unwritten
+        if epochs - {str(self._epoch)} - (self._epochs_met if is_settled else set()):
             self.note_jobs_behind()
+        self._epochs_met |= epochs
 
     def note_jobs_behind(self) -> None:
         self.jobs_are_behind = self._epoch > 0
@@ -56,12 +60,14 @@ class Exclusions:
     def write_template(self, attributes: Mapping[str, str]) -> None:
         guard, content = self._registration.guard, (self._epoch, self._places, attributes)
         if content != self._in_template and guard and owns_guard(self._registration):
+            self._is_unwritten = True
             replace_file(guard / TEMPLATE, expressions.template(*content))
-            self._in_template = content
+            self._in_template, self._is_unwritten = content, False
 
     def edit_jobs(self, schedd: Schedd) -> None:
         jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(self._epoch)}"
-        schedd.edit(jobs, expressions.AVOID, expressions.avoid(self._epoch, self._places))
+        avoid = expressions.avoid(self._epoch, self._places)
+        schedd.edit_with_factories(jobs, {expressions.AVOID: avoid})
         self.jobs_are_behind = False
 
 

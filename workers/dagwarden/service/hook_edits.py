@@ -133,13 +133,16 @@ class HookEdits:
                 return
 
     def _make(self, edit: Edit, schedd: Schedd) -> None:
+        jobs = expressions.of_dag(self._registration.key)
+        change: Callable[[str, Mapping[str, str]], None] = schedd.edit
         if edit["on"] == hooks.SetOnDag.__name__:
             jobs = f"ClusterId == {self._registration.cluster}"
+        elif edit["job"]:
+            jobs += f" && {history.these([tuple(edit['job'])])}"
         else:
-            jobs = expressions.of_dag(self._registration.key)
-            jobs += f" && {history.these([tuple(edit['job'])])}" if edit["job"] else ""
-        for name, value in edit["values"].items():
-            schedd.edit(jobs, name, value)
+            change = schedd.edit_with_factories
+        if edit["values"]:
+            change(jobs, edit["values"])
         if edit.get("release"):
             schedd.release(f"{jobs} && JobStatus == {HELD}")
 

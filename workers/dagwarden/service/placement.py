@@ -79,7 +79,7 @@ class Placement:
                 jobs = (
                     f"{self._ours} && JobStatus == {IDLE} && AutoClusterId == {group.autocluster}"
                 )
-                self._schedd.edit(jobs, SPARED, str(needed or "undefined"))
+                self._schedd.edit(jobs, {SPARED: str(needed or "undefined")})
                 self.spared += needed == SPARED_ALL
                 has_spared |= needed is not None
         if has_spared:
@@ -163,7 +163,7 @@ class Placement:
                 while ids and len(chosen) < probation.probes - held:
                     chosen.append(ids.pop())
             if chosen:
-                self._schedd.edit(chosen, PROBE, str(expressions.ticket(probation)))
+                self._schedd.edit(chosen, {PROBE: str(expressions.ticket(probation))})
                 break
         if free or held:
             self.look_soon()

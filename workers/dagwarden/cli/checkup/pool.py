@@ -17,12 +17,11 @@ SAMPLE_SLOTS = 1000
 
 def check_schedd(schedd: Schedd) -> Iterator[Finding]:
     version = tools.run(schedd.environment, "condor_version").split()[1]
-    # Not through the bindings: where reading needs a login too, their fault would look like its.
-    tools.run(schedd.environment, "condor_q", "-totals", "0")
+    schedd.query(NO_JOB, ["ClusterId"])
     yield ok(f"It answers. HTCondor's tools here are version {version}.")
     try:
         # This opens the queue for writing, as a push does, and then finds nothing to change.
-        schedd.edit(NO_JOB, expressions.STATUS, "undefined")
+        schedd.edit(NO_JOB, {expressions.STATUS: "undefined"})
     except CondorError as error:
         yield of_error(error) if _tools_may_write(schedd.environment) else _no_permission()
     else:
@@ -54,7 +53,7 @@ def check_machines(collector: Collector, attribute: str | None) -> Iterator[Find
 
 
 def _tools_may_write(environment: tools.Environment) -> bool:
-    """The bindings use the same words for a refusal and for a channel-binding mismatch."""
+    """condor_qedit says only that it failed to connect, whatever the cause."""
     try:
         tools.run(environment, "condor_ping", "-type", "schedd", "WRITE")
     except CondorError:

@@ -13,7 +13,7 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
 from dagwarden.report.units import percent
 
-# The defaults in HTCondor's manual, which 23.9 and 25.7 share.
+# The defaults in HTCondor's manual, which 23.9 to 25.14 share.
 DEFAULT_ACCEPTS = 8
 DEFAULT_WORKLIFE = 3600
 SATURATED = 0.95
