@@ -13,7 +13,10 @@ REMOVE_WHEN_HELD = (
     "periodic_remove = JobStatus == 5 && HoldReasonCode != 15\nshould_transfer_files = yes"
 )
 SAVE_ONCE = "test -e saved && exit 0; touch saved; exit 85"
-CHECKPOINTING = "checkpoint_exit_code = 85\nshould_transfer_files = yes"
+# Without a list, a checkpoint takes the startd's .update.ad.tmp too, which may vanish meanwhile.
+CHECKPOINTING = (
+    "checkpoint_exit_code = 85\ntransfer_checkpoint_files = saved\nshould_transfer_files = yes"
+)
 
 
 def shell(script):

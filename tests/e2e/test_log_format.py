@@ -1,7 +1,7 @@
 """What this version's daemons really log."""
 
 import os
-import shutil
+from pathlib import Path
 
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
@@ -18,7 +18,8 @@ def test_each_node_has_its_name_kind_and_pool(start_pool, version):
     ap.wait_for_exit(cluster)
     log = ap.work / "sample.dag.nodes.log"
     if folder := os.environ.get("SAVE_LOG_IN"):
-        shutil.copy(log, f"{folder}/{'.'.join(map(str, version))}.log")
+        text = log.read_text().replace(str(ap.pool.folder), "/condor")
+        Path(folder, ".".join(map(str, version)) + ".log").write_text(text)
     sample_log.assert_is_read_rightly(log, version)
     dag = reference.settled(ap, cluster)
     assert not any(dag["unknown"].values())  # neither the local job nor the sub-DAG's DAGMan

@@ -5,13 +5,14 @@ import subprocess
 
 import pytest
 
+from dagwarden.demo.pool import sites
 from tests.support.waiting import wait_until
 
 CHANGES = {
     "node name": (r"DAGNodeName", "NodeName", "FAIL"),
     "job kind": (r"    dagwarden .*\n", "", "warn"),
     "pool": (r"\tGLIDEIN_Site = ", "\tSite: ", "FAIL"),
-    "event": (r"(?m)^(\d{3}) \(", r"Event \1 (", "FAIL"),
+    "event": (r"(?m)^(\d{3}) \(", r"Event \1 of job (", "FAIL"),
 }
 
 
@@ -21,8 +22,10 @@ def said(rig, *command):
 
 
 @pytest.mark.parametrize("fact", CHANGES)
-def test_status_and_doctor_name_what_is_missing_and_the_version(start_rig, version, fact):
-    rig, (pattern, replacement, grade) = start_rig(), CHANGES[fact]
+def test_status_and_doctor_name_what_is_missing_and_the_version(
+    start_pool, start_rig, version, fact
+):
+    rig, (pattern, replacement, grade) = start_rig(pool=start_pool(sites(1, 1)).pool), CHANGES[fact]
     traffic = rig.follow(failing=0)
 
     traffic.append(re.sub(pattern, replacement, traffic.text(3)))
@@ -30,7 +33,7 @@ def test_status_and_doctor_name_what_is_missing_and_the_version(start_rig, versi
     wait_until(lambda: rig.dag(traffic).missing_from_log == [fact])
     note = f"The log from HTCondor {'.'.join(map(str, version))} yields no {fact},"
     assert note in said(rig, "status")
-    assert re.search(rf"{grade} dags DAG 1: [^:]*{note}", said(rig, "doctor"))
+    assert re.search(rf"{grade} dags DAG 1: {note}", said(rig, "doctor"))
 
     traffic.write(1)
 
