@@ -9,8 +9,8 @@ from math import inf
 from bench.simulator.clock import Clock
 from bench.simulator.guard import PUSH_SECONDS, Guard
 from bench.simulator.world import Job, Result, Slot
-from dagwarden.model import Attempt, Ending, Outcome, Place, Restriction, Ruling, State
-from dagwarden.policy.judge import Judge
+from dagwarden.model import Attempt, Ending, Outcome, Place, Restriction, RetryDecision, State
+from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
 
 EPOCH = 1_800_000_000.013  # off the whole second, as a live clock is
@@ -25,7 +25,7 @@ class Shipped(Guard):
 
     def __init__(self, clock: Clock, slots: Sequence[Slot], result: Result) -> None:
         super().__init__(clock, slots, result)
-        self.judge = Judge(self.settings)
+        self.judge = Policy(self.settings)
         self._fleet = _Fleet(self.hosts)
         self._is_tick_due = False
         self._wanted: tuple[Restriction, ...] = ()
@@ -35,7 +35,7 @@ class Shipped(Guard):
         self._tickets: Counter[Place] = Counter()  # on idle jobs
         self._unseen: Counter[Place] = Counter()  # tickets handed out, with no start seen yet
         self._ticket_of: dict[int, Place] = {}
-        self._rulings: dict[int, Ruling] = {}
+        self._rulings: dict[int, RetryDecision] = {}
         self._detours: dict[str, str] = {}
         clock.after(TICK, self._idle_tick)
 
@@ -84,10 +84,10 @@ class Shipped(Guard):
         self.judge.observe_retry(job.cluster)
 
     def is_refunded(self, job: Job) -> bool:
-        return self._rulings.get(job.cluster) is Ruling.REFUND
+        return self._rulings.get(job.cluster) is RetryDecision.REFUND
 
     def must_wait(self, job: Job) -> bool:
-        return self._rulings.get(job.cluster) not in (Ruling.REFUND, Ruling.CHARGE)
+        return self._rulings.get(job.cluster) not in (RetryDecision.REFUND, RetryDecision.CHARGE)
 
     def _observe(self, attempt: Attempt) -> None:
         self.judge.observe(attempt)
@@ -103,8 +103,8 @@ class Shipped(Guard):
     def _tick(self) -> None:
         self._is_tick_due = False
         verdict = self.judge.decide(EPOCH + self.clock.now, self._fleet)
-        for cluster, liability in verdict.rulings.items():
-            self._rulings[cluster] = liability.ruling
+        for cluster, liability in verdict.retries.items():
+            self._rulings[cluster] = liability.decision
         if verdict.detours:
             self._detours.update(verdict.detours)
         for decision in verdict.decisions:

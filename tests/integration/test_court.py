@@ -1,6 +1,6 @@
 """The court's snapshots, which are all that keeps a DAG's journal short."""
 
-from dagwarden.model import Action, Order, Place
+from dagwarden.model import Action, Override, Place
 from dagwarden.service import court
 from dagwarden.service.follower import Follower
 from dagwarden.service.keepsakes import Keepsakes
@@ -20,7 +20,7 @@ def test_a_verdict_at_every_sitting_does_not_put_off_the_snapshot_for_ever(
     journal = []
 
     for number in range(4):
-        order = Order(Action.EXCLUDE, Place(f"pool{number}"), 100.0)
+        order = Override(Action.EXCLUDE, Place(f"pool{number}"), 100.0)
         exhibit.count(records.from_order(dag.key, f"order{number}", order))
         ledger.fetch_journal()
         calls.send()

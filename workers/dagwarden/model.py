@@ -131,7 +131,7 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class Override:
     """A user's or a hook's word on a place, which outranks the evidence."""
 
     action: Action
@@ -141,32 +141,36 @@ class Order:
     by: str = "the user"
 
 
-class Ruling(StrEnum):
-    """Whether a failed try of a node uses up one of its retries."""
+class RetryDecision(StrEnum):
+    """Whether a failed try of a node uses up one of its retries. Saved policies hold the values."""
 
     REFUND = "refund"
-    PENDING = "pending"  # a verdict on its place may be near
-    DOUBT = "doubt"  # its place looks bad, and jobs that can settle that are running
+    PENDING = "pending"  # a decision on its place may be near
+    SUSPECT = "doubt"  # its place looks bad, and jobs that can settle that are running
     CHARGE = "charge"  # may still turn into a refund, if its place is excluded later
 
 
-class Liability(NamedTuple):
-    ruling: Ruling
+class DecidedTry(NamedTuple):
+    decision: RetryDecision
     pool: str | None  # where the try failed
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Decisions:
     """What the policy wants now. All but `restrictions` hold only what is new since the last."""
 
     restrictions: tuple[Restriction, ...] = ()
     decisions: tuple[Decision, ...] = ()
-    rulings: Mapping[int, Liability] = field(default_factory=dict)  # by the failed try's cluster
+    retries: Mapping[int, DecidedTry] = field(default_factory=dict)  # by the failed try's cluster
     detours: Mapping[str, str] = field(default_factory=dict)  # node: the pool its retry avoids
 
 
-class Fleet(Protocol):
-    """The live machines. Answers may cost a collector query; None means that nobody knows."""
+class AnswerPending(Exception):
+    """The question has been put to the collector. Ask again in a moment."""
+
+
+class Machines(Protocol):
+    """The live machines. None means that nobody knows. No call blocks: see `AnswerPending`."""
 
     def hosts(self, pool: str) -> Set[str] | None:
         """The pool's live hosts: all of them up to eight, and any eight of a larger pool."""

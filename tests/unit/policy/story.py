@@ -2,8 +2,8 @@
 
 from itertools import count
 
-from dagwarden.model import Attempt, Ending, Order, Outcome, Place, Removal, State
-from dagwarden.policy.judge import Judge
+from dagwarden.model import Attempt, Ending, Outcome, Override, Place, Removal, State
+from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
 
 START = 1_800_000_000.013
@@ -11,7 +11,7 @@ GOOD_POOLS = [f"good{n}" for n in range(8)]
 BAD = Place("bad")
 
 
-class Fleet:
+class Machines:
     """Each pool has the one host "host", unless `hosts_of` says otherwise."""
 
     def __init__(self):
@@ -32,8 +32,8 @@ class Fleet:
 class Story:
     def __init__(self, **settings):
         self.settings = PolicySettings(**settings)
-        self.judge = Judge(self.settings)
-        self.fleet = Fleet()
+        self.judge = Policy(self.settings)
+        self.fleet = Machines()
         self.now = START
         self.restrictions = ()
         self.decisions = []
@@ -77,7 +77,7 @@ class Story:
         self.decide()
 
     def order(self, action, place, until=None):
-        self.judge.order(Order(action, place, self.now, until))
+        self.judge.order(Override(action, place, self.now, until))
         self.decide()
 
     def keep_busy(self, pools=GOOD_POOLS, **details):
@@ -113,7 +113,7 @@ class Story:
         verdict = self.judge.decide(self.now, self.fleet)
         self.restrictions = verdict.restrictions
         self.decisions += verdict.decisions
-        self.liabilities |= verdict.rulings
+        self.liabilities |= verdict.retries
         self.detours |= verdict.detours
         return verdict
 
@@ -125,7 +125,7 @@ class Story:
         return restriction.state if restriction else State.HEALTHY
 
     def rulings(self, attempts):
-        return {self.liabilities[attempt.cluster].ruling for attempt in attempts}
+        return {self.liabilities[attempt.cluster].decision for attempt in attempts}
 
     def _run(self, pool, seconds, outcome, ending, code, details):
         attempt = self.start(pool, **details)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dagwarden.model import SERVICE_KIND, Outcome, Ruling, State
+from dagwarden.model import SERVICE_KIND, Outcome, RetryDecision, State
 from dagwarden.policy.waiting import MAX_IN_DOUBT
 from tests.unit.policy.story import GOOD_POOLS, Story
 
@@ -24,11 +24,11 @@ def test_the_first_wave_of_a_slow_hole_waits_for_its_verdict(longest_exclusion):
     story = Story(max_exclusion_seconds=longest_exclusion)
     doomed, _ = fail_slowly(story)
     story.wait(500)
-    assert story.rulings(doomed) == {Ruling.DOUBT}
+    assert story.rulings(doomed) == {RetryDecision.SUSPECT}
     assert story.judge.pools_in_doubt() == {"bad"}
 
     story.wait(120)
-    assert story.rulings(doomed) == {Ruling.REFUND}
+    assert story.rulings(doomed) == {RetryDecision.REFUND}
     assert not story.judge.pools_in_doubt()
 
 
@@ -37,10 +37,13 @@ def test_in_a_small_fleet_the_very_first_failure_waits_until_its_probation(story
     story.keep_busy(GOOD_POOLS[:peers])
     failures = story.fail("bad", seconds=600)
     story.wait(1100)
-    assert story.rulings(failures) == {Ruling.DOUBT}
+    assert story.rulings(failures) == {RetryDecision.SUSPECT}
 
     story.wait(150)
-    assert (story.state("bad"), story.rulings(failures)) == (State.PROBATION, {Ruling.REFUND})
+    assert (story.state("bad"), story.rulings(failures)) == (
+        State.PROBATION,
+        {RetryDecision.REFUND},
+    )
 
 
 def test_a_slow_bug_is_charged_once_it_shows_elsewhere(story):
@@ -50,7 +53,7 @@ def test_a_slow_bug_is_charged_once_it_shows_elsewhere(story):
         story.end(job)
     story.wait(20)
 
-    assert story.rulings(doomed) == {Ruling.CHARGE}
+    assert story.rulings(doomed) == {RetryDecision.CHARGE}
     assert not story.decisions
 
 
@@ -60,7 +63,7 @@ def test_the_wait_ends_with_the_last_running_job(story):
         story.end(job, Outcome.NEUTRAL)
     story.wait(1)
 
-    assert story.rulings(doomed) == {Ruling.CHARGE}
+    assert story.rulings(doomed) == {RetryDecision.CHARGE}
 
 
 def test_the_job_of_a_service_node_keeps_nobody_waiting(story):
@@ -72,7 +75,7 @@ def test_the_job_of_a_service_node_keeps_nobody_waiting(story):
     failures = story.fail("bad", kind="rare")
     story.wait(20)
 
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_lone_failure_waits_only_until_its_pool_runs_a_later_job_well(story):
@@ -81,11 +84,11 @@ def test_a_lone_failure_waits_only_until_its_pool_runs_a_later_job_well(story):
     story.wait(5)
     failures = story.fail("bad")
     story.wait(60)
-    assert story.rulings(failures) == {Ruling.DOUBT}
+    assert story.rulings(failures) == {RetryDecision.SUSPECT}
 
     story.start("bad")
     story.wait(20)
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 def test_nobody_waits_on_a_pool_that_has_nothing_more_to_show(story):
@@ -95,7 +98,7 @@ def test_nobody_waits_on_a_pool_that_has_nothing_more_to_show(story):
     failures = story.fail("bad")
     story.wait(20)
 
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 def test_two_failures_among_good_runs_wait_until_the_pool_has_shown_more(story):
@@ -103,31 +106,31 @@ def test_two_failures_among_good_runs_wait_until_the_pool_has_shown_more(story):
     story.keep_busy()
     failures = fail_twice_among_good_runs(story)
     story.wait(240)
-    assert story.rulings(failures) == {Ruling.DOUBT}
+    assert story.rulings(failures) == {RetryDecision.SUSPECT}
 
     for _ in range(6):
         story.fail("bad")
         story.start("good0")
         story.succeed("bad")
     assert story.state("bad") is State.EXCLUDED
-    assert story.rulings(failures) == {Ruling.REFUND}
+    assert story.rulings(failures) == {RetryDecision.REFUND}
 
 
 @pytest.mark.parametrize("limit", [0, 100])
 def test_the_setting_bounds_the_wait(limit):
     story = Story(max_wait_seconds=limit)
     doomed, _ = fail_slowly(story)
-    assert story.rulings(doomed) == {Ruling.DOUBT if limit else Ruling.CHARGE}
+    assert story.rulings(doomed) == {RetryDecision.SUSPECT if limit else RetryDecision.CHARGE}
 
     story.wait(limit)
-    assert story.rulings(doomed) == {Ruling.CHARGE}
+    assert story.rulings(doomed) == {RetryDecision.CHARGE}
 
 
 def test_only_so_many_nodes_wait_at_once(story):
     doomed, _ = fail_slowly(story, jobs=MAX_IN_DOUBT + 50, seconds_apart=0.001)
 
-    assert story.rulings(doomed[:MAX_IN_DOUBT]) == {Ruling.DOUBT}
-    assert story.rulings(doomed[MAX_IN_DOUBT:]) == {Ruling.CHARGE}
+    assert story.rulings(doomed[:MAX_IN_DOUBT]) == {RetryDecision.SUSPECT}
+    assert story.rulings(doomed[MAX_IN_DOUBT:]) == {RetryDecision.CHARGE}
 
 
 def test_a_node_that_has_another_try_leaves_the_room_to_others(story):
@@ -135,12 +138,12 @@ def test_a_node_that_has_another_try_leaves_the_room_to_others(story):
     story.judge.observe_retry(retried.cluster)
     story.wait(20)
     assert (story.rulings([retried]), story.rulings(last_tries)) == (
-        {Ruling.CHARGE},
-        {Ruling.DOUBT},
+        {RetryDecision.CHARGE},
+        {RetryDecision.SUSPECT},
     )
 
     story.wait(620)
-    assert story.rulings([retried]) == {Ruling.REFUND}
+    assert story.rulings([retried]) == {RetryDecision.REFUND}
 
 
 def fail_twice_among_good_runs(story):
@@ -152,7 +155,9 @@ def fail_twice_among_good_runs(story):
     return failures
 
 
-@pytest.mark.parametrize(("failing_peers", "ruling"), [(2, Ruling.DOUBT), (8, Ruling.CHARGE)])
+@pytest.mark.parametrize(
+    ("failing_peers", "ruling"), [(2, RetryDecision.SUSPECT), (8, RetryDecision.CHARGE)]
+)
 def test_other_holes_do_not_allay_a_doubt_but_failures_everywhere_do(story, failing_peers, ruling):
     story.do_well([*GOOD_POOLS, "bad"], rounds=10)
     for pool in GOOD_POOLS[:failing_peers] * 2:
@@ -171,7 +176,7 @@ def test_a_readmitted_pool_is_doubted_sooner(story):
     story.start("bad")
     story.wait(60)
 
-    assert story.rulings(failures) == {Ruling.DOUBT}
+    assert story.rulings(failures) == {RetryDecision.SUSPECT}
 
 
 def test_good_runs_elsewhere_convict_a_pool_in_doubt_with_no_further_failure(story):
@@ -180,11 +185,11 @@ def test_good_runs_elsewhere_convict_a_pool_in_doubt_with_no_further_failure(sto
     failures = story.fail("bad", 4)
     story.start("bad")
     story.wait(30)
-    assert story.rulings(failures) == {Ruling.DOUBT}
+    assert story.rulings(failures) == {RetryDecision.SUSPECT}
 
     story.do_well(rounds=6)
     story.wait(20)
-    assert story.rulings(failures) == {Ruling.REFUND}
+    assert story.rulings(failures) == {RetryDecision.REFUND}
 
 
 def test_a_small_fleets_proven_pool_stays_in_doubt_until_its_peers_are_old_enough(story):
@@ -195,7 +200,7 @@ def test_a_small_fleets_proven_pool_stays_in_doubt_until_its_peers_are_old_enoug
     for job in doomed:
         story.end(job)
     story.wait(1100)
-    assert story.rulings(doomed) == {Ruling.DOUBT}
+    assert story.rulings(doomed) == {RetryDecision.SUSPECT}
 
     story.wait(150)
-    assert story.rulings(doomed) == {Ruling.REFUND}
+    assert story.rulings(doomed) == {RetryDecision.REFUND}

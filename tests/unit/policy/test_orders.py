@@ -1,4 +1,4 @@
-from dagwarden.model import Action, Place, Ruling, State
+from dagwarden.model import Action, Place, RetryDecision, State
 from tests.unit.policy.story import BAD
 
 
@@ -43,7 +43,7 @@ def test_trust_covers_a_pool_and_its_hosts_until_readmit_ends_it(story):
     failures = story.fail("bad", 10, host="a") + story.fail("bad", 10, host="b")
     assert not story.restrictions
     assert story.judge.trusted() == {BAD}
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
     story.order(Action.READMIT, BAD)
     story.fail("bad", 4, host="a")

@@ -1,15 +1,15 @@
 import pytest
 
-from dagwarden.model import Action, Ending, Liability, Outcome, Place, Ruling, State
+from dagwarden.model import Action, DecidedTry, Ending, Outcome, Place, RetryDecision, State
 from tests.unit.policy.story import BAD, GOOD_POOLS
 
 
 def test_a_failure_waits_for_the_verdict_and_is_then_refunded(story):
     story.keep_busy()
     [first] = story.fail("bad")
-    assert story.liabilities == {first.cluster: Liability(Ruling.PENDING, "bad")}
+    assert story.liabilities == {first.cluster: DecidedTry(RetryDecision.PENDING, "bad")}
 
-    assert story.rulings([first, *story.fail("bad", 5)]) == {Ruling.REFUND}
+    assert story.rulings([first, *story.fail("bad", 5)]) == {RetryDecision.REFUND}
 
 
 def test_a_ruling_and_a_detour_are_given_once(story):
@@ -17,18 +17,21 @@ def test_a_ruling_and_a_detour_are_given_once(story):
 
     assert story.detours == {failure.node: "bad"}
     verdict = story.decide()
-    assert (verdict.rulings, verdict.detours) == ({}, {})
+    assert (verdict.retries, verdict.detours) == ({}, {})
 
 
 def test_a_charge_turns_into_a_refund_when_the_place_is_excluded_much_later(story):
     story.do_well([*GOOD_POOLS, "bad"])
     here, elsewhere = story.fail("bad"), story.fail("good0")
     story.wait(20)
-    assert story.rulings(here + elsewhere) == {Ruling.CHARGE}
+    assert story.rulings(here + elsewhere) == {RetryDecision.CHARGE}
 
     story.now += 86400
     story.order(Action.EXCLUDE, BAD)
-    assert (story.rulings(here), story.rulings(elsewhere)) == ({Ruling.REFUND}, {Ruling.CHARGE})
+    assert (story.rulings(here), story.rulings(elsewhere)) == (
+        {RetryDecision.REFUND},
+        {RetryDecision.CHARGE},
+    )
 
 
 def test_an_excluded_host_refunds_none_of_its_neighbours_failures(story):
@@ -36,7 +39,10 @@ def test_an_excluded_host_refunds_none_of_its_neighbours_failures(story):
     story.order(Action.EXCLUDE, Place("site", "a"))
     story.wait(20)
 
-    assert (story.rulings(on_a), story.rulings(on_b)) == ({Ruling.REFUND}, {Ruling.CHARGE})
+    assert (story.rulings(on_a), story.rulings(on_b)) == (
+        {RetryDecision.REFUND},
+        {RetryDecision.CHARGE},
+    )
 
 
 @pytest.mark.parametrize("step", [0, -3600])
@@ -45,10 +51,10 @@ def test_no_try_is_pending_for_20_seconds_whatever_the_clock_does(story, step):
     failures = story.fail("bad")
     story.now += step
     story.wait(10)
-    assert story.rulings(failures) == {Ruling.PENDING}
+    assert story.rulings(failures) == {RetryDecision.PENDING}
 
     story.wait(10)
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_lone_failure_on_an_unproven_pool_is_refunded_by_a_probation(story):
@@ -57,7 +63,7 @@ def test_a_lone_failure_on_an_unproven_pool_is_refunded_by_a_probation(story):
     story.wait(6)
 
     assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 1)
-    assert story.rulings(failures) == {Ruling.REFUND}
+    assert story.rulings(failures) == {RetryDecision.REFUND}
 
 
 def test_a_lone_failure_beside_a_good_run_is_the_nodes_own(story):
@@ -66,7 +72,7 @@ def test_a_lone_failure_beside_a_good_run_is_the_nodes_own(story):
     story.wait(20)
 
     assert not story.decisions
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
@@ -75,21 +81,21 @@ def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
         story.fail(f"new{number}", node="broken")
         story.wait(20)
 
-    rulings = [liability.ruling for liability in story.liabilities.values()]
-    assert rulings == 3 * [Ruling.REFUND] + 3 * [Ruling.CHARGE]
+    rulings = [liability.decision for liability in story.liabilities.values()]
+    assert rulings == 3 * [RetryDecision.REFUND] + 3 * [RetryDecision.CHARGE]
 
 
 def test_a_bug_that_fails_everywhere_waits_only_in_its_first_seconds(story):
     failures = [story.fail(pool)[0] for pool in GOOD_POOLS * 6]
 
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_node_that_has_failed_on_a_working_pool_does_not_wait(story):
     story.do_well()
     story.fail("good0", node="broken")
 
-    assert story.rulings(story.fail("good1", node="broken")) == {Ruling.CHARGE}
+    assert story.rulings(story.fail("good1", node="broken")) == {RetryDecision.CHARGE}
 
 
 def test_a_failure_that_is_the_jobs_own_or_has_no_pool_is_charged_at_once(story):
@@ -98,12 +104,14 @@ def test_a_failure_that_is_the_jobs_own_or_has_no_pool_is_charged_at_once(story)
     [nowhere] = story.fail(None)
 
     assert story.liabilities == {
-        own.cluster: Liability(Ruling.CHARGE, "bad"),
-        nowhere.cluster: Liability(Ruling.CHARGE, None),
+        own.cluster: DecidedTry(RetryDecision.CHARGE, "bad"),
+        nowhere.cluster: DecidedTry(RetryDecision.CHARGE, None),
     }
 
 
-@pytest.mark.parametrize(("by_policy", "ruling"), [(True, Ruling.REFUND), (False, Ruling.CHARGE)])
+@pytest.mark.parametrize(
+    ("by_policy", "ruling"), [(True, RetryDecision.REFUND), (False, RetryDecision.CHARGE)]
+)
 def test_a_job_removed_after_holds_on_a_bad_pool_is_refunded_unless_by_hand(
     story, by_policy, ruling
 ):
@@ -112,7 +120,7 @@ def test_a_job_removed_after_holds_on_a_bad_pool_is_refunded_unless_by_hand(
     assert not story.liabilities
 
     story.remove(held, by_policy)
-    assert story.liabilities == {held.cluster: Liability(ruling, "bad")}
+    assert story.liabilities == {held.cluster: DecidedTry(ruling, "bad")}
 
 
 def test_a_removal_that_is_seen_before_its_hold_is_refunded_too(story):
@@ -121,7 +129,7 @@ def test_a_removal_that_is_seen_before_its_hold_is_refunded_too(story):
     story.remove(job, by_policy=True)
     story.end(job, ending=Ending.HOLD)
 
-    assert story.liabilities == {job.cluster: Liability(Ruling.REFUND, "bad")}
+    assert story.liabilities == {job.cluster: DecidedTry(RetryDecision.REFUND, "bad")}
 
 
 @pytest.mark.parametrize("removal_first", [True, False])
@@ -132,7 +140,7 @@ def test_the_removal_of_a_failed_procs_siblings_changes_nothing(story, removal_f
     for step in reversed(steps) if removal_first else steps:
         step()
 
-    assert story.liabilities == {7: Liability(Ruling.REFUND, "bad")}
+    assert story.liabilities == {7: DecidedTry(RetryDecision.REFUND, "bad")}
 
 
 def test_a_try_that_also_failed_on_a_sound_pool_is_charged(story):
@@ -140,7 +148,7 @@ def test_a_try_that_also_failed_on_a_sound_pool_is_charged(story):
     failures = story.fail("bad", cluster=7) + story.fail("good0", cluster=7, proc=1)
     story.wait(20)
 
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_try_that_post_failed_is_ruled_on_and_one_that_it_forgave_is_not_refunded(story):
@@ -149,8 +157,8 @@ def test_a_try_that_post_failed_is_ruled_on_and_one_that_it_forgave_is_not_refun
     story.overrule(forgiven)
     story.order(Action.EXCLUDE, BAD)
 
-    assert story.rulings([failed_by_post]) == {Ruling.REFUND}
-    assert story.rulings([forgiven]) == {Ruling.CHARGE}
+    assert story.rulings([failed_by_post]) == {RetryDecision.REFUND}
+    assert story.rulings([forgiven]) == {RetryDecision.CHARGE}
 
 
 def test_the_last_wave_of_a_bug_that_fails_everywhere_does_not_wait(story):
@@ -159,11 +167,11 @@ def test_the_last_wave_of_a_bug_that_fails_everywhere_does_not_wait(story):
         pools = GOOD_POOLS[wave:] + GOOD_POOLS[:wave]
         failures = [story.fail(pool, node=f"n{n}")[0] for n, pool in enumerate(pools)]
 
-    assert story.rulings(failures) == {Ruling.CHARGE}
+    assert story.rulings(failures) == {RetryDecision.CHARGE}
 
 
 @pytest.mark.parametrize(
-    ("is_news_fresh", "ruling"), [(True, Ruling.REFUND), (False, Ruling.CHARGE)]
+    ("is_news_fresh", "ruling"), [(True, RetryDecision.REFUND), (False, RetryDecision.CHARGE)]
 )
 def test_a_small_fleets_pool_that_breaks_with_the_last_jobs_goes_on_probation(
     story, is_news_fresh, ruling
@@ -196,4 +204,4 @@ def test_a_refunded_failure_does_not_brand_the_node_once_its_pool_is_mended(stor
     failures = [story.fail("worse", node=node)[0] for node in nodes]
 
     assert story.state("worse") is State.EXCLUDED
-    assert story.rulings(failures) == {Ruling.REFUND}
+    assert story.rulings(failures) == {RetryDecision.REFUND}

@@ -3,8 +3,8 @@ from random import Random
 
 import pytest
 
-from dagwarden.model import Action, Ending, Order, Outcome, Place, Removal, State
-from dagwarden.policy.judge import Judge
+from dagwarden.model import Action, Ending, Outcome, Override, Place, Removal, State
+from dagwarden.policy.policy import Policy
 from tests.unit.policy.story import BAD, GOOD_POOLS, Story
 
 
@@ -39,19 +39,19 @@ def random_events(story, random, count):
             yield "observe_removal", Removal(*job[:2], job.node, story.now, random.random() < 0.7)
         else:
             place = Place(pool or "a", random.choice([None, "x"]))
-            yield "order", Order(random.choice(list(Action)), place, story.now, story.now + 30)
+            yield "order", Override(random.choice(list(Action)), place, story.now, story.now + 30)
 
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_loaded_judge_carries_on_exactly(rule, seed):
     story, random = Story(rule=rule), Random(seed)
-    copy = Judge(story.settings)
+    copy = Policy(story.settings)
     for method, argument in random_events(story, random, 2000):
         getattr(story.judge, method)(argument)
         getattr(copy, method)(argument)
         if random.random() < 0.05:
-            copy = Judge.load(story.settings, through_json(copy))
+            copy = Policy.load(story.settings, through_json(copy))
         if random.random() < 0.5:
             assert copy.decide(story.now, story.fleet) == story.decide()
 
@@ -91,7 +91,7 @@ def test_the_state_stops_growing(monkeypatch):
 
 def test_a_dump_in_another_format_is_refused(story):
     with pytest.raises(ValueError, match="format 2"):
-        Judge.load(story.settings, story.judge.dump() | {"format": 2})
+        Policy.load(story.settings, story.judge.dump() | {"format": 2})
 
 
 def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):

@@ -14,7 +14,7 @@ import click
 from dagwarden.condor.collector import Collector
 from dagwarden.errors import CondorError, DagError, ServiceError
 from dagwarden.home import Home
-from dagwarden.model import Action, Order, Place
+from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service import spool
 from dagwarden.service.follower import naming_of
@@ -58,7 +58,7 @@ def give(action: Action, dag: str, place: Place, seconds: float | None = None) -
     client, key, record_id = connect(url), registration.key, f"order-{uuid.uuid4().hex}"
     try:
         place, now = _meant(place, registration, client), time.time()
-        order = Order(action, place, now, seconds and now + seconds)
+        order = Override(action, place, now, seconds and now + seconds)
         text = records.from_order(key, record_id, order)
         _check(text)
         spool.submit(home.spool, Inbox(client), key, record_id, text)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dagwarden.model import Attempt, Ending, Liability, Outcome, Place, Removal, Ruling
+from dagwarden.model import Attempt, DecidedTry, Ending, Outcome, Place, Removal, RetryDecision
 from dagwarden.policy.rule import Rule
 from dagwarden.policy.saving import remember
 from dagwarden.policy.waiting import UNDECIDED, Outlook, WaitingRoom
@@ -23,7 +23,7 @@ class FailedTry:
     pool: str | None
     failed: float
     places: dict[int, Place | None]  # by proc, the failures not yet refunded; None: the job's own
-    ruling: Ruling | None = None
+    ruling: RetryDecision | None = None
     may_wait: bool = True
     node: str = ""
     has_retry: bool = False
@@ -37,7 +37,7 @@ class Docket:
         self._setbacks: OrderedDict[tuple[int, int], Place] = OrderedDict()  # of queued jobs
         self._new: list[int] = []
         self._waiting = WaitingRoom(rule)
-        self._rulings: OrderedDict[int, Liability] = OrderedDict()
+        self._rulings: OrderedDict[int, DecidedTry] = OrderedDict()
         self._detours: OrderedDict[str, str] = OrderedDict()
 
     def observe(self, attempt: Attempt) -> None:
@@ -78,7 +78,7 @@ class Docket:
             if len(left) < len(failed.places):
                 self._set_places(cluster, failed, left)
                 if not left:
-                    self._rule_on(cluster, failed, Ruling.REFUND)
+                    self._rule_on(cluster, failed, RetryDecision.REFUND)
 
     def places_in_doubt(self) -> list[Place]:
         """The hosts on which the tries in doubt failed, after their pools."""
@@ -98,7 +98,7 @@ class Docket:
             if failed := self._tries.get(cluster):
                 self._rule_on(cluster, failed, self._ruling(cluster, failed, outlook), now)
 
-    def take_rulings(self) -> dict[int, Liability]:
+    def take_rulings(self) -> dict[int, DecidedTry]:
         rulings = dict(self._rulings) if self._rulings else {}
         self._rulings.clear()
         return rulings
@@ -129,7 +129,7 @@ class Docket:
         self._new = list(state["new"])
         self._waiting.restore(state)
         for cluster, ruling, pool in state["rulings"]:
-            self._rulings[cluster] = Liability(Ruling(ruling), pool)
+            self._rulings[cluster] = DecidedTry(RetryDecision(ruling), pool)
         self._detours.update(state["detours"])
 
     def _open(
@@ -154,7 +154,9 @@ class Docket:
     def _close_oldest(self) -> None:
         cluster, failed = self._tries.popitem(last=False)
         if failed.ruling in (None, *UNDECIDED):
-            self._rule_on(cluster, failed, Ruling.CHARGE if failed.places else Ruling.REFUND)
+            self._rule_on(
+                cluster, failed, RetryDecision.CHARGE if failed.places else RetryDecision.REFUND
+            )
         self._set_places(cluster, failed, {})
 
     def _set_places(self, cluster: int, failed: FailedTry, places: dict[int, Place | None]) -> None:
@@ -185,23 +187,31 @@ class Docket:
             if failed is not None:
                 self._set_places(success.cluster, failed, {})
                 if failed.ruling in UNDECIDED:
-                    self._rule_on(success.cluster, failed, Ruling.CHARGE)
+                    self._rule_on(success.cluster, failed, RetryDecision.CHARGE)
 
-    def _ruling(self, cluster: int, failed: FailedTry, outlook: Outlook) -> Ruling:
+    def _ruling(self, cluster: int, failed: FailedTry, outlook: Outlook) -> RetryDecision:
         if not failed.places:
-            return Ruling.REFUND
+            return RetryDecision.REFUND
         hosts = [host for host in failed.places.values() if host is not None]
-        if len(hosts) < len(failed.places) or not failed.may_wait or failed.ruling is Ruling.CHARGE:
-            return Ruling.CHARGE
+        if (
+            len(hosts) < len(failed.places)
+            or not failed.may_wait
+            or failed.ruling is RetryDecision.CHARGE
+        ):
+            return RetryDecision.CHARGE
         return self._waiting.ruling(cluster, hosts, failed.failed, outlook, failed.has_retry)
 
-    def _rule_on(self, cluster: int, failed: FailedTry, ruling: Ruling, now: float = 0.0) -> None:
+    def _rule_on(
+        self, cluster: int, failed: FailedTry, ruling: RetryDecision, now: float = 0.0
+    ) -> None:
         self._waiting.note(cluster, ruling, now)
         if ruling is not failed.ruling:
             failed.ruling = ruling
-            if ruling is Ruling.REFUND:  # or the pool, once mended, would speak against the node
+            if (
+                ruling is RetryDecision.REFUND
+            ):  # or the pool, once mended, would speak against the node
                 self._rule.evidence.nodes.strike(failed.node, failed.pool, is_refund=True)
-            remember(self._rulings, cluster, Liability(ruling, failed.pool), MAX_UNSENT)
+            remember(self._rulings, cluster, DecidedTry(ruling, failed.pool), MAX_UNSENT)
 
 
 def _is_within(host: Place | None, place: Place) -> bool:
@@ -219,4 +229,4 @@ def _try_from(
     pool: str | None, time: float, places: list[Any], ruling: str | None, *rest: Any
 ) -> FailedTry:
     by_proc = {proc: Place(*place) if place else None for proc, place in places}
-    return FailedTry(pool, time, by_proc, Ruling(ruling) if ruling else None, *rest)
+    return FailedTry(pool, time, by_proc, RetryDecision(ruling) if ruling else None, *rest)

@@ -17,7 +17,7 @@ from dataclasses import replace
 from math import inf
 from operator import attrgetter
 
-from dagwarden.model import Attempt, Fleet, Outcome, Place
+from dagwarden.model import Attempt, Machines, Outcome, Place
 from dagwarden.policy import wording
 from dagwarden.policy.blame import is_named_pool_fault
 from dagwarden.policy.case import SETTLING_SECONDS, Case, Finding, at_most, build_case
@@ -39,7 +39,7 @@ Filter = Callable[[Attempt], bool]
 
 
 class PeerRule(Rule):
-    def review(self, place: Place, now: float, fleet: Fleet) -> Review:
+    def review(self, place: Place, now: float, fleet: Machines) -> Review:
         if place.host is not None and len(self.evidence.record(Place(place.pool)).hosts) < 2:
             return Review()  # the review of its pool sees the same evidence
         review = self._weigh(place, now, self.counts, self._bar(place))
@@ -49,7 +49,7 @@ class PeerRule(Rule):
             return Review(self._narrowed(review.finding, fleet))
         return self._pool_or_host(review.finding, now, fleet)
 
-    def may_exclude(self, place: Place, fleet: Fleet) -> bool:
+    def may_exclude(self, place: Place, fleet: Machines) -> bool:
         return True
 
     def exclusion_seconds(self, earlier_exclusions: int, pace: int) -> float:
@@ -145,7 +145,7 @@ class PeerRule(Rule):
         """No one kind may carry a case of all: it could be a broken kind that runs only here."""
         return at_most(2, attrgetter("kind"), counts)
 
-    def _pool_or_host(self, finding: Finding, now: float, fleet: Fleet) -> Review:
+    def _pool_or_host(self, finding: Finding, now: float, fleet: Machines) -> Review:
         pool = finding.place
         failing = Counter(failure.host for failure in finding.failures)
         live = fleet.hosts(pool.pool) or set(self.evidence.record(pool).hosts)
@@ -168,7 +168,7 @@ class PeerRule(Rule):
             return Review(replace(finding, place=host))
         return Review()
 
-    def _narrowed(self, tentative: Finding, fleet: Fleet) -> Finding | None:
+    def _narrowed(self, tentative: Finding, fleet: Machines) -> Finding | None:
         """In a pool that has worked, what one host did alone is that host's."""
         pool, failing = tentative.place, {failure.host for failure in tentative.failures}
         record = self.evidence.record(pool)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from math import inf
 from typing import NamedTuple
 
-from dagwarden.model import Attempt, Fleet, Place
+from dagwarden.model import Attempt, Machines, Place
 from dagwarden.policy.case import Finding
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.settings import PolicySettings
@@ -30,11 +30,11 @@ class Rule(ABC):
         self.standings = standings
 
     @abstractmethod
-    def review(self, place: Place, now: float, fleet: Fleet) -> Review:
+    def review(self, place: Place, now: float, fleet: Machines) -> Review:
         """Weigh the evidence against a place on which a job has failed."""
 
     @abstractmethod
-    def may_exclude(self, place: Place, fleet: Fleet) -> bool: ...
+    def may_exclude(self, place: Place, fleet: Machines) -> bool: ...
 
     @abstractmethod
     def exclusion_seconds(self, earlier_exclusions: int, pace: int) -> float: ...

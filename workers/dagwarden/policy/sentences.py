@@ -15,9 +15,9 @@ from dagwarden.model import (
     Action,
     Attempt,
     Ending,
-    Fleet,
-    Order,
+    Machines,
     Outcome,
+    Override,
     Place,
     Restriction,
     State,
@@ -47,7 +47,7 @@ class Sentences:
         self._standings = rule.standings
         self._docket = docket
 
-    def impose(self, finding: Finding, now: float, fleet: Fleet) -> None:
+    def impose(self, finding: Finding, now: float, fleet: Machines) -> None:
         if len(self._standings.restricted) >= MAX_RESTRICTIONS:
             return
         past = self._standings.past(finding.place)
@@ -79,7 +79,7 @@ class Sentences:
                 numbers = {"exclusions": past.exclusions, "good_runs_needed": past.passes_needed}
                 self._begin_probation(Finding(place, reason, dict(numbers), ()), now, now)
 
-    def review_probation(self, restriction: Restriction, now: float, fleet: Fleet) -> None:
+    def review_probation(self, restriction: Restriction, now: float, fleet: Machines) -> None:
         place = restriction.place
         past = self._standings.past(place)
         if not self._evidence.knows(place):  # crowded out by other places
@@ -120,7 +120,7 @@ class Sentences:
                     standings.lift(place, now, "The jobs that ran on elsewhere have failed too.")
                     del standings.pasts[place]
 
-    def obey(self, order: Order) -> None:
+    def obey(self, order: Override) -> None:
         place, standings = order.place, self._standings
         standings.trusted.pop(place, None)
         if order.action is Action.EXCLUDE:
@@ -138,7 +138,7 @@ class Sentences:
         if order.action is Action.TRUST:
             standings.trust(place, order.until)
 
-    def _pace(self, place: Place, past: Past, fleet: Fleet) -> int:
+    def _pace(self, place: Place, past: Past, fleet: Machines) -> int:
         """A pool is probed as often as its hosts would be one by one: they all stand idle."""
         is_probe_dear = past.pass_age > self._rule.settings.exclusion_seconds
         if place.host is not None or is_probe_dear:

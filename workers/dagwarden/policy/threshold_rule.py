@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dagwarden.model import Attempt, Fleet, Outcome, Place
+from dagwarden.model import Attempt, Machines, Outcome, Place
 from dagwarden.policy.case import Finding
 from dagwarden.policy.record import WINDOW
 from dagwarden.policy.rule import PATIENCE, Review, Rule
@@ -15,7 +15,7 @@ def window_for(settings: PolicySettings) -> int:
 
 
 class ThresholdRule(Rule):
-    def review(self, place: Place, now: float, fleet: Fleet) -> Review:
+    def review(self, place: Place, now: float, fleet: Machines) -> Review:
         if place.host is not None:
             return Review()
         failures, share = self._failures(place)
@@ -33,7 +33,7 @@ class ThresholdRule(Rule):
         }
         return Review(Finding(place, reason, numbers, failures))
 
-    def may_exclude(self, place: Place, fleet: Fleet) -> bool:
+    def may_exclude(self, place: Place, fleet: Machines) -> bool:
         closed = {each.pool for each in self.standings.restricted if each.host is None}
         closed.add(place.pool)
         has_another = fleet.has_pool_besides(closed)

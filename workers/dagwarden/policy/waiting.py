@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
-from dagwarden.model import Place, Ruling
+from dagwarden.model import Place, RetryDecision
 from dagwarden.policy.rule import Rule
 
-UNDECIDED = (Ruling.PENDING, Ruling.DOUBT)
+UNDECIDED = (RetryDecision.PENDING, RetryDecision.SUSPECT)
 MAX_PENDING = 15.0  # the shim must hear of a doubt before its own patience ends
 MAX_IN_DOUBT = 200  # DAGMan may run the shim for each of them at each scan of its log
 STALE_SECONDS = 600.0  # nobody begins to wait on a failure this old
@@ -45,22 +45,25 @@ class WaitingRoom:
 
     def ruling(
         self, cluster: int, hosts: Sequence[Place], failed: float, view: Outlook, has_retry: bool
-    ) -> Ruling:
+    ) -> RetryDecision:
         since = self._since(cluster, view.now)
         if since - failed > STALE_SECONDS:
-            return Ruling.CHARGE
+            return RetryDecision.CHARGE
         waited = view.now - since
         if waited < MAX_PENDING and all(map(view.is_verdict_near, hosts)):
-            return Ruling.PENDING
+            return RetryDecision.PENDING
         has_room = cluster in self._in_doubt or len(self._in_doubt) < MAX_IN_DOUBT
         may_wait_on = has_room and not has_retry and waited < self._rule.settings.max_wait_seconds
         if may_wait_on and all(view.is_in_doubt(host, failed) for host in hosts):
-            return Ruling.DOUBT
-        return Ruling.CHARGE
+            return RetryDecision.SUSPECT
+        return RetryDecision.CHARGE
 
-    def note(self, cluster: int, ruling: Ruling, now: float) -> None:
+    def note(self, cluster: int, ruling: RetryDecision, now: float) -> None:
         since = self._since(cluster, now)
-        for room, its_ruling in (self._pending, Ruling.PENDING), (self._in_doubt, Ruling.DOUBT):
+        for room, its_ruling in (
+            (self._pending, RetryDecision.PENDING),
+            (self._in_doubt, RetryDecision.SUSPECT),
+        ):
             if ruling is its_ruling:
                 room[cluster] = since
             else:

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dagwarden.condor.fleet import LiveFleet
-from dagwarden.model import Attempt, Decision, Ending, Outcome, Removal, Verdict
+from dagwarden.model import Attempt, Decision, Decisions, Ending, Outcome, Removal
 from dagwarden.policy.evidence import MAX_POOLS
-from dagwarden.policy.judge import Judge
+from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
 from dagwarden.service import hook_calls
 from dagwarden.service.detours import Detours
@@ -80,7 +80,7 @@ class Court:
             self.standing = self._standing(verdict, now, changed)
         self._news.decisions = verdict.decisions
         if not self._registration.settings.observe:
-            self._news.rulings = verdict.rulings
+            self._news.rulings = verdict.retries
         self._announce(verdict.decisions)
         self._publish()
         return changed
@@ -93,15 +93,15 @@ class Court:
         if self.detours and owns_guard(self._registration):
             self.detours.remove()
 
-    def _restored_judge(self, now: float) -> Judge:
+    def _restored_judge(self, now: float) -> Policy:
         if self._ledger.snapshot is None:
             return self._keepsakes.inherited(now)
         snapshot, self._ledger.snapshot = self._ledger.snapshot, None
         try:
-            return Judge.load(self._registration.settings, json.loads(snapshot))
+            return Policy.load(self._registration.settings, json.loads(snapshot))
         except (ValueError, KeyError, TypeError):
             log.exception("%s: judging afresh", self._registration.dag)
-            return Judge(self._registration.settings)
+            return Policy(self._registration.settings)
 
     def _observe(self, record: records.Record) -> None:
         self._unsaved += 1
@@ -156,7 +156,7 @@ class Court:
             attempt = Attempt.from_fields(record["attempt"])
             self._news.calls.append(hook_calls.of_hold(self._registration.key, attempt))
 
-    def _standing(self, verdict: Verdict, now: float, changed: bool) -> Standing:
+    def _standing(self, verdict: Decisions, now: float, changed: bool) -> Standing:
         return dataclasses.replace(
             self.standing,
             restrictions=verdict.restrictions,

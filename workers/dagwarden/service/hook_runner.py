@@ -21,7 +21,7 @@ from celery.exceptions import SoftTimeLimitExceeded
 from dagwarden import hooks
 from dagwarden.condor.schedd import Schedd
 from dagwarden.home import Home
-from dagwarden.model import Action, Order, Place
+from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Registration
 from dagwarden.service import hook_edits, spool
 from dagwarden.service.hook_calls import KINDS
@@ -140,7 +140,9 @@ class HookCall:
         elif isinstance(action, hooks.Exclude | hooks.Readmit):
             until = now + action.seconds if isinstance(action, hooks.Exclude) else None
             verb = Action.READMIT if until is None else Action.EXCLUDE
-            order = Order(verb, Place(action.pool, action.host), now, until, f"hook {self._hook}")
+            order = Override(
+                verb, Place(action.pool, action.host), now, until, f"hook {self._hook}"
+            )
             text = records.from_order(key, record_id, order)
         else:
             return None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.files import replace_file
-from dagwarden.policy.judge import Judge
+from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
 from dagwarden.service.follower import owns_guard
 from dagwarden.store import records
@@ -48,9 +48,9 @@ class Keepsakes:
         if self._evidence and owns_guard(self._registration):
             self._evidence.unlink(missing_ok=True)
 
-    def inherited(self, now: float) -> Judge:
+    def inherited(self, now: float) -> Policy:
         """A judge that knows what the run before knew, if that is still of use."""
-        judge = Judge(self._registration.settings)
+        judge = Policy(self._registration.settings)
         if not self._evidence:
             return judge
         try:
@@ -63,7 +63,7 @@ class Keepsakes:
             pass
         except (OSError, ValueError, KeyError, TypeError) as error:
             log.warning("%s: starting without this evidence: %r", self._evidence, error)
-            return Judge(self._registration.settings)
+            return Policy(self._registration.settings)
         return judge
 
     def _identity(self) -> dict[str, str]:

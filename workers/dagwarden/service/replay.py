@@ -15,7 +15,7 @@ from dagwarden.condor.locator import host_of, parent_of
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
 from dagwarden.model import Amendment, Attempt, Decision, Outcome, Place, Removal, State
-from dagwarden.policy.judge import Judge
+from dagwarden.policy.policy import Policy
 
 EVENTS_BETWEEN_TIDYING = 10_000
 
@@ -62,7 +62,7 @@ class Replay:
         self.counts: dict[str | None, Counter[str]] = defaultdict(Counter)
         self.avoidable = 0  # failed attempts that began where the DAG would have been excluded
         self.began = self._now = 0.0
-        self._judge = Judge(settings)
+        self._judge = Policy(settings)
         self._tracker = Tracker(settings, self.fleet.locate)
         self._excluded: dict[Place, tuple[float, float | None]] = {}  # since, until
         for number, event in enumerate(old_logs.read(path)):

@@ -24,7 +24,7 @@ dagwarden:1:
     journal           list    counted records that `judge` does not hold yet
     judge             string  a snapshot of the policy
     verdict           string  the restrictions that the policy wants now
-    rulings           hash    failed try's cluster: the first letter of its Ruling, then POOL
+    rulings           hash    failed try's cluster: the first letter of its RetryDecision, then POOL
     decisions         list    the newest decisions
     hooks             hash    calls, failures and the last error of each hook
 """

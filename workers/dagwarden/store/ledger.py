@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from dagwarden.model import Decision, Liability
+from dagwarden.model import DecidedTry, Decision
 from dagwarden.store import caps, keys, records, scripts
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import Client
@@ -22,7 +22,7 @@ class News:
 
     standing: Standing | None = None
     decisions: Sequence[Decision] = ()
-    rulings: Mapping[int, Liability] = field(default_factory=dict)
+    rulings: Mapping[int, DecidedTry] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
     snapshot: str = ""
@@ -85,7 +85,7 @@ class Ledger:
 
     def publish(self, news: News) -> None:
         rulings = {
-            cluster: liability.ruling[0] + (liability.pool or records.UNKNOWN_POOL)
+            cluster: liability.decision[0] + (liability.pool or records.UNKNOWN_POOL)
             for cluster, liability in news.rulings.items()
         }
         document = {

@@ -19,8 +19,8 @@ from dagwarden.model import (
     Amendment,
     Attempt,
     Ending,
-    Order,
     Outcome,
+    Override,
     Place,
     Removal,
 )
@@ -55,14 +55,14 @@ def from_log(key: str, news: Attempt | Amendment | Removal) -> str:
     return write("attempt", key, attempt=news)
 
 
-def from_order(key: str, record_id: str, order: Order) -> str:
+def from_order(key: str, record_id: str, order: Override) -> str:
     fields = {"action": order.action, "time": order.time, "until": order.until, "by": order.by}
     return write("order", key, id=record_id, **order.place._asdict(), **fields)
 
 
-def to_order(record: Record) -> Order:
+def to_order(record: Record) -> Override:
     place = Place(record["pool"], record["host"])
-    return Order(Action(record["action"]), place, record["time"], record["until"], record["by"])
+    return Override(Action(record["action"]), place, record["time"], record["until"], record["by"])
 
 
 def _is_int(value: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from dagwarden.model import Attempt, Fleet, Order, Outcome, Place, Removal, State, Verdict
+from dagwarden.model import Attempt, Decisions, Machines, Outcome, Override, Place, Removal, State
 from dagwarden.policy.agenda import Agenda
 from dagwarden.policy.blame import is_named_pool_fault
 from dagwarden.policy.docket import Docket
@@ -25,7 +25,7 @@ MAX_REVIEWS_IN_VAIN = 12  # in one decision, so that one DAG's storm delays no o
 CLOCK_STEP = 1.0  # less than this is two processes reading one clock
 
 
-class Judge:
+class Policy:
     def __init__(self, settings: PolicySettings) -> None:
         self._settings = settings
         is_threshold = settings.rule == "threshold"
@@ -60,10 +60,10 @@ class Judge:
         """The node of this failed try has another, so it does not wait for a verdict."""
         self._docket.observe_retry(cluster)
 
-    def order(self, order: Order) -> None:
+    def order(self, order: Override) -> None:
         self._sentences.obey(order)
 
-    def decide(self, now: float, fleet: Fleet) -> Verdict:
+    def decide(self, now: float, fleet: Machines) -> Decisions:
         if now < self._now - CLOCK_STEP:
             self._step_back(now)
         self._now = now
@@ -75,7 +75,7 @@ class Judge:
                 self._agenda.add(place)
         self._work_through_agenda(now, fleet)
         self._docket.settle(now)
-        return Verdict(
+        return Decisions(
             self._standings.restrictions(),
             self._standings.take_decisions(),
             self._docket.take_rulings(),
@@ -102,7 +102,7 @@ class Judge:
         }
 
     @classmethod
-    def load(cls, settings: PolicySettings, state: Mapping[str, Any]) -> Judge:
+    def load(cls, settings: PolicySettings, state: Mapping[str, Any]) -> Policy:
         """Carry on from a dump. Raises ValueError for one in another format."""
         _check_format(state)
         judge = cls(settings)
@@ -136,7 +136,7 @@ class Judge:
         elif attempt.outcome is Outcome.SUCCESS:
             self._standings.credit(place)
 
-    def _work_through_agenda(self, now: float, fleet: Fleet) -> None:
+    def _work_through_agenda(self, now: float, fleet: Machines) -> None:
         in_vain, due = 0, self._agenda.due(now)
         if due:
             self._sentences.overturn(now)
@@ -148,7 +148,7 @@ class Judge:
             if in_vain == MAX_REVIEWS_IN_VAIN:
                 return
 
-    def _review(self, place: Place, waited: float, now: float, fleet: Fleet) -> Review:
+    def _review(self, place: Place, waited: float, now: float, fleet: Machines) -> Review:
         review = self._rule.review(place, now, fleet)
         if review.finding is not None:
             self._sentences.impose(review.finding, now, fleet)
@@ -158,7 +158,7 @@ class Judge:
             self._agenda.rest(place, review.failures_short)
         return review
 
-    def _review_probation(self, place: Place, waited: float, now: float, fleet: Fleet) -> None:
+    def _review_probation(self, place: Place, waited: float, now: float, fleet: Machines) -> None:
         restriction = self._standings.restricted.get(place)
         if restriction is not None and restriction.state is State.PROBATION:
             self._sentences.review_probation(restriction, now, fleet)
