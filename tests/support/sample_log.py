@@ -7,10 +7,10 @@ import re
 import time
 from collections import defaultdict
 
-from dagwarden.condor import tail
-from dagwarden.condor.attempts import Tracker
 from dagwarden.condor.expressions import Naming
-from dagwarden.condor.locator import Locator
+from dagwarden.condor.log import tail
+from dagwarden.condor.log.attempts import Tracker
+from dagwarden.condor.log.locator import Locator
 from dagwarden.config import Settings
 from dagwarden.demo.pool import POOL_ATTRIBUTE
 from dagwarden.model import ACCESS_POINT, Attempt

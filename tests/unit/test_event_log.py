@@ -8,13 +8,13 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from bench.traffic import Traffic, event, exited, posted, started, submitted
-from dagwarden.condor import events, tail
-from dagwarden.condor.attempts import Tracker
 from dagwarden.condor.expressions import Naming
-from dagwarden.condor.locator import Locator
+from dagwarden.condor.log import events, tail
+from dagwarden.condor.log.attempts import Tracker
+from dagwarden.condor.log.locator import Locator
 from dagwarden.config import Settings
 from dagwarden.model import Amendment, Attempt, Removal
-from dagwarden.service.replay import Replay
+from dagwarden.replay import Replay
 
 KEY = "ab" * 16
 EVICTED = event(4, 7, "Job was evicted.\n\t(0) CPU times\n\t0  -  Run Bytes Sent By Job")

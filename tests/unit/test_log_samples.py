@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dagwarden.condor import old_logs
+from dagwarden.condor.log import whole_log
 from tests.support import sample_log
 
 SAMPLES = Path(__file__).parents[1] / "data/logs"
@@ -24,7 +24,7 @@ def test_a_transfer_shadows_events_are_no_attempts(tmp_path):
 
     assert [block[:3] for block in shadows] == ["001", "005"]
     sample_log.assert_is_read_rightly(log, (25, 14, 1))
-    assert all(event.proc == 0 for event in old_logs.read(log))
+    assert all(event.proc == 0 for event in whole_log.read(log))
 
 
 def test_a_json_log_names_the_node_in_its_structured_notes(tmp_path):
@@ -32,4 +32,4 @@ def test_a_json_log_names_the_node_in_its_structured_notes(tmp_path):
     event["StructuredNotes"] = {"DAGNodeName": "fit", "JobBatchName": "x.dag+1"}
     (log := tmp_path / "job.log").write_text(json.dumps(event) + "\n")
 
-    assert [event.node for event in old_logs.read(log)] == ["fit"]
+    assert [event.node for event in whole_log.read(log)] == ["fit"]

@@ -13,7 +13,7 @@ from dagwarden.config import load_settings
 from dagwarden.errors import DagError
 from dagwarden.home import Home
 from dagwarden.model import Outcome, State
-from dagwarden.service.replay import Replay
+from dagwarden.replay import Replay
 
 
 @click.command("replay")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from math import ceil
 
-from dagwarden.condor.legibility import Fact
+from dagwarden.condor.log.legibility import Fact
 from dagwarden.model import Attempt, Decision, Outcome, Restriction, State
 from dagwarden.registry import Phase, Registration
 from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from dagwarden.condor.fleet import LiveFleet
-from dagwarden.condor.legibility import Fact, condor_version
+from dagwarden.condor.log.legibility import Fact, condor_version
 from dagwarden.registry import Registration
 from dagwarden.service.court import Court
 from dagwarden.service.follower import Follower

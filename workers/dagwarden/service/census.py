@@ -6,8 +6,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from dagwarden.condor import dagman, history, tail
+from dagwarden.condor import dagman, history
 from dagwarden.condor.expressions import list_of
+from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
 from dagwarden.errors import CondorError
 from dagwarden.registry import Phase, Registration, Registry

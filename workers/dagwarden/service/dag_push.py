@@ -6,7 +6,8 @@ import time
 from collections.abc import Set
 from pathlib import Path
 
-from dagwarden.condor import dagman, expressions, tail
+from dagwarden.condor import dagman, expressions
+from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
 from dagwarden.registry import Registration
 from dagwarden.service import dag_ad

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.condor import expressions
-from dagwarden.condor.attempts import NO_EPOCH
+from dagwarden.condor.log.attempts import NO_EPOCH
 from dagwarden.condor.schedd import Schedd
 from dagwarden.files import replace_file
 from dagwarden.registry import Registration

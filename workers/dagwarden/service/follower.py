@@ -7,11 +7,11 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from pathlib import Path
 
-from dagwarden.condor import tail
-from dagwarden.condor.attempts import Tracker, Where
 from dagwarden.condor.expressions import Naming
-from dagwarden.condor.legibility import Fact
-from dagwarden.condor.locator import Locator, Question
+from dagwarden.condor.log import tail
+from dagwarden.condor.log.attempts import Tracker, Where
+from dagwarden.condor.log.legibility import Fact
+from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import key_of, node_logs, service_nodes
 from dagwarden.model import Outcome
 from dagwarden.registry import Registration

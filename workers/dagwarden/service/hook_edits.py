@@ -13,8 +13,9 @@ from time import monotonic
 from typing import Any
 
 from dagwarden import hooks
-from dagwarden.condor import expressions, history, tail
+from dagwarden.condor import expressions, history
 from dagwarden.condor.dagman import HELD
+from dagwarden.condor.log import tail
 from dagwarden.condor.schedd import Schedd
 from dagwarden.config import ATTRIBUTE_NAME
 from dagwarden.errors import CondorError

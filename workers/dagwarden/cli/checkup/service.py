@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from dagwarden.cli.checkup.finding import Finding, fail, ok, warn
-from dagwarden.condor.legibility import Fact
+from dagwarden.condor.log.legibility import Fact
 from dagwarden.config import load_settings
 from dagwarden.home import Home
 from dagwarden.report import Report, units, words

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from dagwarden.condor.events import SEPARATOR, Event, Kind, begins_with_an_event, parse
+from dagwarden.condor.log.events import SEPARATOR, Event, Kind, begins_with_an_event, parse
 
 CHUNK = 128 * 1024  # about 300 events: one DAG's turn
 FINGERPRINT = 1024

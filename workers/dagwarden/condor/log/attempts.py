@@ -19,8 +19,8 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
-from dagwarden.condor.events import Event, Kind, slot_in
-from dagwarden.condor.legibility import Fact, Legibility
+from dagwarden.condor.log.events import Event, Kind, slot_in
+from dagwarden.condor.log.legibility import Fact, Legibility
 from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.policy.blame import classify
 from dagwarden.policy.settings import PolicySettings

@@ -11,10 +11,10 @@ from itertools import islice
 from typing import TypeVar
 
 from dagwarden.condor import history, tools
-from dagwarden.condor.attempts import Where
 from dagwarden.condor.collector import Collector
-from dagwarden.condor.events import Event, Kind, slot_in
 from dagwarden.condor.expressions import Naming
+from dagwarden.condor.log.attempts import Where
+from dagwarden.condor.log.events import Event, Kind, slot_in
 from dagwarden.errors import CondorError
 
 MOST_SLOTS = 50_000

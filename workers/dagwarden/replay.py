@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Set
 from pathlib import Path
 
-from dagwarden.condor import old_logs
-from dagwarden.condor.attempts import Tracker, Where
 from dagwarden.condor.collector import POOL_ATTRIBUTES
-from dagwarden.condor.events import Event, Kind
 from dagwarden.condor.fleet import ENOUGH_HOSTS
-from dagwarden.condor.locator import host_of, parent_of
+from dagwarden.condor.log import whole_log
+from dagwarden.condor.log.attempts import Tracker, Where
+from dagwarden.condor.log.events import Event, Kind
+from dagwarden.condor.log.locator import host_of, parent_of
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
 from dagwarden.model import Amendment, Attempt, Decision, Outcome, Place, Removal, State
@@ -25,7 +25,7 @@ class LoggedFleet:
 
     def __init__(self, path: Path, settings: Settings) -> None:
         given = settings.pool_attribute
-        starts = (event for event in old_logs.read(path) if event.kind == Kind.EXECUTE)
+        starts = (event for event in whole_log.read(path) if event.kind == Kind.EXECUTE)
         named = {name for event in starts for name, value in event.attributes.items() if value}
         candidates = [given] if given else POOL_ATTRIBUTES
         # None: the log names no pools, so each host stands for one.
@@ -33,7 +33,7 @@ class LoggedFleet:
         self._host_attribute = settings.host_attribute.lower()
         self._slots: dict[str, Where] = {}
         self._hosts: dict[str, set[str]] = defaultdict(set)
-        for event in old_logs.read(path):
+        for event in whole_log.read(path):
             if event.kind == Kind.EXECUTE:
                 pool, host = self.locate(event.slot, event)
                 if pool and len(self._hosts[pool]) < ENOUGH_HOSTS:
@@ -65,7 +65,7 @@ class Replay:
         self._judge = Policy(settings)
         self._tracker = Tracker(settings, self.fleet.locate)
         self._excluded: dict[Place, tuple[float, float | None]] = {}  # since, until
-        for number, event in enumerate(old_logs.read(path)):
+        for number, event in enumerate(whole_log.read(path)):
             self._advance_to(event.time)
             self._tracker.feed(event)
             self._hear()

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from dagwarden.condor import events, tools
-from dagwarden.condor.events import LONGEST_REASON, Event, Kind
+from dagwarden.condor import tools
+from dagwarden.condor.log import events
+from dagwarden.condor.log.events import LONGEST_REASON, Event, Kind
 
 MOST_LINES = 10_000  # of one event
 

@@ -1,0 +1,1 @@
+"""Reading HTCondor's event logs: from bytes to events, and from events to attempts."""
