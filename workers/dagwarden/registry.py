@@ -13,6 +13,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
+from dagwarden.condor.expressions import Naming
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
@@ -51,6 +52,10 @@ class Registration:
     @property
     def pool_attribute(self) -> str:
         return self.settings.pool_attribute or self.settings.host_attribute
+
+    @property
+    def naming(self) -> Naming:
+        return Naming(self.pool_attribute, self.settings.host_attribute)
 
     def to_json(self) -> str:
         settings = self.settings.as_dict() | {"redis_url": None}

@@ -5,26 +5,34 @@ import time
 
 import click
 
+from dagwarden.daemon.startup import StartupPipe
+from dagwarden.errors import DagwardenError
 from dagwarden.home import Home
 from dagwarden.service_plan import ServicePlan, supervisor_pid
 
 
 @click.command("supervise", hidden=True)
-def command() -> None:
-    home = Home.locate()
+@click.argument("descriptor", type=int, required=False)
+def command(descriptor: int | None) -> None:
+    home, pipe = Home.locate(), StartupPipe(descriptor)
     if supervisor_pid(home):
-        return
-    if child := os.fork():
+        pipe.found_running()
+    elif child := os.fork():
         while not supervisor_pid(home) and not os.waitpid(child, os.WNOHANG)[0]:
             time.sleep(0.02)
-        return
-    os.setsid()
-    supervise(ServicePlan.load(home))
+    else:
+        os.setsid()
+        try:
+            if not supervise(ServicePlan.load(home), pipe):
+                pipe.found_running()
+        except DagwardenError as error:
+            pipe.failed(str(error))
+            raise
 
 
-def supervise(plan: ServicePlan) -> bool:
+def supervise(plan: ServicePlan, pipe: StartupPipe) -> bool:
     # Every DAGMan that starts runs this command, and mostly it has nothing to do.
-    from dagwarden.service.supervisor import Supervisor
+    from dagwarden.daemon.supervisor import Supervisor
     from dagwarden.web.server import serve
 
-    return Supervisor(plan, serve).run()
+    return Supervisor(plan, serve, pipe).run()

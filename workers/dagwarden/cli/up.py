@@ -6,6 +6,7 @@ import click
 
 from dagwarden.cli.supervise import supervise
 from dagwarden.config import Settings, load_settings
+from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
 from dagwarden.home import Home
 from dagwarden.service import control
@@ -29,7 +30,7 @@ def command(foreground: bool, workers: int | None, port: int | None) -> None:
         plan = control.prepare(home, settings)
         home.revive.unlink(missing_ok=True)  # whoever started us also restarts us
         click.echo(f"Starting the service. Its logs are in {home.logs}.", err=True)
-        if supervise(plan):
+        if supervise(plan, StartupPipe()):
             return
     raise ServiceError("The service is running already.", "Run `dagwarden down` first.")
 

@@ -109,6 +109,7 @@ def _dag(registration: Registration, reading: DagReading) -> DagReport:
         read_error=info.get("read_error") or None,
         missing_from_log=list(filter(None, info.get("missing", "").split(","))),
         condor_version=info.get("condor", ""),
+        dropped_records=int(info.get("dropped", 0)),
         hooks=[_hook(name, reading.hooks.get(name, {})) for name in registration.settings.hooks],
         decisions=reading.decisions,
         step_seconds=int(info.get("step", 1)),

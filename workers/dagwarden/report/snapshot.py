@@ -80,6 +80,7 @@ class DagReport:
     read_error: str | None
     missing_from_log: Sequence[str]  # what its events should tell, and none has
     condor_version: str  # known if anything is missing
+    dropped_records: int  # counted, but the journal was full before the policy saw them
     hooks: Sequence[HookReport]
     decisions: Sequence[Decision]  # oldest first; empty without `history`
     step_seconds: int

@@ -10,7 +10,7 @@ from dagwarden.model import Attempt, Decision, Outcome, Restriction, State
 from dagwarden.registry import Phase, Registration
 from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
 from dagwarden.report.units import counted, percent, span
-from dagwarden.store.records import cause_of
+from dagwarden.store.counters import cause_of
 
 STATE_PHRASES = {
     State.HEALTHY: "in full use",
@@ -92,7 +92,7 @@ def cause(pool: PoolReport) -> str:
 def ending(attempt: Attempt) -> str:
     if attempt.outcome is Outcome.RUNNING:
         return "still running at the time"
-    how = cause_of(attempt.ending, attempt.code, attempt.subcode)
+    how = cause_of(attempt)
     how = "success" if attempt.outcome is Outcome.SUCCESS else how
     after = f"{how} after {span(attempt.ended - attempt.started)}"
     return f"{after}: {attempt.reason}" if attempt.reason else after
@@ -170,6 +170,11 @@ def _illegible(dag: DagReport) -> str:
 def _log_notes(dag: DagReport) -> Iterator[str]:
     if dag.read_error:
         yield f"The DAG's log cannot be read. {dag.read_error}"
+    if dag.dropped_records:
+        yield (
+            f"{counted(dag.dropped_records, 'record')} went into the counts but into no decision,"
+            " because the monitor had fallen too far behind."
+        )
     if dag.missing_from_log:
         yield _illegible(dag)
     if unknown := dag.unknown.successes + dag.unknown.failures:

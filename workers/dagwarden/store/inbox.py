@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
+import msgspec
 from redis import ResponseError
 
-from dagwarden.store import caps, keys, records, scripts
+from dagwarden.store import caps, counters, keys, records, scripts
 from dagwarden.store.connection import Client
 
 BATCH = 400
@@ -17,6 +17,21 @@ ABANDONED_MILLISECONDS = 2000
 CONSUMER = "counter"
 
 Entry = tuple[str, dict[str, str] | None]
+
+
+class Countable(msgspec.Struct, array_like=True):
+    entry_id: str
+    dag: str
+    once: str  # the id by which a repeat is known, if it can have one
+    record: str
+    time: int  # its place on the timeline
+    increments: list[counters.Increment]
+
+
+class Reject(msgspec.Struct, array_like=True):
+    entry_id: str  # empty if it was never in the inbox
+    reason: str
+    record: str
 
 
 class Inbox:
@@ -60,31 +75,31 @@ class Inbox:
 
     def count(self, entries: Sequence[Entry]) -> int:
         batch = [self._prepared(id_, (fields or {}).get("record", "")) for id_, fields in entries]
-        return int(scripts.run(self._client, "count", orjson.dumps(batch)))
+        return int(scripts.run(self._client, "count", msgspec.json.encode(batch)))
 
     def reject(self, reason: str, text: str) -> None:
         """Set aside a record that was never in the inbox."""
-        scripts.run(self._client, "count", records.encode([["", "", reason, text]]))
+        scripts.run(self._client, "count", msgspec.json.encode([Reject("", reason, text)]))
 
     def call_for_help(self) -> None:
         """Wake one more worker."""
         scripts.run(self._client, "wake", scripts.COUNT_QUEUE, scripts.COUNT_TASK, 1)
 
-    def clear_bell(self) -> None:
-        self._client.delete(keys.BELL)
+    def clear_wake_flag(self) -> None:
+        self._client.delete(keys.WAKE_FLAG)
 
-    def _prepared(self, entry_id: str, text: str) -> list[Any]:
+    def _prepared(self, entry_id: str, text: str) -> Countable | Reject:
         try:
             record = records.read(text)
         except records.Rejected as reason:
-            return [entry_id, "", str(reason), text[: caps.RECORD_BYTES]]
-        if record["type"] == "refund" and not record.get("pools"):
-            record["pools"] = self._pools_of(record["dag"], record["clusters"])
-            text = records.encode(record)
-        once = record["id"] if record["type"] not in ("attempt", "removal") else ""
-        ended = record["attempt"][8] if record["type"] == "attempt" else 0
-        return [entry_id, record["dag"], once, text, int(ended), records.changes(record)]
+            return Reject(entry_id, str(reason), text[: caps.RECORD_BYTES])
+        if type(record) is records.Refund and not record.pools:
+            record.pools = self._pools_of(record.dag, record.clusters)
+        once = record.id if isinstance(record, records.Spooled) else ""
+        ended = int(record.attempt.ended) if type(record) is records.AttemptRecord else 0
+        text = records.encode(record)
+        return Countable(entry_id, record.dag, once, text, ended, counters.increments(record))
 
     def _pools_of(self, key: str, clusters: list[int]) -> list[str]:
-        rulings = self._client.hmget(keys.of_dag(key, "rulings"), clusters) if clusters else []
-        return [(ruling or "")[1:] for ruling in rulings]
+        retries = self._client.hmget(keys.of_dag(key, keys.RETRIES), clusters) if clusters else []
+        return [(letter_and_pool or "")[1:] for letter_and_pool in retries]

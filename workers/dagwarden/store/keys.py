@@ -1,8 +1,8 @@
-"""The key schema, format 1. The Lua scripts build the same names.
+"""The key schema, format 1. The Lua scripts build the same names. All of them are released.
 
 dagwarden:1:
   inbox               stream  records that wait to be counted; each is deleted once it is
-  bell                string  set while a counting task is awake or on its way
+  bell                string  the wake flag: set while a counting task is awake or on its way
   rejects             stream  the newest records that were set aside, each with its reason
   totals              hash    rejected records by reason, and the wake-up serial
   celery:QUEUE        list    Celery's wake-up messages
@@ -14,33 +14,43 @@ dagwarden:1:
     calls             list    events that wait for their hooks
   dag:KEY:
     home              string  the HOME that follows this DAG; gone once it is a summary
-    version           string  counts its follower's writes, to fence off a stale one
-    info              hash    what the schedd said, and how the last push went
+    version           string  counts its monitor's writes, to fence off a stale one
+    info              hash    what the schedd said, how the last push went, records dropped
     counts            hash    COUNTER<tab>POOL; the empty POOL is the unknown one
     timeline          hash    START<tab>OUTCOME<tab>POOL
     seen              zset    ids of the records that may be sent twice, by when they were counted
     cursors, jobs     hash    how far each log is read, and the jobs that are open at that point
     arrivals          hash    jobs newly submitted, by the template epoch that they saw
-    journal           list    counted records that `judge` does not hold yet
+    journal           list    counted records that the snapshot does not hold yet
     judge             string  a snapshot of the policy
-    verdict           string  the restrictions that the policy wants now
-    rulings           hash    failed try's cluster: the first letter of its RetryDecision, then POOL
+    verdict           string  the DesiredState
+    rulings           hash    failed try's cluster: one of RETRY_LETTERS, then POOL
     decisions         list    the newest decisions
     hooks             hash    calls, failures and the last error of each hook
 """
 
 from __future__ import annotations
 
+from dagwarden.model import RetryDecision
+
 PREFIX = "dagwarden:1:"
 INBOX = PREFIX + "inbox"
 GROUP = "counters"
-BELL = PREFIX + "bell"
+WAKE_FLAG = PREFIX + "bell"
 REJECTS = PREFIX + "rejects"
 TOTALS = PREFIX + "totals"
 CELERY = PREFIX + "celery:"
+SNAPSHOT, DESIRED, RETRIES = "judge", "verdict", "rulings"
+# The shims of running DAGs read these.
+RETRY_LETTERS = {
+    RetryDecision.REFUND: "r",
+    RetryDecision.PENDING: "p",
+    RetryDecision.SUSPECT: "d",
+    RetryDecision.CHARGE: "c",
+}
 
-SUMMARY_PARTS = ("info", "counts", "timeline", "cursors", "verdict", "decisions", "hooks")
-WORKING_PARTS = ("home", "version", "seen", "jobs", "arrivals", "journal", "judge", "rulings")
+SUMMARY_PARTS = ("info", "counts", "timeline", "cursors", DESIRED, "decisions", "hooks")
+WORKING_PARTS = ("home", "version", "seen", "jobs", "arrivals", "journal", SNAPSHOT, RETRIES)
 ACCESS_POINT_PARTS = ("metrics", "events", "calls", "dirty")
 
 

@@ -1,4 +1,4 @@
-"""Reading the counts and verdicts back."""
+"""Reading the counts and decisions back."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
+
 from dagwarden.model import Decision, State
 from dagwarden.store import caps, keys
 from dagwarden.store.connection import Client
 from dagwarden.store.records import UNKNOWN_POOL
-from dagwarden.store.verdicts import Standing, decision_from_json
+from dagwarden.store.desired import DesiredState
 
 
 @dataclass
@@ -54,7 +56,7 @@ def tallies(client: Client, key: str) -> dict[str, Tally]:
 
 
 def pool_counts(tallies: Mapping[str, Tally], standing: Standing) -> dict[str, PoolCount]:
-    """Each named pool that has had an attempt or a verdict."""
+    """Each named pool that has had an attempt or a decision."""
     states = {r.place.pool: r.state for r in standing.restrictions if r.place.host is None}
     numbers = {name: tallies.get(name, Tally()).numbers for name in {*tallies, *states}}
     return {
@@ -69,7 +71,7 @@ def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
     with client.pipeline() as batch:
         for part in ("info", "counts", "hooks"):
             batch.hgetall(keys.of_dag(key, part))
-        batch.get(keys.of_dag(key, "verdict"))
+        batch.get(keys.of_dag(key, keys.DESIRED))
         if history:
             batch.lrange(keys.of_dag(key, "decisions"), 0, -1)
             batch.hgetall(keys.of_dag(key, "timeline"))
@@ -78,9 +80,9 @@ def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
     return DagReading(
         info=info,
         tallies=_tallies(counts),
-        standing=Standing.from_json(standing) if standing else Standing(),
+        standing=DesiredState.from_json(standing),
         hooks=_hooks(hooks),
-        decisions=[decision_from_json(text) for text in decisions],
+        decisions=[msgspec.json.decode(text, type=Decision) for text in decisions],
         timeline=_timeline(timeline),
     )
 

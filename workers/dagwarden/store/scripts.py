@@ -9,7 +9,7 @@ from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 
-from redis.exceptions import NoScriptError
+from redis.commands.core import Script
 
 from dagwarden.store import caps, keys
 from dagwarden.store.connection import Client
@@ -53,12 +53,10 @@ def source(name: str) -> str:
 
 
 @cache
-def _digest(name: str) -> str:
-    return sha1(source(name).encode(), usedforsecurity=False).hexdigest()
+def _script(name: str) -> Script:
+    return Script(None, source(name).encode())  # type: ignore[arg-type]  # each call has a client
 
 
 def run(client: Client, name: str, *arguments: str | bytes | float) -> Any:
-    try:
-        return client.evalsha(_digest(name), 0, *arguments)
-    except NoScriptError:
-        return client.eval(source(name), 0, *arguments)
+    """`client` may be a pipeline."""
+    return _script(name)(args=arguments, client=client)

@@ -38,6 +38,7 @@ def _dag(dag: DagReport) -> Object:
         **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
         "file": str(dag.file),
         "missing_from_log": list(dag.missing_from_log),
+        "dropped_records": dag.dropped_records,
         "nodes": dict(dag.nodes),
         "pools": [_pool(pool) for pool in dag.pools],
         "unknown": _picked(dag.unknown, "successes failures neutral"),

@@ -17,7 +17,9 @@ from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from operator import attrgetter
-from typing import Any
+from typing import NamedTuple
+
+import msgspec
 
 from dagwarden.condor.log.events import Event, Kind, slot_in
 from dagwarden.condor.log.legibility import Fact, Legibility
@@ -32,11 +34,18 @@ NO_EPOCH = "?"
 
 Where = tuple[str | None, str]  # pool, host
 News = Attempt | Amendment | Removal
-_NOTES = re.compile(r"dagwarden ([0-9a-f]{32}) (\d+) ?(.*)")
+_NOTES = re.compile(r"dagwarden (?P<key>[0-9a-f]{32}) (?P<epoch>\d+) ?(?P<kind>.*)")
 
 
-@dataclass(slots=True)
-class Job:
+class End(NamedTuple):
+    ending: Ending
+    code: int
+    subcode: int
+    reason: str
+    time: float
+
+
+class Job(msgspec.Struct, array_like=True):
     node: str
     kind: str
     runs: int = 0
@@ -44,7 +53,7 @@ class Job:
     pool: str | None = None
     host: str = ""
     started: float | None = None  # None while it is not running
-    halted: tuple[str, int, int, str, float] | None = None  # ending, code, subcode, reason, time
+    halted: End | None = None  # an end that a later event may yet explain
     submit_host: str = ""
     has_notes: bool = True
 
@@ -54,9 +63,6 @@ class Job:
         return Attempt(
             cluster, proc, self.runs, self.node, self.kind, self.pool, self.host, started
         )
-
-
-_fields_of = attrgetter(*Job.__slots__)
 
 
 class Tracker:
@@ -85,7 +91,7 @@ class Tracker:
         self._arrivals: Counter[str] = Counter()
         self.legibility = Legibility()
         for name, state in sorted((stored or {}).items(), key=lambda item: float(item[0])):
-            self._restore(name, json.loads(state))
+            self._restore(name, state)
 
     def feed(self, event: Event, scope: str = "", services: Container[str] = ()) -> None:
         job_id = event.cluster, event.proc
@@ -116,7 +122,7 @@ class Tracker:
         """End the attempts whose eviction has had no sequel."""
         for job_id in sorted(self._halted):
             halted = self._jobs[job_id].halted
-            if halted and abs(now - halted[4]) > SEQUEL_SECONDS:
+            if halted and abs(now - halted.time) > SEQUEL_SECONDS:
                 self._confirm_halt(job_id, self._jobs[job_id])
 
     def unplaced_slot(self, event: Event) -> str:
@@ -138,42 +144,41 @@ class Tracker:
         changes = {}
         for name in self._changed:
             if isinstance(name, int):
-                changes[str(name)] = json.dumps(self._exits[name]) if name in self._exits else ""
+                changes[str(name)] = _to_json(self._exits.get(name))
             else:
-                job = self._jobs.get(name)
-                changes[f"{name[0]}.{name[1]}"] = json.dumps(_fields_of(job)) if job else ""
+                changes["{}.{}".format(*name)] = _to_json(self._jobs.get(name))
         self._changed.clear()
         return changes
 
-    def _restore(self, name: str, state: list[Any]) -> None:
+    def _restore(self, name: str, state: str) -> None:
         cluster, dot, proc = name.partition(".")
         if not dot:
-            self._exits[int(cluster)] = [Attempt.from_fields(fields) for fields in state]
+            self._exits[int(cluster)] = msgspec.json.decode(state, type=list[Attempt])
             return
-        job = self._jobs[int(cluster), int(proc)] = Job(*state)
+        job = self._jobs[int(cluster), int(proc)] = msgspec.json.decode(state, type=Job)
         if job.halted:
             self._halted.add((int(cluster), int(proc)))
 
     def _submit(self, event: Event, scope: str, is_service: bool) -> None:
         notes = _NOTES.fullmatch(event.notes)
-        is_ours = notes[1] == self._key if notes and self._key else None
+        is_ours = notes["key"] == self._key if notes and self._key else None
         if is_ours is False or (not is_ours and event.cluster <= self._after_cluster):
             return
         node = scope + (event.node or f"{event.cluster}.{event.proc}")
         # Without our notes, nodes whose names differ only in their numbers are taken to be alike.
         alike = re.sub(r"\d+", "", node) if event.node else str(event.cluster)
-        digest = zlib.crc32((notes[3] if notes else alike).encode())
+        digest = zlib.crc32((notes["kind"] if notes else alike).encode())
         kind = SERVICE_KIND if is_service else f"{digest:08x}"
         job = Job(node, kind, submit_host=_ip_of(event.address), has_notes=bool(notes))
         self._jobs.setdefault((event.cluster, event.proc), job)
         self.legibility.note(Fact.NODE, event.node)
         self._changed.add((event.cluster, event.proc))
-        self._arrivals[notes[2] if notes else NO_EPOCH] += 1
+        self._arrivals[notes["epoch"] if notes else NO_EPOCH] += 1
 
     def _execute(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
         if job.started is not None:
-            job.halted = job.halted or (Ending.EVICT, 0, 0, "", event.time)
+            job.halted = job.halted or End(Ending.EVICT, 0, 0, "", event.time)
         self._confirm_halt(job_id, job)
         job.runs += 1
         job.slot, job.started = event.slot, event.time
@@ -188,28 +193,28 @@ class Tracker:
         job_id = event.cluster, event.proc
         if event.requeued:
             self._confirm_halt(job_id, job)
-            self._end(job_id, job, (Ending.REQUEUE, event.code, 0, "", event.time))
+            self._end(job_id, job, End(Ending.REQUEUE, event.code, 0, "", event.time))
             return
         ending = _HALTS[event.kind]
         # A lost connection is logged twice, with an eviction beside it.
-        if job.halted and job.halted[0] != ending and event.time - job.halted[4] <= SEQUEL_SECONDS:
+        if job.halted and job.halted.ending != ending and event.time - job.halted.time <= SEQUEL_SECONDS:
             if ending is Ending.EVICT:
                 return
         else:
             self._confirm_halt(job_id, job)
-        job.halted = (ending, event.code, event.subcode, event.reason, event.time)
+        job.halted = End(ending, event.code, event.subcode, event.reason, event.time)
         self._halted.add(job_id)
 
     def _hold(self, job: Job, event: Event) -> None:
         if job.started is not None or job.halted or slot_in(event.reason):
-            how = (Ending.HOLD, event.code, event.subcode, event.reason, event.time)
+            how = End(Ending.HOLD, event.code, event.subcode, event.reason, event.time)
             self._end((event.cluster, event.proc), job, how)
 
     def _terminate(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
         if job.started is None:
             self._confirm_halt(job_id, job)
-        attempt = self._end(job_id, job, (Ending.EXIT, event.code, 0, "", event.time))
+        attempt = self._end(job_id, job, End(Ending.EXIT, event.code, 0, "", event.time))
         del self._jobs[job_id]
         if attempt.host != ACCESS_POINT:
             self.legibility.note(Fact.POOL, attempt.pool)
@@ -221,7 +226,7 @@ class Tracker:
     def _abort(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
         if job.started is not None or job.halted:
-            self._end(job_id, job, (Ending.REMOVE, 0, 0, event.reason, event.time))
+            self._end(job_id, job, End(Ending.REMOVE, 0, 0, event.reason, event.time))
         del self._jobs[job_id]
         by_policy = bool(re.search("Periodic_?Remove", event.reason, re.IGNORECASE))
         self._news.append(Removal(*job_id, job.node, event.time, by_policy))
@@ -233,9 +238,9 @@ class Tracker:
             self._end(job_id, job, job.halted)
 
     def _end(
-        self, job_id: tuple[int, int], job: Job, how: tuple[str, int, int, str, float]
+        self, job_id: tuple[int, int], job: Job, how: End
     ) -> Attempt:
-        ending, (code, subcode, reason, ended) = Ending(how[0]), how[1:]
+        ending, code, subcode, reason, ended = how
         if job.started is None:
             job.runs += 1
             job.slot, job.pool, job.host = slot_in(reason), None, ""
@@ -267,6 +272,10 @@ class Tracker:
             self._exits[before.cluster][index] = after
             self._changed.add(before.cluster)
             self._news.append(Amendment(before, after))
+
+
+def _to_json(state: Job | list[Attempt] | None) -> str:
+    return "" if state is None else msgspec.json.encode(state).decode()
 
 
 def _ip_of(address: str) -> str:

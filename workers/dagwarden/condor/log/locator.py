@@ -8,8 +8,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
+from cachetools import FIFOCache
+
+from dagwarden.clock import Clock, Cooldown
 from dagwarden.condor import history, tools
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.expressions import Naming
@@ -20,7 +22,6 @@ from dagwarden.errors import CondorError
 MOST_SLOTS = 50_000
 SILENCE_SECONDS = 60.0
 _ENDS_A_JOB = (Kind.TERMINATED, Kind.ABORTED)
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -42,20 +43,20 @@ class Question:
 
 
 class Locator:
-    def __init__(self, environment: tools.Environment, naming: Naming) -> None:
+    def __init__(self, environment: tools.Environment, naming: Naming, clock: Clock) -> None:
         self._environment = environment
         self._naming = naming
         self._pool, self._host = naming.pool.lower(), naming.host.lower()
         self._collector = Collector(environment)
-        self._slots: dict[str, Where] = {}
-        self._not_in_collector: dict[str, None] = {}
-        self._silent_until = 0.0
+        self._slots: FIFOCache[str, Where] = FIFOCache(MOST_SLOTS)
+        self._not_in_collector: FIFOCache[str, None] = FIFOCache(MOST_SLOTS)
+        self._silence = Cooldown(clock, SILENCE_SECONDS, SILENCE_SECONDS)
 
     def __call__(self, slot: str, execute: Event | None) -> Where:
         if execute and self._tells(execute):
             host = execute.attributes.get(self._host) or host_of(slot)
             where = execute.attributes.get(self._pool) or None, host
-            _put(self._slots, parent_of(slot), where)
+            self._slots[parent_of(slot)] = where
             return where
         return self._slots.get(parent_of(slot)) or (None, host_of(slot))
 
@@ -87,10 +88,8 @@ class Locator:
         return found | (self._from_collector(rest) if rest else {})
 
     def learn(self, question: Question, answers: Mapping[str, Where]) -> None:
-        for slot, where in answers.items():
-            _put(self._slots, slot, where)
-        for slot in question.slots - answers.keys():
-            _put(self._not_in_collector, slot, None)
+        self._slots.update(answers)
+        self._not_in_collector.update(dict.fromkeys(question.slots - answers.keys()))
 
     def _tells(self, execute: Event) -> bool:
         """With the host attribute and no pool, the event tells that the machine has none."""
@@ -116,10 +115,10 @@ class Locator:
     def _from_collector(self, slots: list[str]) -> dict[str, Where]:
         naming = self._naming
         try:
-            ads = self._collector.named(slots, naming) if self._may_ask() else []
+            ads = self._collector.named(slots, naming) if self._silence.is_over else []
         except CondorError as error:
             log.warning("Cannot look up pools in the collector: %s", error)
-            self._silent_until = time.monotonic() + SILENCE_SECONDS
+            self._silence.fail()
             return {}
         return {
             ad["Name"]: (
@@ -128,13 +127,3 @@ class Locator:
             )
             for ad in ads
         }
-
-    def _may_ask(self) -> bool:
-        return time.monotonic() > self._silent_until
-
-
-def _put(cache: dict[str, T], slot: str, value: T) -> None:
-    cache[slot] = value
-    if len(cache) > MOST_SLOTS:
-        for oldest in list(islice(cache, MOST_SLOTS // 10)):
-            del cache[oldest]

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
+import msgspec
+
 from dagwarden.condor.log.events import SEPARATOR, Event, Kind, begins_with_an_event, parse
 
 CHUNK = 128 * 1024  # about 300 events: one DAG's turn
@@ -17,21 +19,20 @@ MOST_MARKS = 2000
 ZONE_STEP = 900  # time zones differ by multiples of this many seconds
 
 
-@dataclass
-class Cursor:
+class Cursor(msgspec.Struct):
     offset: int = 0
     fingerprint: int = 0  # of the bytes before the offset: if they change, the file is another
     second: int = 0  # the latest event's
-    marks: list[int] = field(default_factory=list)  # checksums of that second's events
+    marks: list[int] = msgspec.field(default_factory=list)  # checksums of that second's events
     rereading: bool = False  # and so passing over events until one is new
     zone: int = 0  # what to add to the log's local times, if its writers' zone is not ours
 
     def to_json(self) -> str:
-        return json.dumps(vars(self))
+        return msgspec.json.encode(self).decode()
 
     @classmethod
     def from_json(cls, text: str | None) -> Self:
-        return cls(**json.loads(text or "{}"))
+        return msgspec.json.decode(text or "{}", type=cls)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def stamp(path: Path) -> tuple[int, int, int] | None:
 
 def read(path: Path, start: Cursor, now: float) -> Reading:
     """The next whole events. One that is still being written waits for a later call."""
-    cursor = replace(start, marks=list(start.marks))
+    cursor = msgspec.structs.replace(start, marks=list(start.marks))
     with path.open("rb") as file:
         if _fingerprint(file, cursor.offset) != cursor.fingerprint:
             cursor.offset, cursor.rereading = 0, True

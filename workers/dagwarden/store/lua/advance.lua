@@ -1,6 +1,6 @@
 #!lua
 -- Enqueue what was read from a DAG's logs and move its cursors, in one step: so no crash can
--- lose an event or send it twice. Returns the last stream id, or nil to a stale follower.
+-- lose an event or send it twice. Returns the last stream id, or nil to a stale monitor.
 local key, version, reading = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
 if redis.call('GET', of_dag(key, 'version')) ~= version then return nil end
 redis.call('INCR', of_dag(key, 'version'))
@@ -21,5 +21,5 @@ end
 
 local last = ''
 for i = 4, #ARGV do last = redis.call('XADD', INBOX, '*', 'record', ARGV[i]) end
-if last ~= '' then ring() end
+if last ~= '' then wake_counter() end
 return last

@@ -1,7 +1,7 @@
 -- Shared by every script. keys.py has the key schema; scripts.py defines the capitalised names.
 local INBOX = PREFIX .. 'inbox'
-local BELL = PREFIX .. 'bell'
-local BELL_MILLISECONDS = 2000
+local WAKE_FLAG = PREFIX .. 'bell'
+local WAKE_FLAG_MILLISECONDS = 2000
 
 local function of_dag(key, part) return PREFIX .. 'dag:' .. key .. ':' .. part end
 local function of_access_point(home, part) return PREFIX .. 'ap:' .. home .. ':' .. part end
@@ -15,8 +15,8 @@ local function wake(queue, task, most)
 end
 
 -- Wake a counting task, unless one is awake.
-local function ring()
-  if redis.call('SET', BELL, 1, 'NX', 'PX', BELL_MILLISECONDS) then
+local function wake_counter()
+  if redis.call('SET', WAKE_FLAG, 1, 'NX', 'PX', WAKE_FLAG_MILLISECONDS) then
     wake(COUNT_QUEUE, COUNT_TASK, MAX_WAKE_UPS)
   end
 end

@@ -1,9 +1,8 @@
 #!lua flags=allow-oom
 -- Count a batch, and take it off the inbox. It runs at maxmemory too, because it frees memory.
--- An entry is {stream id, DAG key, id to count once or '', record, time, changes}, and `changes`
--- runs counter, pool, amount, counter, ... An amount that is text is set instead of added.
--- An entry to set aside is {stream id or '', '', reason, the start of the record}.
+-- Each entry is a Countable or a Reject, which inbox.py defines.
 -- The caller has validated everything, since an error here would not undo earlier writes.
+local REJECT_FIELDS = 3
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local dags, sums, done = {}, {}, 0
@@ -44,10 +43,10 @@ local function note_latency(dag, sent, records)
   add(dag.metrics, 'event_milliseconds', math.floor(seconds * 1000 + 0.5) * records)
 end
 
-local function apply(dag, time, changes)
-  for i = 1, #changes, 3 do
-    local counter, amount = changes[i], changes[i + 2]
-    local field = counter .. '\t' .. changes[i + 1]
+local function apply(dag, time, increments)
+  for _, increment in ipairs(increments) do
+    local counter, pool, amount = unpack(increment)
+    local field = counter .. '\t' .. pool
     if type(amount) == 'string' then
       redis.call('HSET', dag.counts, field, amount)
     else
@@ -59,14 +58,13 @@ local function apply(dag, time, changes)
   end
 end
 
-local function count(id, key, once, record, time, changes)
-  if key == '' then return set_aside(once, record) end
+local function count(id, key, once, record, time, increments)
   if dags[key] == nil then open(key) end
   local dag = dags[key]
   if not dag then return set_aside('unknown DAG', record) end
-  -- A repeat makes its id young again: a node may ask for its verdict for an hour.
+  -- A repeat makes its id young again: a node may ask for its decision for an hour.
   if once ~= '' and redis.call('ZADD', of_dag(key, 'seen'), now, once) == 0 then return end
-  apply(dag, time, changes)
+  apply(dag, time, increments)
   local sent = id:match('^%d+')
   dag.sent[sent] = (dag.sent[sent] or 0) + 1
   dag.records[#dag.records + 1] = record
@@ -80,7 +78,7 @@ for _, entry in ipairs(entries) do
   local id = entry[1]
   if is_all_ours or #redis.call('XRANGE', INBOX, id, id) == 1 then
     done = done + 1
-    count(unpack(entry))
+    if #entry == REJECT_FIELDS then set_aside(unpack(entry, 2)) else count(unpack(entry)) end
   end
 end
 for _, dag in pairs(dags) do
@@ -98,11 +96,12 @@ for key, dag in pairs(dags) do
     if redis.call('RPUSH', journal, '[' .. table.concat(dag.records, ',') .. ']')
         > MAX_JOURNAL_BATCHES then
       redis.call('RPOP', journal)
+      redis.call('HINCRBY', of_dag(key, 'info'), 'dropped', #dag.records)
     end
     redis.call('ZREMRANGEBYRANK', of_dag(key, 'seen'), 0, -MAX_SEEN_IDS_UNSWEPT - 1)
     redis.call('SADD', of_access_point(dag.home, 'dirty'), key)
   end
 end
 if #ids > 0 then redis.call('XDEL', INBOX, unpack(ids)) end
-redis.call('PEXPIRE', BELL, BELL_MILLISECONDS)
+redis.call('PEXPIRE', WAKE_FLAG, WAKE_FLAG_MILLISECONDS)
 return done

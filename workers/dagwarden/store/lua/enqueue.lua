@@ -1,10 +1,10 @@
 #!lua
--- The POST shim's one call: add a record, and answer with the rulings on the node's failed tries.
+-- The POST shim's one call: add a record, and answer with the decisions on the node's failed tries.
 local record, key, clusters = ARGV[1], ARGV[2], ARGV[3]
 
 if redis.call('XLEN', INBOX) < MAX_INBOX_RECORDS then
   redis.call('XADD', INBOX, '*', 'record', record)
-  ring()
+  wake_counter()
 end
 
 local home = redis.call('GET', of_dag(key, 'home'))

@@ -1,15 +1,15 @@
 #!lua flags=allow-oom
 -- Store what the policy decided. A snapshot replaces the journal batches that it has taken in.
--- Returns 1, or nil to a stale follower.
+-- Returns 1, or nil to a stale monitor.
 local key, version, news = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
 if redis.call('GET', of_dag(key, 'version')) ~= version then return nil end
 redis.call('INCR', of_dag(key, 'version'))
 local home = redis.call('GET', of_dag(key, 'home'))
 
-for cluster, ruling in pairs(news.rulings) do
-  redis.call('HSET', of_dag(key, 'rulings'), cluster, ruling)
+for cluster, retry in pairs(news.retries) do
+  redis.call('HSET', of_dag(key, 'rulings'), cluster, retry)
 end
-if news.verdict ~= '' then redis.call('SET', of_dag(key, 'verdict'), news.verdict) end
+if news.desired ~= '' then redis.call('SET', of_dag(key, 'verdict'), news.desired) end
 for _, decision in ipairs(news.decisions) do
   redis.call('RPUSH', of_dag(key, 'decisions'), decision)
   redis.call('LTRIM', of_dag(key, 'decisions'), -MAX_DECISIONS, -1)

@@ -22,7 +22,7 @@ def event(kind: str, cluster: int | None, text: str, **details: Any) -> str:
     return json.dumps({"time": time.time(), "type": kind, "dag": cluster, "text": text, **details})
 
 
-class Board:
+class ServiceState:
     def __init__(self, client: Client, home_id: str) -> None:
         self._client = client
         self._home_id = home_id
@@ -36,7 +36,7 @@ class Board:
         return bool(self._client.exists(self._name("alive")))
 
     def sign_off(self) -> None:
-        """From now on no shim waits for a ruling."""
+        """From now on no shim waits for a decision."""
         self._client.delete(self._name("alive"))
 
     def renew(self, keep_seconds: float) -> None:
@@ -47,8 +47,9 @@ class Board:
                 batch.expire(name, max(round(keep_seconds), 3600))
             batch.execute()
 
-    def take_dirty(self) -> list[str]:
-        return list(self._client.spop(self._name("dirty"), 10_000))
+    def take_dirty(self) -> set[str]:
+        """The DAGs whose journal has grown."""
+        return set(self._client.spop(self._name("dirty"), 10_000))
 
     def wake(self, queue: str, task: str) -> None:
         scripts.run(self._client, "wake", queue, task, 1)
@@ -70,9 +71,9 @@ class Board:
         entries = reply[0][1] if reply else []
         return [(entry_id, json.loads(fields["event"])) for entry_id, fields in entries]
 
-    def standings(self, dag_keys: Sequence[str]) -> list[tuple[str | None, str | None]]:
-        """For each DAG, its verdict, and a version that changes when its counts may have."""
-        names = [keys.of_dag(key, part) for key in dag_keys for part in ("verdict", "version")]
+    def desired_states(self, dag_keys: Sequence[str]) -> list[tuple[str | None, str | None]]:
+        """For each DAG, its DesiredState as text, and a version that changes when its counts may have."""
+        names = [keys.of_dag(key, part) for key in dag_keys for part in (keys.DESIRED, "version")]
         values = self._client.mget(names) if names else []
         return list(zip(values[::2], values[1::2], strict=True))
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import logging
+import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +16,8 @@ from celery.worker.state import maybe_shutdown
 
 from dagwarden.errors import CondorError
 from dagwarden.registry import Registry
-from dagwarden.service import counting, hook_calls, hook_runner
+from dagwarden.service import hook_calls, hook_runner
+from dagwarden.pipeline.count import drain
 from dagwarden.service.pusher import Pusher
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import keys
@@ -57,7 +59,7 @@ def preload() -> None:
         importlib.import_module(name)
 
 
-def create(plan: ServicePlan) -> Celery[Any]:
+def create(plan: ServicePlan, on_push: Callable[[], None] = lambda: None) -> Celery[Any]:
     address = Address.parse(plan.redis_url)
     app: Celery[Any] = Celery("dagwarden", fixups=[])
     app.conf.update(
@@ -82,23 +84,24 @@ def create(plan: ServicePlan) -> Celery[Any]:
         worker_prefetch_multiplier=1,
         worker_cancel_long_running_tasks_on_connection_loss=False,
     )
-    _add_tasks(app, plan)
+    _add_tasks(app, plan, on_push)
     return app
 
 
-def _add_tasks(app: Celery[Any], plan: ServicePlan) -> None:
+def _add_tasks(app: Celery[Any], plan: ServicePlan, on_push: Callable[[], None]) -> None:
     # Each is made on first use, so in the process that runs the task.
     client = cache(partial(connect, plan.redis_url))
-    pusher, registry = cache(partial(Pusher, plan)), Registry(plan.home)
+    pusher, registry = cache(partial(Pusher, plan, time)), Registry(plan.home)
     options: dict[str, Any] = {"shared": False, "throws": (RedisError, CondorError)}
 
     @app.task(name=COUNT_TASK, **options)
     def count() -> None:
-        counting.drain(Inbox(client()))
+        drain(Inbox(client()), time)
 
     @app.task(name=PUSH_TASK, **options)
     def push() -> None:
         pusher().tick()
+        on_push()
 
     @app.task(name=DISPATCH_TASK, **options)
     def dispatch() -> None:

@@ -1,4 +1,4 @@
-"""The spool: each record that may not be lost waits here as KEY.ID.json until Redis has it safe."""
+"""Sends the spooled records that Redis has missed, and deletes those that it has safe."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.files import replace_file
-from dagwarden.service.pacing import Every
+from dagwarden.clock import Clock, Every
 from dagwarden.store import caps, ledger, records
 from dagwarden.store.connection import Client
 from dagwarden.store.inbox import Inbox
@@ -24,28 +24,22 @@ FILES_AT_ONCE = 2000
 log = logging.getLogger(__name__)
 
 
-def submit(folder: Path, inbox: Inbox, key: str, record_id: str, text: str) -> None:
-    """Spool a record and send it, as the shim does."""
-    with suppress(OSError):
-        replace_file(folder / f"{key}.{record_id}.json", text, mode=0o600)
-    inbox.send(text)
-
-
 class Sweeper:
     """Make a new one after any trouble with Redis, which may have lost what this one saw."""
 
-    def __init__(self, folder: Path, client: Client) -> None:
+    def __init__(self, folder: Path, client: Client, clock: Clock) -> None:
         self._folder = folder
         self._client = client
         self._inbox = Inbox(client)
-        self._forget_due = Every(10.0)
+        self._clock = clock
+        self._forget_due = Every(clock, 10.0)
         self._noticed: dict[str, float] = {}
         self._counted: dict[str, float] = {}
         self.holding: set[str] = set()  # the DAGs with a file that is not yet safe in Redis
 
     def sweep(self, followed: Set[str], awaited: Set[str]) -> None:
         """`awaited` DAGs are prepared, and their files wait until they are followed."""
-        now, earlier = time.monotonic(), self._noticed
+        now, earlier = self._clock.monotonic(), self._noticed
         files = self._list()
         self._noticed = {n: earlier.get(n, now) for ids in files.values() for n in ids.values()}
         self._counted = {name: at for name, at in self._counted.items() if name in self._noticed}
@@ -79,7 +73,7 @@ class Sweeper:
         with suppress(OSError):
             for name in os.listdir(self._folder):
                 key, _, record_id = name.removesuffix(".json").partition(".")
-                if name.endswith(".json") and records.is_key(key) and records.is_id(record_id):
+                if name.endswith(".json") and records.KEY.match(key) and records.ID.match(record_id):
                     files[key][record_id] = name
         return files
 
@@ -95,7 +89,7 @@ class Sweeper:
             text = self._read(name)
             try:
                 record = records.read(text)
-                if name != f"{record['dag']}.{record.get('id')}.json":
+                if name != f"{record.dag}.{getattr(record, 'id', '')}.json":
                     raise records.Rejected("malformed: its DAG and id are not its file's")
                 texts.append(text)
             except records.Rejected as reason:

@@ -16,7 +16,7 @@ from dagwarden.errors import CondorError, DagError, ServiceError
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.service import spool
+from dagwarden.store import spool
 from dagwarden.service.follower import naming_of
 from dagwarden.service_plan import ServicePlan, supervisor_pid
 from dagwarden.store import readings, records
@@ -45,11 +45,11 @@ def duration(_context: click.Context, _option: click.Parameter, text: str | None
 
 
 def give(action: Action, dag: str, place: Place, seconds: float | None = None) -> Place:
-    """Return, once the policy has taken the order in, the place that it was about."""
+    """Return, once the policy has taken the override in, the place that it was about."""
     home = Home.locate()
     registration = Registry(home).find(dag)
     if registration.phase is not Phase.RUNNING:
-        raise DagError("This DAG is not running.", "Give the order once it is submitted.", dag)
+        raise DagError("This DAG is not running.", "Run this once it is submitted.", dag)
     if not supervisor_pid(home):
         raise ServiceError("The service is not running.", "Run `dagwarden up` first.")
     if not place.pool or place.host == "":
@@ -58,9 +58,8 @@ def give(action: Action, dag: str, place: Place, seconds: float | None = None) -
     client, key, record_id = connect(url), registration.key, f"order-{uuid.uuid4().hex}"
     try:
         place, now = _meant(place, registration, client), time.time()
-        order = Override(action, place, now, seconds and now + seconds)
-        text = records.from_order(key, record_id, order)
-        _check(text)
+        override = Override(action, place, now, seconds and now + seconds)
+        text = _checked(records.from_override(key, record_id, override))
         spool.submit(home.spool, Inbox(client), key, record_id, text)
         _wait_until_taken(client, key, record_id)
     except RedisError as error:
@@ -70,9 +69,9 @@ def give(action: Action, dag: str, place: Place, seconds: float | None = None) -
     return place
 
 
-def _check(text: str) -> None:
+def _checked(record: records.OverrideRecord) -> str:
     try:
-        records.read(text)
+        return records.checked(record)
     except records.Rejected as reason:
         raise click.UsageError(f"No pool can have this name ({reason}).") from None
 
@@ -80,8 +79,8 @@ def _check(text: str) -> None:
 def _meant(place: Place, registration: Registration, client: Client) -> Place:
     """A host's name serves in place of its pool's. An unknown name may be one still to come."""
     reading = readings.read_dag(client, registration.key, history=False)
-    judged = [each.place for each in reading.standing.restrictions] + list(reading.standing.trusted)
-    pools = {*reading.tallies, *(each.pool for each in judged)} - {records.UNKNOWN_POOL}
+    decided = [each.place for each in reading.standing.restrictions] + list(reading.standing.trusted)
+    pools = {*reading.tallies, *(each.pool for each in decided)} - {records.UNKNOWN_POOL}
     if place.pool in pools:
         return place
     try:
@@ -90,7 +89,7 @@ def _meant(place: Place, registration: Registration, client: Client) -> Place:
         live = set()
     if any(each.pool == place.pool for each in live):
         return place
-    hosts = {each for each in (*judged, *live) if each.host == place.pool and place.host is None}
+    hosts = {each for each in (*decided, *live) if each.host == place.pool and place.host is None}
     if len(hosts) > 1:
         pool_names = ", ".join(sorted(each.pool for each in hosts))
         problem = f"{place.pool} is a host in several pools: {pool_names}."
@@ -104,8 +103,8 @@ def _meant(place: Place, registration: Registration, client: Client) -> Place:
 
 def _wait_until_taken(client: Client, key: str, record_id: str) -> None:
     deadline = time.monotonic() + WAIT_SECONDS
-    while record_id not in readings.read_dag(client, key, history=False).standing.orders:
+    while record_id not in readings.read_dag(client, key, history=False).standing.overrides:
         if time.monotonic() > deadline:
-            problem = "The order is kept, but the service has not yet taken it in."
+            problem = "Your override is kept, but the service has not yet taken it in."
             raise ServiceError(problem, "Run: dagwarden doctor")
         time.sleep(0.05)

@@ -1,8 +1,8 @@
-"""Follows one DAG's logs, and sends their attempts to be counted."""
+"""Follows one DAG's logs, and turns what is new in them into records."""
 
 from __future__ import annotations
 
-import time
+from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,31 +10,17 @@ from pathlib import Path
 from dagwarden.condor.expressions import Naming
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import Tracker, Where
-from dagwarden.condor.log.legibility import Fact
+from dagwarden.condor.log.legibility import condor_version
 from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import key_of, node_logs, service_nodes
 from dagwarden.model import Outcome
 from dagwarden.registry import Registration
-from dagwarden.service.pacing import Every
+from dagwarden.clock import Clock, Every
+from dagwarden.pipeline.dag_files import logs_of
 from dagwarden.store import records
-from dagwarden.store.ledger import Ledger
+from dagwarden.store.dag_state import Progress
 
 LOGS_POLLED_QUICKLY = 50  # of a DAG with many sub-DAGs, those that were written last
-
-
-def naming_of(registration: Registration) -> Naming:
-    return Naming(registration.pool_attribute, registration.settings.host_attribute)
-
-
-def owns_guard(registration: Registration) -> bool:
-    """False once a later run of the DAG has taken over its guard folder and its logs."""
-    return registration.guard is not None and key_of(registration.guard) == registration.key
-
-
-def logs_of(registration: Registration) -> list[tuple[str, Path]]:
-    if registration.guard is None:
-        return [("", registration.log)] if registration.log else []
-    return node_logs(registration.guard) if owns_guard(registration) else []
 
 
 @dataclass
@@ -57,33 +43,41 @@ class Lookup:
     answers: Future[dict[str, Where]]
 
 
-class Follower:
-    def __init__(self, registration: Registration, ledger: Ledger, lookups: Executor) -> None:
+class LogReader:
+    """`cursors` and `jobs` are where an earlier reader's progress left them."""
+
+    def __init__(
+        self,
+        registration: Registration,
+        cursors: Mapping[str, str],
+        jobs: Mapping[str, str],
+        lookups: Executor,
+        clock: Clock,
+    ) -> None:
+        self.is_behind = True
         self._registration = registration
-        self._ledger = ledger
-        self._lookups = lookups
-        self._locator = Locator(registration.environment, naming_of(registration))
+        self._cursors = dict(cursors)
+        self._lookups, self._clock = lookups, clock
+        self._locator = Locator(registration.environment, registration.naming, clock)
         self._tracker = Tracker(
             registration.settings,
             self._locator,
-            ledger.jobs,
+            jobs,
             key=registration.key if registration.guard else "",
             after_cluster=registration.cluster or 0,
             keep_exits=bool(registration.settings.hooks),
         )
-        ledger.jobs = {}
         self._logs: dict[str, Log] = {}
         self._quick: list[Log] = []
-        self._list_logs = Every(1.0)
+        self._list_logs = Every(clock, 1.0)
         self._lookup: Lookup | None = None
         self._early_results: dict[int, int] = {}
         self._moved: dict[str, str] = {}
-        self.is_behind = True
-        self.has_arrivals = False
-        self.error = ""
+        self._error, self._noted = "", dict[str, str]()
 
-    def read(self, now: float) -> bool:
-        """Take one chunk from each log that has grown. True if anything was sent."""
+    def read(self) -> None:
+        """Take one chunk from each log that has grown."""
+        now = self._clock.time()
         if self._lookup is None:
             self._read_logs(now)
         elif self._lookup.answers.done():
@@ -95,37 +89,38 @@ class Follower:
             for cluster, result in self._early_results.items():
                 self._tracker.overrule(cluster, result)
             self._early_results.clear()
-        return self.send()
 
-    def missing_facts(self) -> list[Fact] | None:
-        return self._tracker.legibility.missing()
+    def amend(self, record: records.Completion | records.Reclassification) -> None:
+        """Take a POST script's or a hook's word on a job. The amended attempt is counted anew."""
+        if isinstance(record, records.Reclassification):
+            self._tracker.reclassify(record.cluster, Outcome(record.outcome))
+        elif not self._tracker.overrule(record.cluster, record.result):
+            self._early_results[record.cluster] = record.result  # we have yet to read of its end
 
-    def take_result(self, cluster: int, result: int) -> None:
-        """A POST script overruled its job. It can tell us before we have read of the job's end."""
-        if not self._tracker.overrule(cluster, result):
-            self._early_results[cluster] = result
-
-    def reclassify(self, cluster: int, outcome: Outcome) -> None:
-        self._tracker.reclassify(cluster, outcome)
-
-    def send(self) -> bool:
+    def take_progress(self) -> Progress:
         tracker, key = self._tracker, self._registration.key
         texts = [records.from_log(key, news) for news in tracker.take_news()]
-        jobs, arrivals = tracker.take_changes(), tracker.take_arrivals()
-        if texts or jobs or self._moved:
-            self._ledger.advance(texts, self._moved, jobs, arrivals)
-            self._moved = {}
-        self.has_arrivals |= bool(arrivals)
-        return bool(texts)
+        moved, self._moved = self._moved, {}
+        return Progress(texts, moved, tracker.take_changes(), tracker.take_arrivals())
+
+    def take_notes(self) -> dict[str, str]:
+        """What `status` should say of the logs, if that has changed."""
+        notes = {"read_error": self._error}
+        if (missing := self._tracker.legibility.missing()) is not None:
+            notes["missing"] = ",".join(missing)
+        if notes == self._noted:
+            return {}
+        self._noted = notes
+        return notes | {"condor": condor_version(self._registration.environment)} if missing else notes
 
     def _read_logs(self, now: float) -> None:
         logs = self._all_logs() if self._list_logs() or self.is_behind else self._quick
-        self.is_behind, self.error = False, ""
+        self.is_behind, self._error = False, ""
         for log in logs:
             try:
                 self._read_log(log, now)
             except OSError as error:
-                self.error = f"{log.path}: cannot read it ({error.strerror})."
+                self._error = f"{log.path}: cannot read it ({error.strerror})."
             if self._lookup:
                 self.is_behind = True
                 return
@@ -133,7 +128,7 @@ class Follower:
     def _all_logs(self) -> list[Log]:
         known, self._logs = self._logs, {}
         for scope, path in logs_of(self._registration):
-            stored = self._ledger.cursors.get(scope)
+            stored = self._cursors.get(scope)
             self._logs[scope] = known.get(scope) or Log(scope, path, tail.Cursor.from_json(stored))
             self._logs[scope].path = path
         logs = list(self._logs.values())
@@ -145,7 +140,7 @@ class Follower:
         if stamp is None or stamp == log.read_to_end_at:
             return
         reading = tail.read(log.path, log.cursor, now)
-        log.read_to_end_at, log.changed = None if reading.more else stamp, time.monotonic()
+        log.read_to_end_at, log.changed = None if reading.more else stamp, self._clock.monotonic()
         self.is_behind |= reading.more
         if question := self._locator.question(reading.events, self._tracker.unplaced_slot):
             answers = self._lookups.submit(self._locator.look_up, question)
@@ -162,4 +157,4 @@ class Follower:
             self._tracker.feed(event, log.scope, log.services or ())
         if reading.cursor != log.cursor:
             log.cursor = reading.cursor
-            self._moved[log.scope] = self._ledger.cursors[log.scope] = log.cursor.to_json()
+            self._moved[log.scope] = self._cursors[log.scope] = log.cursor.to_json()

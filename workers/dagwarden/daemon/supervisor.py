@@ -24,7 +24,8 @@ from dagwarden.files import replace_file
 from dagwarden.registry import Registry
 from dagwarden.service import app, children, redis_server
 from dagwarden.service.pacing import Backoff, Every
-from dagwarden.service.sentry import Sentry
+from dagwarden.pipeline.monitor import Monitor
+from dagwarden.daemon.startup import StartupPipe
 from dagwarden.service_plan import ServicePlan, exporter_url
 from dagwarden.store.board import DISPATCH_TASK, PUSH_TASK, Board
 from dagwarden.store.connection import RedisError, connect
@@ -55,14 +56,14 @@ def _bind(port: int) -> socket.socket:
 
 
 class Supervisor:
-    def __init__(self, plan: ServicePlan, exporter: Exporter) -> None:
+    def __init__(self, plan: ServicePlan, exporter: Exporter, pipe: StartupPipe) -> None:
         self._plan, self._home = plan, plan.home
-        self._exporter = exporter
+        self._exporter, self._pipe = exporter, pipe
         self._registry = Registry(plan.home)
-        self._app = app.create(plan)
+        self._app = app.create(plan, partial(pipe.ready, "pusher"))
         self._pids: dict[str, int] = {}
         self._started: dict[str, float] = {}
-        self._backoffs: dict[str, Backoff] = defaultdict(partial(Backoff, 0.2, 5.0))
+        self._backoffs: dict[str, Backoff] = defaultdict(partial(Backoff, time, 0.2, 5.0))
         self._has_hooks = False
 
     def run(self) -> bool:
@@ -109,7 +110,7 @@ class Supervisor:
         return _bind(0)
 
     def _supervise(self) -> None:
-        trim_logs, stamp, waiting = Every(10.0), 0, False
+        trim_logs, stamp, waiting = Every(time, 10.0), 0, False
         while True:
             self._reap()
             try:
@@ -142,7 +143,7 @@ class Supervisor:
             parts["redis"] = partial(redis_server.run, plan.home)
         parts["counter"] = partial(worker, "counter", COUNT_QUEUE, plan.settings.workers)
         parts["pusher"] = partial(worker, "pusher", board.push_queue, None)
-        parts["sentry"] = lambda: Sentry(plan).run()
+        parts["sentry"] = lambda: Monitor(plan, time).run(partial(self._pipe.ready, "monitor"))
         parts["exporter"] = partial(self._exporter, self._listener, plan)
         if self._has_hooks:
             parts["hooks"] = partial(worker, "hooks", board.hook_queue, HOOK_PROCESSES)
@@ -180,6 +181,7 @@ class Supervisor:
             if ended:
                 code = os.waitstatus_to_exitcode(status)
                 log.warning("%s ended with status %d; starting it again.", name, code)
+                self._pipe.ended(name)
                 children.end_group(self._pids.pop(name))
                 if time.monotonic() - self._started[name] > STEADY_SECONDS:
                     self._backoffs[name].succeed()

@@ -13,23 +13,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.condor import expressions
+from dagwarden.condor.expressions import Naming
 from dagwarden.files import replace_file
+from dagwarden.store.desired import DETOUR_STEP, detour_end
 
-# Jobs that differ in any attribute are matched apart, so detours share a few end times.
-LAPSE_STEP = 120
 LONGEST_NAME = 240
 log = logging.getLogger(__name__)
 
 
 class Detours:
-    def __init__(self, guard: Path, naming: expressions.Naming) -> None:
+    def __init__(self, guard: Path, naming: Naming) -> None:
         self._folder = guard / "retry"
         self._naming = naming
         self._written: dict[str, tuple[str, int]] = {}  # by pool: a file, and when it lapses
 
     def write(self, detours: Mapping[str, str], now: float) -> int:
         """Returns when they lapse."""
-        until = int(now // LAPSE_STEP + 2) * LAPSE_STEP
+        until = detour_end(now)
         try:
             self._folder.mkdir(exist_ok=True)
             for node, pool in detours.items():
@@ -49,13 +49,13 @@ class Detours:
         text = expressions.detour(pool, self._naming, until)
         replace_file(Path(path), text, sync=False)
         # That node's file may have been the one that stood for another pool.
-        self._written = {name: last for name, last in self._written.items() if last[0] != path}
+        self._written = {name: (at, end) for name, (at, end) in self._written.items() if at != path}
         self._written[pool] = path, until
 
     def remove_lapsed(self, now: float) -> None:
         with suppress(OSError):
             for entry in os.scandir(self._folder):
-                if abs(now - entry.stat().st_mtime) > 2 * LAPSE_STEP:
+                if abs(now - entry.stat().st_mtime) > 2 * DETOUR_STEP:
                     os.unlink(entry.path)
 
     def remove(self) -> None:

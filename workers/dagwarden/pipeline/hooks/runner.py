@@ -16,6 +16,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, get_args
 
+import msgspec
 from celery.exceptions import SoftTimeLimitExceeded
 
 from dagwarden import hooks
@@ -23,8 +24,10 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Registration
-from dagwarden.service import hook_edits, spool
-from dagwarden.service.hook_calls import KINDS
+from dagwarden.service import hook_edits
+from dagwarden.store import spool
+from dagwarden.pipeline.hooks.staging import StagedCall
+from dagwarden.store.hook_calls import EVENT_TYPES
 from dagwarden.store import records
 from dagwarden.store.board import Board, event
 from dagwarden.store.connection import Client, RedisError
@@ -73,12 +76,12 @@ class HookCall:
                 if os.fstat(file.fileno()).st_nlink:
                     text = file.read()
                     file.write(TRY_MARK)
-                    self._try(json.loads(text), earlier=text.count(TRY_MARK))
+                    self._try(msgspec.json.decode(text, type=StagedCall), earlier=text.count(TRY_MARK))
                     self._path.unlink()
         except (BlockingIOError, FileNotFoundError):
             pass  # another worker has it, or has had it
 
-    def _try(self, call: Mapping[str, Any], earlier: int) -> None:
+    def _try(self, call: StagedCall, earlier: int) -> None:
         limit = self._registration.settings.hook_seconds
         if earlier:
             self._note(f"It hung past {limit:g} s and was killed, or its worker died.")
@@ -87,7 +90,7 @@ class HookCall:
         began = time.monotonic()
         try:
             hook = load(self._hook, self._home)
-            if call["kind"] not in getattr(hook, "dagwarden_events", ("completion",)):
+            if call.kind not in getattr(hook, "dagwarden_events", ("completion",)):
                 return
             self._apply(list(hook(self._event(call)) or ()), call)
         except RedisError:
@@ -102,27 +105,24 @@ class HookCall:
         else:
             self._note(None)
 
-    def _event(self, call: Mapping[str, Any]) -> hooks.Event:
+    def _event(self, call: StagedCall) -> hooks.Event:
         return hooks.Event(
-            id=f"{self._registration.key[:12]}.{call['id']}",
-            **{call["kind"]: KINDS[call["kind"]](**call["what"])},
-            job=call["job_ad"],
-            dag=call["dag_ad"],
-            pools={name: hooks.Pool(**counts) for name, counts in call["pools"].items()},
+            id=f"{self._registration.key[:12]}.{call.id}",
+            **{call.kind: EVENT_TYPES[call.kind](**call.what)},
+            job=call.job_ad,
+            dag=call.dag_ad,
+            pools=call.pools,
             options=self._registration.settings.hook_options,
         )
 
-    def _apply(self, actions: Sequence[hooks.Action], call: Mapping[str, Any]) -> None:
+    def _apply(self, actions: Sequence[hooks.Action], call: StagedCall) -> None:
         """Check every action before any applies."""
         for action in actions:
             if not isinstance(action, get_args(hooks.Action)):
                 raise TypeError(f"It returned {action!r}. Return a list of actions, or None.")
         call_id = "hook-" + hashlib.sha256(self._path.name.encode()).hexdigest()[:24]
-        texts = {
-            f"{call_id}.{index}": text
-            for index, action in enumerate(actions)
-            if (text := self._record(action, f"{call_id}.{index}", call))
-        }
+        made = (self._record(action, f"{call_id}.{n}", call) for n, action in enumerate(actions))
+        texts = {record.id: records.checked(record) for record in made if record}
         with closing(Schedd(self._registration.environment, 20.0)) as bindings:
             edits = hook_edits.checked(actions, bindings.is_expression)
         if edits and not self._registration.settings.observe:
@@ -130,24 +130,23 @@ class HookCall:
         for record_id, text in texts.items():
             spool.submit(self._home.spool, self._inbox, self._registration.key, record_id, text)
 
-    def _record(self, action: hooks.Action, record_id: str, call: Mapping[str, Any]) -> str | None:
+    def _record(
+        self, action: hooks.Action, record_id: str, call: StagedCall
+    ) -> records.Reclassification | records.OverrideRecord | None:
         key, now = self._registration.key, time.time()
         if isinstance(action, hooks.Reclassify):
-            if call["kind"] != "completion":
+            if call.kind != "completion":
                 raise ValueError("Only a completion can be reclassified.")
-            fields = {"cluster": call["what"]["cluster"], "outcome": action.outcome, "time": now}
-            text = records.write("reclassify", key, id=record_id, **fields)
-        elif isinstance(action, hooks.Exclude | hooks.Readmit):
+            cluster = call.what["cluster"]
+            return records.Reclassification(
+                records.VERSION, key, record_id, now, cluster, action.outcome
+            )
+        if isinstance(action, hooks.Exclude | hooks.Readmit):
             until = now + action.seconds if isinstance(action, hooks.Exclude) else None
             verb = Action.READMIT if until is None else Action.EXCLUDE
-            order = Override(
-                verb, Place(action.pool, action.host), now, until, f"hook {self._hook}"
-            )
-            text = records.from_order(key, record_id, order)
-        else:
-            return None
-        records.read(text)
-        return text
+            place, by = Place(action.pool, action.host), f"hook {self._hook}"
+            return records.from_override(key, record_id, Override(verb, place, now, until, by))
+        return None
 
     def _note(self, error: str | None) -> None:
         self._board.note_hook(self._registration.key, self._hook, error)

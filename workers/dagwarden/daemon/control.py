@@ -17,12 +17,12 @@ from dagwarden.errors import ServiceError, StoreError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
 from dagwarden.service import children, redis_server
+from dagwarden.daemon import startup
 from dagwarden.service.redis_server import OLDEST_REDIS
 from dagwarden.service_plan import SERVICE_SETTINGS, ServicePlan, supervisor_pid
 from dagwarden.store import readings
 from dagwarden.store.connection import Address, Client, RedisError, connect, explain
 
-START_SECONDS = 90.0
 # Not TZ: the daemons write event logs in the machine's own zone.
 INHERITED = re.compile(
     r"HOME|USER|LOGNAME|LANG|LC_\w+|PYTHONPATH|LD_LIBRARY_PATH|KRB5\w+|X509_\w+|SSL_CERT_\w+"
@@ -37,13 +37,14 @@ def start(home: Home, settings: Settings) -> bool:
         if supervisor_pid(home):
             _refuse_another_redis(ServicePlan.load(home), settings)
             return False
-        plan = prepare(home, settings)
+        prepare(home, settings)
         _write_revive(home)
-        log, began = home.logs / "supervisor.log", time.time()
-        logged = log.stat().st_size if log.exists() else 0
-        subprocess.run(["/bin/sh", home.revive], start_new_session=True, check=False)
+        reading, writing = os.pipe()
+        command = ["/bin/sh", str(home.revive), "start", str(writing)]
+        subprocess.run(command, pass_fds=[writing], start_new_session=True, check=False)
+        os.close(writing)
         try:
-            _wait_until_working(plan, began, logged)
+            startup.wait_until_ready(reading, home.logs)
         except BaseException:
             _stop(home)
             raise
@@ -127,32 +128,7 @@ def _write_revive(home: Home) -> None:
     log = shlex.quote(str(home.logs / "supervisor.log"))
     script = (
         "#!/bin/sh\n# Starts dagwarden's service, unless it is running.\n"
-        '[ "$1" = clean ] || exec /usr/bin/env -i /bin/sh "$0" clean\n'
-        f"{exports}cd /\n{command} </dev/null >>{log} 2>&1\n"
+        '[ "$1" = clean ] || exec /usr/bin/env -i /bin/sh "$0" clean "$2"\n'
+        f"{exports}cd /\n{command} $2 </dev/null >>{log} 2>&1\n"
     )
     replace_file(home.revive, script, mode=0o700)
-
-
-def _wait_until_working(plan: ServicePlan, began: float, logged: int) -> None:
-    client, deadline = connect(plan.redis_url), time.monotonic() + START_SECONDS
-    log = plan.home.logs / "supervisor.log"
-    while not _is_working(client, plan, began):
-        has_ended = not supervisor_pid(plan.home)
-        news = log.read_bytes()[logged:].decode(errors="replace").strip()
-        if has_ended:
-            problem = news.rpartition("\n")[2] or "It said nothing."
-            raise ServiceError(f"The service did not start. {problem}", f"See {log}.")
-        if news.count("starting it again") > 5 or time.monotonic() > deadline:
-            ended = re.findall(r"(\w+) ended with status", news)
-            part = plan.home.logs / f"{max(ended, key=ended.count, default='sentry')}.log"
-            last = part.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise ServiceError(f"The service did not start. {last}", f"See {part}.")
-        time.sleep(0.05)
-
-
-def _is_working(client: Client, plan: ServicePlan, began: float) -> bool:
-    try:
-        reading = readings.read_service(client, plan.home.id)
-    except RedisError:
-        return False
-    return reading.alive and reading.metrics.get("beat", 0) >= began

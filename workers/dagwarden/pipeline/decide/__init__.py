@@ -1,0 +1,1 @@
+"""Stage 3: from counted records to what the schedd should have."""

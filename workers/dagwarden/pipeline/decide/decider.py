@@ -1,0 +1,162 @@
+"""Puts one DAG's counted records before the policy, and returns what follows from them.
+
+It reads no clock, writes nothing, and calls nothing that blocks.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from dagwarden.condor.machines import LiveMachines
+from dagwarden.model import AnswerPending, Attempt, Decisions, Ending, Outcome
+from dagwarden.policy.policy import Policy
+from dagwarden.registry import Registration
+from dagwarden.store import hook_calls
+from dagwarden.store.dag_state import Publication
+from dagwarden.store.desired import DesiredState, detour_end
+from dagwarden.store.records import (
+    AttemptRecord,
+    Completion,
+    OverrideRecord,
+    Reclassification,
+    Record,
+    Refund,
+    RemovalRecord,
+)
+from dagwarden.store.service_state import event
+
+OVERRIDES_REMEMBERED = 50
+POOLS_REMEMBERED = 2048
+log = logging.getLogger(__name__)
+
+
+class Decided(NamedTuple):
+    publication: Publication
+    detours: Mapping[str, str]  # node: the pool that its retry avoids
+    is_urgent: bool  # the restrictions have changed, so the schedd should hear at once
+
+
+class Decider:
+    def __init__(
+        self,
+        registration: Registration,
+        policy: Policy,
+        machines: LiveMachines,
+        desired: DesiredState | None,
+    ) -> None:
+        self.policy = policy
+        self.desired = desired or DesiredState()
+        self.has_news = desired is None  # records that no decision has followed yet
+        self._registration, self._settings = registration, registration.settings
+        self._machines = machines
+        self._published = desired
+        self._news = Publication()
+        self._detours: dict[str, str] = {}
+        self._has_ended_on: dict[str, bool] = {}  # by pool: whether any attempt has
+
+    def consume(
+        self, records: Sequence[Record], *, is_repeat: bool = False
+    ) -> list[Completion | Reclassification]:
+        """Returns those that amend an attempt. A repeat is not announced, and calls no hook."""
+        self.has_news |= bool(records)
+        for record in records:
+            try:
+                self._observe(record)
+            except Exception:  # it stays in the journal, and would stop this DAG at every try
+                log.exception("The policy cannot take in %s", record)
+            if not is_repeat and (self._settings.hooks or type(record) is Refund):
+                self._announce_record(record)
+        return [
+            each
+            for each in records
+            if type(each) is Reclassification
+            or (type(each) is Completion and (each.job_result == 0) != (each.result == 0))
+        ]
+
+    def wants_review(self, now: float) -> bool:
+        return self.has_news or bool(self._detours) or self.policy.wants_review(now)
+
+    def decide(self, now: float) -> Decided:
+        restrictions = self.desired.restrictions
+        if self.policy.wants_review(now):
+            self._take(self.policy.decide(now, self._machines), now)
+        if detours := self._useful_detours():
+            self.desired = replace(self.desired, detours_until=detour_end(now))
+        news, self._news, self.has_news = self._news, Publication(), False
+        if self.desired != self._published:
+            news.desired = self._published = self.desired
+        return Decided(news, detours, self.desired.restrictions != restrictions)
+
+    def _observe(self, record: Record) -> None:
+        match record:
+            case AttemptRecord():
+                self.policy.observe(record.attempt)
+                self._note_pool(record.attempt)
+            case RemovalRecord():
+                self.policy.observe_removal(record.removal)
+            case Completion(has_retry=True):
+                self.policy.observe_retry(record.cluster)
+            case OverrideRecord():
+                self.policy.override(record.override)
+                overrides = (*self.desired.overrides, record.id)[-OVERRIDES_REMEMBERED:]
+                self.desired = replace(self.desired, overrides=overrides)
+
+    def _note_pool(self, attempt: Attempt) -> None:
+        pool, known = attempt.pool, self._has_ended_on
+        if pool and not known.get(pool) and len(known) < POOLS_REMEMBERED:
+            known[pool] = attempt.outcome is not Outcome.RUNNING
+            if attempt.outcome is Outcome.FAILURE:
+                self._machines.look_ahead(pool)
+
+    def _take(self, decisions: Decisions, now: float) -> None:
+        before, settings = self.desired, self._settings
+        may_steer = self._registration.guard and not settings.observe
+        self.desired = replace(
+            before,
+            restrictions=decisions.restrictions,
+            trusted=decisions.trusted,
+            suspects=decisions.suspects if may_steer and settings.max_refunds else (),
+            failing_everywhere=decisions.failing_everywhere,
+            decided=before.decided if decisions.restrictions == before.restrictions else now,
+        )
+        self._detours |= decisions.detours if may_steer else {}
+        self._news.retries = {} if settings.observe else decisions.retries
+        self._news.decisions = decisions.decisions
+        for each in decisions.decisions:
+            self._announce(each.state, each.reason, **each.place._asdict(), until=each.until)
+            if settings.hooks:
+                self._news.calls.append(hook_calls.of_decision(self._registration.key, each))
+        if decisions.failing_everywhere and not before.failing_everywhere:
+            text = "Jobs fail on every pool. Look at the jobs themselves."
+            self._announce("failing_everywhere", text)
+
+    def _useful_detours(self) -> dict[str, str]:
+        """With one pool in all, a detour would only make each retry wait to be spared it."""
+        with suppress(AnswerPending):
+            avoided = set(self._detours.values())
+            has_choice = avoided and (
+                len(self._has_ended_on) > 1 or self._machines.has_pool_besides(avoided)
+            )
+            detours, self._detours = self._detours, {}
+            return detours if has_choice else {}
+        return {}
+
+    def _announce_record(self, record: Record) -> None:
+        match record:
+            case Refund(node=node, clusters=clusters):
+                pools = ", ".join(sorted({p or "an unknown pool" for p in record.pools or ()}))
+                tries = "a try" if len(clusters) == 1 else f"{len(clusters)} tries"
+                text = f"Node {node} got back {tries} that failed on {pools}."
+                self._announce("refund", text, node=node)
+            case Completion():
+                self._news.calls.append(hook_calls.of_completion(record))
+            case AttemptRecord(attempt=Attempt(ending=Ending.HOLD)):
+                self._news.calls.append(hook_calls.of_hold(record.dag, record.attempt))
+
+    def _announce(self, kind: str, text: str, **details: Any) -> None:
+        self._news.events.append(event(kind, self._registration.cluster, text, **details))

@@ -1,0 +1,1 @@
+"""Calling the user's hooks, in a Celery pool of their own."""

@@ -1,0 +1,164 @@
+"""One DAG in the monitor's care. It joins the DAG's stages, and stores what each returns."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+
+from dagwarden.clock import Clock, Every
+from dagwarden.condor.machines import LiveMachines
+from dagwarden.pipeline.dag_files import own_guard
+from dagwarden.pipeline.decide.checkpoint import Checkpoint
+from dagwarden.pipeline.decide.decider import Decider
+from dagwarden.pipeline.ingest.log_reader import LogReader
+from dagwarden.pipeline.push.detours import Detours
+from dagwarden.registry import Registration
+from dagwarden.store import caps
+from dagwarden.store.dag_state import DagState, Publication
+from dagwarden.store.inbox import Inbox
+from dagwarden.store.records import Record
+from dagwarden.store.service_state import ServiceState
+
+SHORTEST_STEP = 2
+LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
+LINGER_SECONDS_FOR_HOOKS = 120.0  # at most
+SEND_AT_ONCE = 1000
+LATE_SECONDS = 5.0  # between the reviews of a DAG whose log grows faster than we read
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all of a monitor's DAGs use."""
+
+    home_id: str
+    inbox: Inbox
+    service: ServiceState
+    lookups: Executor
+    clock: Clock
+
+
+class MonitoredDag:
+    """After any error its memory may be ahead of Redis. Drop it then, and open it again."""
+
+    def __init__(
+        self,
+        registration: Registration,
+        folder: Path,
+        state: DagState,
+        machines: LiveMachines,
+        shared: Shared,
+    ) -> None:
+        self.registration, self.state = registration, state
+        self.has_journal = True  # counted records may wait for the policy
+        self.has_arrivals = False  # new jobs may need an edit
+        self.is_urgent = False  # the pusher has yet to be woken for a decision
+        self._folder, self._shared, self._clock = folder, shared, shared.clock
+        stored = state.open(shared.home_id)
+        self._checkpoint = Checkpoint(registration, folder, shared.clock)
+        self.reader = LogReader(
+            registration, stored.cursors, stored.jobs, shared.lookups, shared.clock
+        )
+        policy = self._checkpoint.load(stored.snapshot)
+        self._decider = Decider(registration, policy, machines, stored.desired)
+        self._detours = registration.guard and Detours(registration.guard, registration.naming)
+        self._was_all_counted = self._has_caught_up = False
+        self._reviewed, self._finishing_since = shared.clock.monotonic(), inf
+        self._step, self._tidy = 0, Every(shared.clock, 30.0)
+        self._consume(stored.consumed, is_repeat=True)
+        self._coarsen_timeline()
+        if stored.desired is None:  # a new DAG, or Redis has lost this one
+            kept = self._checkpoint.load_records()
+            for first in range(0, len(kept), SEND_AT_ONCE):
+                shared.inbox.send(*kept[first : first + SEND_AT_ONCE])
+
+    @property
+    def next_review(self) -> float:
+        return self._decider.policy.next_review
+
+    def ingest(self) -> bool:
+        """True if there is more to do at once."""
+        self.reader.read()
+        if notes := self.reader.take_notes():
+            self._shared.service.note(self.registration.key, **notes)
+        progress = self.reader.take_progress()
+        if any(progress):
+            self.state.advance(progress)
+        if progress.arrivals and (self._decider.desired.restrictions or not self._detours):
+            self.has_arrivals = True
+        return bool(progress.records) or self.reader.is_behind
+
+    def decide(self, is_counting_late: bool) -> bool:
+        """True if there is more to do at once."""
+        if self.has_journal:
+            records, self.has_journal = self.state.take_journal()
+            self._consume(records)
+            self._has_caught_up |= self._was_all_counted and not self.has_journal
+        if not self._has_caught_up:  # a decision on half of an old log would be one on the past
+            self._was_all_counted = self._was_all_counted or self._is_all_counted()
+            self.has_journal |= self._was_all_counted
+        elif not (is_counting_late or self._is_reading_late()):
+            self._review()
+        return self.has_journal
+
+    def is_finished(self) -> bool:
+        """Whether the DAG has ended and nothing of it is still on its way."""
+        if self.registration.ended is None:
+            return False
+        self._finishing_since = min(self._finishing_since, self._clock.monotonic())
+        linger = LINGER_SECONDS_FOR_HOOKS if self._has_hook_calls() else LINGER_SECONDS
+        waited = self._clock.monotonic() - self._finishing_since > linger
+        return waited and not (self.has_journal or self._decider.has_news) and self._is_all_counted()
+
+    def close(self, keep_seconds: float) -> None:
+        if self.registration.exit_code == 0:
+            self._checkpoint.discard()
+        else:
+            self._checkpoint.save(self._decider.policy)
+        if self._detours and own_guard(self.registration):
+            self._detours.remove()
+        self.state.close(keep_seconds)
+
+    def _consume(self, records: list[Record], *, is_repeat: bool = False) -> None:
+        self._checkpoint.note(records, is_repeat=is_repeat)
+        for amendment in self._decider.consume(records, is_repeat=is_repeat):
+            self.reader.amend(amendment)
+
+    def _review(self) -> None:
+        now, has_news = self._clock.time(), self._decider.has_news
+        if self._decider.wants_review(now) or self._checkpoint.is_due():
+            self._reviewed = self._clock.monotonic()
+            publication, detours, is_urgent = self._decider.decide(now)
+            self.is_urgent |= is_urgent
+            if detours and self._detours and own_guard(self.registration):
+                self._detours.write(detours, now)
+            if self._checkpoint.is_due(has_decision=bool(publication.decisions)):
+                self.state.publish(publication, self._checkpoint.save(self._decider.policy))
+            elif has_news or publication != Publication():
+                self.state.publish(publication)
+        if self._tidy():
+            self._coarsen_timeline()
+            if self._detours:
+                self._detours.remove_lapsed(now)
+
+    def _is_reading_late(self) -> bool:
+        """A job whose failure we have not heard of yet would pass for one that is running well."""
+        return self.reader.is_behind and self._clock.monotonic() - self._reviewed < LATE_SECONDS
+
+    def _has_hook_calls(self) -> bool:
+        if not self.registration.settings.hooks:
+            return False
+        return bool(self._shared.service.waiting_calls(1)) or any(self._folder.glob("calls/*.json"))
+
+    def _is_all_counted(self) -> bool:
+        return not self.reader.is_behind and self._shared.inbox.has_counted(self.state.last_sent)
+
+    def _coarsen_timeline(self) -> None:
+        age = (self.registration.ended or self._clock.time()) - self.registration.created
+        step = SHORTEST_STEP
+        while step * caps.TIMELINE_STEPS < age:
+            step *= 2
+        if step > self._step:
+            self.state.coarsen_timeline(step)
+            self._step = step

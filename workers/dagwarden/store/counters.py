@@ -1,0 +1,57 @@
+"""What each record adds to a DAG's counters."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from dagwarden.model import ACCESS_POINT, Attempt, Ending, Outcome
+from dagwarden.store.records import UNKNOWN_POOL, AttemptRecord, Completion, Record, Refund
+
+_OTHER_CAUSES = {
+    Ending.EVICT: "eviction",
+    Ending.SHADOW: "shadow exception",
+    Ending.DISCONNECT: "lost connection",
+    Ending.REMOVE: "removal",
+    Ending.POST: "POST script",
+}
+
+
+class Increment(Struct, array_like=True):
+    counter: str
+    pool: str
+    amount: int | str  # a text is set, and not added
+
+
+def increments(record: Record) -> list[Increment]:
+    match record:
+        case AttemptRecord(attempt=attempt, was=was):
+            return (_of_attempt(was, -1) if was else []) + _of_attempt(attempt, 1)
+        case Completion():
+            return [Increment("completions", UNKNOWN_POOL, 1)]
+        case Refund(pools=pools):
+            return [Increment("refunds", pool, 1) for pool in pools or ()]
+    return []
+
+
+def cause_of(attempt: Attempt) -> str:
+    """A short label for how an attempt ended. There are few, so they can be counted."""
+    code = attempt.code
+    if attempt.ending in (Ending.EXIT, Ending.REQUEUE):
+        return f"exit {code}" if code >= 0 else f"signal {-code}"
+    if attempt.ending is Ending.HOLD:
+        return f"hold {code}.{attempt.subcode}" if attempt.subcode else f"hold {code}"
+    return _OTHER_CAUSES.get(attempt.ending, "unknown")
+
+
+def _of_attempt(attempt: Attempt, sign: int) -> list[Increment]:
+    if attempt.outcome is Outcome.RUNNING or attempt.host == ACCESS_POINT:
+        return []
+    pool = attempt.pool or UNKNOWN_POOL
+    found = [Increment(attempt.outcome, pool, sign)]
+    if attempt.outcome is Outcome.FAILURE:
+        cause, seconds = cause_of(attempt), max(attempt.ended - attempt.started, 0)
+        found.append(Increment("failure_ms", pool, sign * round(seconds * 1000)))
+        found.append(Increment(f"cause:{cause}", pool, sign))
+        if attempt.reason and sign > 0:
+            found.append(Increment(f"reason:{cause}", pool, attempt.reason))
+    return found

@@ -1,0 +1,30 @@
+"""What was decided for a DAG: the decide stage stores it, and the push stage acts on it."""
+
+from __future__ import annotations
+
+import msgspec
+
+from dagwarden.model import Place, Restriction
+
+# Jobs that differ in any attribute are matched apart, so detours share a few end times.
+DETOUR_STEP = 120
+
+
+class DesiredState(
+    msgspec.Struct, frozen=True, rename={"suspects": "in_doubt", "overrides": "orders"}
+):
+    restrictions: tuple[Restriction, ...] = ()
+    trusted: tuple[Place, ...] = ()
+    suspects: tuple[str, ...] = ()  # pools on whose decision failed nodes may be waiting
+    failing_everywhere: bool = False
+    detours_until: float = 0.0  # until then, some retry may be avoiding a pool
+    overrides: tuple[str, ...] = ()  # the ids of the last ones that the policy has taken in
+    decided: float = 0.0  # when the restrictions last changed
+
+    @staticmethod
+    def from_json(text: str | None) -> DesiredState:
+        return msgspec.json.decode(text or "{}", type=DesiredState)
+
+
+def detour_end(now: float) -> int:
+    return int(now // DETOUR_STEP + 2) * DETOUR_STEP
