@@ -77,13 +77,15 @@ CONDOR_FSYNC = false
 NEGOTIATOR_INTERVAL = 2
 NEGOTIATOR_MIN_INTERVAL = 1
 NEGOTIATOR_CYCLE_DELAY = 1
-SCHEDD_INTERVAL = 2
-SCHEDD_MIN_INTERVAL = 1
 UPDATE_INTERVAL = 2
-PERIODIC_EXPR_INTERVAL = 1
-SCHEDULER_UNIVERSE_COOL_DOWN_DURATION = 1
 # DAGMan otherwise refuses to run under /tmp.
 DAGMAN_AVOID_SLASH_TMP = false
+"""
+QUICK_SCHEDD = """\
+SCHEDD_INTERVAL = 2
+SCHEDD_MIN_INTERVAL = 1
+PERIODIC_EXPR_INTERVAL = 1
+SCHEDULER_UNIVERSE_COOL_DOWN_DURATION = 1
 """
 
 
@@ -93,13 +95,25 @@ def sites(pools: int, slots_each: int) -> list[dict[str, str]]:
 
 
 class LocalPool:
-    """`slots` gives each one-core slot its string attributes; `config` has the last word."""
+    """`slots` gives each slot its string attributes; `config` has the last word.
+
+    A slot with one core is static, and one with more is partitionable.
+    """
 
     def __init__(
-        self, folder: Path, slots: Sequence[Mapping[str, str]], path: str, config: str = ""
+        self,
+        folder: Path,
+        slots: Sequence[Mapping[str, str]],
+        path: str,
+        config: str = "",
+        *,
+        cores: int = 1,
+        quick_schedd: bool = True,
     ) -> None:
         self.folder = folder
         self._slots = slots
+        self._cores = cores
+        self._quick_schedd = quick_schedd
         self._config = config
         self._master: subprocess.Popen[bytes] | None = None
         inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith("_CONDOR_")}
@@ -205,6 +219,7 @@ class LocalPool:
             f"BIN = {programs['condor_dagman']}",
             f"LIBEXEC = {release}/libexec/condor",
             BASE_CONFIG,
+            QUICK_SCHEDD if self._quick_schedd else "",
             *self._slot_lines(),
             self._config,
         ]
@@ -214,10 +229,10 @@ class LocalPool:
         count = max(len(self._slots), 1)
         names = sorted({name for slot in self._slots for name in slot})
         lines = [
-            f"NUM_CPUS = {count}",
-            f"MEMORY = {count * 1024}",
-            "SLOT_TYPE_1 = cpus=1",
-            "SLOT_TYPE_1_PARTITIONABLE = false",
+            f"NUM_CPUS = {count * self._cores}",
+            f"MEMORY = {count * self._cores * 1024}",
+            f"SLOT_TYPE_1 = cpus={self._cores}",
+            f"SLOT_TYPE_1_PARTITIONABLE = {self._cores > 1}",
             f"NUM_SLOTS_TYPE_1 = {count}",
             f"STARTD_ATTRS = {' '.join(names)}",
         ]
