@@ -93,6 +93,29 @@ def test_a_ticket_opens_its_own_probation_even_to_a_job_on_a_detour():
     assert not may_run([first, second], {"Site": "B"}, job)
 
 
+@pytest.mark.parametrize(("seconds_left", "goes_first"), [(100, True), (-100, False)])
+def test_a_probe_goes_first_to_its_place_only_and_that_lapses_by_itself(seconds_left, goes_first):
+    probation = restriction("A", state=State.PROBATION)
+    values = expressions.probe(probation, "7", int(time.time()) + seconds_left)
+    job = "JobStatus = 1\n" + "".join(f"{name} = {value}\n" for name, value in values.items())
+
+    assert may_run([probation], {"Site": "A"}, job)
+    assert may_run([probation], {"Site": "B"}, job) is not goes_first
+    assert may_run([], {"Site": "B"}, job)
+    assert ad(job).eval("PreJobPrio1") == (expressions.HIGHEST_PRIORITY if goes_first else 7)
+
+
+def test_a_thousand_hosts_fit_in_one_argument_for_the_collector():
+    hosts = [Place("A", f"glidein-{n}.worker.a-long-domain.example.org") for n in range(1000)]
+    within = NAMING.within([*hosts, Place("B")])
+
+    assert len(within) < 64 * 1024
+    for site, inside in ("A", True), ("B", True), ("C", False):
+        machine = f'Site = "{site}"\nMachine = "{hosts[-1].host}"\nResult = {within}\n'
+        assert ad(machine).eval("Result") is inside
+    assert ad(f"Result = {within}\n").eval("Result") is False
+
+
 def test_a_probation_lease_never_runs_out_while_renewed_and_is_renewed_seldom():
     ends = {now: expressions.lease_end(0, now) for now in range(0, 86400, 10)}
     assert all(60 <= end - now <= 4000 for now, end in ends.items())

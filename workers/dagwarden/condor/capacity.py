@@ -1,7 +1,7 @@
 """Whether any live machine in a given place can run a job.
 
-The collector narrows the machines by the job's Requirements. It cannot try a machine's own START
-against the job, so a few of them are fetched and matched here.
+The collector narrows the machines by the job's Requirements and requests. It cannot try a machine's
+own Requirements against the job, so a few of them are fetched and matched here.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 
 from dagwarden.condor.collector import Collector
-from dagwarden.condor.expressions import AVOID, WHOLE_SLOT, any_of
+from dagwarden.condor.expressions import AVOID, IN_ALL, any_of
 from dagwarden.condor.schedd import Schedd
 
 SAMPLE = 10
@@ -19,7 +19,10 @@ MOST_SAMPLES = 20
 MOST_WITNESSES = 20
 ANSWER_SECONDS = 30.0
 DEEPEST_REFERENCE = 8
+RESOURCES = ("cpus", "memory", "disk", "gpus")
 
+# The collector cannot look at the devices that are in use, so it counts them all.
+_FREE_DEVICES = re.compile(r"countMatches\(MY\.\w+, *TARGET\.Available(\w+)\)", re.IGNORECASE)
 _TOKEN = re.compile(
     r'"(?:\\"|[^"])*"|(?<![\w.])(?:(MY|TARGET)\.)?([A-Za-z_]\w*)(?![\w(])', re.IGNORECASE
 )
@@ -34,11 +37,20 @@ def machine_constraint(job: Mapping[str, str], name: str = "requirements", depth
             return "false"
         if word in job and scope != "TARGET" and depth < DEEPEST_REFERENCE:
             return f"({machine_constraint(job, word, depth + 1)})"
-        if word in WHOLE_SLOT and scope != "MY":
-            return f"({WHOLE_SLOT[word]} ?: {word})"
+        if scope != "MY" and (word in RESOURCES or f"request{word}" in job):
+            return f"({IN_ALL}{word} ?: {word})"
         return "undefined" if scope == "MY" else token[2] or token[0]
 
-    return _TOKEN.sub(translated, job.get(name, "true"))
+    return _TOKEN.sub(translated, _FREE_DEVICES.sub(r"TARGET.\1", job.get(name, "true")))
+
+
+def _fits(job: Mapping[str, str]) -> str:
+    """A slot tests requests itself, and a recent one is alone in testing the disk."""
+    enough = " && ".join(
+        f"(TARGET.{resource} >= MY.Request{resource}) =!= false" for resource in RESOURCES
+    )
+    fits = f'unparse(TARGET.WithinResourceLimits) == "" || {enough}'
+    return machine_constraint({**job, "requirements": fits})
 
 
 class Capacity:
@@ -58,7 +70,7 @@ class Capacity:
         witnesses = self._witnesses.setdefault(where, [])
         if self._schedd.first_match(job, witnesses) is not None:
             return True
-        found = self._search(job, f"({where}) && ({machine_constraint(job)})")
+        found = self._search(job, f"({where}) && ({machine_constraint(job)}) && ({_fits(job)})")
         if found and len(witnesses) < MOST_WITNESSES:
             witnesses.append(found)
         return found is not None

@@ -20,15 +20,18 @@ DAG = "DagwardenDag"
 AVOID = "DagwardenAvoid"
 DETOUR = "DagwardenDetour"
 PROBE = "DagwardenProbe"
+PROBE_FIRST = "DagwardenProbeFirstUntil"
 SPARED = "DagwardenSpared"
 CLAUSE = f"(MY.{AVOID} =!= true)"
 SPARED_DETOUR, SPARED_ALL = 1, 2
+GOES_FIRST = f"time() < (MY.{PROBE_FIRST} ?: 0)"
+PRIORITY, HIGHEST_PRIORITY = "PreJobPrio1", 2**31 - 1  # it outranks JobPrio, which we leave alone
 # The DAGMan job's attribute
 STATUS = "DagwardenStatus"
 
 LIVE = "Absent =!= true && Offline =!= true"
-# A busy partitionable slot advertises what is free. Its capacity is what it has in all.
-WHOLE_SLOT = {name: f"TotalSlot{name}" for name in ("cpus", "memory", "disk", "gpus")}
+# A busy partitionable slot advertises what is free. With this prefix, it says what it has in all.
+IN_ALL = "TotalSlot"
 GRACE_SECONDS = 5  # for us to turn an exclusion into probation before it lapses
 LATENESS = 8  # and it may lapse later by one such part of its length
 LEASE_SECONDS = 120
@@ -79,8 +82,22 @@ class Naming:
         return " && ".join(f"string({scope}{name}) =?= {literal(text)}" for name, text in named)
 
     def within(self, places: Iterable[Place]) -> str:
-        """A constraint for the collector."""
-        return any_of([self.at(place) for place in places])
+        """A constraint for the collector. It must fit in one argument, so hosts share a term."""
+        names: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for pool, host in places:
+            key = (self.host, self.at(Place(pool))) if host else (self.pool,)
+            names[key].append(literal(host or pool))
+        return _any_named(names)
+
+
+def _any_named(terms: Mapping[tuple[str, ...], Sequence[str]], scope: str = "") -> str:
+    """Each key is a machine attribute and further conditions; its value, the names to look for."""
+    return any_of(
+        [
+            " && ".join([f"identicalMember(string({scope}{attribute}), {list_of(names)})", *rest])
+            for (attribute, *rest), names in terms.items()
+        ]
+    )
 
 
 def ticket(restriction: Restriction) -> int:
@@ -108,12 +125,26 @@ def restricted(restrictions: Iterable[Restriction], naming: Naming, now: float) 
         within = [naming.at(Place(pool), "TARGET.")] if host else []
         attribute = naming.host if host else naming.pool
         terms[attribute, *within, *_conditions(restriction, now)].append(literal(host or pool))
-    return any_of(
-        [
-            " && ".join([f"identicalMember(string(TARGET.{attribute}), {list_of(names)})", *rest])
-            for (attribute, *rest), names in terms.items()
-        ]
-    )
+    places = _any_named(terms, "TARGET.")
+    # A probe that goes first waits for its place, or it would take the next free slot anywhere.
+    elsewhere = [
+        f"MY.{PROBE} =?= {ticket(each)} && !({naming.at(each.place, 'TARGET.')})"
+        for each in pools_first[:MOST_RESTRICTIONS]
+        if each.state is State.PROBATION
+    ]
+    return f"({places} || {GOES_FIRST} && {any_of(elsewhere)})" if elsewhere else places
+
+
+def probe(restriction: Restriction, priority: str, first_until: int) -> dict[str, str]:
+    """The attributes that make a job a probe. `priority` is its own PreJobPrio1, if any.
+
+    Until the given time, and only while it is idle, it stands first in its owner's queue.
+    """
+    values = {PROBE: str(ticket(restriction)), PROBE_FIRST: str(first_until or "undefined")}
+    if first_until and PROBE_FIRST not in priority:
+        first = f"MY.JobStatus == 1 && {GOES_FIRST}"
+        values[PRIORITY] = f"ifThenElse({first}, {HIGHEST_PRIORITY}, {priority})"
+    return values
 
 
 def _conditions(restriction: Restriction, now: float) -> list[str]:

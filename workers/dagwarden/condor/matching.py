@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
 import classad2
 
-from dagwarden.condor.expressions import AVOID, WHOLE_SLOT
+from dagwarden.condor.expressions import AVOID, IN_ALL, list_of
+
+USUAL_REQUIREMENTS = 'Start && (unparse(WithinResourceLimits) == "" || WithinResourceLimits)'
 
 
 def first_match(job: Mapping[str, str], machines: Sequence[str]) -> int | None:
@@ -27,11 +30,14 @@ def is_expression(text: str) -> bool:
 
 def _when_idle(text: str) -> classad2.ClassAd:
     machine = _ad(text)
-    for free, total in WHOLE_SLOT.items():
-        if total in machine:
-            machine[free] = machine.eval(total)
-    if "Start" in machine:  # Requirements is false for a moment at each change of claim
-        machine["Requirements"] = classad2.ExprTree("Start")
+    for resource in re.findall(rf"^{IN_ALL}(\w+) = ", text, re.MULTILINE):
+        if resource in machine:
+            machine[resource] = machine.eval(IN_ALL + resource)
+        # Each device, such as a GPU, has a nested ad. The free ones are listed.
+        if devices := re.findall(rf"^({resource}_\w+) = \[", text, re.MULTILINE):
+            machine[f"Available{resource}"] = classad2.ExprTree(list_of(devices))
+    if machine.get("Requirements") is False:  # for a moment, at each change of claim
+        machine["Requirements"] = classad2.ExprTree(USUAL_REQUIREMENTS)
     return machine
 
 

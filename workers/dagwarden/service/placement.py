@@ -13,7 +13,16 @@ from dataclasses import dataclass
 
 from dagwarden.condor import expressions, history
 from dagwarden.condor.capacity import Capacity, machine_constraint
-from dagwarden.condor.expressions import DAG, DETOUR, PROBE, SPARED, SPARED_ALL, SPARED_DETOUR
+from dagwarden.condor.expressions import (
+    DAG,
+    DETOUR,
+    PRIORITY,
+    PROBE,
+    PROBE_FIRST,
+    SPARED,
+    SPARED_ALL,
+    SPARED_DETOUR,
+)
 from dagwarden.model import Restriction, State
 from dagwarden.registry import Registration
 from dagwarden.service.follower import naming_of
@@ -24,12 +33,16 @@ from dagwarden.store.verdicts import Standing
 GROUPS_AT_ONCE = 100
 SOON_SECONDS, SELDOM_SECONDS = 3.0, 30.0
 IDLE = 1
+# A schedd offers the negotiator only a user's first 20 idle jobs, less those in file transfer.
+SHORT_QUEUE = 10
+FIRST_SECONDS = 180  # that a probe stands first: some negotiation cycles, of a minute by default
 
 
 @dataclass(frozen=True)
 class Group:
     autocluster: int
     ids: Sequence[str]  # of a few of its jobs, the newest last
+    size: int
     spared: int | None
     ticket: int | None
     job: Mapping[str, str]
@@ -46,6 +59,7 @@ class Placement:
         self._due = Every(SOON_SECONDS)
         self._survey: Iterator[None] | None = None
         self._slices, self._slice = 1, 0
+        self._first_until: dict[int, int] = {}  # by ticket
         self.spared = 0
 
     def want(self, standing: Standing) -> None:
@@ -54,7 +68,7 @@ class Placement:
             self._restrictions, self._survey = standing.restrictions, None
             self.look_soon()
         if not self._restrictions:
-            self.spared = 0
+            self.spared, self._first_until = 0, {}
 
     def look_soon(self) -> None:
         self._due.seconds = SOON_SECONDS
@@ -91,9 +105,16 @@ class Placement:
             free = [(g, list(g.ids)) for g in groups if g.ticket not in live and not g.spared]
             # A node that has failed before may fail anywhere, and so makes a poor probe.
             free.sort(key=lambda pair: DETOUR.lower() in pair[0].job)
+            is_long = self._slices > 1 or sum(group.size for group in groups) > SHORT_QUEUE
             for probation in probations:
                 yield
-                self._hand_out(probation, tickets[expressions.ticket(probation)], free)
+                ticket = expressions.ticket(probation)
+                held = tickets[ticket]
+                if held and self._is_ill_placed(ticket, is_long):
+                    holders = f"{self._ours} && JobStatus == {IDLE} && {PROBE} =?= {ticket}"
+                    self._schedd.edit(holders, dict.fromkeys((PROBE, PROBE_FIRST), "undefined"))
+                    held = 0
+                self._hand_out(probation, held, free, is_long)
 
     def _next_groups(self) -> list[Group]:
         self._slice = (self._slice + 1) % self._slices
@@ -114,7 +135,14 @@ class Placement:
         ids = [re.findall(r"\d+\.\d+", ad["JobIds"]) for ad in grouped]
         jobs = self._jobs([some[-1] for some in ids])
         return [
-            Group(ad["AutoClusterId"], some, ad.get(SPARED), ad.get(PROBE), jobs[some[-1]])
+            Group(
+                ad["AutoClusterId"],
+                some,
+                ad["JobCount"],
+                ad.get(SPARED),
+                ad.get(PROBE),
+                jobs[some[-1]],
+            )
             for ad, some in zip(grouped, ids, strict=True)
             if some[-1] in jobs
         ]
@@ -151,19 +179,31 @@ class Placement:
             tickets[ad.get(PROBE, 0)] += ad["JobCount"] * (ad["JobStatus"] == IDLE)
         return tickets
 
+    def _is_ill_placed(self, ticket: int, is_long: bool) -> bool:
+        """A probe goes first in a long queue only: in a short one, its wait would delay the DAG.
+        When its time is up another job takes over, so that none waits for long."""
+        return is_long != (time.time() < self._first_until.get(ticket, 0))
+
     def _hand_out(
-        self, probation: Restriction, held: int, free: list[tuple[Group, list[str]]]
+        self, probation: Restriction, held: int, free: list[tuple[Group, list[str]]], is_long: bool
     ) -> None:
         """To the newest jobs, which are the least likely to start elsewhere first."""
-        there = self._naming.at(probation.place)
-        chosen: list[str] = []
+        there, wanted = self._naming.at(probation.place), probation.probes - held
         able = (ids for group, ids in free if ids and self._capacity.exists(group.job, there))
-        for candidates in (able, (ids for _, ids in free if not held)):
-            while len(chosen) < probation.probes - held and (ids := next(candidates, None)):
-                while ids and len(chosen) < probation.probes - held:
-                    chosen.append(ids.pop())
-            if chosen:
-                self._schedd.edit(chosen, {PROBE: str(expressions.ticket(probation))})
-                break
+        if chosen := _take(able, wanted) or _take((ids for _, ids in free if not held), wanted):
+            until = int(time.time()) + FIRST_SECONDS if is_long else 0
+            for job_id, job in self._jobs(chosen).items():
+                priority = job.get(PRIORITY.lower(), "undefined")
+                self._schedd.edit([job_id], expressions.probe(probation, priority, until))
+            self._first_until[expressions.ticket(probation)] = until
         if free or held:
             self.look_soon()
+
+
+def _take(lists: Iterator[list[str]], wanted: int) -> list[str]:
+    """From their ends. No list is asked for in vain, since finding one can cost a query."""
+    taken: list[str] = []
+    while len(taken) < wanted and (ids := next(lists, None)) is not None:
+        while ids and len(taken) < wanted:
+            taken.append(ids.pop())
+    return taken

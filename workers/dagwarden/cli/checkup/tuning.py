@@ -79,7 +79,7 @@ def _is_true_when_hibernating(expression: str, schedd: Schedd, collector: Collec
     if not schedd.is_expression(expression):
         return False
     machine = "".join(collector.whole_slots("true", 1)).strip()
-    asleep = f"{machine}\n{HIBERNATING}\nStart = {expression}\n".lstrip()
+    asleep = f"{machine}\n{HIBERNATING}\nRequirements = {expression}\n".lstrip()
     return schedd.first_match({"Requirements": "true"}, [asleep]) is not None
 
 
