@@ -157,12 +157,16 @@ class DecidedTry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
-    """What the policy wants now. All but `restrictions` hold only what is new since the last."""
+    """What the policy wants now. `decisions`, `retries` and `detours` hold only what is new."""
 
     restrictions: tuple[Restriction, ...] = ()
     decisions: tuple[Decision, ...] = ()
     retries: Mapping[int, DecidedTry] = field(default_factory=dict)  # by the failed try's cluster
     detours: Mapping[str, str] = field(default_factory=dict)  # node: the pool its retry avoids
+    trusted: tuple[Place, ...] = ()
+    # These two are costly to work out, so they can be a second old.
+    suspects: tuple[str, ...] = ()  # the pools on whose account failed tries wait
+    failing_everywhere: bool = False
 
 
 class AnswerPending(Exception):

@@ -35,6 +35,7 @@ class Story:
         self.judge = Policy(self.settings)
         self.fleet = Machines()
         self.now = START
+        self.latest = None
         self.restrictions = ()
         self.decisions = []
         self.liabilities = {}
@@ -77,7 +78,7 @@ class Story:
         self.decide()
 
     def order(self, action, place, until=None):
-        self.judge.order(Override(action, place, self.now, until))
+        self.judge.override(Override(action, place, self.now, until))
         self.decide()
 
     def keep_busy(self, pools=GOOD_POOLS, **details):
@@ -111,11 +112,16 @@ class Story:
         if not self.is_deciding:
             return None
         verdict = self.judge.decide(self.now, self.fleet)
+        self.latest = verdict
         self.restrictions = verdict.restrictions
         self.decisions += verdict.decisions
         self.liabilities |= verdict.retries
         self.detours |= verdict.detours
         return verdict
+
+    def summary(self):
+        """The decisions once their costly parts, which may be a second old, are up to date."""
+        return Policy.load(self.settings, self.judge.save()).decide(self.now, self.fleet)
 
     def restriction(self, place=BAD):
         return next((each for each in self.restrictions if each.place == place), None)

@@ -25,11 +25,11 @@ def test_the_first_wave_of_a_slow_hole_waits_for_its_verdict(longest_exclusion):
     doomed, _ = fail_slowly(story)
     story.wait(500)
     assert story.rulings(doomed) == {RetryDecision.SUSPECT}
-    assert story.judge.pools_in_doubt() == {"bad"}
+    assert set(story.summary().suspects) == {"bad"}
 
     story.wait(120)
     assert story.rulings(doomed) == {RetryDecision.REFUND}
-    assert not story.judge.pools_in_doubt()
+    assert not set(story.summary().suspects)
 
 
 @pytest.mark.parametrize("peers", [2, 3])

@@ -42,12 +42,12 @@ def test_trust_covers_a_pool_and_its_hosts_until_readmit_ends_it(story):
     story.order(Action.TRUST, BAD)
     failures = story.fail("bad", 10, host="a") + story.fail("bad", 10, host="b")
     assert not story.restrictions
-    assert story.judge.trusted() == {BAD}
+    assert set(story.latest.trusted) == {BAD}
     assert story.rulings(failures) == {RetryDecision.CHARGE}
 
     story.order(Action.READMIT, BAD)
     story.fail("bad", 4, host="a")
-    assert story.judge.trusted() == set()
+    assert set(story.latest.trusted) == set()
     assert story.state("bad", "a") is State.EXCLUDED
 
 
@@ -63,5 +63,5 @@ def test_an_exclusion_ends_trust(story):
     story.order(Action.TRUST, BAD)
     story.order(Action.EXCLUDE, BAD)
 
-    assert story.judge.trusted() == set()
+    assert set(story.latest.trusted) == set()
     assert story.state("bad") is State.EXCLUDED

@@ -65,23 +65,23 @@ def test_most_pools_being_bad_takes_a_longer_look_and_then_excludes_them_all(sto
 
 
 def test_a_bug_that_fails_everywhere_excludes_nothing_and_raises_the_alarm(story):
-    assert not story.judge.failing_everywhere(story.now)
+    assert not story.summary().failing_everywhere
     for _ in range(10):
         for pool in GOOD_POOLS:
             story.fail(pool)
     story.wait(30)
 
     assert not story.decisions
-    assert story.judge.failing_everywhere(story.now)
+    assert story.summary().failing_everywhere
     story.succeed("good0")
-    assert not story.judge.failing_everywhere(story.now)
+    assert not story.summary().failing_everywhere
 
 
 def test_black_holes_raise_no_alarm(story):
     story.convict()
     story.fail("worse", 5)
 
-    assert not story.judge.failing_everywhere(story.now)
+    assert not story.summary().failing_everywhere
 
 
 def test_an_outage_of_everything_is_not_judged_by_the_good_times_before(story):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -9,7 +10,12 @@ from tests.unit.policy.story import BAD, GOOD_POOLS, Story
 
 
 def through_json(judge):
-    return json.loads(json.dumps(judge.dump(), allow_nan=False))
+    return json.dumps(json.loads(judge.save()), allow_nan=False)
+
+
+def without_summary(decisions):
+    """It may be a second old, and a policy that was just loaded works it out afresh."""
+    return replace(decisions, suspects=(), failing_everywhere=False)
 
 
 def random_events(story, random, count):
@@ -39,7 +45,10 @@ def random_events(story, random, count):
             yield "observe_removal", Removal(*job[:2], job.node, story.now, random.random() < 0.7)
         else:
             place = Place(pool or "a", random.choice([None, "x"]))
-            yield "order", Override(random.choice(list(Action)), place, story.now, story.now + 30)
+            yield (
+                "override",
+                Override(random.choice(list(Action)), place, story.now, story.now + 30),
+            )
 
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
@@ -53,9 +62,10 @@ def test_a_loaded_judge_carries_on_exactly(rule, seed):
         if random.random() < 0.05:
             copy = Policy.load(story.settings, through_json(copy))
         if random.random() < 0.5:
-            assert copy.decide(story.now, story.fleet) == story.decide()
+            decided = copy.decide(story.now, story.fleet)
+            assert without_summary(decided) == without_summary(story.decide())
 
-    assert copy.dump() == story.judge.dump()
+    assert copy.save() == story.judge.save()
     assert {decision.state for decision in story.decisions} == set(State)
 
 
@@ -83,7 +93,7 @@ def test_the_state_stops_growing(monkeypatch):
             story.now += 1
             story.end(job, ending=ending)
         story.judge.decide(story.now, story.fleet)
-        return len(json.dumps(story.judge.dump()))
+        return len(story.judge.save())
 
     first = size_after_more_events()
     assert size_after_more_events() < 1.05 * first
@@ -91,7 +101,7 @@ def test_the_state_stops_growing(monkeypatch):
 
 def test_a_dump_in_another_format_is_refused(story):
     with pytest.raises(ValueError, match="format 2"):
-        Policy.load(story.settings, story.judge.dump() | {"format": 2})
+        Policy.load(story.settings, json.dumps(json.loads(story.judge.save()) | {"format": 2}))
 
 
 def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):
@@ -118,7 +128,7 @@ def test_a_clock_that_steps_back_does_not_lengthen_an_exclusion(story):
 def rescue_of(story):
     rescue = Story()
     rescue.now = story.now + 10
-    rescue.judge.inherit(through_json(story.judge), rescue.now)
+    rescue.judge = Policy.inherit(rescue.settings, through_json(story.judge), rescue.now)
     rescue.decide()
     return rescue
 
@@ -132,7 +142,7 @@ def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_rulings(story
     rescue = rescue_of(story)
     assert rescue.restrictions == story.restrictions
     assert [decision.place for decision in rescue.decisions] == [BAD]
-    assert rescue.judge.trusted() == {Place("good0")}
+    assert set(rescue.latest.trusted) == {Place("good0")}
     assert not rescue.liabilities
     rescue.serve_time()
     rescue.fail("bad")
@@ -154,7 +164,7 @@ def test_a_mended_bug_is_not_held_against_a_pool_in_the_rescue_run(story):
         story.fail(pool)
 
     rescue = rescue_of(story)
-    assert not rescue.judge.failing_everywhere(rescue.now)
+    assert not rescue.latest.failing_everywhere
     rescue.keep_busy(GOOD_POOLS[1:])
     rescue.wait(1)
     rescue.fail("good0", node="another")

@@ -18,7 +18,7 @@ class Agenda:
     def __init__(self) -> None:
         self._looks: OrderedDict[Place, tuple[float, float]] = OrderedDict()  # when; waited so far
         self._resting: OrderedDict[Place, int] = OrderedDict()  # for this many more failures
-        self._next_due = inf
+        self.next_due = inf
 
     def note_failure(self, place: Place, is_urgent: bool) -> None:
         if self._resting.get(place) and not is_urgent:
@@ -31,15 +31,20 @@ class Agenda:
 
     def due(self, now: float) -> list[Place]:
         """The places to look at, in the order in which they came. Each stays due until taken."""
-        if now < self._next_due:
+        if now < self.next_due:
             return []
-        self._next_due = min(self._looks.values(), default=(inf,))[0]
         return [place for place, (time, _) in self._looks.items() if time <= now]
 
     def take(self, place: Place) -> float:
         """Strike a place off, and say for how long it has been looked at in vain."""
         self._resting.pop(place, None)
         return self._looks.pop(place, (0.0, 0.0))[1]
+
+    def postpone(self, place: Place, until: float) -> None:
+        self._plan(place, until, self._looks[place][1])
+
+    def update_next_due(self) -> None:
+        self.next_due = min(self._looks.values(), default=(inf,))[0]
 
     def look_again(self, place: Place, now: float, waited: float, soonest: float) -> None:
         """The longer nothing has come of it, the later the next look."""
@@ -69,4 +74,4 @@ class Agenda:
         self._looks[place] = due, waited  # a place that fails again keeps its turn
         if len(self._looks) > MAX_PLACES:
             self._looks.popitem(last=False)
-        self._next_due = min(self._next_due, due)
+        self.next_due = min(self.next_due, due)

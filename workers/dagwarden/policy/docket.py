@@ -86,6 +86,10 @@ class Docket:
         hosts = [host for failed in tries for host in failed.places.values() if host]
         return list(dict.fromkeys([*(Place(host.pool) for host in hosts), *hosts]))
 
+    @property
+    def next_look(self) -> float:
+        return 0.0 if self._new or self._rulings or self._detours else self._waiting.next_look
+
     def are_doubts_due(self, now: float) -> bool:
         return self._waiting.are_doubts_due(now)
 

@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
 from typing import Any
 
-from dagwarden.model import Attempt, Decisions, Machines, Outcome, Override, Place, Removal, State
+from dagwarden.model import (
+    AnswerPending,
+    Attempt,
+    Decisions,
+    Machines,
+    Outcome,
+    Override,
+    Place,
+    Removal,
+    State,
+)
 from dagwarden.policy.agenda import Agenda
 from dagwarden.policy.blame import is_named_pool_fault
 from dagwarden.policy.docket import Docket
@@ -22,6 +35,8 @@ STATE_FORMAT = 1
 INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
 PROBATION_LOOK = 1.0  # a probe can pass by age alone
 MAX_REVIEWS_IN_VAIN = 12  # in one decision, so that one DAG's storm delays no other's verdict
+ANSWER_WAIT = 0.02  # for the collector
+SUMMARY_SECONDS, IDLE_SECONDS = 1.0, 30.0  # between summaries, if they may have changed and if not
 CLOCK_STEP = 1.0  # less than this is two processes reading one clock
 
 
@@ -37,9 +52,14 @@ class Policy:
         self._sentences = Sentences(self._rule, self._docket)
         self._agenda = Agenda()
         self._now = 0.0
+        self._suspects: tuple[str, ...] = ()
+        self._is_failing_everywhere = False
+        self._summarised = -inf
+        self._is_summary_stale = False
 
     def observe(self, attempt: Attempt) -> None:
         pool = attempt.pool
+        self._is_summary_stale = True
         if attempt.outcome is Outcome.RUNNING:
             if pool is not None:
                 self._evidence.start(attempt, pool)
@@ -60,8 +80,21 @@ class Policy:
         """The node of this failed try has another, so it does not wait for a verdict."""
         self._docket.observe_retry(cluster)
 
-    def order(self, order: Override) -> None:
-        self._sentences.obey(order)
+    def override(self, override: Override) -> None:
+        self._sentences.obey(override)
+
+    @property
+    def next_review(self) -> float:
+        """When `decide` next has work to do. That may be in the past."""
+        looks = self._agenda.next_due, self._standings.next_look, self._docket.next_look
+        return max(0.0, min(*looks, self._next_summary))
+
+    def wants_review(self, now: float) -> bool:
+        """Whether to call `decide` now."""
+        if now < self._now or now >= self.next_review:
+            return True
+        self._now = now  # a step back of the clock is measured from here
+        return False
 
     def decide(self, now: float, fleet: Machines) -> Decisions:
         if now < self._now - CLOCK_STEP:
@@ -75,24 +108,22 @@ class Policy:
                 self._agenda.add(place)
         self._work_through_agenda(now, fleet)
         self._docket.settle(now)
+        decisions, retries = self._standings.take_decisions(), self._docket.take_rulings()
+        self._is_summary_stale |= bool(decisions or retries)
+        if now >= self._next_summary:
+            self._summarise(now)
         return Decisions(
             self._standings.restrictions(),
-            self._standings.take_decisions(),
-            self._docket.take_rulings(),
+            decisions,
+            retries,
             self._docket.take_detours(),
+            tuple(sorted(self._standings.trusted, key=str)),
+            self._suspects,
+            self._is_failing_everywhere,
         )
 
-    def trusted(self) -> set[Place]:
-        return set(self._standings.trusted)
-
-    def pools_in_doubt(self) -> set[str]:
-        return {place.pool for place in self._docket.places_in_doubt()}
-
-    def failing_everywhere(self, now: float) -> bool:
-        return is_failing_everywhere(self._evidence, now)
-
-    def dump(self) -> dict[str, Any]:
-        return {
+    def save(self) -> str:
+        state = {
             "format": STATE_FORMAT,
             "now": self._now,
             "evidence": self._evidence.dump(),
@@ -100,31 +131,46 @@ class Policy:
             "docket": self._docket.dump(),
             "agenda": self._agenda.dump(),
         }
+        return json.dumps(state)
 
     @classmethod
-    def load(cls, settings: PolicySettings, state: Mapping[str, Any]) -> Policy:
-        """Carry on from a dump. Raises ValueError for one in another format."""
-        _check_format(state)
-        judge = cls(settings)
-        judge._now = state["now"]
-        judge._evidence.restore(state["evidence"])
-        judge._standings.restore(state["standings"])
-        judge._docket.restore(state["docket"])
-        judge._agenda.restore(state["agenda"])
-        return judge
+    def load(cls, settings: PolicySettings, text: str | bytes) -> Policy:
+        """Carry on from what `save` gave. Raises ValueError if that cannot be read."""
+        policy = cls(settings)
+        with _reading(text) as state:
+            policy._now = state["now"]
+            policy._evidence.restore(state["evidence"])
+            policy._standings.restore(state["standings"])
+            policy._docket.restore(state["docket"])
+            policy._agenda.restore(state["agenda"])
+        return policy
 
-    def inherit(self, state: Mapping[str, Any], now: float) -> None:
-        """Start a rescue run from the dump of the run before."""
-        _check_format(state)
-        self._evidence.restore(state["evidence"])
-        # A bug that failed everywhere is what the user has mended since.
-        was_broken = self.failing_everywhere(state["now"])
-        self._evidence.carry_over(now if was_broken else now - INHERITED_SECONDS)
-        self._standings.restore({**state["standings"], "decisions": []})
-        for restriction in self._standings.restrictions():
-            self._standings.announce(restriction, now)
-        self._now = state["now"]
-        self._watch_probations()
+    @classmethod
+    def inherit(cls, settings: PolicySettings, text: str | bytes, now: float) -> Policy:
+        """Start a rescue run from what the run before saved. Raises ValueError as `load` does."""
+        policy = cls(settings)
+        with _reading(text) as state:
+            policy._evidence.restore(state["evidence"])
+            # A bug that failed everywhere is what the user has mended since.
+            was_broken = is_failing_everywhere(policy._evidence, state["now"])
+            policy._evidence.carry_over(now if was_broken else now - INHERITED_SECONDS)
+            policy._standings.restore({**state["standings"], "decisions": []})
+            policy._now = state["now"]
+        for restriction in policy._standings.restrictions():
+            policy._standings.announce(restriction, now)
+        policy._watch_probations()
+        return policy
+
+    @property
+    def _next_summary(self) -> float:
+        # A running job ends "failing everywhere" by age alone.
+        may_change = self._is_summary_stale or self._is_failing_everywhere
+        return self._summarised + (SUMMARY_SECONDS if may_change else IDLE_SECONDS)
+
+    def _summarise(self, now: float) -> None:
+        self._suspects = tuple(sorted({place.pool for place in self._docket.places_in_doubt()}))
+        self._is_failing_everywhere = is_failing_everywhere(self._evidence, now)
+        self._summarised, self._is_summary_stale = now, False
 
     def _take_note(self, attempt: Attempt, place: Place) -> None:
         restriction = self._standings.restricted.get(place)
@@ -137,32 +183,38 @@ class Policy:
             self._standings.credit(place)
 
     def _work_through_agenda(self, now: float, fleet: Machines) -> None:
+        if now < self._agenda.next_due:
+            return
         in_vain, due = 0, self._agenda.due(now)
         if due:
             self._sentences.overturn(now)
         for place in due:
-            waited = self._agenda.take(place)
-            if not self._standings.covers(place) and not self._standings.trusts(place):
-                in_vain += self._review(place, waited, now, fleet).was_costly
-            self._review_probation(place, waited, now, fleet)
+            try:
+                in_vain += self._review(place, now, fleet).was_costly
+            except AnswerPending:
+                self._agenda.postpone(place, now + ANSWER_WAIT)
             if in_vain == MAX_REVIEWS_IN_VAIN:
-                return
+                break
+        self._agenda.update_next_due()
 
-    def _review(self, place: Place, waited: float, now: float, fleet: Machines) -> Review:
-        review = self._rule.review(place, now, fleet)
+    def _review(self, place: Place, now: float, fleet: Machines) -> Review:
+        review = Review()
+        if not self._standings.covers(place) and not self._standings.trusts(place):
+            review = self._rule.review(place, now, fleet)
         if review.finding is not None:
             self._sentences.impose(review.finding, now, fleet)
+        restriction = self._standings.restricted.get(place)
+        is_on_probation = restriction is not None and restriction.state is State.PROBATION
+        if restriction and is_on_probation:
+            self._sentences.review_probation(restriction, now, fleet)
+        waited = self._agenda.take(place)  # only now, when no answer can be pending
         if review.wait is not None and waited < OLDEST_CASE:
             self._agenda.look_again(place, now, waited, review.wait)
         if review.failures_short:
             self._agenda.rest(place, review.failures_short)
-        return review
-
-    def _review_probation(self, place: Place, waited: float, now: float, fleet: Machines) -> None:
-        restriction = self._standings.restricted.get(place)
-        if restriction is not None and restriction.state is State.PROBATION:
-            self._sentences.review_probation(restriction, now, fleet)
+        if is_on_probation:
             self._agenda.look_again(place, now, waited, PROBATION_LOOK)
+        return review
 
     def _watch_probations(self) -> None:
         for restriction in self._standings.restrictions():
@@ -174,11 +226,17 @@ class Policy:
         self._docket.step_back(self._now - now)
         self._evidence.step_back(now, self._now - now)
         self._agenda.step_back()
+        self._summarised = -inf
 
 
-def _check_format(state: Mapping[str, Any]) -> None:
-    if state.get("format") != STATE_FORMAT:
-        found = state.get("format")
-        raise ValueError(
-            f"The judge's state has format {found}; this version reads {STATE_FORMAT}."
-        )
+@contextmanager
+def _reading(text: str | bytes) -> Iterator[dict[str, Any]]:
+    try:
+        state = json.loads(text)
+        if (found := state.get("format")) != STATE_FORMAT:
+            raise ValueError(
+                f"The policy's state has format {found}; this version reads {STATE_FORMAT}."
+            )
+        yield state
+    except (LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"The policy's state is damaged: {error!r}") from error

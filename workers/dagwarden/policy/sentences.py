@@ -50,14 +50,16 @@ class Sentences:
     def impose(self, finding: Finding, now: float, fleet: Machines) -> None:
         if len(self._standings.restricted) >= MAX_RESTRICTIONS:
             return
+        pass_age = max(MIN_PASS_AGE, horizon(finding.failures))
+        pace = self._pace(finding.place, pass_age, fleet)  # first, as its answer may be pending
         past = self._standings.past(finding.place)
         is_total = finding.failure_share >= TOTAL_SHARE
         past.passes_needed = 1 if is_total else PASSES_AFTER_PARTIAL_FAILURE
         past.failures_allowed = int(finding.peer_failure_share >= NOISY_PEER_SHARE)
-        past.pass_age = max(MIN_PASS_AGE, horizon(finding.failures))
+        past.pass_age = pass_age
         by_post = any(failure.ending is Ending.POST for failure in finding.failures)
         past.post_wait = POST_WAIT if by_post else 0.0
-        past.change_pace(self._pace(finding.place, past, fleet))
+        past.change_pace(pace)
         past.provisional_since = now if finding.is_from_peers else 0.0
         past.kind = finding.kind
         if finding.is_tentative:
@@ -138,9 +140,9 @@ class Sentences:
         if order.action is Action.TRUST:
             standings.trust(place, order.until)
 
-    def _pace(self, place: Place, past: Past, fleet: Machines) -> int:
+    def _pace(self, place: Place, pass_age: float, fleet: Machines) -> int:
         """A pool is probed as often as its hosts would be one by one: they all stand idle."""
-        is_probe_dear = past.pass_age > self._rule.settings.exclusion_seconds
+        is_probe_dear = pass_age > self._rule.settings.exclusion_seconds
         if place.host is not None or is_probe_dear:
             return 1
         hosts = fleet.hosts(place.pool) or self._evidence.record(place).hosts

@@ -52,6 +52,10 @@ class Standings:
             self._in_order = tuple(self.restricted[place] for place in places)
         return self._in_order
 
+    @property
+    def next_look(self) -> float:
+        return 0.0 if self._decisions else self.next_expiry
+
     def take_decisions(self) -> tuple[Decision, ...]:
         decisions = tuple(self._decisions)
         self._decisions.clear()

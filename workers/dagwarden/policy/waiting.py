@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
+from math import inf
 from typing import Any
 
 from dagwarden.model import Place, RetryDecision
@@ -25,6 +26,10 @@ class WaitingRoom:
     @property
     def in_doubt(self) -> Set[int]:
         return self._in_doubt.keys()
+
+    @property
+    def next_look(self) -> float:
+        return self._next_look if self._pending or self._in_doubt else inf
 
     def are_doubts_due(self, now: float) -> bool:
         if not self._in_doubt or _is_ahead(self._next_look, now, LOOK):
