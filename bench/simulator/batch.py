@@ -21,7 +21,7 @@ PRODUCT = Path(dagwarden.__file__).parent
 MODEL = [
     HERE / f"{name}.py" for name in ("clock", "dagman", "guard", "rivals", "run", "schedd", "world")
 ]
-JUDGE = [HERE / "shipped.py", PRODUCT / "model.py", *sorted(PRODUCT.glob("policy/*.py"))]
+POLICY = [HERE / "shipped.py", PRODUCT / "model.py", *sorted(PRODUCT.glob("policy/*.py"))]
 
 
 class Batch:
@@ -29,7 +29,7 @@ class Batch:
         self._workers = workers
         self._folder = folder
         # Read once, as the modules were: an edit during a long run must not get its results.
-        self._sources = {path: path.read_bytes() for path in (*MODEL, *JUDGE)}
+        self._sources = {path: path.read_bytes() for path in (*MODEL, *POLICY)}
         folder.mkdir(parents=True, exist_ok=True)
 
     def results(self, scenario: Scenario, rule: str, seeds: range) -> list[Result]:
@@ -45,7 +45,7 @@ class Batch:
 
     def _fingerprint(self, scenario: Scenario, rule: str) -> str:
         digest = hashlib.sha256(repr((scenario, rule)).encode())
-        for path in MODEL + (JUDGE if issubclass(RULES[rule], Shipped) else []):
+        for path in MODEL + (POLICY if issubclass(RULES[rule], Shipped) else []):
             digest.update(self._sources[path])
         return digest.hexdigest()[:24]
 

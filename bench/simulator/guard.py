@@ -41,5 +41,5 @@ class Guard:
         return False
 
     def must_wait(self, job: Job) -> bool:
-        """Whether a node that has failed its last try waits for a verdict."""
+        """Whether a node that has failed its last try waits for a decision."""
         return False

@@ -1,21 +1,30 @@
-"""The shipped judge, inside a model of the service: its ticks, pushes, tickets and detours."""
+"""The shipped policy, inside a model of the service: its log reads, pushes, tickets and detours."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence, Set
-from math import inf
+from math import ceil, inf
 
 from bench.simulator.clock import Clock
 from bench.simulator.guard import PUSH_SECONDS, Guard
 from bench.simulator.world import Job, Result, Slot
-from dagwarden.model import Attempt, Ending, Outcome, Place, Restriction, RetryDecision, State
+from dagwarden.model import (
+    Attempt,
+    Decisions,
+    Ending,
+    Outcome,
+    Place,
+    Restriction,
+    RetryDecision,
+    State,
+)
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
 
 EPOCH = 1_800_000_000.013  # off the whole second, as a live clock is
 TICK = 0.1  # the log is read this often, and its events get the time of the reading
-IDLE_TICKS = 10
+ROUNDING = 1e-4  # of a tick: times near the epoch are not exact
 DETOUR_SECONDS = 180.0
 
 
@@ -25,9 +34,9 @@ class Shipped(Guard):
 
     def __init__(self, clock: Clock, slots: Sequence[Slot], result: Result) -> None:
         super().__init__(clock, slots, result)
-        self.judge = Policy(self.settings)
-        self._fleet = _Fleet(self.hosts)
-        self._is_tick_due = False
+        self.policy = Policy(self.settings)
+        self._machines = _Machines(self.hosts)
+        self._next_tick = inf  # at which the policy is reviewed
         self._wanted: tuple[Restriction, ...] = ()
         self._probations: list[Restriction] = []
         self._pushed: dict[Place, float] = {}  # as the schedd has it: closed until when
@@ -35,9 +44,9 @@ class Shipped(Guard):
         self._tickets: Counter[Place] = Counter()  # on idle jobs
         self._unseen: Counter[Place] = Counter()  # tickets handed out, with no start seen yet
         self._ticket_of: dict[int, Place] = {}
-        self._rulings: dict[int, RetryDecision] = {}
+        self._retries: dict[int, RetryDecision] = {}
         self._detours: dict[str, str] = {}
-        clock.after(TICK, self._idle_tick)
+        self._plan_review()
 
     def admits(self, slot: Slot, job: Job) -> bool:
         pushed = self._pushed
@@ -77,45 +86,52 @@ class Shipped(Guard):
         times = _stamp(started), _stamp(self.clock.now)
         names = node.name, node.kind, pool, host or ""
         self._observe(
-            Attempt(job.cluster, 0, job.runs, *names, *times, outcome, ending, has_failed)
+            Attempt(job.cluster, 0, job.runs, *names, *times, outcome, ending, int(has_failed))
         )
 
     def retried(self, job: Job) -> None:
-        self.judge.observe_retry(job.cluster)
+        self.policy.observe_retry(job.cluster)
+        self._plan_review()
 
     def is_refunded(self, job: Job) -> bool:
-        return self._rulings.get(job.cluster) is RetryDecision.REFUND
+        return self._retries.get(job.cluster) is RetryDecision.REFUND
 
     def must_wait(self, job: Job) -> bool:
-        return self._rulings.get(job.cluster) not in (RetryDecision.REFUND, RetryDecision.CHARGE)
+        return self._retries.get(job.cluster) not in (RetryDecision.REFUND, RetryDecision.CHARGE)
 
     def _observe(self, attempt: Attempt) -> None:
-        self.judge.observe(attempt)
-        if not self._is_tick_due:
-            self._is_tick_due = True
-            self.clock.after(TICK - self.clock.now % TICK, self._tick)
+        self.policy.observe(attempt)
+        self._plan_review()
 
-    def _idle_tick(self) -> None:
-        if not self._is_tick_due:
-            self._tick()
-        self.clock.after(IDLE_TICKS * TICK, self._idle_tick)
+    def _plan_review(self, earliest: float = 0) -> None:
+        """At the first reading of the log at which the policy wants one."""
+        wanted = ceil((self.policy.next_review - EPOCH) / TICK - ROUNDING)
+        tick = max(wanted, earliest, self.clock.now // TICK + 1)
+        if tick < self._next_tick:
+            self._next_tick = tick
+            self.clock.after(tick * TICK - self.clock.now, self._tick, tick)
 
-    def _tick(self) -> None:
-        self._is_tick_due = False
-        verdict = self.judge.decide(EPOCH + self.clock.now, self._fleet)
-        for cluster, liability in verdict.retries.items():
-            self._rulings[cluster] = liability.decision
-        if verdict.detours:
-            self._detours.update(verdict.detours)
-        for decision in verdict.decisions:
+    def _tick(self, tick: float) -> None:
+        if tick == self._next_tick:  # else an earlier one has taken its place
+            self._next_tick = inf
+            if self.policy.wants_review(now := EPOCH + self.clock.now):
+                self._act_on(self.policy.decide(now, self._machines))
+            self._plan_review(earliest=tick + 1)
+
+    def _act_on(self, decided: Decisions) -> None:
+        for cluster, retry in decided.retries.items():
+            self._retries[cluster] = retry.decision
+        if decided.detours:
+            self._detours.update(decided.detours)
+        for decision in decided.decisions:
             self.result.exclusions += decision.state is State.EXCLUDED
-        has_changed = verdict.restrictions is not self._wanted
+        has_changed = decided.restrictions is not self._wanted
         if has_changed:
-            self._wanted = verdict.restrictions
+            self._wanted = decided.restrictions
             self._probations = [each for each in self._wanted if each.state is State.PROBATION]
         tickets = self._new_tickets() if self._probations else []
         if has_changed or tickets:
-            # Half a tick has gone by, on average, before the judge hears of an event.
+            # Half a tick has gone by, on average, before the policy hears of an event.
             self.clock.after(PUSH_SECONDS - TICK / 2, self._push, self._wanted, tickets)
 
     def _new_tickets(self) -> list[Place]:
@@ -141,7 +157,7 @@ class Threshold(Shipped):
     settings = PolicySettings(rule="threshold")
 
 
-class _Fleet:
+class _Machines:
     def __init__(self, hosts: dict[str, set[str]]) -> None:
         self._hosts = {pool: set(sorted(names)[:8]) for pool, names in hosts.items()}
 

@@ -78,7 +78,7 @@ class Job:
     avoids: tuple[Place, ...] = ()
     avoids_until: float = inf
     was_failed_by_fault: bool = False
-    waiting_since: float = inf  # for a verdict, on its node's last try
+    waiting_since: float = inf  # for a decision, on its node's last try
 
     def __lt__(self, other: Job) -> bool:
         return self.cluster < other.cluster
@@ -103,8 +103,8 @@ class Result:
     nodes_done: int = 0
     refunds: int = 0
     exclusions: int = 0
-    deferrals: int = 0  # runs of the POST shim that only asked for a verdict again
-    longest_wait: float = 0.0  # of a node, for a verdict
+    deferrals: int = 0  # runs of the POST shim that only asked for a decision again
+    longest_wait: float = 0.0  # of a node, for a decision
     healthy_seconds: float = 0.0  # of all slots
     blocked_seconds: float = 0.0  # of healthy slots, kept idle by the rule while jobs waited
     blocked_after_repair_seconds: float = 0.0  # the part of that on slots that had been bad

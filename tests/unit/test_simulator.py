@@ -92,7 +92,7 @@ def test_healthy_pools_keep_their_work_where_a_threshold_takes_it(scenario):
     assert Summary.of(runs(scenario, "threshold", 3)).blocked_percent > 0.5
 
 
-def test_a_wave_of_broken_retries_on_a_large_fleet_is_no_fault_of_the_pools():
+def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():
     scenario = replace(HUGE, pools=40, hosts=50, nodes=4000, faults=(), poisoned_share=0.3)
 
     assert Summary.of(runs(scenario, seeds=1)).blocked_percent <= 0.5
@@ -129,7 +129,7 @@ def test_the_command_prints_the_table(tmp_path):
 
 def test_a_kept_run_is_used_again_until_the_code_behind_it_changes(tmp_path, monkeypatch):
     policy = tmp_path / "policy.py"
-    monkeypatch.setattr(batch, "JUDGE", [policy])
+    monkeypatch.setattr(batch, "POLICY", [policy])
     workers = Mock(map=Mock(side_effect=map))
 
     def seeds_run(rule, count):

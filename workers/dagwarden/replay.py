@@ -1,4 +1,4 @@
-"""Puts an old log before the shipped policy, in the log's own time."""
+"""Feeds an old log to the policy, in the log's own time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from dagwarden.condor.collector import POOL_ATTRIBUTES
 from dagwarden.condor.fleet import ENOUGH_HOSTS
 from dagwarden.condor.log import whole_log
-from dagwarden.condor.log.attempts import Tracker, Where
+from dagwarden.condor.log.attempts import SEQUEL_SECONDS, Tracker, Where
 from dagwarden.condor.log.events import Event, Kind
 from dagwarden.condor.log.locator import host_of, parent_of
 from dagwarden.config import Settings
@@ -18,9 +18,10 @@ from dagwarden.model import Amendment, Attempt, Decision, Outcome, Place, Remova
 from dagwarden.policy.policy import Policy
 
 EVENTS_BETWEEN_TIDYING = 10_000
+LONGEST_QUIET = 24 * 3600.0  # the rest is skipped: a damaged date can lie centuries ahead
 
 
-class LoggedFleet:
+class LoggedMachines:
     """The machines that appear anywhere in the log."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
@@ -57,43 +58,45 @@ class LoggedFleet:
 
 class Replay:
     def __init__(self, path: Path, settings: Settings) -> None:
-        self.fleet = LoggedFleet(path, settings)
+        self.machines = LoggedMachines(path, settings)
         self.decisions: list[Decision] = []
         self.counts: dict[str | None, Counter[str]] = defaultdict(Counter)
         self.avoidable = 0  # failed attempts that began where the DAG would have been excluded
         self.began = self._now = 0.0
-        self._judge = Policy(settings)
-        self._tracker = Tracker(settings, self.fleet.locate)
+        self._policy = Policy(settings)
+        self._tracker = Tracker(settings, self.machines.locate)
         self._excluded: dict[Place, tuple[float, float | None]] = {}  # since, until
         for number, event in enumerate(whole_log.read(path)):
             self._advance_to(event.time)
             self._tracker.feed(event)
-            self._hear()
+            self._take_news()
             if number % EVENTS_BETWEEN_TIDYING == 0:
                 self._tracker.take_changes()
         if not self.began:
             remedy = "Give a DAG's .nodes.log, or the file that a submit file names as its log."
             raise DagError("No job event can be read in this file.", remedy, str(path))
         self._tracker.settle(float("inf"))
-        self._hear()
-        self._decide(self._now)
+        self._take_news()
+        self._review()
 
     def _advance_to(self, time: float) -> None:
-        """Decide in the quiet between events too: a job that is still running is evidence."""
-        self.began = self.began or time
-        start, wait = self._now or time, 0.0
-        while (moment := start + wait) < time:
-            self._tracker.settle(moment)
-            self._hear()
-            self._decide(moment)
-            ends = (until - start for _, until in self._excluded.values() if until)
-            wait = min([max(wait * 1.25, wait + 1), *(end for end in ends if end > wait)])
+        """Review in the quiet between events too: a job that is still running is evidence."""
+        if not self.began:
+            self.began = self._now = time
+        last_event = self._now
+        settled = last_event + SEQUEL_SECONDS + 0.01  # when an eviction is known to be just that
+        while self._now < time and (self._excluded or self._now - last_event < LONGEST_QUIET):
+            self._tracker.settle(self._now)
+            self._take_news()
+            self._review()
+            latest = min(settled, time) if self._now < settled else time
+            self._now = min(self._policy.next_review, latest)
         self._now = max(self._now, time)
 
-    def _hear(self) -> None:
+    def _take_news(self) -> None:
         for news in self._tracker.take_news():
             if isinstance(news, Removal):
-                self._judge.observe_removal(news)
+                self._policy.observe_removal(news)
             elif isinstance(news, Amendment):
                 self._count(news.before, -1)
                 self._observe(news.after)
@@ -101,7 +104,7 @@ class Replay:
                 self._observe(news)
 
     def _observe(self, attempt: Attempt) -> None:
-        self._judge.observe(attempt)
+        self._policy.observe(attempt)
         self._count(attempt, 1)
 
     def _count(self, attempt: Attempt, sign: int) -> None:
@@ -112,8 +115,9 @@ class Replay:
             spans = (self._excluded[place] for place in places if place in self._excluded)
             self.avoidable += sign * any(since < attempt.started for since, _ in spans)
 
-    def _decide(self, now: float) -> None:
-        verdict = self._judge.decide(now, self.fleet)
-        self.decisions += verdict.decisions
-        excluded = (each for each in verdict.restrictions if each.state is State.EXCLUDED)
-        self._excluded = {each.place: (each.since, each.until) for each in excluded}
+    def _review(self) -> None:
+        while self._policy.wants_review(self._now):
+            decided = self._policy.decide(self._now, self.machines)
+            self.decisions += decided.decisions
+            excluded = (each for each in decided.restrictions if each.state is State.EXCLUDED)
+            self._excluded = {each.place: (each.since, each.until) for each in excluded}

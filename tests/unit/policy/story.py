@@ -2,7 +2,17 @@
 
 from itertools import count
 
-from dagwarden.model import Attempt, Ending, Outcome, Override, Place, Removal, State
+from dagwarden.model import (
+    Action,
+    AnswerPending,
+    Attempt,
+    Ending,
+    Outcome,
+    Override,
+    Place,
+    Removal,
+    State,
+)
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
 
@@ -19,13 +29,18 @@ class Machines:
         self.pools = {*GOOD_POOLS, "bad", "worse"}
         self.is_known = True
         self.questions = 0
+        self.pending = set()  # the pools about which the collector has yet to answer
 
     def hosts(self, pool):
         self.questions += 1
+        if pool in self.pending:
+            raise AnswerPending
         return self.hosts_of.get(pool, {"host"}) if self.is_known else None
 
     def has_pool_besides(self, pools):
         self.questions += 1
+        if pools == self.pending:
+            raise AnswerPending
         return bool(self.pools - pools) if self.is_known else None
 
 
@@ -137,3 +152,36 @@ class Story:
         attempt = self.start(pool, **details)
         self.now += seconds
         return self.end(attempt, outcome, ending, code)
+
+
+def random_events(story, random, count):
+    """Calls of every sort, as (method, argument), on pools that fail from never to always."""
+    shares = {"a": 0, "b": 0, "c": 0.05, "d": 0.5, "e": 1, "f": 1, None: 0.5}
+    story.fleet.hosts_of = {"d": {"x", "y", "z"}, "e": {"x", "y", "z"}}
+    running, exited = [], []
+    for _ in range(count):
+        story.now += random.choices([0.05, 2, 40, -100], [200, 30, 4, 0.3])[0]
+        roll, pool = random.random(), random.choice(list(shares))
+        if roll < 0.47 or not running:
+            details = {"host": random.choice("xyz"), "kind": random.choice("kkkl")}
+            running.append(story.attempt(pool, node=f"n{random.randrange(400)}", **details))
+            yield "observe", running[-1]
+        elif roll < 0.93:
+            job = running.pop(random.randrange(len(running)))
+            outcome = Outcome.FAILURE if random.random() < shares[job.pool] else Outcome.SUCCESS
+            ending = random.choice([Ending.EXIT, Ending.EXIT, Ending.HOLD])
+            exited.append(job._replace(ended=story.now, outcome=outcome, ending=ending))
+            yield "observe", exited[-1]
+        elif roll < 0.96 and exited:
+            job = exited.pop()
+            outcome = Outcome.FAILURE if job.outcome is Outcome.SUCCESS else Outcome.SUCCESS
+            yield "observe", job._replace(outcome=outcome, ending=Ending.POST)
+        elif roll < 0.99 and exited:
+            job = exited.pop()
+            yield "observe_removal", Removal(*job[:2], job.node, story.now, random.random() < 0.7)
+        else:
+            place = Place(pool or "a", random.choice([None, "x"]))
+            yield (
+                "override",
+                Override(random.choice(list(Action)), place, story.now, story.now + 30),
+            )

@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from dagwarden.model import Action, Ending, Outcome, Override, Place, Removal, State
+from dagwarden.model import Action, Ending, Place, State
 from dagwarden.policy.policy import Policy
-from tests.unit.policy.story import BAD, GOOD_POOLS, Story
+from tests.unit.policy.story import BAD, GOOD_POOLS, Story, random_events
 
 
 def through_json(judge):
@@ -16,39 +16,6 @@ def through_json(judge):
 def without_summary(decisions):
     """It may be a second old, and a policy that was just loaded works it out afresh."""
     return replace(decisions, suspects=(), failing_everywhere=False)
-
-
-def random_events(story, random, count):
-    """Calls of every sort, as (method, argument), on pools that fail from never to always."""
-    shares = {"a": 0, "b": 0, "c": 0.05, "d": 0.5, "e": 1, "f": 1, None: 0.5}
-    story.fleet.hosts_of = {"d": {"x", "y", "z"}, "e": {"x", "y", "z"}}
-    running, exited = [], []
-    for _ in range(count):
-        story.now += random.choices([0.05, 2, 40, -100], [200, 30, 4, 0.3])[0]
-        roll, pool = random.random(), random.choice(list(shares))
-        if roll < 0.47 or not running:
-            details = {"host": random.choice("xyz"), "kind": random.choice("kkkl")}
-            running.append(story.attempt(pool, node=f"n{random.randrange(400)}", **details))
-            yield "observe", running[-1]
-        elif roll < 0.93:
-            job = running.pop(random.randrange(len(running)))
-            outcome = Outcome.FAILURE if random.random() < shares[job.pool] else Outcome.SUCCESS
-            ending = random.choice([Ending.EXIT, Ending.EXIT, Ending.HOLD])
-            exited.append(job._replace(ended=story.now, outcome=outcome, ending=ending))
-            yield "observe", exited[-1]
-        elif roll < 0.96 and exited:
-            job = exited.pop()
-            outcome = Outcome.FAILURE if job.outcome is Outcome.SUCCESS else Outcome.SUCCESS
-            yield "observe", job._replace(outcome=outcome, ending=Ending.POST)
-        elif roll < 0.99 and exited:
-            job = exited.pop()
-            yield "observe_removal", Removal(*job[:2], job.node, story.now, random.random() < 0.7)
-        else:
-            place = Place(pool or "a", random.choice([None, "x"]))
-            yield (
-                "override",
-                Override(random.choice(list(Action)), place, story.now, story.now + 30),
-            )
 
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])

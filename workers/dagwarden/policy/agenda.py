@@ -19,6 +19,7 @@ class Agenda:
         self._looks: OrderedDict[Place, tuple[float, float]] = OrderedDict()  # when; waited so far
         self._resting: OrderedDict[Place, int] = OrderedDict()  # for this many more failures
         self.next_due = inf
+        self.unanswered: set[Place] = set()
 
     def note_failure(self, place: Place, is_urgent: bool) -> None:
         if self._resting.get(place) and not is_urgent:
@@ -38,9 +39,11 @@ class Agenda:
     def take(self, place: Place) -> float:
         """Strike a place off, and say for how long it has been looked at in vain."""
         self._resting.pop(place, None)
+        self.unanswered.discard(place)
         return self._looks.pop(place, (0.0, 0.0))[1]
 
     def postpone(self, place: Place, until: float) -> None:
+        self.unanswered.add(place)
         self._plan(place, until, self._looks[place][1])
 
     def update_next_due(self) -> None:
@@ -73,5 +76,5 @@ class Agenda:
     def _plan(self, place: Place, due: float, waited: float) -> None:
         self._looks[place] = due, waited  # a place that fails again keeps its turn
         if len(self._looks) > MAX_PLACES:
-            self._looks.popitem(last=False)
+            self.unanswered.discard(self._looks.popitem(last=False)[0])
         self.next_due = min(self.next_due, due)

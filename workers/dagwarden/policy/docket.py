@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,18 +86,17 @@ class Docket:
         hosts = [host for failed in tries for host in failed.places.values() if host]
         return list(dict.fromkeys([*(Place(host.pool) for host in hosts), *hosts]))
 
-    @property
-    def next_look(self) -> float:
-        return 0.0 if self._new or self._rulings or self._detours else self._waiting.next_look
+    def next_look(self, now: float) -> float:
+        return 0.0 if self._new or self._rulings or self._detours else self._waiting.next_look(now)
 
     def are_doubts_due(self, now: float) -> bool:
         return self._waiting.are_doubts_due(now)
 
-    def settle(self, now: float) -> None:
+    def settle(self, now: float, unanswered: Set[Place]) -> None:
         due, self._new = self._waiting.take_due(now) + self._new, []
         if not due:
             return
-        outlook = Outlook(self._rule, now)
+        outlook = Outlook(self._rule, now, unanswered)
         for cluster in due:
             if failed := self._tries.get(cluster):
                 self._rule_on(cluster, failed, self._ruling(cluster, failed, outlook), now)

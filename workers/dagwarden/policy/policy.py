@@ -86,7 +86,7 @@ class Policy:
     @property
     def next_review(self) -> float:
         """When `decide` next has work to do. That may be in the past."""
-        looks = self._agenda.next_due, self._standings.next_look, self._docket.next_look
+        looks = self._agenda.next_due, self._standings.next_look, self._docket.next_look(self._now)
         return max(0.0, min(*looks, self._next_summary))
 
     def wants_review(self, now: float) -> bool:
@@ -107,7 +107,7 @@ class Policy:
             for place in self._docket.places_in_doubt():
                 self._agenda.add(place)
         self._work_through_agenda(now, fleet)
-        self._docket.settle(now)
+        self._docket.settle(now, self._agenda.unanswered)
         decisions, retries = self._standings.take_decisions(), self._docket.take_rulings()
         self._is_summary_stale |= bool(decisions or retries)
         if now >= self._next_summary:

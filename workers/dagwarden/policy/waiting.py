@@ -27,9 +27,10 @@ class WaitingRoom:
     def in_doubt(self) -> Set[int]:
         return self._in_doubt.keys()
 
-    @property
-    def next_look(self) -> float:
-        return self._next_look if self._pending or self._in_doubt else inf
+    def next_look(self, now: float) -> float:
+        if not (self._pending or self._in_doubt):
+            return inf
+        return self._next_look if _is_ahead(self._next_look, now, LOOK) else 0.0
 
     def are_doubts_due(self, now: float) -> bool:
         if not self._in_doubt or _is_ahead(self._next_look, now, LOOK):
@@ -99,11 +100,12 @@ class WaitingRoom:
 class Outlook:
     """What a rule expects of places at one moment. Many tries share each answer."""
 
-    def __init__(self, rule: Rule, now: float) -> None:
+    def __init__(self, rule: Rule, now: float, unanswered: Set[Place]) -> None:
         self.now = now
         self._rule = rule
-        self._near: dict[str, bool] = {}
-        self._doubts: dict[Place, float] = {}
+        # No wait may end while the review that could refund it lacks the collector's answer.
+        self._near = {place.pool: True for place in unanswered}
+        self._doubts = dict.fromkeys(unanswered, -inf)
 
     def is_verdict_near(self, host: Place) -> bool:
         if host.pool not in self._near:
