@@ -1,45 +1,21 @@
 import json
+from dataclasses import replace
 from random import Random
 
 import pytest
 
-from dagwarden.model import Action, Ending, Outcome, Override, Place, Removal, State
+from dagwarden.model import Action, Ending, Place, State
 from dagwarden.policy.policy import Policy
-from tests.unit.policy.story import BAD, GOOD_POOLS, Story
+from tests.unit.policy.story import BAD, GOOD_POOLS, Story, random_events
 
 
 def through_json(judge):
-    return json.loads(json.dumps(judge.dump(), allow_nan=False))
+    return json.dumps(json.loads(judge.save()), allow_nan=False)
 
 
-def random_events(story, random, count):
-    """Calls of every sort, as (method, argument), on pools that fail from never to always."""
-    shares = {"a": 0, "b": 0, "c": 0.05, "d": 0.5, "e": 1, "f": 1, None: 0.5}
-    story.fleet.hosts_of = {"d": {"x", "y", "z"}, "e": {"x", "y", "z"}}
-    running, exited = [], []
-    for _ in range(count):
-        story.now += random.choices([0.05, 2, 40, -100], [200, 30, 4, 0.3])[0]
-        roll, pool = random.random(), random.choice(list(shares))
-        if roll < 0.47 or not running:
-            details = {"host": random.choice("xyz"), "kind": random.choice("kkkl")}
-            running.append(story.attempt(pool, node=f"n{random.randrange(400)}", **details))
-            yield "observe", running[-1]
-        elif roll < 0.93:
-            job = running.pop(random.randrange(len(running)))
-            outcome = Outcome.FAILURE if random.random() < shares[job.pool] else Outcome.SUCCESS
-            ending = random.choice([Ending.EXIT, Ending.EXIT, Ending.HOLD])
-            exited.append(job._replace(ended=story.now, outcome=outcome, ending=ending))
-            yield "observe", exited[-1]
-        elif roll < 0.96 and exited:
-            job = exited.pop()
-            outcome = Outcome.FAILURE if job.outcome is Outcome.SUCCESS else Outcome.SUCCESS
-            yield "observe", job._replace(outcome=outcome, ending=Ending.POST)
-        elif roll < 0.99 and exited:
-            job = exited.pop()
-            yield "observe_removal", Removal(*job[:2], job.node, story.now, random.random() < 0.7)
-        else:
-            place = Place(pool or "a", random.choice([None, "x"]))
-            yield "order", Override(random.choice(list(Action)), place, story.now, story.now + 30)
+def without_summary(decisions):
+    """It may be a second old, and a policy that was just loaded works it out afresh."""
+    return replace(decisions, suspects=(), failing_everywhere=False)
 
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
@@ -53,9 +29,10 @@ def test_a_loaded_judge_carries_on_exactly(rule, seed):
         if random.random() < 0.05:
             copy = Policy.load(story.settings, through_json(copy))
         if random.random() < 0.5:
-            assert copy.decide(story.now, story.fleet) == story.decide()
+            decided = copy.decide(story.now, story.fleet)
+            assert without_summary(decided) == without_summary(story.decide())
 
-    assert copy.dump() == story.judge.dump()
+    assert copy.save() == story.judge.save()
     assert {decision.state for decision in story.decisions} == set(State)
 
 
@@ -83,7 +60,7 @@ def test_the_state_stops_growing(monkeypatch):
             story.now += 1
             story.end(job, ending=ending)
         story.judge.decide(story.now, story.fleet)
-        return len(json.dumps(story.judge.dump()))
+        return len(story.judge.save())
 
     first = size_after_more_events()
     assert size_after_more_events() < 1.05 * first
@@ -91,7 +68,7 @@ def test_the_state_stops_growing(monkeypatch):
 
 def test_a_dump_in_another_format_is_refused(story):
     with pytest.raises(ValueError, match="format 2"):
-        Policy.load(story.settings, story.judge.dump() | {"format": 2})
+        Policy.load(story.settings, json.dumps(json.loads(story.judge.save()) | {"format": 2}))
 
 
 def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):
@@ -118,7 +95,7 @@ def test_a_clock_that_steps_back_does_not_lengthen_an_exclusion(story):
 def rescue_of(story):
     rescue = Story()
     rescue.now = story.now + 10
-    rescue.judge.inherit(through_json(story.judge), rescue.now)
+    rescue.judge = Policy.inherit(rescue.settings, through_json(story.judge), rescue.now)
     rescue.decide()
     return rescue
 
@@ -132,7 +109,7 @@ def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_rulings(story
     rescue = rescue_of(story)
     assert rescue.restrictions == story.restrictions
     assert [decision.place for decision in rescue.decisions] == [BAD]
-    assert rescue.judge.trusted() == {Place("good0")}
+    assert set(rescue.latest.trusted) == {Place("good0")}
     assert not rescue.liabilities
     rescue.serve_time()
     rescue.fail("bad")
@@ -154,7 +131,7 @@ def test_a_mended_bug_is_not_held_against_a_pool_in_the_rescue_run(story):
         story.fail(pool)
 
     rescue = rescue_of(story)
-    assert not rescue.judge.failing_everywhere(rescue.now)
+    assert not rescue.latest.failing_everywhere
     rescue.keep_busy(GOOD_POOLS[1:])
     rescue.wait(1)
     rescue.fail("good0", node="another")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
+from math import inf
 from typing import Any
 
 from dagwarden.model import Place, RetryDecision
@@ -25,6 +26,11 @@ class WaitingRoom:
     @property
     def in_doubt(self) -> Set[int]:
         return self._in_doubt.keys()
+
+    def next_look(self, now: float) -> float:
+        if not (self._pending or self._in_doubt):
+            return inf
+        return self._next_look if _is_ahead(self._next_look, now, LOOK) else 0.0
 
     def are_doubts_due(self, now: float) -> bool:
         if not self._in_doubt or _is_ahead(self._next_look, now, LOOK):
@@ -94,11 +100,12 @@ class WaitingRoom:
 class Outlook:
     """What a rule expects of places at one moment. Many tries share each answer."""
 
-    def __init__(self, rule: Rule, now: float) -> None:
+    def __init__(self, rule: Rule, now: float, unanswered: Set[Place]) -> None:
         self.now = now
         self._rule = rule
-        self._near: dict[str, bool] = {}
-        self._doubts: dict[Place, float] = {}
+        # No wait may end while the review that could refund it lacks the collector's answer.
+        self._near = {place.pool: True for place in unanswered}
+        self._doubts = dict.fromkeys(unanswered, -inf)
 
     def is_verdict_near(self, host: Place) -> bool:
         if host.pool not in self._near:
