@@ -10,9 +10,9 @@ from urllib.request import urlopen
 import psutil
 
 from bench import stage
-from bench.rig import Rig
 from bench.rows import Row
 from dagwarden.demo.pool import sites
+from tests.support.rig import Rig
 
 IDLE_SECONDS = 60
 BARE = "import celery.app.base, redis, htcondor2; print(flush=True); input()"

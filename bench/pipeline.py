@@ -11,13 +11,13 @@ import time
 import warnings
 
 from bench import stage
-from bench.rig import Rig
 from bench.rows import Row
 from dagwarden.model import Attempt, Ending, Outcome
-from dagwarden.service import app, counting
+from dagwarden.pipeline import celery_app, count
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import keys, records
 from dagwarden.store.inbox import Inbox
+from tests.support.rig import Rig
 
 EVENTS, SINGLE_EVENTS, ROUNDS = 80_000, 5_000, 3
 
@@ -64,12 +64,12 @@ def _records(key: str, count: int) -> list[str]:
 def _batched(rig: Rig, celery: bool) -> float:
     key, redis, counter = rig.follow().key, rig.redis, rig.parts()["counter"]
     stage.seconds_until(lambda: stage.is_judged(redis, key))
-    time.sleep(2 * counting.LINGER_SECONDS)  # so that no worker is frozen holding a batch
+    time.sleep(2 * count.LINGER_SECONDS)  # so that no worker is frozen holding a batch
     os.killpg(counter, signal.SIGSTOP)
     texts = _records(key, EVENTS)
     for first in range(0, EVENTS, 1000):
         Inbox(redis).send(*texts[first : first + 1000])
-    loops = [multiprocessing.Process(target=lambda: counting.drain(Inbox(rig.redis))) for _ in "12"]
+    loops = [multiprocessing.Process(target=lambda: count.drain(Inbox(rig.redis))) for _ in "12"]
     if celery:
         os.killpg(counter, signal.SIGCONT)
     else:
@@ -83,7 +83,7 @@ def _batched(rig: Rig, celery: bool) -> float:
 def _one_task_each(rig: Rig) -> float:
     """The same worker settings. The task only reads its record and adds one, with no policy."""
     celery, redis, counter = (
-        app.create(ServicePlan.load(rig.home)),
+        celery_app.create(ServicePlan.load(rig.home)),
         rig.redis,
         keys.PREFIX + "bench",
     )
@@ -97,7 +97,9 @@ def _one_task_each(rig: Rig) -> float:
         one.apply_async((text,), queue="single")
     celery.close()
     warnings.simplefilter("ignore")  # of running as root
-    worker = multiprocessing.Process(target=app.run_worker, args=(celery, "one", "single", 2))
+    worker = multiprocessing.Process(
+        target=celery_app.run_worker, args=(celery, "one", "single", 2)
+    )
     worker.start()
     try:
         stage.seconds_until(lambda: redis.hget(counter, "attempt"))

@@ -7,10 +7,10 @@ import time
 from contextlib import closing
 
 from bench import stage
-from bench.rig import Rig
 from bench.rows import Row
-from bench.traffic import Traffic
 from dagwarden.demo.pool import sites
+from tests.support.rig import Rig
+from tests.support.traffic import Traffic
 
 SAMPLES, GAP_SECONDS = 20, 4.0
 CALL_SECONDS = 30

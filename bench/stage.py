@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bench.rig import Rig
 from dagwarden.demo.pool import LocalPool
 from dagwarden.store import keys
 from dagwarden.store.connection import Client
+from tests.support.rig import Rig
 
 MIB = 2**20
 

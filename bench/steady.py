@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from bench import stage
-from bench.rig import Rig
 from bench.rows import Row
-from bench.traffic import Traffic
 from dagwarden.demo.pool import sites
 from dagwarden.store import keys
+from tests.support.rig import Rig
+from tests.support.traffic import Traffic
 
 DAGS, POOLS, SECONDS = 100, 200, 60
 TICK, TRIES_A_TICK = 0.02, 10  # each try is two events: its start and its end

@@ -6,10 +6,10 @@ import stat
 import subprocess
 from pathlib import Path
 
+from dagwarden.daemon import children
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import sites
 from dagwarden.home import Home
-from dagwarden.service import children
 from tests.support import reference
 from tests.support.access_point import DAGWARDEN
 from tests.support.redis_server import free_port

@@ -5,7 +5,7 @@ import shutil
 
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.expressions import Naming
-from dagwarden.condor.fleet import MOST_AHEAD, LiveFleet
+from dagwarden.condor.machines import MOST_AHEAD, LiveMachines
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from tests.support.waiting import wait_until
 
@@ -16,7 +16,7 @@ def test_hosts_that_were_asked_for_ahead_cost_the_verdict_no_query(start_pool):
     script = f'#!/bin/sh\necho >> {ap.work}/asked\nexec {real} "$@"\n'
     spy, asked = ap.write("spies/condor_status", script, 0o755), ap.write("asked", "")
     environment = ap.pool.env | {"PATH": f"{spy.parent}:{ap.pool.env['PATH']}"}
-    fleet = LiveFleet(Collector(environment), Naming(POOL_ATTRIBUTE, "Host"))
+    fleet = LiveMachines(Collector(environment), Naming(POOL_ATTRIBUTE, "Host"))
 
     for number in [0, 0, *range(3 * MOST_AHEAD)]:
         fleet.look_ahead(f"pool{number}")

@@ -11,12 +11,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from bench.rig import Rig
 from dagwarden.condor import expressions
 from dagwarden.condor.schedd import Schedd
 from dagwarden.demo.pool import AS_ORDINARY_USER, sites
 from dagwarden.errors import CondorError
 from tests.support import load
+from tests.support.rig import Rig
 from tests.support.waiting import wait_until
 
 

@@ -6,10 +6,10 @@ import shutil
 import signal
 from contextlib import suppress
 
+from dagwarden.daemon import children
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import sites
 from dagwarden.home import Home
-from dagwarden.service import children
 from dagwarden.service_plan import supervisor_pid
 from tests.support import gated, reference
 from tests.support.reference import QUICK_DAGMAN
@@ -36,7 +36,7 @@ def test_kills_a_lost_redis_and_a_read_only_spool_change_no_result_and_no_count(
     cluster = reference.submit(ap, nodes=50, seconds=3, retries=30, bad_pools=["pool1"])
     reference.wait_for_state(ap, cluster, "pool1", "excluded")
     (state,) = ap.home.glob("*/spool")
-    victims = ["counter", "beat", "supervisor", "redis", "sentry", "pusher"]
+    victims = ["counter", "beat", "supervisor", "redis", "monitor", "pusher"]
     random.Random(5).shuffle(victims)
 
     state.chmod(0o500)

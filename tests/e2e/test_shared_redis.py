@@ -8,9 +8,9 @@ from urllib.request import urlopen
 
 import psutil
 
+from dagwarden.daemon import children
 from dagwarden.demo.pool import sites
 from dagwarden.home import Home
-from dagwarden.service import children
 from tests.support import reference
 from tests.support.access_point import DAGWARDEN
 from tests.support.redis_server import free_port

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from bench.rig import Rig
+from tests.support.rig import Rig
 
 
 @pytest.fixture

@@ -1,12 +1,13 @@
 """The court's snapshots, which are all that keeps a DAG's journal short."""
 
-from dagwarden.model import Action, Override, Place
 from dagwarden.service import court
-from dagwarden.service.follower import Follower
 from dagwarden.service.keepsakes import Keepsakes
+
+from dagwarden.model import Action, Override, Place
+from dagwarden.pipeline.dag_files import Follower
 from dagwarden.store import keys, records
 from dagwarden.store.batch import Batch
-from dagwarden.store.ledger import Ledger
+from dagwarden.store.dag_state import Ledger
 
 
 def test_a_verdict_at_every_sitting_does_not_put_off_the_snapshot_for_ever(

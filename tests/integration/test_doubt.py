@@ -3,9 +3,9 @@
 import json
 import time
 
-from bench import traffic as events
 from dagwarden.store import keys
 from dagwarden.store.inbox import Inbox
+from tests.support import traffic as events
 from tests.support.waiting import wait_until
 
 

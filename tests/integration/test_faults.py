@@ -11,16 +11,16 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from bench import traffic as events
+from dagwarden.daemon import children
 from dagwarden.model import State
-from dagwarden.service import children
 from dagwarden.store import caps, keys
-from dagwarden.store.board import Board
 from dagwarden.store.inbox import Inbox
+from dagwarden.store.service_state import ServiceState
 from tests.support import load
+from tests.support import traffic as events
 from tests.support.waiting import wait_until
 
-VICTIMS = ["pool child", "counter", "beat", "supervisor", "redis", "sentry", "pusher", "exporter"]
+VICTIMS = ["pool child", "counter", "beat", "supervisor", "redis", "monitor", "pusher", "exporter"]
 
 
 def kill(rig, victim):
@@ -67,7 +67,7 @@ def test_a_frozen_redis_is_waited_out(start_rig):
     with load.flowing(rig, traffic):
         load.wait_for_progress(rig, traffic)
         os.kill(redis, signal.SIGSTOP)
-        wait_until(lambda: "Timeout" in (rig.home.logs / "sentry.log").read_text())
+        wait_until(lambda: "Timeout" in (rig.home.logs / "monitor.log").read_text())
         os.kill(redis, signal.SIGCONT)
         load.wait_for_progress(rig, traffic)
 
@@ -89,7 +89,7 @@ def test_a_full_redis_still_drains_and_the_rest_waits_in_the_log_and_the_spool(s
     load.complete(rig, traffic, traffic.write(20))
 
     wait_until(lambda: rig.redis.xlen(keys.INBOX) == 0)
-    wait_until(lambda: "maxmemory" in (rig.home.logs / "sentry.log").read_text())
+    wait_until(lambda: "maxmemory" in (rig.home.logs / "monitor.log").read_text())
     assert rig.redis.hget(keys.of_dag(traffic.key, "counts"), "completions\t") == "55"
     rig.redis.config_set("maxmemory", 0)
     load.assert_counted_once(rig, traffic)
@@ -155,7 +155,7 @@ def test_a_post_overrules_its_job_once_whichever_way_we_hear_of_it(start_rig):
 
     rig.redis.xadd(keys.INBOX, {"record": events.completion(traffic.key, 7, 1, job_result=0)})
     wait_until(lambda: rig.counts(traffic) == {("pool0", "failure"): 1})
-    kill(rig, "sentry")
+    kill(rig, "monitor")
     traffic.append(events.posted(7, 1))
     traffic.truth["pool0", "failure"] += 1
     traffic.write(1)
@@ -186,12 +186,12 @@ def test_a_log_that_is_cut_truncated_or_replaced_counts_each_attempt_once(start_
 
 def test_two_beats_and_a_dead_worker_pile_up_no_messages(start_rig):
     rig = start_rig()
-    board = Board(rig.redis, rig.home.id)
+    service = ServiceState(rig.redis, rig.home.id)
     second_beat = (
-        "from dagwarden.service.app import *; from dagwarden.home import Home;"
+        "from dagwarden.pipeline.celery_app import *; from dagwarden.home import Home;"
         "plan = ServicePlan.load(Home.locate());"
-        "board = Board(connect(plan.redis_url), plan.home.id);"
-        "run_beat(create(plan), board, [(board.push_queue, PUSH_TASK)])"
+        "service = ServiceState(connect(plan.redis_url), plan.home.id);"
+        "run_beat(create(plan), service, [(service.push_queue, PUSH_TASK)])"
     )
     traffic, stopped = rig.follow(), [rig.parts()[name] for name in ("pusher", "counter")]
 
@@ -205,7 +205,7 @@ def test_two_beats_and_a_dead_worker_pile_up_no_messages(start_rig):
             with load.flowing(rig, traffic):
                 before = beats()
                 wait_until(lambda: beats() > before + 12)
-            assert rig.redis.llen(keys.CELERY + board.push_queue) == 1
+            assert rig.redis.llen(keys.CELERY + service.push_queue) == 1
             assert 1 <= rig.redis.llen(keys.CELERY + "count") <= caps.WAKE_UPS
             for pid in stopped:
                 os.killpg(pid, signal.SIGCONT)

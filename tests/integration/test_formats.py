@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from bench import traffic as events
 from dagwarden.model import State
+from tests.support import traffic as events
 from tests.support.waiting import wait_until
 
 FORMAT1 = Path(__file__).parents[1] / "data/format1"
@@ -55,4 +55,4 @@ def test_a_dag_that_format_1_was_following_is_taken_up_where_it_stood(start_rig)
     assert [pool.name for pool in dag.pools if pool.trusted] == ["pool0", "pool1"]
     assert dag.pools[3].state is State.EXCLUDED
     assert (dag.decisions[0].place.pool, dag.decisions[0].state) == ("hole", State.EXCLUDED)
-    assert "Traceback" not in (rig.home.logs / "sentry.log").read_text()
+    assert "Traceback" not in (rig.home.logs / "monitor.log").read_text()

@@ -24,9 +24,9 @@ def test_the_metrics_hold_what_was_counted_and_decided(exhibit):
     dag.fail(None)
     exhibit.count("not JSON")
     exhibit.inbox.send("waits")
-    exhibit.board.note_push_latency(0.3)
-    exhibit.board.add("push_errors", 2)
-    exhibit.board.note_beat()
+    exhibit.service.note_push_latency(0.3)
+    exhibit.service.add("push_errors", 2)
+    exhibit.service.note_beat()
     (exhibit.home.spool / f"{dag.key}.1.json").touch()
 
     value = exhibit.metrics().value
@@ -49,7 +49,7 @@ def test_the_metrics_hold_what_was_counted_and_decided(exhibit):
 
 def test_promtool_accepts_them_with_hostile_names_and_the_manual_lists_them(exhibit):
     hostile(exhibit)
-    exhibit.board.note_beat()
+    exhibit.service.note_beat()
 
     metrics = exhibit.metrics()
 
@@ -95,7 +95,7 @@ def test_an_overruled_success_makes_no_counter_fall(exhibit):
 
 def test_a_hooks_error_is_kept_from_the_other_users_who_can_read_the_page(exhibit):
     dag = exhibit.add_dag(settings=Settings(hooks=("webhook",)))
-    exhibit.board.note_hook(dag.key, "webhook", "InvalidURL: /hooks/TOKEN")
+    exhibit.service.note_hook(dag.key, "webhook", "InvalidURL: /hooks/TOKEN")
 
     page = exhibit.ask("/").text
 

@@ -54,12 +54,12 @@ def filled(query):
 
 def test_every_query_of_the_dashboard_finds_data_and_an_exclusion_alerts(exhibit, ask):
     dag = black_hole(exhibit, settings=Settings(hooks=("a:b",)))
-    exhibit.board.note_hook(dag.key, "a:b", "It broke.")
-    exhibit.board.note_beat()
+    exhibit.service.note_hook(dag.key, "a:b", "It broke.")
+    exhibit.service.note_beat()
     exhibit.count("not JSON")
     wait_until(lambda: ask("query", query="dagwarden_rejected_records_total")["result"])
     dag.succeed("Good")
-    exhibit.board.note_push_latency(0.1)
+    exhibit.service.note_push_latency(0.1)
     wait_until(
         lambda: ask("query", query="rate(dagwarden_push_latency_seconds_count[5m]) > 0")["result"]
     )

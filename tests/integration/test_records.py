@@ -11,11 +11,11 @@ from base64 import b64encode
 from pathlib import Path
 from unittest.mock import Mock
 
-from bench import traffic as events
-from dagwarden.service import children, spool
-from dagwarden.store import caps, keys, ledger
+from dagwarden.daemon import children
+from dagwarden.store import caps, dag_state, keys, spool
 from dagwarden.store.inbox import Inbox
 from tests.support import load
+from tests.support import traffic as events
 from tests.support.waiting import wait_until
 
 MESSAGES = Path(__file__).parents[2] / "docs/messages.md"
@@ -110,7 +110,7 @@ def test_a_finished_dag_shrinks_to_a_summary_that_expires(start_rig):
 
     rig.registry.update(rig.registry.get(traffic.key), ended=time.time(), exit_code=0)
 
-    wait_until(lambda: ledger.is_closed(rig.redis, traffic.key))
+    wait_until(lambda: dag_state.is_closed(rig.redis, traffic.key))
     left = rig.redis.keys(keys.of_dag(traffic.key, "*"))
     assert {name.rpartition(":")[2] for name in left} <= set(keys.SUMMARY_PARTS)
     assert all(0 < rig.redis.ttl(name) <= 7 * 86400 for name in left)
@@ -142,12 +142,12 @@ def test_old_ids_and_the_journal_are_trimmed(start_rig):
 
 
 def test_service_logs_are_capped(tmp_path):
-    (log := tmp_path / "sentry.log").write_bytes(b"old" + b"x" * children.LOG_BYTES)
+    (log := tmp_path / "monitor.log").write_bytes(b"old" + b"x" * children.LOG_BYTES)
 
     children.trim_logs(tmp_path)
 
     assert log.stat().st_size == 0
-    assert (tmp_path / "sentry.log.1").read_bytes() == b"x" * children.LOG_BYTES
+    assert (tmp_path / "monitor.log.1").read_bytes() == b"x" * children.LOG_BYTES
 
 
 def test_a_node_that_keeps_asking_counts_once_however_many_others_end_meanwhile(start_rig):
@@ -163,7 +163,7 @@ def test_a_node_that_keeps_asking_counts_once_however_many_others_end_meanwhile(
     for first in (2, 2 + half):
         count(1)
         count(*range(first, first + half))
-        ledger.forget_old_ids(rig.redis, traffic.key, spooled=0)
+        dag_state.forget_old_ids(rig.redis, traffic.key, spooled=0)
     count(1)
 
     assert rig.dag(traffic).completions == 1 + 2 * half

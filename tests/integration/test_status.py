@@ -74,7 +74,7 @@ def test_what_is_amiss_is_said(exhibit):
     dag.fail(None, 3)
     dag.note(spared=2, push_error="It is silent.", read_error="It is gone.")
     dag.stand(failing_everywhere=True, trusted=(Place("Mine"),))
-    exhibit.board.note_hook(dag.key, "a:b", "KeyError: 1")
+    exhibit.service.note_hook(dag.key, "a:b", "KeyError: 1")
     exhibit.count("not JSON")
 
     output = exhibit.run("status").stdout

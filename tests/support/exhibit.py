@@ -26,11 +26,11 @@ from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import records, scripts
 from dagwarden.store.batch import Batch
-from dagwarden.store.board import Board, event
 from dagwarden.store.connection import RedisError, connect
+from dagwarden.store.dag_state import Ledger, News
+from dagwarden.store.desired import DesiredState
 from dagwarden.store.inbox import Inbox
-from dagwarden.store.ledger import Ledger, News
-from dagwarden.store.verdicts import Standing
+from dagwarden.store.service_state import ServiceState, event
 from tests.support.access_point import DAGWARDEN
 from tests.support.waiting import wait_until
 
@@ -55,7 +55,7 @@ class Exhibit:
         self.plan = ServicePlan(self.home, Settings(redis_url=f"{redis.url}?password={PASSWORD}"))
         self.plan.save()
         self.client = connect(self.plan.redis_url, 60)
-        self.board, self.inbox = Board(self.client, self.home.id), Inbox(self.client)
+        self.service, self.inbox = ServiceState(self.client, self.home.id), Inbox(self.client)
         self.inbox.take_abandoned()  # makes the consumer group
         self.registry = Registry(self.home)
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -179,10 +179,10 @@ class Dag:
         numbers = {"failed_jobs": len(examples)}
         decision = Decision(at, place, state, until, reason, numbers, tuple(examples))
         told = event(state, self.registration.cluster, reason, **place._asdict(), until=until)
-        self._publish(News(self._standing(), [decision], events=[told]))
+        self._publish(News(self._desired(), [decision], events=[told]))
 
     def stand(self, **fields):
-        self._publish(News(self._standing(**fields)))
+        self._publish(News(self._desired(**fields)))
 
     def _publish(self, news):
         self.exhibit.client.script_load(scripts.source("publish"))  # Redis may have restarted
@@ -190,15 +190,15 @@ class Dag:
         self._calls.send()
 
     def note(self, **info):
-        self.exhibit.board.note(self.key, **info)
+        self.exhibit.service.note(self.key, **info)
 
     def end(self, exit_code=0):
         self.exhibit.registry.update(self.registration, ended=time.time(), exit_code=exit_code)
         self.ledger.close(3600)
 
-    def _standing(self, **fields):
+    def _desired(self, **fields):
         kept = (each for each in self._restrictions.values() if each.state is not State.HEALTHY)
-        return Standing(tuple(kept), **fields)
+        return DesiredState(tuple(kept), **fields)
 
 
 class Samples:
@@ -228,7 +228,7 @@ def black_hole(exhibit, cluster=12, **fields):
     dag.succeed("Mixed", 2)
     sick = dag.fail("Mixed", 2, host="sick7")
     dag.decide("Mixed", "excluded", host="sick7", examples=sick, reason="It alone fails.")
-    exhibit.board.note_progress(dag.key, {"total": 40, "done": 11, "queued": 20, "failed": 1})
+    exhibit.service.note_progress(dag.key, {"total": 40, "done": 11, "queued": 20, "failed": 1})
     return dag
 
 
@@ -241,7 +241,7 @@ def hostile(exhibit):
     dag.decide(HOSTILE, "excluded", examples=examples, reason=HOSTILE)
     dag.decide(HOSTILE, "excluded", host=HOSTILE, examples=examples, reason=HOSTILE)
     dag.note(push_error=HOSTILE, read_error=HOSTILE)
-    exhibit.board.note_hook(dag.key, "mine:hook", HOSTILE)
+    exhibit.service.note_hook(dag.key, "mine:hook", HOSTILE)
     return dag
 
 

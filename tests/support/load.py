@@ -3,11 +3,11 @@
 import threading
 from contextlib import contextmanager, suppress
 
-from bench.traffic import completion
-from dagwarden.service import spool
 from dagwarden.service_plan import ServicePlan
+from dagwarden.store import spool
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.inbox import Inbox
+from tests.support.traffic import completion
 from tests.support.waiting import wait_until
 
 

@@ -16,8 +16,8 @@ from typing import Any, Self
 
 import psutil
 
-from bench.traffic import Traffic
 from dagwarden.config import Settings
+from dagwarden.daemon import children
 from dagwarden.dag import layout
 from dagwarden.dag.guard import node_logs
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, LocalPool
@@ -25,9 +25,9 @@ from dagwarden.files import replace_file
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
 from dagwarden.report import DagReport, Report, Reporter
-from dagwarden.service import children
 from dagwarden.service_plan import ServicePlan, supervisor_pid
 from dagwarden.store.connection import Client, connect
+from tests.support.traffic import Traffic
 
 NO_POOL = {"CONDOR_CONFIG": "ONLY_ENV"}  # HTCondor then has no address to try
 

@@ -1,5 +1,5 @@
 from dagwarden.condor.expressions import Naming
-from dagwarden.service.detours import Detours
+from dagwarden.pipeline.push.detours import Detours
 
 
 def test_each_node_avoids_its_own_last_pool_though_files_are_shared(tmp_path):

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from bench.traffic import Traffic, event, exited, posted, started, submitted
 from dagwarden.condor.expressions import Naming
 from dagwarden.condor.log import events, tail
 from dagwarden.condor.log.attempts import Tracker
@@ -15,6 +14,7 @@ from dagwarden.condor.log.locator import Locator
 from dagwarden.config import Settings
 from dagwarden.model import Amendment, Attempt, Removal
 from dagwarden.replay import Replay
+from tests.support.traffic import Traffic, event, exited, posted, started, submitted
 
 KEY = "ab" * 16
 EVICTED = event(4, 7, "Job was evicted.\n\t(0) CPU times\n\t0  -  Run Bytes Sent By Job")

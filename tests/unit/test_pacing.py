@@ -1,4 +1,4 @@
-from dagwarden.service.pacing import SLOWEST, Load
+from dagwarden.clock import SLOWEST, Load
 
 
 def slowdown(duty_cycle=0.0, call_seconds=0.0):

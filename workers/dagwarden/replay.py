@@ -7,11 +7,11 @@ from collections.abc import Set
 from pathlib import Path
 
 from dagwarden.condor.collector import POOL_ATTRIBUTES
-from dagwarden.condor.fleet import ENOUGH_HOSTS
 from dagwarden.condor.log import whole_log
 from dagwarden.condor.log.attempts import SEQUEL_SECONDS, Tracker, Where
 from dagwarden.condor.log.events import Event, Kind
 from dagwarden.condor.log.locator import host_of, parent_of
+from dagwarden.condor.machines import ENOUGH_HOSTS
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
 from dagwarden.model import Amendment, Attempt, Decision, Outcome, Place, Removal, State

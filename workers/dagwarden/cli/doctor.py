@@ -8,8 +8,8 @@ from contextlib import closing
 
 import click
 
-from dagwarden.cli.checkup import pool, service, store, tuning
-from dagwarden.cli.checkup.finding import Finding, Grade, of_error
+from dagwarden.cli.checks import pool, service, store, tuning
+from dagwarden.cli.checks.finding import Finding, Grade, of_error
 from dagwarden.cli.show import terminal
 from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector

@@ -2,9 +2,9 @@
 
 import click
 
+from dagwarden.daemon import control
 from dagwarden.home import Home
 from dagwarden.registry import Registry
-from dagwarden.service import control
 
 
 @click.command("down")

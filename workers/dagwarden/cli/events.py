@@ -20,8 +20,8 @@ from dagwarden.registry import Registry
 from dagwarden.report import Reporter, words
 from dagwarden.report.units import moment, span
 from dagwarden.service_plan import ServicePlan
-from dagwarden.store.board import Board
 from dagwarden.store.connection import RedisError, connect, explain
+from dagwarden.store.service_state import ServiceState
 
 WAIT_SECONDS = 1.0
 BEGINNING = "0"
@@ -56,7 +56,7 @@ def _cluster_of(dag: str, home: Home) -> int:
 def _kept(plan: ServicePlan) -> Iterator[Event]:
     require_redis(Reporter(plan).report([]).service)
     try:
-        entries = Board(connect(plan.redis_url), plan.home.id).events_after(BEGINNING)
+        entries = ServiceState(connect(plan.redis_url), plan.home.id).events_after(BEGINNING)
     except RedisError as error:
         raise explain(error, plan.redis_url) from None
     return (event for _, event in entries)
@@ -67,10 +67,10 @@ def _followed(home: Home) -> Iterator[Event]:
     last, is_waiting = BEGINNING, False
     while True:
         plan = ServicePlan.load(home)
-        board = Board(connect(plan.redis_url), home.id)
+        service = ServiceState(connect(plan.redis_url), home.id)
         with suppress(RedisError):
             while True:
-                entries, is_waiting = board.events_after(last, WAIT_SECONDS), False
+                entries, is_waiting = service.events_after(last, WAIT_SECONDS), False
                 yield from (event for _, event in entries)
                 last = entries[-1][0] if entries else last
         if not is_waiting and (outage := words.outage(Reporter(plan).report([]).service)):

@@ -21,8 +21,8 @@ from dagwarden.errors import CondorError, DagError
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
-from dagwarden.store.board import Board
 from dagwarden.store.connection import RedisError, connect
+from dagwarden.store.service_state import ServiceState
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 DagCommand = Callable[[Home, Invocation, Settings], None]
@@ -124,7 +124,9 @@ def register(dag: Path, settings: Settings) -> Registration:
 
 def announce_start(home: Home, cluster: int, dag: Path) -> None:
     with suppress(RedisError):  # the DAG is submitted, whatever Redis says
-        Board(connect(ServicePlan.load(home).redis_url), home.id).announce_start(cluster, dag)
+        ServiceState(connect(ServicePlan.load(home).redis_url), home.id).announce_start(
+            cluster, dag
+        )
 
 
 def summarise(guard: Guard, settings: Settings) -> None:

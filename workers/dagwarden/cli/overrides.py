@@ -16,10 +16,8 @@ from dagwarden.errors import CondorError, DagError, ServiceError
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.store import spool
-from dagwarden.service.follower import naming_of
 from dagwarden.service_plan import ServicePlan, supervisor_pid
-from dagwarden.store import readings, records
+from dagwarden.store import readings, records, spool
 from dagwarden.store.connection import Client, RedisError, connect, explain
 from dagwarden.store.inbox import Inbox
 
@@ -79,12 +77,12 @@ def _checked(record: records.OverrideRecord) -> str:
 def _meant(place: Place, registration: Registration, client: Client) -> Place:
     """A host's name serves in place of its pool's. An unknown name may be one still to come."""
     reading = readings.read_dag(client, registration.key, history=False)
-    decided = [each.place for each in reading.standing.restrictions] + list(reading.standing.trusted)
+    decided = [each.place for each in reading.desired.restrictions] + list(reading.desired.trusted)
     pools = {*reading.tallies, *(each.pool for each in decided)} - {records.UNKNOWN_POOL}
     if place.pool in pools:
         return place
     try:
-        live = Collector(registration.environment).places_named(place.pool, naming_of(registration))
+        live = Collector(registration.environment).places_named(place.pool, registration.naming)
     except CondorError:
         live = set()
     if any(each.pool == place.pool for each in live):
@@ -103,7 +101,7 @@ def _meant(place: Place, registration: Registration, client: Client) -> Place:
 
 def _wait_until_taken(client: Client, key: str, record_id: str) -> None:
     deadline = time.monotonic() + WAIT_SECONDS
-    while record_id not in readings.read_dag(client, key, history=False).standing.overrides:
+    while record_id not in readings.read_dag(client, key, history=False).desired.overrides:
         if time.monotonic() > deadline:
             problem = "Your override is kept, but the service has not yet taken it in."
             raise ServiceError(problem, "Run: dagwarden doctor")

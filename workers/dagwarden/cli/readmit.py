@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import click
 
-from dagwarden.cli import orders
+from dagwarden.cli import overrides
 from dagwarden.model import Action, Place
 
 
 @click.command("readmit")
-@orders.place_arguments
+@overrides.place_arguments
 def command(dag: str, pool: str, host: str | None) -> None:
     """End an exclusion, a probation or trust, and judge the place afresh."""
-    click.echo(f"Readmitted {orders.give(Action.READMIT, dag, Place(pool, host))}.")
+    click.echo(f"Readmitted {overrides.give(Action.READMIT, dag, Place(pool, host))}.")

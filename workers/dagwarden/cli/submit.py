@@ -13,13 +13,13 @@ from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
 from dagwarden.condor import tools
 from dagwarden.config import Settings
+from dagwarden.daemon import control
 from dagwarden.dag.guard import Guard, submit_command
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, ServiceError
 from dagwarden.files import locked
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
-from dagwarden.service import control
 from dagwarden.service_plan import exporter_url, supervisor_pid
 
 

@@ -6,10 +6,10 @@ import click
 
 from dagwarden.cli.supervise import supervise
 from dagwarden.config import Settings, load_settings
+from dagwarden.daemon import control
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
 from dagwarden.home import Home
-from dagwarden.service import control
 from dagwarden.service_plan import ServicePlan, exporter_url, supervisor_pid
 
 

@@ -7,9 +7,9 @@ import logging
 import click
 
 from dagwarden.config import load_settings
+from dagwarden.daemon import control
 from dagwarden.errors import SettingsError
 from dagwarden.home import Home
-from dagwarden.service import control
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store.scripts import COUNT_QUEUE
 
@@ -18,7 +18,7 @@ from dagwarden.store.scripts import COUNT_QUEUE
 @click.option("--workers", type=int, help="Counting processes.")
 def command(workers: int | None) -> None:
     """Count for a shared Redis, on any host, in the foreground."""
-    from dagwarden.service import app
+    from dagwarden.pipeline import celery_app
 
     home = Home.locate()
     settings = load_settings(home, flags={"workers": workers})
@@ -27,6 +27,6 @@ def command(workers: int | None) -> None:
         raise SettingsError("A counting worker needs a shared Redis.", remedy, str(home.settings))
     control.check_redis(settings.redis_url)
     logging.basicConfig()
-    app.run_worker(
-        app.create(ServicePlan(home, settings)), "counter", COUNT_QUEUE, settings.workers
+    celery_app.run_worker(
+        celery_app.create(ServicePlan(home, settings)), "counter", COUNT_QUEUE, settings.workers
     )

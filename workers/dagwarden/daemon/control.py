@@ -13,15 +13,14 @@ from contextlib import suppress
 
 from dagwarden.condor.tools import condor_environment
 from dagwarden.config import Settings
+from dagwarden.daemon import children, redis_server, startup
+from dagwarden.daemon.redis_server import OLDEST_REDIS
 from dagwarden.errors import ServiceError, StoreError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
-from dagwarden.service import children, redis_server
-from dagwarden.daemon import startup
-from dagwarden.service.redis_server import OLDEST_REDIS
 from dagwarden.service_plan import SERVICE_SETTINGS, ServicePlan, supervisor_pid
 from dagwarden.store import readings
-from dagwarden.store.connection import Address, Client, RedisError, connect, explain
+from dagwarden.store.connection import Address, RedisError, connect, explain
 
 # Not TZ: the daemons write event logs in the machine's own zone.
 INHERITED = re.compile(

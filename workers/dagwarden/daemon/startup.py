@@ -67,4 +67,6 @@ def _failure(logs: Path, part: str, problem: str = "") -> ServiceError:
     log = logs / f"{part}.log"
     with suppress(OSError):
         problem = problem or log.read_text(errors="replace").strip().rpartition("\n")[2]
-    return ServiceError(f"The service did not start. {problem or 'It said nothing.'}", f"See {log}.")
+    return ServiceError(
+        f"The service did not start. {problem or 'It said nothing.'}", f"See {log}."
+    )

@@ -19,22 +19,23 @@ from urllib.parse import urlsplit
 
 from setproctitle import setproctitle
 
+from dagwarden.clock import Cooldown, Every
+from dagwarden.daemon import children, redis_server
+from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
 from dagwarden.files import replace_file
-from dagwarden.registry import Registry
-from dagwarden.service import app, children, redis_server
-from dagwarden.service.pacing import Backoff, Every
+from dagwarden.pipeline import celery_app
 from dagwarden.pipeline.monitor import Monitor
-from dagwarden.daemon.startup import StartupPipe
+from dagwarden.registry import Registry
 from dagwarden.service_plan import ServicePlan, exporter_url
-from dagwarden.store.board import DISPATCH_TASK, PUSH_TASK, Board
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.endpoint import write_endpoint
 from dagwarden.store.scripts import COUNT_QUEUE
+from dagwarden.store.service_state import DISPATCH_TASK, PUSH_TASK, ServiceState
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 STEADY_SECONDS = 10.0  # a part that ran so long is restarted at once
-WATCHERS = ("sentry", "beat", "exporter")  # those that notice the supervisor's death
+WATCHERS = ("monitor", "beat", "exporter")  # those that notice the supervisor's death
 HOOK_PROCESSES = 4
 PORT_SECONDS = 2.0
 LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
@@ -60,10 +61,10 @@ class Supervisor:
         self._plan, self._home = plan, plan.home
         self._exporter, self._pipe = exporter, pipe
         self._registry = Registry(plan.home)
-        self._app = app.create(plan, partial(pipe.ready, "pusher"))
+        self._app = celery_app.create(plan, partial(pipe.ready, "pusher"))
         self._pids: dict[str, int] = {}
         self._started: dict[str, float] = {}
-        self._backoffs: dict[str, Backoff] = defaultdict(partial(Backoff, time, 0.2, 5.0))
+        self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, time, 0.2, 5.0))
         self._has_hooks = False
 
     def run(self) -> bool:
@@ -91,7 +92,7 @@ class Supervisor:
         write_endpoint(self._home.endpoint, self._plan.redis_url)
         self._lifeline = os.pipe()
         self._parts = self._list_parts()
-        app.preload()
+        celery_app.preload()
         gc.set_threshold(20_000)  # a batch of records is many objects and no cycles
         gc.collect()
         gc.freeze()  # or the first collection in each child would copy every shared page
@@ -135,26 +136,26 @@ class Supervisor:
                 children.end_group(self._pids["beat"])
 
     def _list_parts(self) -> dict[str, Callable[[], object]]:
-        plan, worker = self._plan, partial(app.run_worker, self._app)
-        board = Board(connect(plan.redis_url), plan.home.id)
-        tasks = [(board.push_queue, PUSH_TASK)]
+        plan, worker = self._plan, partial(celery_app.run_worker, self._app)
+        service = ServiceState(connect(plan.redis_url), plan.home.id)
+        tasks = [(service.push_queue, PUSH_TASK)]
         parts: dict[str, Callable[[], object]] = {}
         if plan.owns_redis:
             parts["redis"] = partial(redis_server.run, plan.home)
         parts["counter"] = partial(worker, "counter", COUNT_QUEUE, plan.settings.workers)
-        parts["pusher"] = partial(worker, "pusher", board.push_queue, None)
-        parts["sentry"] = lambda: Monitor(plan, time).run(partial(self._pipe.ready, "monitor"))
+        parts["pusher"] = partial(worker, "pusher", service.push_queue, None)
+        parts["monitor"] = lambda: Monitor(plan, time).run(partial(self._pipe.ready, "monitor"))
         parts["exporter"] = partial(self._exporter, self._listener, plan)
         if self._has_hooks:
-            parts["hooks"] = partial(worker, "hooks", board.hook_queue, HOOK_PROCESSES)
-            tasks.append((board.hook_queue, DISPATCH_TASK))
-        return parts | {"beat": partial(app.run_beat, self._app, board, tasks)}
+            parts["hooks"] = partial(worker, "hooks", service.hook_queue, HOOK_PROCESSES)
+            tasks.append((service.hook_queue, DISPATCH_TASK))
+        return parts | {"beat": partial(celery_app.run_beat, self._app, service, tasks)}
 
     def _start_missing(self) -> bool:
         """True if some part has to wait before it is started again."""
         missing = {name: work for name, work in self._parts.items() if name not in self._pids}
         for name, work in missing.items():
-            if self._backoffs[name].is_over:
+            if self._cooldowns[name].is_over:
                 log_file = self._home.logs / f"{name}.log"
                 self._pids[name] = children.fork(name, partial(self._be, name, work), log_file)
                 self._started[name] = time.monotonic()
@@ -184,9 +185,9 @@ class Supervisor:
                 self._pipe.ended(name)
                 children.end_group(self._pids.pop(name))
                 if time.monotonic() - self._started[name] > STEADY_SECONDS:
-                    self._backoffs[name].succeed()
+                    self._cooldowns[name].succeed()
                 else:
-                    self._backoffs[name].fail()
+                    self._cooldowns[name].fail()
 
     def _shut_down(self) -> None:
         self._home.endpoint.unlink(missing_ok=True)
@@ -194,7 +195,7 @@ class Supervisor:
             if name != "redis":
                 children.end_group(pid)
         with suppress(RedisError):
-            Board(connect(self._plan.redis_url, 1.0), self._home.id).sign_off()
+            ServiceState(connect(self._plan.redis_url, 1.0), self._home.id).sign_off()
         children.end(self._pids)
         self._home.processes.unlink(missing_ok=True)
         for pid in self._pids.values():

@@ -15,16 +15,16 @@ from celery.worker.consumer.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 
 from dagwarden.errors import CondorError
-from dagwarden.registry import Registry
-from dagwarden.service import hook_calls, hook_runner
 from dagwarden.pipeline.count import drain
-from dagwarden.service.pusher import Pusher
+from dagwarden.pipeline.hooks import runner, staging
+from dagwarden.pipeline.push.pusher import Pusher
+from dagwarden.registry import Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import keys
-from dagwarden.store.board import DISPATCH_TASK, PUSH_TASK, Board
 from dagwarden.store.connection import Address, RedisError, connect
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.scripts import COUNT_TASK
+from dagwarden.store.service_state import DISPATCH_TASK, PUSH_TASK, ServiceState
 
 HOOK_TASK = "dagwarden.hook"
 BEAT_SECONDS = 1.0
@@ -105,14 +105,14 @@ def _add_tasks(app: Celery[Any], plan: ServicePlan, on_push: Callable[[], None])
 
     @app.task(name=DISPATCH_TASK, **options)
     def dispatch() -> None:
-        if len(hook_calls.staged(registry)) < hook_calls.EVENTS_AT_ONCE:
-            hook_calls.stage(plan.home, registry, client())
-        for registration, path in hook_calls.staged(registry):
-            if not hook_runner.is_taken(path):
+        if len(staging.staged(registry)) < staging.EVENTS_AT_ONCE:
+            staging.stage(plan.home, registry, client())
+        for registration, path in staging.staged(registry):
+            if not runner.is_taken(path):
                 seconds = registration.settings.hook_seconds
                 hook.apply_async(
                     (registration.key, path.name),
-                    queue=Board(client(), plan.home.id).hook_queue,
+                    queue=ServiceState(client(), plan.home.id).hook_queue,
                     soft_time_limit=seconds,
                     time_limit=seconds + KILL_AFTER_SECONDS,
                 )
@@ -121,7 +121,7 @@ def _add_tasks(app: Celery[Any], plan: ServicePlan, on_push: Callable[[], None])
     def hook(key: str, name: str) -> None:
         if (registration := registry.get(key)) and "/" not in name:
             path = registry.folder_of(key) / "calls" / name
-            hook_runner.HookCall(plan.home, client(), registration, path).run()
+            runner.HookCall(plan.home, client(), registration, path).run()
 
 
 def run_worker(app: Celery[Any], name: str, queue: str, processes: int | None) -> None:
@@ -142,8 +142,8 @@ def run_worker(app: Celery[Any], name: str, queue: str, processes: int | None) -
     ).start()
 
 
-def run_beat(app: Celery[Any], board: Board, tasks: Sequence[tuple[str, str]]) -> None:
-    app.conf.dagwarden_wake = board.wake
+def run_beat(app: Celery[Any], service: ServiceState, tasks: Sequence[tuple[str, str]]) -> None:
+    app.conf.dagwarden_wake = service.wake
     app.conf.beat_schedule = {
         task: {"task": task, "schedule": BEAT_SECONDS, "options": {"queue": queue}}
         for queue, task in tasks

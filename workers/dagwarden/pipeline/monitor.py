@@ -91,7 +91,9 @@ class Monitor:
         expects_records = has_read or self._backlog or any(dag.has_journal for dag in dags)
         if expects_records or self._ask_when_quiet():
             self._fetch_counted()
-        is_stuck = self._backlog > 0 and self._clock.monotonic() - self._oldest_since > STUCK_SECONDS
+        is_stuck = (
+            self._backlog > 0 and self._clock.monotonic() - self._oldest_since > STUCK_SECONDS
+        )
         is_late = is_stuck or self._backlog > LATE_BACKLOG
         has_more = self._each(lambda dag: dag.decide(is_late))
         self._send()

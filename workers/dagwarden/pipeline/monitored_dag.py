@@ -109,7 +109,9 @@ class MonitoredDag:
         self._finishing_since = min(self._finishing_since, self._clock.monotonic())
         linger = LINGER_SECONDS_FOR_HOOKS if self._has_hook_calls() else LINGER_SECONDS
         waited = self._clock.monotonic() - self._finishing_since > linger
-        return waited and not (self.has_journal or self._decider.has_news) and self._is_all_counted()
+        return (
+            waited and not (self.has_journal or self._decider.has_news) and self._is_all_counted()
+        )
 
     def close(self, keep_seconds: float) -> None:
         if self.registration.exit_code == 0:

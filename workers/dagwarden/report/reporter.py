@@ -22,12 +22,12 @@ from dagwarden.report.snapshot import (
 from dagwarden.service_plan import ServicePlan, exporter_url, supervisor_pid
 from dagwarden.store import readings
 from dagwarden.store.connection import RedisError, connect, explain
+from dagwarden.store.desired import DesiredState
 from dagwarden.store.readings import DagReading, Tally
 from dagwarden.store.records import UNKNOWN_POOL
-from dagwarden.store.verdicts import Standing
 
 REDIS_SECONDS = 2.0
-UNREAD = DagReading({}, {}, Standing(), {}, (), {})
+UNREAD = DagReading({}, {}, DesiredState(), {}, (), {})
 
 
 class Reporter:
@@ -82,11 +82,11 @@ def _files_in(folder: Path) -> int:
 
 
 def _dag(registration: Registration, reading: DagReading) -> DagReport:
-    info, standing = reading.info, reading.standing
+    info, desired = reading.info, reading.desired
     restricted: dict[str, list[Restriction]] = defaultdict(list)
-    for restriction in standing.restrictions:
+    for restriction in desired.restrictions:
         restricted[restriction.place.pool].append(restriction)
-    names = {*reading.tallies, *restricted, *(place.pool for place in standing.trusted)}
+    names = {*reading.tallies, *restricted, *(place.pool for place in desired.trusted)}
     return DagReport(
         id=registration.cluster,
         key=registration.key,
@@ -104,7 +104,7 @@ def _dag(registration: Registration, reading: DagReading) -> DagReport:
         pools=[_pool(n, reading, restricted.get(n, ())) for n in sorted(names - {UNKNOWN_POOL})],
         unknown=_pool(UNKNOWN_POOL, reading, ()),
         spared=int(info.get("spared", 0)),
-        failing_everywhere=standing.failing_everywhere,
+        failing_everywhere=desired.failing_everywhere,
         push_error=info.get("push_error") or None,
         read_error=info.get("read_error") or None,
         missing_from_log=list(filter(None, info.get("missing", "").split(","))),
@@ -121,7 +121,7 @@ def _pool(name: str, reading: DagReading, restrictions: Sequence[Restriction]) -
     tally = reading.tallies.get(name) or Tally()
     failures = tally.numbers["failure"]
     cause = max(sorted(+tally.causes), key=tally.causes.__getitem__, default=None)
-    trusted = reading.standing.trusted
+    trusted = reading.desired.trusted
     steps = sorted(reading.timeline.get(name, {}).items())
     return PoolReport(
         name=name,
@@ -134,7 +134,7 @@ def _pool(name: str, reading: DagReading, restrictions: Sequence[Restriction]) -
         reason=tally.reasons.get(cause or ""),
         restriction=next((each for each in restrictions if each.place.host is None), None),
         trusted=Place(name) in trusted,
-        in_doubt=name in reading.standing.in_doubt,
+        in_doubt=name in reading.desired.suspects,
         hosts=[each for each in restrictions if each.place.host is not None],
         trusted_hosts=[host for pool, host in trusted if pool == name and host is not None],
         timeline=[Step(start, ends["success"], ends["failure"]) for start, ends in steps],

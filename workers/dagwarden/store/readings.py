@@ -12,8 +12,8 @@ import msgspec
 from dagwarden.model import Decision, State
 from dagwarden.store import caps, keys
 from dagwarden.store.connection import Client
-from dagwarden.store.records import UNKNOWN_POOL
 from dagwarden.store.desired import DesiredState
+from dagwarden.store.records import UNKNOWN_POOL
 
 
 @dataclass
@@ -35,7 +35,7 @@ class PoolCount(NamedTuple):
 class DagReading:
     info: Mapping[str, str]
     tallies: Mapping[str, Tally]
-    standing: Standing
+    desired: DesiredState
     hooks: Mapping[str, Mapping[str, str]]
     decisions: Sequence[Decision]
     timeline: Mapping[str, Mapping[int, Counter[str]]]  # pool, start of the step, outcome
@@ -55,9 +55,9 @@ def tallies(client: Client, key: str) -> dict[str, Tally]:
     return _tallies(client.hgetall(keys.of_dag(key, "counts")))
 
 
-def pool_counts(tallies: Mapping[str, Tally], standing: Standing) -> dict[str, PoolCount]:
+def pool_counts(tallies: Mapping[str, Tally], desired: DesiredState) -> dict[str, PoolCount]:
     """Each named pool that has had an attempt or a decision."""
-    states = {r.place.pool: r.state for r in standing.restrictions if r.place.host is None}
+    states = {r.place.pool: r.state for r in desired.restrictions if r.place.host is None}
     numbers = {name: tallies.get(name, Tally()).numbers for name in {*tallies, *states}}
     return {
         name: PoolCount(states.get(name, State.HEALTHY), counts["success"], counts["failure"])
@@ -75,12 +75,12 @@ def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
         if history:
             batch.lrange(keys.of_dag(key, "decisions"), 0, -1)
             batch.hgetall(keys.of_dag(key, "timeline"))
-        info, counts, hooks, standing, *past = batch.execute()
+        info, counts, hooks, desired, *past = batch.execute()
     decisions, timeline = past or ([], {})
     return DagReading(
         info=info,
         tallies=_tallies(counts),
-        standing=DesiredState.from_json(standing),
+        desired=DesiredState.from_json(desired),
         hooks=_hooks(hooks),
         decisions=[msgspec.json.decode(text, type=Decision) for text in decisions],
         timeline=_timeline(timeline),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import json
 from functools import cache
-from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 

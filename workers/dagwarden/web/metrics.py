@@ -50,7 +50,7 @@ class Metrics(Collector):
             yield from _service(report.service)
             yield from self._counts(dags)
             yield from _progress(dags)
-            yield from _verdicts(running)
+            yield from _decisions(running)
 
     def _counts(self, dags: Dags) -> Iterator[Metric]:
         attempts: Counter[tuple[str, ...]] = Counter()
@@ -72,7 +72,7 @@ class Metrics(Collector):
 
 
 def _service(service: ServiceReport) -> Iterator[Metric]:
-    yield _gauge("following", "Whether logs are being read and judged.", service.following)
+    yield _gauge("following", "Whether logs are being read and decided on.", service.following)
     yield _gauge("backlog_records", "Records that wait to be counted.", service.backlog)
     yield _gauge("hook_backlog_calls", "Events that wait for hooks.", service.waiting_hook_calls)
     if service.beat_age is not None:
@@ -93,17 +93,19 @@ def _progress(dags: Dags) -> Iterator[Metric]:
     files = [((label, dag.file.name), 1) for label, dag in each]
     nodes = [((label, state), n) for label, dag in each for state, n in dag.nodes.items()]
     completions = [((label,), dag.completions) for label, dag in each]
+    dropped = [((label,), dag.dropped_records) for label, dag in each]
     hooks = [((label, hook.name), hook) for label, dag in each for hook in dag.hooks]
     calls = [(names, hook.calls) for names, hook in hooks]
     failures = [(names, hook.failures) for names, hook in hooks]
     yield _family("dag_info", "The name of each DAG's file.", ["dag", "file"], files)
     yield _family("nodes", "Nodes, as DAGMan counts them.", ["dag", "state"], nodes)
     yield _family("completions_total", "Reports of the POST shim.", ["dag"], completions)
+    yield _family("dropped_records_total", "Counted, and never decided on.", ["dag"], dropped)
     yield _family("hook_calls_total", "Calls of a hook.", ["dag", "hook"], calls)
     yield _family("hook_failures_total", "Calls that raised or hung.", ["dag", "hook"], failures)
 
 
-def _verdicts(dags: Dags) -> Iterator[Metric]:
+def _decisions(dags: Dags) -> Iterator[Metric]:
     each = dags.items()
     counts = [sample for label, dag in each for sample in _restriction_counts(label, dag)]
     pools = [sample for label, dag in each for sample in _restricted_pools(label, dag)]

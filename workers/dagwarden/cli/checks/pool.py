@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from dagwarden.cli.checkup.finding import Finding, fail, of_error, ok, warn
+from dagwarden.cli.checks.finding import Finding, fail, of_error, ok, warn
 from dagwarden.condor import expressions, tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
 from dagwarden.condor.schedd import Schedd

@@ -12,17 +12,17 @@ from pathlib import Path
 
 import psutil
 
-from dagwarden.cli.checkup.finding import Finding, fail, ok, warn
+from dagwarden.cli.checks.finding import Finding, fail, ok, warn
 from dagwarden.condor.log.legibility import Fact
 from dagwarden.config import load_settings
+from dagwarden.daemon import children, control
 from dagwarden.home import Home
 from dagwarden.report import Report, units, words
-from dagwarden.service import children, control
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import keys
 from dagwarden.store.connection import RedisError, connect
 
-PARTS = ("counter", "pusher", "sentry", "beat", "exporter")
+PARTS = ("counter", "pusher", "monitor", "beat", "exporter")
 LATE_SECONDS = 30.0  # for a record to wait in the inbox
 STALE_SPOOL_SECONDS = 900.0  # by then even a record of an unknown DAG is set aside
 LEAST_FREE_BYTES = 100 * 2**20
@@ -73,7 +73,7 @@ def check_spool(plan: ServicePlan, report: Report) -> Iterator[Finding]:
         yield warn(f"Its disk has only {free >> 20} MiB free.", "Free some space.")
     if report.service.running and (age := _oldest_age(spool)) > STALE_SPOOL_SECONDS:
         problem = f"A record has waited there for {units.span(age)}."
-        yield warn(problem, f"See {plan.home.logs / 'sentry.log'}.")
+        yield warn(problem, f"See {plan.home.logs / 'monitor.log'}.")
     for note in words.service_notes(report.service):
         yield warn(note, f"See {spool / 'rejected'} and the logs in {plan.home.logs}.")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dagwarden.cli.checkup.finding import Finding, fail, ok, warn
-from dagwarden.service import redis_server
-from dagwarden.service.redis_server import OLDEST_REDIS
+from dagwarden.cli.checks.finding import Finding, fail, ok, warn
+from dagwarden.daemon import redis_server
+from dagwarden.daemon.redis_server import OLDEST_REDIS
 from dagwarden.service_plan import ServicePlan, supervisor_pid
 from dagwarden.store import keys, readings
 from dagwarden.store.connection import Address, Client, RedisError, connect, explain

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from dagwarden.cli.checkup.finding import Finding, ok, warn
+from dagwarden.cli.checks.finding import Finding, ok, warn
 from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd

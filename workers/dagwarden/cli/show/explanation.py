@@ -20,7 +20,7 @@ def explanation(dag: DagReport, place: Place, access_point: str, now: float) -> 
     decisions = [d for d in related if place.host is None or d.place.host in (None, place.host)]
     failed = _failed_jobs(related, place)
     sentences = [
-        *_standing(dag, pool, place, access_point, now),
+        *_desired(dag, pool, place, access_point, now),
         *_finding(decisions, place, _restriction(pool, place)),
         *_record(dag, pool, place),
         *_named_jobs(failed),
@@ -43,7 +43,7 @@ def _restriction(pool: PoolReport, place: Place) -> Restriction | None:
     return next((each for each in pool.hosts if each.place == place), pool.restriction)
 
 
-def _standing(
+def _desired(
     dag: DagReport, pool: PoolReport, place: Place, access_point: str, now: float
 ) -> Iterator[str]:
     restriction = _restriction(pool, place)

@@ -9,14 +9,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Container, Mapping
-from dataclasses import dataclass
 from itertools import islice
-from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -197,7 +194,11 @@ class Tracker:
             return
         ending = _HALTS[event.kind]
         # A lost connection is logged twice, with an eviction beside it.
-        if job.halted and job.halted.ending != ending and event.time - job.halted.time <= SEQUEL_SECONDS:
+        if (
+            job.halted
+            and job.halted.ending != ending
+            and event.time - job.halted.time <= SEQUEL_SECONDS
+        ):
             if ending is Ending.EVICT:
                 return
         else:
@@ -237,9 +238,7 @@ class Tracker:
         if job.halted:
             self._end(job_id, job, job.halted)
 
-    def _end(
-        self, job_id: tuple[int, int], job: Job, how: End
-    ) -> Attempt:
+    def _end(self, job_id: tuple[int, int], job: Job, how: End) -> Attempt:
         ending, code, subcode, reason, ended = how
         if job.started is None:
             job.runs += 1

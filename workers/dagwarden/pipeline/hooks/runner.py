@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import fcntl
 import hashlib
-import json
 import logging
 import os
 import pkgutil
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
 from celery.exceptions import SoftTimeLimitExceeded
@@ -23,15 +22,14 @@ from dagwarden import hooks
 from dagwarden.condor.schedd import Schedd
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
-from dagwarden.registry import Registration
-from dagwarden.service import hook_edits
-from dagwarden.store import spool
 from dagwarden.pipeline.hooks.staging import StagedCall
-from dagwarden.store.hook_calls import EVENT_TYPES
-from dagwarden.store import records
-from dagwarden.store.board import Board, event
+from dagwarden.pipeline.push import hook_edits
+from dagwarden.registry import Registration
+from dagwarden.store import records, spool
 from dagwarden.store.connection import Client, RedisError
+from dagwarden.store.hook_calls import EVENT_TYPES
 from dagwarden.store.inbox import Inbox
+from dagwarden.store.service_state import ServiceState, event
 
 ENTRY_POINTS = "dagwarden.hooks"
 MOST_TRIES = 3  # of a call whose process dies; one that raises is not called again
@@ -66,7 +64,7 @@ class HookCall:
         self._home = home
         self._registration = registration
         self._path = path
-        self._inbox, self._board = Inbox(client), Board(client, home.id)
+        self._inbox, self._service = Inbox(client), ServiceState(client, home.id)
         self._hook = registration.settings.hooks[int(path.name.partition(".")[0])]
 
     def run(self) -> None:
@@ -76,7 +74,9 @@ class HookCall:
                 if os.fstat(file.fileno()).st_nlink:
                     text = file.read()
                     file.write(TRY_MARK)
-                    self._try(msgspec.json.decode(text, type=StagedCall), earlier=text.count(TRY_MARK))
+                    self._try(
+                        msgspec.json.decode(text, type=StagedCall), earlier=text.count(TRY_MARK)
+                    )
                     self._path.unlink()
         except (BlockingIOError, FileNotFoundError):
             pass  # another worker has it, or has had it
@@ -149,7 +149,7 @@ class HookCall:
         return None
 
     def _note(self, error: str | None) -> None:
-        self._board.note_hook(self._registration.key, self._hook, error)
+        self._service.note_hook(self._registration.key, self._hook, error)
         if error:
             text = f"Hook {self._hook} failed. {error}"
-            self._board.announce(event("hook_error", self._registration.cluster, text))
+            self._service.announce(event("hook_error", self._registration.cluster, text))

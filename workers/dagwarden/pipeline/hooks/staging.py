@@ -6,14 +6,11 @@ code thus never pass through Redis, which others may share.
 
 from __future__ import annotations
 
-import json
-import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields
-from pathlib import Path
 from functools import cache, partial
+from pathlib import Path
 
 import msgspec
 
@@ -22,12 +19,11 @@ from dagwarden.condor import history, tools
 from dagwarden.errors import CondorError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
-from dagwarden.model import Attempt, Decision
 from dagwarden.registry import Registration, Registry
 from dagwarden.store import readings, records
-from dagwarden.store.board import Board
 from dagwarden.store.connection import Client
 from dagwarden.store.hook_calls import Call
+from dagwarden.store.service_state import ServiceState
 
 FORMAT = 1
 EVENTS_AT_ONCE = 200
@@ -77,9 +73,7 @@ def _job_of(call: Call) -> history.JobId | None:
     return (int(what["cluster"]), int(what["proc"])) if what.get("cluster", 0) > 0 else None
 
 
-def _ads(
-    home: Home, calls: Sequence[tuple[Registration, Call]]
-) -> dict[history.JobId, tools.Ad]:
+def _ads(home: Home, calls: Sequence[tuple[Registration, Call]]) -> dict[history.JobId, tools.Ad]:
     environment = calls[0][0].environment
     jobs = {job for _, call in calls if (job := _job_of(call))}
     jobs |= {(registration.cluster or 0, 0) for registration, _ in calls}

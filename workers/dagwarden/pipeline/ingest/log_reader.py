@@ -7,16 +7,15 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from pathlib import Path
 
-from dagwarden.condor.expressions import Naming
+from dagwarden.clock import Clock, Every
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import Tracker, Where
 from dagwarden.condor.log.legibility import condor_version
 from dagwarden.condor.log.locator import Locator, Question
-from dagwarden.dag.guard import key_of, node_logs, service_nodes
+from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
-from dagwarden.registry import Registration
-from dagwarden.clock import Clock, Every
 from dagwarden.pipeline.dag_files import logs_of
+from dagwarden.registry import Registration
 from dagwarden.store import records
 from dagwarden.store.dag_state import Progress
 
@@ -111,7 +110,9 @@ class LogReader:
         if notes == self._noted:
             return {}
         self._noted = notes
-        return notes | {"condor": condor_version(self._registration.environment)} if missing else notes
+        return (
+            notes | {"condor": condor_version(self._registration.environment)} if missing else notes
+        )
 
     def _read_logs(self, now: float) -> None:
         logs = self._all_logs() if self._list_logs() or self.is_behind else self._quick

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-import time
 from collections import defaultdict
 from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
-from dagwarden.files import replace_file
 from dagwarden.clock import Clock, Every
-from dagwarden.store import caps, ledger, records
+from dagwarden.store import caps, dag_state, records
 from dagwarden.store.connection import Client
 from dagwarden.store.inbox import Inbox
 
@@ -45,7 +43,7 @@ class Sweeper:
         self._counted = {name: at for name, at in self._counted.items() if name in self._noticed}
         if self._forget_due():
             for key in followed:
-                ledger.forget_old_ids(self._client, key, spooled=len(files.get(key, ())))
+                dag_state.forget_old_ids(self._client, key, spooled=len(files.get(key, ())))
         uncounted: dict[str, list[str]] = {}
         for key, names in files.items():
             if key in followed:
@@ -73,13 +71,17 @@ class Sweeper:
         with suppress(OSError):
             for name in os.listdir(self._folder):
                 key, _, record_id = name.removesuffix(".json").partition(".")
-                if name.endswith(".json") and records.KEY.match(key) and records.ID.match(record_id):
+                if (
+                    name.endswith(".json")
+                    and records.KEY.match(key)
+                    and records.ID.match(record_id)
+                ):
                     files[key][record_id] = name
         return files
 
     def _sift(self, key: str, names: dict[str, str], now: float) -> list[str]:
         unsure = [record_id for record_id, name in names.items() if name not in self._counted]
-        counted = ledger.counted_ones(self._client, key, unsure)
+        counted = dag_state.counted_ones(self._client, key, unsure)
         self._counted.update((names[record_id], now) for record_id in counted)
         return [names[record_id] for record_id in unsure if record_id not in counted]
 

@@ -6,36 +6,41 @@ import time
 from collections.abc import Set
 from pathlib import Path
 
+from dagwarden.clock import Every
 from dagwarden.condor import dagman, expressions
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
+from dagwarden.pipeline.push import dag_ad
+from dagwarden.pipeline.push.attach import attach
+from dagwarden.pipeline.push.exclusions import Exclusions
+from dagwarden.pipeline.push.hook_edits import HookEdits
+from dagwarden.pipeline.push.placement import Placement
+from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
-from dagwarden.service import dag_ad
-from dagwarden.service.enrolment import enrol
-from dagwarden.service.exclusions import Exclusions
-from dagwarden.service.hook_edits import HookEdits
-from dagwarden.service.link import Link
-from dagwarden.service.pacing import Every
-from dagwarden.service.placement import Placement
 from dagwarden.store import readings
-from dagwarden.store.board import Board, event
 from dagwarden.store.connection import Client
-from dagwarden.store.verdicts import Standing
+from dagwarden.store.desired import DesiredState
+from dagwarden.store.service_state import ServiceState, event
 
 
 class DagPush:
     def __init__(
-        self, registration: Registration, folder: Path, link: Link, client: Client, board: Board
+        self,
+        registration: Registration,
+        folder: Path,
+        session: ScheddSession,
+        client: Client,
+        service: ServiceState,
     ) -> None:
         self.registration = registration
-        self.link = link
+        self.session = session
         self._client = client
-        self._board = board
+        self._service = service
         self._may_edit = not registration.settings.observe
         self._exclusions = Exclusions(registration, folder)
-        self._placement = Placement(registration, link)
+        self._placement = Placement(registration, session)
         self._hook_edits = HookEdits(registration, folder)
-        self._standing, self._standing_text = Standing(), ""
+        self._desired, self._desired_text = DesiredState(), ""
         self._unpushed_since: float | None = None
         self._has_new_jobs = registration.guard is None
         self._version = self._version_in_ad = self._status_in_ad = ""
@@ -51,8 +56,8 @@ class DagPush:
         self._version = version or self._version
         if not self._may_edit:
             return
-        if verdict and (verdict != self._standing_text or self._lease_due()):
-            self._take_standing(verdict)
+        if verdict and (verdict != self._desired_text or self._lease_due()):
+            self._take_desired(verdict)
         if arrivals:
             self._has_new_jobs = self.registration.guard is None
             self._exclusions.note_arrivals(arrivals)
@@ -69,21 +74,21 @@ class DagPush:
         self._is_in_queue = True
         self._note(held=int(ad["JobStatus"] == dagman.HELD))
         if not self._output_tells and (progress := dagman.progress_in_ad(ad)):
-            self._board.note_progress(self.registration.key, progress)
+            self._service.note_progress(self.registration.key, progress)
 
     @property
     def is_urgent(self) -> bool:
         return self._may_edit and (self._has_new_jobs or self._exclusions.jobs_are_behind)
 
     def push_exclusions(self) -> None:
-        schedd = self.link.schedd
+        schedd = self.session.schedd
         if self._has_new_jobs:
-            self._has_new_jobs = enrol(self.registration, schedd, self._hook_edits.template)
+            self._has_new_jobs = attach(self.registration, schedd, self._hook_edits.template)
             self._exclusions.note_jobs_behind()
         if self._exclusions.jobs_are_behind:
             self._exclusions.edit_jobs(schedd)
         if self._unpushed_since is not None:
-            self._board.note_push_latency(max(time.time() - self._unpushed_since, 0))
+            self._service.note_push_latency(max(time.time() - self._unpushed_since, 0))
             self._unpushed_since = None
 
     def do_routine(self, deadline: float) -> None:
@@ -91,8 +96,8 @@ class DagPush:
             return
         if self._is_in_queue:
             self._update_ad()
-            self._hook_edits.apply(self.link.schedd, deadline)
-        self._placement.work(deadline, self.link.load.slowdown)
+            self._hook_edits.apply(self.session.schedd, deadline)
+        self._placement.work(deadline, self.session.load.slowdown)
 
     def report(self) -> None:
         """Tell Redis what `status` shows of all this."""
@@ -103,10 +108,10 @@ class DagPush:
         )
         error = next(filter(None, self.errors.values()), "")
         if error and not self._noted.get("push_error"):
-            self._board.announce(event("push_error", cluster, error))
+            self._service.announce(event("push_error", cluster, error))
         if spared and not self._noted.get("spared"):
             text = "Some jobs can run only where the DAG is excluded, so they may run there."
-            self._board.announce(event("spared", cluster, text))
+            self._service.announce(event("spared", cluster, text))
         self._note(push_error=error, spared=spared)
         output = Path(f"{self.registration.dag}.dagman.out")
         if (stamp := tail.stamp(output)) != self._output_stamp:
@@ -114,7 +119,7 @@ class DagPush:
             is_this_runs = stamp is not None and stamp[2] / 1e9 > self.registration.created
             if is_this_runs and (progress := dagman.progress_in_output(output)):
                 self._output_tells = True
-                self._board.note_progress(key, progress)
+                self._service.note_progress(key, progress)
 
     def forget_redis(self) -> None:
         """It may have lost our notes, and jobs may have arrived that it will not tell of."""
@@ -122,26 +127,28 @@ class DagPush:
         self._has_new_jobs = self.registration.guard is None
         self._exclusions.note_jobs_behind()
 
-    def _take_standing(self, text: str) -> None:
-        standing = Standing.from_json(text)
-        self._exclusions.want(standing, time.time())
-        is_news = self._standing_text and standing.decided != self._standing.decided
+    def _take_desired(self, text: str) -> None:
+        desired = DesiredState.from_json(text)
+        self._exclusions.want(desired, time.time())
+        is_news = self._desired_text and desired.decided != self._desired.decided
         if is_news and self._exclusions.jobs_are_behind:
-            self._unpushed_since = self._unpushed_since or standing.decided
-        self._standing, self._standing_text = standing, text
-        self._placement.want(standing)
+            self._unpushed_since = self._unpushed_since or desired.decided
+        self._desired, self._desired_text = desired, text
+        self._placement.want(desired)
 
     def _update_ad(self) -> None:
         if self._version == self._version_in_ad or not self._ad_due():
             return
         tallies = readings.tallies(self._client, self.registration.key)
-        status = dag_ad.status(tallies, self._standing)
+        status = dag_ad.status(tallies, self._desired)
         if status != self._status_in_ad:
-            self.link.schedd.edit([f"{self.registration.cluster}.0"], {expressions.STATUS: status})
-            self.link.load.note_routine(self.link.schedd.last_seconds)
+            self.session.schedd.edit(
+                [f"{self.registration.cluster}.0"], {expressions.STATUS: status}
+            )
+            self.session.load.note_routine(self.session.schedd.last_seconds)
         self._version_in_ad, self._status_in_ad = self._version, status
 
     def _note(self, **info: str | float) -> None:
         if changed := {name: v for name, v in info.items() if self._noted.get(name) != v}:
-            self._board.note(self.registration.key, **changed)
+            self._service.note(self.registration.key, **changed)
             self._noted |= changed

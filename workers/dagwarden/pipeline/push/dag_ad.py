@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 from dagwarden.condor.expressions import list_of, literal, record
 from dagwarden.model import State
+from dagwarden.store.desired import DesiredState
 from dagwarden.store.readings import PoolCount, Tally, pool_counts
-from dagwarden.store.verdicts import Standing
 
 MOST_POOLS = 200  # the schedd writes each edit to its log on disk
 
 
-def status(tallies: Mapping[str, Tally], standing: Standing) -> str:
-    counts = pool_counts(tallies, standing)
+def status(tallies: Mapping[str, Tally], desired: DesiredState) -> str:
+    counts = pool_counts(tallies, desired)
     worst_first = sorted(counts.items(), key=_worst_first)
     pools = [
         record(
@@ -24,7 +24,7 @@ def status(tallies: Mapping[str, Tally], standing: Standing) -> str:
         )
         for name, pool in sorted(worst_first[:MOST_POOLS])
     ]
-    excluded = [str(r.place) for r in standing.restrictions if r.state is State.EXCLUDED]
+    excluded = [str(r.place) for r in desired.restrictions if r.state is State.EXCLUDED]
     return record(
         Successes=sum(tally.numbers["success"] for tally in tallies.values()),
         Failures=sum(tally.numbers["failure"] for tally in tallies.values()),

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 
+from dagwarden.clock import Cooldown, Every, Load
 from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
-from dagwarden.service.pacing import Backoff, Every, Load
 from dagwarden.service_plan import ServicePlan
 
 COLLECTOR_SECONDS = 5.0
@@ -16,14 +16,14 @@ DUTY_CYCLE_SECONDS = 15.0
 log = logging.getLogger(__name__)
 
 
-class Link:
+class ScheddSession:
     def __init__(self, environment: tools.Environment, plan: ServicePlan) -> None:
         self.schedd = Schedd(environment, plan.settings.schedd_seconds, plan.home.schedd_turn)
         self.collector = Collector(environment, COLLECTOR_SECONDS)
         self.load = Load()
         self.name = ""  # the schedd's, once a job has told it
-        self.urgent_backoff, self.routine_backoff = Backoff(1.0, 8.0), Backoff(2.0, 30.0)
-        self.census_due, self.routine_due = Every(5.0), Every(0.9)
+        self.urgent_cooldown, self.routine_cooldown = Cooldown(1.0, 8.0), Cooldown(2.0, 30.0)
+        self.discovery_due, self.routine_due = Every(5.0), Every(0.9)
         self.adoption_due, self.rest_due = Every(2.0), Every(60.0)
         self._duty_cycle_due = Every(DUTY_CYCLE_SECONDS)
 

@@ -12,9 +12,9 @@ from dagwarden.condor import expressions
 from dagwarden.condor.log.attempts import NO_EPOCH
 from dagwarden.condor.schedd import Schedd
 from dagwarden.files import replace_file
+from dagwarden.pipeline.dag_files import own_guard
 from dagwarden.registry import Registration
-from dagwarden.service.follower import naming_of, owns_guard
-from dagwarden.store.verdicts import Standing
+from dagwarden.store.desired import DesiredState
 
 FORMAT = 1
 TEMPLATE = "template.sub"
@@ -35,8 +35,8 @@ class Exclusions:
         self._changed = time.monotonic()
         self.jobs_are_behind = self._epoch > 0
 
-    def want(self, standing: Standing, now: float) -> None:
-        places = expressions.restricted(standing.restrictions, naming_of(self._registration), now)
+    def want(self, desired: DesiredState, now: float) -> None:
+        places = expressions.restricted(desired.restrictions, self._registration.naming, now)
         if places == self._places:
             return
         # By the clock, so that an epoch that a full disk failed to keep is not used again.
@@ -59,7 +59,7 @@ class Exclusions:
 
     def write_template(self, attributes: Mapping[str, str]) -> None:
         guard, content = self._registration.guard, (self._epoch, self._places, attributes)
-        if content != self._in_template and guard and owns_guard(self._registration):
+        if content != self._in_template and guard and own_guard(self._registration):
             self._is_unwritten = True
             replace_file(guard / TEMPLATE, expressions.template(*content))
             self._in_template, self._is_unwritten = content, False
@@ -73,6 +73,6 @@ class Exclusions:
 
 def remove_template(registration: Registration) -> None:
     """Whoever submits the guarded copy again starts without this run's exclusions."""
-    if registration.guard and owns_guard(registration):
+    if registration.guard and own_guard(registration):
         with suppress(OSError):
             (registration.guard / TEMPLATE).unlink()

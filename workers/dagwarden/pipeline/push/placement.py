@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dagwarden.clock import Every
 from dagwarden.condor import expressions, history
 from dagwarden.condor.capacity import Capacity, machine_constraint
 from dagwarden.condor.expressions import (
@@ -24,11 +25,9 @@ from dagwarden.condor.expressions import (
     SPARED_DETOUR,
 )
 from dagwarden.model import Restriction, State
+from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
-from dagwarden.service.follower import naming_of
-from dagwarden.service.link import Link
-from dagwarden.service.pacing import Every
-from dagwarden.store.verdicts import Standing
+from dagwarden.store.desired import DesiredState
 
 GROUPS_AT_ONCE = 100
 SOON_SECONDS, SELDOM_SECONDS = 3.0, 30.0
@@ -49,11 +48,11 @@ class Group:
 
 
 class Placement:
-    def __init__(self, registration: Registration, link: Link) -> None:
-        self._schedd = link.schedd
-        self._naming = naming_of(registration)
+    def __init__(self, registration: Registration, session: ScheddSession) -> None:
+        self._schedd = session.schedd
+        self._naming = registration.naming
         self._ours = expressions.of_dag(registration.key)
-        self._capacity = Capacity(link.collector, link.schedd, self._naming.pool)
+        self._capacity = Capacity(session.collector, session.schedd, self._naming.pool)
         self._restrictions: Sequence[Restriction] = ()
         self._detours_until = 0.0
         self._due = Every(SOON_SECONDS)
@@ -62,10 +61,10 @@ class Placement:
         self._first_until: dict[int, int] = {}  # by ticket
         self.spared = 0
 
-    def want(self, standing: Standing) -> None:
-        self._detours_until = standing.detours_until
-        if standing.restrictions != self._restrictions:
-            self._restrictions, self._survey = standing.restrictions, None
+    def want(self, desired: DesiredState) -> None:
+        self._detours_until = desired.detours_until
+        if desired.restrictions != self._restrictions:
+            self._restrictions, self._survey = desired.restrictions, None
             self.look_soon()
         if not self._restrictions:
             self.spared, self._first_until = 0, {}

@@ -11,27 +11,27 @@ from dagwarden.condor.expressions import list_of
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
 from dagwarden.errors import CondorError
+from dagwarden.pipeline.dag_files import logs_of
+from dagwarden.pipeline.push.exclusions import remove_template
+from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.service.exclusions import remove_template
-from dagwarden.service.follower import logs_of
-from dagwarden.service.link import Link
-from dagwarden.store.board import Board, event
+from dagwarden.store.service_state import ServiceState, event
 
 
-class Census:
-    def __init__(self, registry: Registry, board: Board) -> None:
+class Discovery:
+    def __init__(self, registry: Registry, service: ServiceState) -> None:
         self._registry = registry
-        self._board = board
+        self._service = service
         self._stamps: dict[str, object] = {}
 
-    def check_running(self, link: Link, dags: Sequence[Registration]) -> dict[str, Ad]:
+    def check_running(self, session: ScheddSession, dags: Sequence[Registration]) -> dict[str, Ad]:
         """The ads of those that still run, by key. One query for them all."""
         clusters = list_of(each.cluster or 0 for each in dags)
         constraint = f"JobUniverse == 7 && member(ClusterId, {clusters})"
-        ads = {ad["ClusterId"]: ad for ad in link.schedd.query(constraint, dagman.ATTRIBUTES)}
+        ads = {ad["ClusterId"]: ad for ad in session.schedd.query(constraint, dagman.ATTRIBUTES)}
         ads = {n: ad for n, ad in ads.items() if ad["JobStatus"] != dagman.COMPLETED}
         for ad in ads.values():
-            link.name = ad.get("GlobalJobId", "").rsplit("#", 2)[0]
+            session.name = ad.get("GlobalJobId", "").rsplit("#", 2)[0]
         for registration in dags:
             if registration.cluster not in ads:
                 self._end(registration)
@@ -45,9 +45,9 @@ class Census:
             if each.guard and _stamp_of(each) not in (None, self._stamps.get(each.key))
         ]
 
-    def adopt(self, link: Link, stirring: Sequence[Registration]) -> None:
+    def adopt(self, session: ScheddSession, stirring: Sequence[Registration]) -> None:
         stamps = {each.key: _stamp_of(each) for each in stirring}
-        running = dagman.running(link.schedd)
+        running = dagman.running(session.schedd)
         self._stamps |= stamps
         for registration in stirring:
             ad = next((ad for ad in running if _runs(ad, registration)), None)
@@ -56,7 +56,7 @@ class Census:
                 self._registry.update(
                     registration, cluster=ad["ClusterId"], ended=None, exit_code=None
                 )
-                self._board.announce_start(ad["ClusterId"], registration.dag)
+                self._service.announce_start(ad["ClusterId"], registration.dag)
 
     def _end(self, registration: Registration) -> None:
         assert registration.phase is Phase.RUNNING and registration.cluster
@@ -68,13 +68,13 @@ class Census:
             ads = {}
         exit_code = ads.get(job, {}).get("ExitCode")
         if progress := dagman.progress_in_ad(ads.get(job, {})):
-            self._board.note_progress(registration.key, progress)
+            self._service.note_progress(registration.key, progress)
         remove_template(registration)
         self._stamps[registration.key] = _stamp_of(registration)
         self._registry.update(registration, ended=time.time(), exit_code=exit_code)
         how = "" if exit_code is None else f" with exit code {exit_code}"
         text = f"{registration.dag} has ended{how}."
-        self._board.announce(event("ended", registration.cluster, text, exit_code=exit_code))
+        self._service.announce(event("ended", registration.cluster, text, exit_code=exit_code))
 
 
 def _stamp_of(registration: Registration) -> object:

@@ -18,7 +18,7 @@ REWRITTEN = ("Requirements", *LISTS)
 ON_A_POOL = "JobUniverse != 7 && JobUniverse != 9 && JobUniverse != 12"
 
 
-def enrol(registration: Registration, schedd: Schedd, extra: Mapping[str, str]) -> bool:
+def attach(registration: Registration, schedd: Schedd, extra: Mapping[str, str]) -> bool:
     """True if more jobs may wait. A job gets its mark in one transaction with the rest."""
     new = f"DAGManJobId == {registration.cluster} && {ON_A_POOL}"
     new += f" && !({expressions.of_dag(registration.key)})"

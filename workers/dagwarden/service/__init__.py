@@ -1,1 +1,0 @@
-"""The processes that protect running DAGs."""
