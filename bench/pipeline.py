@@ -13,7 +13,8 @@ import warnings
 from bench import stage
 from bench.rows import Row
 from dagwarden.model import Attempt, Ending, Outcome
-from dagwarden.pipeline import celery_app, count
+from dagwarden.pipeline import celery_app
+from dagwarden.pipeline.count import LINGER_SECONDS, drain
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import keys, records
 from dagwarden.store.inbox import Inbox
@@ -64,12 +65,12 @@ def _records(key: str, count: int) -> list[str]:
 def _batched(rig: Rig, celery: bool) -> float:
     key, redis, counter = rig.follow().key, rig.redis, rig.parts()["counter"]
     stage.seconds_until(lambda: stage.is_judged(redis, key))
-    time.sleep(2 * count.LINGER_SECONDS)  # so that no worker is frozen holding a batch
+    time.sleep(2 * LINGER_SECONDS)  # so that no worker is frozen holding a batch
     os.killpg(counter, signal.SIGSTOP)
     texts = _records(key, EVENTS)
     for first in range(0, EVENTS, 1000):
         Inbox(redis).send(*texts[first : first + 1000])
-    loops = [multiprocessing.Process(target=lambda: count.drain(Inbox(rig.redis))) for _ in "12"]
+    loops = [multiprocessing.Process(target=lambda: drain(Inbox(rig.redis), time)) for _ in "12"]
     if celery:
         os.killpg(counter, signal.SIGCONT)
     else:
@@ -91,7 +92,7 @@ def _one_task_each(rig: Rig) -> float:
 
     @celery.task(name="one")
     def one(text: str) -> None:
-        redis.hincrby(counter, records.read(text)["type"])
+        redis.hincrby(counter, type(records.read(text)).__name__)
 
     for text in _records("0" * 32, SINGLE_EVENTS):
         one.apply_async((text,), queue="single")
@@ -102,10 +103,10 @@ def _one_task_each(rig: Rig) -> float:
     )
     worker.start()
     try:
-        stage.seconds_until(lambda: redis.hget(counter, "attempt"))
+        stage.seconds_until(lambda: redis.hget(counter, "AttemptRecord"))
         total = str(SINGLE_EVENTS)
         return SINGLE_EVENTS / stage.seconds_until(
-            lambda: redis.hget(counter, "attempt") == total, 0.02
+            lambda: redis.hget(counter, "AttemptRecord") == total, 0.02
         )
     finally:
         worker.kill()

@@ -3,8 +3,8 @@
 import json
 
 from dagwarden.model import State
-from dagwarden.pipeline.hooks import staging
 from dagwarden.pipeline.hooks.runner import HookCall
+from dagwarden.store import hook_calls, records
 from tests.support.traffic import completion
 from tests.support.waiting import wait_until
 
@@ -25,7 +25,9 @@ def test_the_actions_of_a_repeated_call_apply_once(start_rig, monkeypatch):
     monkeypatch.syspath_prepend(rig.home.hooks)
     traffic = rig.follow(hooks=("repeated:twice",))
     wait_until(lambda: rig.dag(traffic).step_seconds > 1)  # the service has opened it
-    call = json.loads(staging.of_completion(json.loads(completion(traffic.key, 7))))
+    call = json.loads(
+        records.encode(hook_calls.of_completion(records.read(completion(traffic.key, 7))))
+    )
     (folder := rig.registry.folder_of(traffic.key) / "mine").mkdir()  # out of the service's sight
 
     for _ in range(2):

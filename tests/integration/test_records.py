@@ -9,13 +9,14 @@ import subprocess
 import time
 from base64 import b64encode
 from pathlib import Path
-from unittest.mock import Mock
 
 from dagwarden.daemon import children
-from dagwarden.store import caps, dag_state, keys, spool
+from dagwarden.pipeline.ingest.sweeper import Sweeper
+from dagwarden.store import caps, dag_state, keys
 from dagwarden.store.inbox import Inbox
 from tests.support import load
 from tests.support import traffic as events
+from tests.support.clock import ManualClock
 from tests.support.waiting import wait_until
 
 MESSAGES = Path(__file__).parents[2] / "docs/messages.md"
@@ -185,15 +186,15 @@ def test_past_the_streams_cap_completions_wait_in_the_spool(start_rig):
     load.assert_counted_once(rig, traffic)
 
 
-def test_a_spool_file_stays_until_redis_has_had_time_to_sync_it(exhibit, monkeypatch):
+def test_a_spool_file_stays_until_redis_has_had_time_to_sync_it(exhibit):
     key = exhibit.add_dag(12).key
     file = exhibit.home.spool / f"{key}.7.0.json"
     file.write_text(events.completion(key, 7))
     exhibit.count(file.read_text())
-    sweeper, kept = spool.Sweeper(exhibit.home.spool, exhibit.client), []
+    clock = ManualClock()
+    sweeper, kept = Sweeper(exhibit.home.spool, exhibit.client, clock), []
 
-    for seconds in (0, 2, 4):
-        monkeypatch.setattr(spool, "time", Mock(monotonic=Mock(return_value=seconds)))
+    for clock.elapsed in (0, 2, 4):
         sweeper.sweep({key}, set())
         kept.append(file.exists())
 

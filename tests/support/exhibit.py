@@ -24,10 +24,10 @@ from dagwarden.home import Home
 from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, Restriction, State
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
-from dagwarden.store import records, scripts
+from dagwarden.store import records
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import RedisError, connect
-from dagwarden.store.dag_state import Ledger, News
+from dagwarden.store.dag_state import DagState, Publication
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.service_state import ServiceState, event
@@ -145,8 +145,9 @@ class Dag:
     def __init__(self, exhibit, registration):
         self.exhibit, self.registration, self.key = exhibit, registration, registration.key
         self._calls = Batch(exhibit.client)
-        self.ledger = Ledger(self._calls, exhibit.home.id, self.key)
-        self.ledger.coarsen_timeline(5)
+        self.state = DagState(self._calls, self.key)
+        self.state.open(exhibit.home.id)
+        self.state.coarsen_timeline(5)
         self._clusters = count(100)
         self._restrictions = {}
 
@@ -167,8 +168,8 @@ class Dag:
         return self.count([self.attempt(pool, Outcome.FAILURE, **how) for _ in range(times)])
 
     def refund(self, pool):
-        fields = {"id": uuid.uuid4().hex, "time": time.time(), "node": "n", "clusters": [1]}
-        self.exhibit.count(records.write("refund", self.key, pools=[pool], **fields))
+        refund = records.Refund(1, self.key, uuid.uuid4().hex, time.time(), "n", [1], [pool])
+        self.exhibit.count(records.encode(refund))
 
     def decide(
         self, pool, state, *, host=None, ago=0, seconds=600, examples=(), reason="It fails."
@@ -179,14 +180,13 @@ class Dag:
         numbers = {"failed_jobs": len(examples)}
         decision = Decision(at, place, state, until, reason, numbers, tuple(examples))
         told = event(state, self.registration.cluster, reason, **place._asdict(), until=until)
-        self._publish(News(self._desired(), [decision], events=[told]))
+        self._publish(Publication(self._desired(), [decision], events=[told]))
 
     def stand(self, **fields):
-        self._publish(News(self._desired(**fields)))
+        self._publish(Publication(self._desired(**fields)))
 
     def _publish(self, news):
-        self.exhibit.client.script_load(scripts.source("publish"))  # Redis may have restarted
-        self.ledger.publish(news)
+        self.state.publish(news)
         self._calls.send()
 
     def note(self, **info):
@@ -194,7 +194,7 @@ class Dag:
 
     def end(self, exit_code=0):
         self.exhibit.registry.update(self.registration, ended=time.time(), exit_code=exit_code)
-        self.ledger.close(3600)
+        self.state.close(3600)
 
     def _desired(self, **fields):
         kept = (each for each in self._restrictions.values() if each.state is not State.HEALTHY)

@@ -1,4 +1,4 @@
-"""The real service, following logs that `traffic` writes. The fault tests use it too."""
+"""The real service, following logs that `traffic` writes. The benchmarks use it too."""
 
 from __future__ import annotations
 
@@ -30,6 +30,28 @@ from dagwarden.store.connection import Client, connect
 from tests.support.traffic import Traffic
 
 NO_POOL = {"CONDOR_CONFIG": "ONLY_ENV"}  # HTCondor then has no address to try
+
+
+def register(
+    registry: Registry, folder: Path, environment: Mapping[str, str], cluster: int, **settings: Any
+) -> tuple[str, Path]:
+    """A running DAG with a guard folder. Returns its key and its log."""
+    key = uuid.uuid4().hex
+    guard = folder / f"{key}.dag{layout.SUFFIX}"
+    log = node_logs(guard)[0][1]
+    log.parent.mkdir(parents=True)
+    (guard / layout.MANIFEST).write_text(json.dumps({"key": key}))
+    registration = Registration(
+        key=key,
+        dag=folder / f"{key}.dag",
+        guard=guard,
+        settings=Settings(pool_attribute=POOL_ATTRIBUTE, **settings),
+        environment=environment,
+        created=time.time(),
+        cluster=cluster,
+    )
+    registry.save(registration)
+    return key, log
 
 
 class Rig:
@@ -70,21 +92,9 @@ class Rig:
         return connect(ServicePlan.load(self.home).redis_url)
 
     def follow(self, pools: int = 10, failing: float = 0.05, **settings: Any) -> Traffic:
-        key = uuid.uuid4().hex
-        guard = self.folder / f"{key}.dag{layout.SUFFIX}"
-        log = node_logs(guard)[0][1]
-        log.parent.mkdir(parents=True)
-        (guard / layout.MANIFEST).write_text(json.dumps({"key": key}))
-        registration = Registration(
-            key=key,
-            dag=self.folder / f"{key}.dag",
-            guard=guard,
-            settings=Settings(pool_attribute=POOL_ATTRIBUTE, **settings),
-            environment={name: self.env[name] for name in ("PATH", "CONDOR_CONFIG")},
-            created=time.time(),
-            cluster=self.submit("universe = scheduler\nhold = true") if self.pool else 1,
-        )
-        self.registry.save(registration)
+        cluster = self.submit("universe = scheduler\nhold = true") if self.pool else 1
+        environment = {name: self.env[name] for name in ("PATH", "CONDOR_CONFIG")}
+        key, log = register(self.registry, self.folder, environment, cluster, **settings)
         return Traffic(key, log, pools, failing, seed=len(self.registry.all()))
 
     def submit(self, lines: str, count: int = 1) -> int:

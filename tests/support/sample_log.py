@@ -55,7 +55,7 @@ GROWING = {
 
 def attempts_in(log):
     """For each node, how its attempts ended; the nodes' kinds; and what the log does not tell."""
-    locator = Locator({}, Naming(POOL_ATTRIBUTE, "Machine"))
+    locator = Locator({}, Naming(POOL_ATTRIBUTE, "Machine"), time)
     tracker = Tracker(Settings(), locator, key=re.search(r"dagwarden (\w+)", log.read_text())[1])
     for event in tail.read(log, tail.Cursor(), time.time()).events:
         tracker.feed(event)

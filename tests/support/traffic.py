@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import random
 import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-
-from dagwarden.store import records
 
 FIRST_CLUSTER = 1_000_000
 _ADDRESS = "<127.0.0.1:9618?addrs=127.0.0.1-9618>"
@@ -46,18 +45,10 @@ def posted(cluster: int, code: int, when: float | None = None) -> str:
 
 
 def completion(key: str, cluster: int, result: int = 0, job_result: int | None = None) -> str:
-    return records.write(
-        "completion",
-        key,
-        id=f"{cluster}.0",
-        node=f"node{cluster}",
-        cluster=cluster,
-        proc=0,
-        retry=0,
-        job_result=result if job_result is None else job_result,
-        result=result,
-        time=time.time(),
-    )
+    job_result = result if job_result is None else job_result
+    spooled = {"v": 1, "type": "completion", "dag": key, "id": f"{cluster}.0", "time": time.time()}
+    job = {"node": f"node{cluster}", "cluster": cluster, "proc": 0, "retry": 0}
+    return json.dumps(spooled | job | {"job_result": job_result, "result": result})
 
 
 class Traffic:

@@ -33,7 +33,9 @@ def parsed(text):
 
 
 def tracker(stored=None, **options):
-    return Tracker(Settings(), Locator({}, Naming("GLIDEIN_Site", "Machine")), stored, **options)
+    return Tracker(
+        Settings(), Locator({}, Naming("GLIDEIN_Site", "Machine"), time), stored, **options
+    )
 
 
 def news_of(text, **options):

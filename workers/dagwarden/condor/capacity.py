@@ -7,9 +7,11 @@ own Requirements against the job, so a few of them are fetched and matched here.
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Mapping
 
+from cachetools import TTLCache
+
+from dagwarden.clock import Clock
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.expressions import AVOID, IN_ALL, any_of
 from dagwarden.condor.schedd import Schedd
@@ -17,7 +19,7 @@ from dagwarden.condor.schedd import Schedd
 SAMPLE = 10
 MOST_SAMPLES = 20
 MOST_WITNESSES = 20
-ANSWER_SECONDS = 30.0
+ANSWER_SECONDS, MOST_ANSWERS = 30.0, 1000
 DEEPEST_REFERENCE = 8
 RESOURCES = ("cpus", "memory", "disk", "gpus")
 
@@ -54,19 +56,21 @@ def _fits(job: Mapping[str, str]) -> str:
 
 
 class Capacity:
-    def __init__(self, collector: Collector, schedd: Schedd, pool_attribute: str) -> None:
+    def __init__(
+        self, collector: Collector, schedd: Schedd, pool_attribute: str, clock: Clock
+    ) -> None:
         self._collector = collector
         self._schedd = schedd
         self._pool_attribute = pool_attribute
-        self._samples: dict[str, list[str]] = {}
-        self._witnesses: dict[str, list[str]] = {}
-        self._fresh_until = 0.0
+        self._samples: TTLCache[str, list[str]] = TTLCache(
+            MOST_ANSWERS, ANSWER_SECONDS, clock.monotonic
+        )
+        self._witnesses: TTLCache[str, list[str]] = TTLCache(
+            MOST_ANSWERS, ANSWER_SECONDS, clock.monotonic
+        )
 
     def exists(self, job: Mapping[str, str], where: str) -> bool:
         """`where` is a constraint on machines."""
-        if time.monotonic() > self._fresh_until:
-            self._samples, self._witnesses = {}, {}
-            self._fresh_until = time.monotonic() + ANSWER_SECONDS
         witnesses = self._witnesses.setdefault(where, [])
         if self._schedd.first_match(job, witnesses) is not None:
             return True
@@ -80,9 +84,8 @@ class Capacity:
         refusing: set[str] = set()
         for _ in range(MOST_SAMPLES):
             wanted = f"{constraint} && !({any_of(sorted(refusing))})"
-            if wanted not in self._samples:
-                self._samples[wanted] = self._collector.whole_slots(wanted, SAMPLE)
-            machines = self._samples[wanted]
+            if (machines := self._samples.get(wanted)) is None:
+                machines = self._samples[wanted] = self._collector.whole_slots(wanted, SAMPLE)
             if (index := self._schedd.first_match(job, machines)) is not None:
                 return machines[index]
             if len(machines) < SAMPLE:

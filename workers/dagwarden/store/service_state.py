@@ -72,7 +72,7 @@ class ServiceState:
         return [(entry_id, json.loads(fields["event"])) for entry_id, fields in entries]
 
     def desired_states(self, dag_keys: Sequence[str]) -> list[tuple[str | None, str | None]]:
-        """For each DAG, its DesiredState as text, and a version that changes when its counts may have."""
+        """For each DAG, its DesiredState as text, and a version that moves with its counts."""
         names = [keys.of_dag(key, part) for key in dag_keys for part in (keys.DESIRED, "version")]
         values = self._client.mget(names) if names else []
         return list(zip(values[::2], values[1::2], strict=True))

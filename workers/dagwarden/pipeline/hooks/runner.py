@@ -22,8 +22,9 @@ from dagwarden import hooks
 from dagwarden.condor.schedd import Schedd
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
+from dagwarden.pipeline import edit_queue
+from dagwarden.pipeline.hooks.edits import checked
 from dagwarden.pipeline.hooks.staging import StagedCall
-from dagwarden.pipeline.push import hook_edits
 from dagwarden.registry import Registration
 from dagwarden.store import records, spool
 from dagwarden.store.connection import Client, RedisError
@@ -124,9 +125,10 @@ class HookCall:
         made = (self._record(action, f"{call_id}.{n}", call) for n, action in enumerate(actions))
         texts = {record.id: records.checked(record) for record in made if record}
         with closing(Schedd(self._registration.environment, 20.0)) as bindings:
-            edits = hook_edits.checked(actions, bindings.is_expression)
+            edits = checked(actions, bindings.is_expression)
         if edits and not self._registration.settings.observe:
-            hook_edits.add(self._path.parent.parent, call_id, edits)
+            with edit_queue.changing(self._path.parent.parent) as queue:
+                queue.add(call_id, edits)
         for record_id, text in texts.items():
             spool.submit(self._home.spool, self._inbox, self._registration.key, record_id, text)
 

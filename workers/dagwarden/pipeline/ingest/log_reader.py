@@ -10,7 +10,7 @@ from pathlib import Path
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import Tracker, Where
-from dagwarden.condor.log.legibility import condor_version
+from dagwarden.condor.log.legibility import Fact, condor_version
 from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome

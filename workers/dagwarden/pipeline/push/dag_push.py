@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Set
+from collections.abc import Callable, Set
 from pathlib import Path
 
 from dagwarden.clock import Every
@@ -33,31 +32,31 @@ class DagPush:
         service: ServiceState,
     ) -> None:
         self.registration = registration
-        self.session = session
+        self.session, self._clock = session, session.clock
         self._client = client
         self._service = service
         self._may_edit = not registration.settings.observe
-        self._exclusions = Exclusions(registration, folder)
+        self._exclusions = Exclusions(registration, folder, self._clock)
         self._placement = Placement(registration, session)
         self._hook_edits = HookEdits(registration, folder)
         self._desired, self._desired_text = DesiredState(), ""
         self._unpushed_since: float | None = None
         self._has_new_jobs = registration.guard is None
         self._version = self._version_in_ad = self._status_in_ad = ""
-        self._ad_due, self._lease_due = Every(1.0), Every(10.0)
+        self._ad_due, self._lease_due = Every(self._clock, 1.0), Every(self._clock, 10.0)
         self._is_in_queue = False
         self._output_stamp: object = None
         self._output_tells = False
         self._noted: dict[str, str | float] = {}
         self.errors = {"template": "", "urgent": "", "routine": ""}
 
-    def take_news(self, verdict: str | None, version: str | None, arrivals: Set[str]) -> None:
-        """With no verdict in Redis, what the schedd has stays until there is one again."""
+    def take_news(self, desired: str | None, version: str | None, arrivals: Set[str]) -> None:
+        """With no desired state in Redis, what the schedd has stays until there is one again."""
         self._version = version or self._version
         if not self._may_edit:
             return
-        if verdict and (verdict != self._desired_text or self._lease_due()):
-            self._take_desired(verdict)
+        if desired and (desired != self._desired_text or self._lease_due()):
+            self._take_desired(desired)
         if arrivals:
             self._has_new_jobs = self.registration.guard is None
             self._exclusions.note_arrivals(arrivals)
@@ -88,16 +87,16 @@ class DagPush:
         if self._exclusions.jobs_are_behind:
             self._exclusions.edit_jobs(schedd)
         if self._unpushed_since is not None:
-            self._service.note_push_latency(max(time.time() - self._unpushed_since, 0))
+            self._service.note_push_latency(max(self._clock.time() - self._unpushed_since, 0))
             self._unpushed_since = None
 
-    def do_routine(self, deadline: float) -> None:
+    def do_routine(self, is_time_up: Callable[[], bool]) -> None:
         if not self._may_edit:
             return
         if self._is_in_queue:
             self._update_ad()
-            self._hook_edits.apply(self.session.schedd, deadline)
-        self._placement.work(deadline, self.session.load.slowdown)
+            self._hook_edits.apply(self.session.schedd, is_time_up)
+        self._placement.work(is_time_up, self.session.load.slowdown)
 
     def report(self) -> None:
         """Tell Redis what `status` shows of all this."""
@@ -129,7 +128,7 @@ class DagPush:
 
     def _take_desired(self, text: str) -> None:
         desired = DesiredState.from_json(text)
-        self._exclusions.want(desired, time.time())
+        self._exclusions.want(desired)
         is_news = self._desired_text and desired.decided != self._desired.decided
         if is_news and self._exclusions.jobs_are_behind:
             self._unpushed_since = self._unpushed_since or desired.decided

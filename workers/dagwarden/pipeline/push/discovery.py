@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from dagwarden.clock import Clock
 from dagwarden.condor import dagman, history
 from dagwarden.condor.expressions import list_of
 from dagwarden.condor.log import tail
@@ -19,9 +19,9 @@ from dagwarden.store.service_state import ServiceState, event
 
 
 class Discovery:
-    def __init__(self, registry: Registry, service: ServiceState) -> None:
+    def __init__(self, registry: Registry, service: ServiceState, clock: Clock) -> None:
         self._registry = registry
-        self._service = service
+        self._service, self._clock = service, clock
         self._stamps: dict[str, object] = {}
 
     def check_running(self, session: ScheddSession, dags: Sequence[Registration]) -> dict[str, Ad]:
@@ -71,7 +71,7 @@ class Discovery:
             self._service.note_progress(registration.key, progress)
         remove_template(registration)
         self._stamps[registration.key] = _stamp_of(registration)
-        self._registry.update(registration, ended=time.time(), exit_code=exit_code)
+        self._registry.update(registration, ended=self._clock.time(), exit_code=exit_code)
         how = "" if exit_code is None else f" with exit code {exit_code}"
         text = f"{registration.dag} has ended{how}."
         self._service.announce(event("ended", registration.cluster, text, exit_code=exit_code))

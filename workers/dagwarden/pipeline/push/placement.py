@@ -6,9 +6,8 @@ Idle jobs are looked at by the schedd's own groups of jobs that match alike, one
 from __future__ import annotations
 
 import re
-import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dagwarden.clock import Every
@@ -49,14 +48,14 @@ class Group:
 
 class Placement:
     def __init__(self, registration: Registration, session: ScheddSession) -> None:
-        self._schedd = session.schedd
+        self._schedd, self._clock = session.schedd, session.clock
         self._naming = registration.naming
         self._ours = expressions.of_dag(registration.key)
-        self._capacity = Capacity(session.collector, session.schedd, self._naming.pool)
+        self._capacity = Capacity(session.collector, session.schedd, self._naming.pool, self._clock)
         self._restrictions: Sequence[Restriction] = ()
         self._detours_until = 0.0
-        self._due = Every(SOON_SECONDS)
-        self._survey: Iterator[None] | None = None
+        self._due = Every(self._clock, SOON_SECONDS)
+        self._round: Iterator[None] | None = None
         self._slices, self._slice = 1, 0
         self._first_until: dict[int, int] = {}  # by ticket
         self.spared = 0
@@ -64,7 +63,7 @@ class Placement:
     def want(self, desired: DesiredState) -> None:
         self._detours_until = desired.detours_until
         if desired.restrictions != self._restrictions:
-            self._restrictions, self._survey = desired.restrictions, None
+            self._restrictions, self._round = desired.restrictions, None
             self.look_soon()
         if not self._restrictions:
             self.spared, self._first_until = 0, {}
@@ -72,16 +71,16 @@ class Placement:
     def look_soon(self) -> None:
         self._due.seconds = SOON_SECONDS
 
-    def work(self, deadline: float, slowdown: float) -> None:
-        """Go on with the survey until the monotonic deadline, so that no exclusion waits long."""
-        is_needed = self._restrictions or time.time() < self._detours_until
-        if self._survey is None and is_needed and self._due(min(slowdown, 5.0)):
+    def work(self, is_time_up: Callable[[], bool], slowdown: float) -> None:
+        """Go on with the round until the time is up, so that no exclusion waits long."""
+        is_needed = self._restrictions or self._clock.time() < self._detours_until
+        if self._round is None and is_needed and self._due(min(slowdown, 5.0)):
             self._due.seconds = min(self._due.seconds * 2, SELDOM_SECONDS)
-            self._survey = self._steps()
-        survey, self._survey = self._survey, None
+            self._round = self._steps()
+        survey, self._round = self._round, None
         for _ in survey or ():
-            if time.monotonic() > deadline:
-                self._survey = survey
+            if is_time_up():
+                self._round = survey
                 return
 
     def _steps(self) -> Iterator[None]:
@@ -181,7 +180,7 @@ class Placement:
     def _is_ill_placed(self, ticket: int, is_long: bool) -> bool:
         """A probe goes first in a long queue only: in a short one, its wait would delay the DAG.
         When its time is up another job takes over, so that none waits for long."""
-        return is_long != (time.time() < self._first_until.get(ticket, 0))
+        return is_long != (self._clock.time() < self._first_until.get(ticket, 0))
 
     def _hand_out(
         self, probation: Restriction, held: int, free: list[tuple[Group, list[str]]], is_long: bool
@@ -190,7 +189,7 @@ class Placement:
         there, wanted = self._naming.at(probation.place), probation.probes - held
         able = (ids for group, ids in free if ids and self._capacity.exists(group.job, there))
         if chosen := _take(able, wanted) or _take((ids for _, ids in free if not held), wanted):
-            until = int(time.time()) + FIRST_SECONDS if is_long else 0
+            until = int(self._clock.time()) + FIRST_SECONDS if is_long else 0
             for job_id, job in self._jobs(chosen).items():
                 priority = job.get(PRIORITY.lower(), "undefined")
                 self._schedd.edit([job_id], expressions.probe(probation, priority, until))

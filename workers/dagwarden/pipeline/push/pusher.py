@@ -1,14 +1,13 @@
-"""The beat task's work: reconcile each schedd with the verdicts. Exclusions go first."""
+"""The beat task's work: reconcile each schedd with what was decided. Exclusions go first."""
 
 from __future__ import annotations
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
-from dagwarden.clock import Cooldown, Every
+from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.errors import CondorError
 from dagwarden.pipeline.push.dag_push import DagPush
 from dagwarden.pipeline.push.discovery import Discovery
@@ -24,17 +23,18 @@ log = logging.getLogger(__name__)
 
 
 class Pusher:
-    def __init__(self, plan: ServicePlan) -> None:
-        self._plan = plan
+    def __init__(self, plan: ServicePlan, clock: Clock) -> None:
+        self._plan, self._clock = plan, clock
         self._client = connect(plan.redis_url)
         self._service = ServiceState(self._client, plan.home.id)
         self._registry = Registry(plan.home)
-        self._discovery = Discovery(self._registry, self._service)
+        self._discovery = Discovery(self._registry, self._service, clock)
         self._sessions: dict[object, ScheddSession] = {}
         self._pushes: dict[str, DagPush] = {}
         self._dormant: list[Registration] = []
         self._stamp = 0
-        self._rescan, self._look_at_ended, self._report = Every(5.0), Every(5.0), Every(0.9)
+        self._rescan, self._look_at_ended = Every(clock, 5.0), Every(clock, 5.0)
+        self._report = Every(clock, 0.9)
 
     def tick(self) -> None:
         try:
@@ -75,7 +75,7 @@ class Pusher:
         # Two logins' search paths differ, and still lead to one schedd.
         name = tuple(sorted(pair for pair in registration.environment.items() if pair[0] != "PATH"))
         if name not in self._sessions:
-            self._sessions[name] = ScheddSession(registration.environment, self._plan)
+            self._sessions[name] = ScheddSession(registration.environment, self._plan, self._clock)
         return self._sessions[name]
 
     def _take_news(self) -> None:
@@ -83,8 +83,8 @@ class Pusher:
         news = zip(
             keys, self._service.desired_states(keys), self._service.take_arrivals(keys), strict=True
         )
-        for key, (verdict, version), arrivals in news:
-            self._pushes[key].take_news(verdict, version, arrivals)
+        for key, (desired, version), arrivals in news:
+            self._pushes[key].take_news(desired, version, arrivals)
 
     def _push_exclusions(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         for push in pushes:
@@ -104,20 +104,18 @@ class Pusher:
             self._attempt(
                 partial(self._take_discovery, session, pushes), pushes, "routine", cooldown
             )
-        deadline, most_calls = (
-            time.monotonic() + ROUTINE_SECONDS,
-            session.schedd.calls + ROUTINE_CALLS,
-        )
+        deadline = self._clock.monotonic() + ROUTINE_SECONDS
+        most_calls = session.schedd.calls + ROUTINE_CALLS
+
+        def is_time_up() -> bool:
+            return self._clock.monotonic() > deadline
+
         for push in pushes:
-            if (
-                time.monotonic() > deadline
-                or session.schedd.calls >= most_calls
-                or not cooldown.is_over
-            ):
+            if is_time_up() or session.schedd.calls >= most_calls or not cooldown.is_over:
                 break
             if push.registration.key in self._pushes:
                 self._to_back(push)
-                self._attempt(partial(push.do_routine, deadline), [push], "routine", cooldown)
+                self._attempt(partial(push.do_routine, is_time_up), [push], "routine", cooldown)
 
     def _take_discovery(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         ads = self._discovery.check_running(session, [push.registration for push in pushes])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 
-from dagwarden.clock import Cooldown, Every, Load
+from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
+from dagwarden.pipeline.push.load import Load
 from dagwarden.service_plan import ServicePlan
 
 COLLECTOR_SECONDS = 5.0
@@ -17,15 +18,17 @@ log = logging.getLogger(__name__)
 
 
 class ScheddSession:
-    def __init__(self, environment: tools.Environment, plan: ServicePlan) -> None:
+    def __init__(self, environment: tools.Environment, plan: ServicePlan, clock: Clock) -> None:
         self.schedd = Schedd(environment, plan.settings.schedd_seconds, plan.home.schedd_turn)
         self.collector = Collector(environment, COLLECTOR_SECONDS)
-        self.load = Load()
+        self.load = Load(clock)
+        self.clock = clock
         self.name = ""  # the schedd's, once a job has told it
-        self.urgent_cooldown, self.routine_cooldown = Cooldown(1.0, 8.0), Cooldown(2.0, 30.0)
-        self.discovery_due, self.routine_due = Every(5.0), Every(0.9)
-        self.adoption_due, self.rest_due = Every(2.0), Every(60.0)
-        self._duty_cycle_due = Every(DUTY_CYCLE_SECONDS)
+        self.urgent_cooldown = Cooldown(clock, 1.0, 8.0)
+        self.routine_cooldown = Cooldown(clock, 2.0, 30.0)
+        self.discovery_due, self.routine_due = Every(clock, 5.0), Every(clock, 0.9)
+        self.adoption_due, self.rest_due = Every(clock, 2.0), Every(clock, 60.0)
+        self._duty_cycle_due = Every(clock, DUTY_CYCLE_SECONDS)
 
     def learn_duty_cycle(self) -> None:
         """From the collector, so that asking adds nothing to it."""

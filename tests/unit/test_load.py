@@ -1,8 +1,9 @@
-from dagwarden.clock import SLOWEST, Load
+from dagwarden.pipeline.push.load import SLOWEST, Load
+from tests.support.clock import ManualClock
 
 
 def slowdown(duty_cycle=0.0, call_seconds=0.0):
-    load = Load()
+    load = Load(ManualClock())
     load.duty_cycle = duty_cycle
     for _ in range(20):
         load.note_routine(call_seconds)
@@ -15,7 +16,7 @@ def test_routine_calls_slow_down_as_the_duty_cycle_or_the_latency_rises():
 
 
 def test_a_busy_schedd_still_gets_exclusions_until_they_are_its_load():
-    load = Load()
+    load = Load(ManualClock())
     load.duty_cycle = 1.0
     assert load.allows_urgent
     for _ in range(100):

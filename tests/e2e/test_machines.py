@@ -2,26 +2,35 @@
 
 import shlex
 import shutil
+import time
+from contextlib import suppress
 
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.expressions import Naming
 from dagwarden.condor.machines import MOST_AHEAD, LiveMachines
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
+from dagwarden.model import AnswerPending
 from tests.support.waiting import wait_until
 
 
-def test_hosts_that_were_asked_for_ahead_cost_the_verdict_no_query(start_pool):
+def test_hosts_that_were_asked_for_ahead_cost_the_decision_no_query(start_pool):
     ap = start_pool([slot | {"Host": f"host{n}"} for n, slot in enumerate(sites(1, 3))])
     real = shlex.join([*AS_ORDINARY_USER, shutil.which("condor_status")])
     script = f'#!/bin/sh\necho >> {ap.work}/asked\nexec {real} "$@"\n'
     spy, asked = ap.write("spies/condor_status", script, 0o755), ap.write("asked", "")
     environment = ap.pool.env | {"PATH": f"{spy.parent}:{ap.pool.env['PATH']}"}
-    fleet = LiveMachines(Collector(environment), Naming(POOL_ATTRIBUTE, "Host"))
+    machines = LiveMachines(Collector(environment), Naming(POOL_ATTRIBUTE, "Host"), time)
+
+    def hosts(pool):
+        while True:
+            with suppress(AnswerPending):
+                return machines.hosts(pool)
+            time.sleep(0.01)
 
     for number in [0, 0, *range(3 * MOST_AHEAD)]:
-        fleet.look_ahead(f"pool{number}")
+        machines.look_ahead(f"pool{number}")
     wait_until(lambda: len(asked.read_text()) >= MOST_AHEAD)
 
-    assert fleet.hosts("pool0") == {"host0", "host1", "host2"}
-    assert fleet.hosts(f"pool{MOST_AHEAD - 1}") is None
+    assert hosts("pool0") == {"host0", "host1", "host2"}
+    assert hosts(f"pool{MOST_AHEAD - 1}") is None
     assert len(asked.read_text()) == MOST_AHEAD

@@ -1,0 +1,114 @@
+"""Ingest and decide, each by itself: no Redis, and no time but the test's."""
+
+from pathlib import Path
+
+import pytest
+
+from dagwarden.config import Settings
+from dagwarden.model import AnswerPending, Attempt, Ending, Outcome, RetryDecision
+from dagwarden.pipeline.decide.decider import Decider
+from dagwarden.pipeline.ingest.log_reader import LogReader
+from dagwarden.policy.policy import Policy
+from dagwarden.registry import Registration
+from dagwarden.store import records
+from tests.support import traffic
+from tests.support.clock import ManualClock
+
+KEY, NOW = "ab" * 16, 1_800_000_000.0
+
+
+def registration(settings=None, **files):
+    settings = Settings(pool_attribute="GLIDEIN_Site", **settings or {})
+    return Registration(
+        key=KEY, dag=Path("x.dag"), settings=settings, environment={}, created=NOW, **files
+    )
+
+
+def read(reader):
+    reader.read()
+    progress = reader.take_progress()
+    return [records.read(text).attempt.ending for text in progress.records], progress
+
+
+def test_an_eviction_is_sent_once_no_hold_has_followed_it(tmp_path):
+    clock, log = ManualClock(), tmp_path / "nodes.log"
+    log.write_text(traffic.started(7, "A", "h") + traffic.event(4, 7, "Job was evicted.\n\tx"))
+    reader = LogReader(registration(log=log), {}, {}, None, clock)
+
+    assert read(reader)[0] == [Ending.NONE]
+    clock.advance(4)
+    assert read(reader)[0] == [Ending.EVICT]
+
+
+def test_a_new_reader_goes_on_from_the_last_ones_progress(tmp_path):
+    clock, log = ManualClock(), tmp_path / "nodes.log"
+    log.write_text(traffic.started(7, "A", "h"))
+    _, progress = read(LogReader(registration(log=log), {}, {}, None, clock))
+    log.write_text(log.read_text() + traffic.exited(7, 0))
+
+    endings, later = read(
+        LogReader(registration(log=log), progress.cursors, progress.jobs, None, clock)
+    )
+
+    assert endings == [Ending.EXIT]
+    assert records.read(later.records[0]).attempt.pool == "A"
+
+
+class SlowCollector:
+    has_other_pools = None  # until it has answered
+
+    def look_ahead(self, pool):
+        pass
+
+    def has_pool_besides(self, pools):
+        if self.has_other_pools is None:
+            raise AnswerPending
+        return self.has_other_pools
+
+
+def decider(machines=None, **settings):
+    dag = registration(settings, guard=Path("x.dag.dagwarden"))
+    return Decider(dag, Policy(dag.settings), machines or SlowCollector(), None)
+
+
+def failure():
+    attempt = Attempt(7, 0, 1, "fit", "k", "A", "h", NOW - 1, NOW, Outcome.FAILURE, Ending.EXIT, 1)
+    return records.AttemptRecord(1, KEY, attempt)
+
+
+def completion(cluster, **results):
+    return records.read(traffic.completion(KEY, cluster, **results))
+
+
+def test_only_what_overrules_a_job_comes_back_as_an_amendment():
+    overruled = [completion(1, result=1, job_result=0), completion(2, result=0, job_result=3)]
+    hooks_word = records.Reclassification(1, KEY, "id", NOW, 3, "neutral")
+    agreeing = [completion(4), completion(5, result=2, job_result=1), failure()]
+
+    assert decider().consume([*agreeing, *overruled, hooks_word]) == [*overruled, hooks_word]
+
+
+@pytest.mark.parametrize(("has_other_pools", "detours"), [(True, {"fit": "A"}), (False, {})])
+def test_a_detour_waits_for_the_collector_and_a_retry_decision_does_not(has_other_pools, detours):
+    deciding = decider(collector := SlowCollector())
+    deciding.consume([failure()])
+
+    first = deciding.decide(NOW)
+    collector.has_other_pools = has_other_pools
+
+    assert first.publication.retries == {7: (RetryDecision.PENDING, "A")}
+    assert first.detours == {}
+    assert deciding.wants_review(NOW)
+    assert deciding.decide(NOW).detours == detours
+    assert not deciding.wants_review(NOW)
+
+
+@pytest.mark.parametrize(("is_repeat", "expected"), [(False, 1), (True, 0)])
+def test_records_taken_in_again_call_no_hook_and_announce_nothing(is_repeat, expected):
+    deciding = decider(hooks=("mine:hook",))
+    refund = records.Refund(1, KEY, "id", NOW, "fit", [7], ["A"])
+
+    deciding.consume([completion(7), refund], is_repeat=is_repeat)
+
+    news = deciding.decide(NOW).publication
+    assert (len(news.calls), len(news.events)) == (expected, expected)
