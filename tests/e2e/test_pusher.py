@@ -1,8 +1,12 @@
 """The pusher and placement, tick by tick on a real schedd, with a manual clock."""
 
+import shlex
+import shutil
+
 import pytest
 
-from dagwarden.demo.pool import sites
+from dagwarden.condor.expressions import PROBE_FIRST
+from dagwarden.demo.pool import AS_ORDINARY_USER, sites
 from dagwarden.model import Place, Restriction, State
 from dagwarden.pipeline.push import placement
 from dagwarden.pipeline.push.pusher import Pusher
@@ -15,12 +19,16 @@ from tests.support.waiting import wait_until
 
 
 class Ticks:
-    """A held job stands for DAGMan. With no negotiator, its jobs stay idle."""
+    """A held job stands for DAGMan. The negotiator matches nothing, so its jobs stay idle."""
 
     def __init__(self, ap, exhibit):
         self.ap, self.exhibit, self.clock = ap, exhibit, ManualClock()
         self.cluster = self.submit("universe = scheduler\nhold = true")
-        environment = {name: ap.pool.env[name] for name in ("PATH", "CONDOR_CONFIG")}
+        for tool in ("condor_q", "condor_qedit", "condor_status", "condor_history"):
+            as_user = shlex.join([*AS_ORDINARY_USER, shutil.which(tool)])
+            ap.write(f"bin/{tool}", f'#!/bin/sh\nexec {as_user} "$@"\n', 0o755)
+        path = f"{ap.work}/bin:{ap.pool.env['PATH']}"
+        environment = {"PATH": path, "CONDOR_CONFIG": ap.pool.env["CONDOR_CONFIG"]}
         self.key, _ = rig.register(exhibit.registry, ap.work, environment, self.cluster)
         self.pusher = Pusher(exhibit.plan, self.clock)
 
@@ -28,9 +36,8 @@ class Ticks:
         job = self.ap.write("job.sub", f"executable = /bin/true\n{lines}\nqueue {count}\n")
         return cluster_in(self.ap.run("condor_submit", job).stdout)
 
-    def queue_jobs(self, count, lines=""):
-        waits = "requirements = MY.MayRun =?= true || TARGET.Memory > 0"
-        return self.submit(f'+DagwardenDag = "{self.key}"\n{waits}\n{lines}', count)
+    def queue_jobs(self, count):
+        self.submit(f'+DagwardenDag = "{self.key}"', count)
 
     def want(self, *restrictions):
         desired = records.encode(DesiredState(restrictions, decided=self.clock.time()))
@@ -78,9 +85,9 @@ def test_an_exclusion_goes_out_at_once_and_then_costs_no_more_calls(ticks):
 def test_a_schedd_that_fails_is_left_alone_for_ever_longer(ticks):
     ticks.queue_jobs(1)
     ticks.tick()
-    address = ticks.ap.pool.folder / "condor_config"
-    healthy = address.read_text()
-    address.write_text(f"{healthy}SEC_CLIENT_AUTHENTICATION_METHODS = PASSWORD\n")
+    config = ticks.ap.pool.folder / "condor_config"
+    healthy = config.read_text()
+    config.write_text(f"{healthy}SEC_CLIENT_AUTHENTICATION_METHODS = PASSWORD\n")
     ticks.want(ticks.exclusion("pool0"))
     errors = []
 
@@ -89,7 +96,7 @@ def test_a_schedd_that_fails_is_left_alone_for_ever_longer(ticks):
         errors.append(ticks.metric("push_errors"))
 
     assert errors == [1, 1, 2, 2, 3]
-    address.write_text(healthy)
+    config.write_text(healthy)
     ticks.tick(4.1)
     assert ticks.jobs_avoiding("pool0") == {0}
 
@@ -111,9 +118,9 @@ def test_a_probe_stands_first_in_a_long_queue_for_a_limited_time(ticks):
 
     def first_until():
         ticks.tick(4)
-        probes = ticks.ap.queue("DagwardenProbe isnt undefined", "PreJobPrio1", "ProcId")
+        probes = ticks.ap.queue("DagwardenProbe isnt undefined", PROBE_FIRST)
         assert len(probes) <= 1
-        return probes and probes[0].get("PreJobPrio1")
+        return probes and probes[0].get(PROBE_FIRST)
 
     first = wait_until(first_until, every=0.3)
     ticks.clock.advance(placement.FIRST_SECONDS)
