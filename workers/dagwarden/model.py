@@ -105,7 +105,7 @@ class Restriction:
     place: Place
     state: State
     since: float
-    until: float | None  # None on probation, and for a user's order with no end
+    until: float | None  # None on probation, and for an override with no end
     reason: str
     probes: int = 0
     manual: bool = False

@@ -1,4 +1,4 @@
-"""Tells a judge a story in a few lines, and keeps what it answers."""
+"""Tells a policy a story in a few lines, and keeps what it answers."""
 
 from itertools import count
 
@@ -21,7 +21,7 @@ GOOD_POOLS = [f"good{n}" for n in range(8)]
 BAD = Place("bad")
 
 
-class Machines:
+class FakeMachines:
     """Each pool has the one host "host", unless `hosts_of` says otherwise."""
 
     def __init__(self):
@@ -47,13 +47,13 @@ class Machines:
 class Story:
     def __init__(self, **settings):
         self.settings = PolicySettings(**settings)
-        self.judge = Policy(self.settings)
-        self.fleet = Machines()
+        self.policy = Policy(self.settings)
+        self.machines = FakeMachines()
         self.now = START
         self.latest = None
         self.restrictions = ()
         self.decisions = []
-        self.liabilities = {}
+        self.retries = {}
         self.detours = {}
         self.is_deciding = True
         self._clusters = count(1)
@@ -64,12 +64,12 @@ class Story:
 
     def start(self, pool, **details):
         attempt = self.attempt(pool, **details)
-        self.judge.observe(attempt)
+        self.policy.observe(attempt)
         return attempt
 
     def end(self, attempt, outcome=Outcome.FAILURE, ending=Ending.EXIT, code=1):
         ended = attempt._replace(ended=self.now, outcome=outcome, ending=ending, code=code)
-        self.judge.observe(ended)
+        self.policy.observe(ended)
         self.decide()
         return ended
 
@@ -83,17 +83,17 @@ class Story:
             self._run(pool, seconds, Outcome.SUCCESS, Ending.EXIT, 0, details) for _ in range(times)
         ]
 
-    def overrule(self, ended):
+    def post_reverses(self, ended):
         outcome = Outcome.FAILURE if ended.outcome is Outcome.SUCCESS else Outcome.SUCCESS
-        self.judge.observe(ended._replace(outcome=outcome, ending=Ending.POST))
+        self.policy.observe(ended._replace(outcome=outcome, ending=Ending.POST))
         self.decide()
 
     def remove(self, attempt, by_policy):
-        self.judge.observe_removal(Removal(*attempt[:2], attempt.node, self.now, by_policy))
+        self.policy.observe_removal(Removal(*attempt[:2], attempt.node, self.now, by_policy))
         self.decide()
 
-    def order(self, action, place, until=None):
-        self.judge.override(Override(action, place, self.now, until))
+    def override(self, action, place, until=None):
+        self.policy.override(Override(action, place, self.now, until))
         self.decide()
 
     def keep_busy(self, pools=GOOD_POOLS, **details):
@@ -107,13 +107,13 @@ class Story:
             for job in jobs:
                 self.end(job, Outcome.SUCCESS, code=0)
 
-    def convict(self, pool="bad"):
+    def get_excluded(self, pool="bad"):
         self.keep_busy()
         failures = self.fail(pool, 4)
         assert self.state(pool) is State.EXCLUDED
         return failures
 
-    def serve_time(self, place=BAD):
+    def end_exclusion(self, place=BAD):
         self.now = self.restriction(place).until
         self.decide()
 
@@ -126,17 +126,17 @@ class Story:
     def decide(self):
         if not self.is_deciding:
             return None
-        verdict = self.judge.decide(self.now, self.fleet)
-        self.latest = verdict
-        self.restrictions = verdict.restrictions
-        self.decisions += verdict.decisions
-        self.liabilities |= verdict.retries
-        self.detours |= verdict.detours
-        return verdict
+        decided = self.policy.decide(self.now, self.machines)
+        self.latest = decided
+        self.restrictions = decided.restrictions
+        self.decisions += decided.decisions
+        self.retries |= decided.retries
+        self.detours |= decided.detours
+        return decided
 
     def summary(self):
         """The decisions once their costly parts, which may be a second old, are up to date."""
-        return Policy.load(self.settings, self.judge.save()).decide(self.now, self.fleet)
+        return Policy.load(self.settings, self.policy.save()).decide(self.now, self.machines)
 
     def restriction(self, place=BAD):
         return next((each for each in self.restrictions if each.place == place), None)
@@ -145,8 +145,8 @@ class Story:
         restriction = self.restriction(Place(pool, host))
         return restriction.state if restriction else State.HEALTHY
 
-    def rulings(self, attempts):
-        return {self.liabilities[attempt.cluster].decision for attempt in attempts}
+    def retry_decisions(self, attempts):
+        return {self.retries[attempt.cluster].decision for attempt in attempts}
 
     def _run(self, pool, seconds, outcome, ending, code, details):
         attempt = self.start(pool, **details)
@@ -157,7 +157,7 @@ class Story:
 def random_events(story, random, count):
     """Calls of every sort, as (method, argument), on pools that fail from never to always."""
     shares = {"a": 0, "b": 0, "c": 0.05, "d": 0.5, "e": 1, "f": 1, None: 0.5}
-    story.fleet.hosts_of = {"d": {"x", "y", "z"}, "e": {"x", "y", "z"}}
+    story.machines.hosts_of = {"d": {"x", "y", "z"}, "e": {"x", "y", "z"}}
     running, exited = [], []
     for _ in range(count):
         story.now += random.choices([0.05, 2, 40, -100], [200, 30, 4, 0.3])[0]

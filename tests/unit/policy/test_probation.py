@@ -9,8 +9,8 @@ def length(story):
 
 
 def test_an_exclusion_ends_in_probation_with_one_probe_at_a_time(story):
-    story.convict()
-    story.serve_time()
+    story.get_excluded()
+    story.end_exclusion()
     restriction = story.restriction()
     assert (restriction.state, restriction.until, restriction.probes) == (State.PROBATION, None, 1)
 
@@ -23,8 +23,8 @@ def test_an_exclusion_ends_in_probation_with_one_probe_at_a_time(story):
 
 
 def test_a_good_probe_readmits(story):
-    story.convict()
-    story.serve_time()
+    story.get_excluded()
+    story.end_exclusion()
     story.succeed("bad")
 
     assert [d.state for d in story.decisions] == [State.EXCLUDED, State.PROBATION, State.HEALTHY]
@@ -32,8 +32,8 @@ def test_a_good_probe_readmits(story):
 
 
 def test_a_probe_that_outlives_the_failures_readmits_before_it_ends(story):
-    story.convict()
-    story.serve_time()
+    story.get_excluded()
+    story.end_exclusion()
     story.start("bad")
     story.wait(4)
     assert story.state("bad") is State.PROBATION
@@ -44,10 +44,10 @@ def test_a_probe_that_outlives_the_failures_readmits_before_it_ends(story):
 
 def test_failed_probes_double_the_exclusion_up_to_the_cap():
     story = Story(max_exclusion_seconds=300)
-    story.convict()
+    story.get_excluded()
     lengths = [length(story)]
     for _ in range(4):
-        story.serve_time()
+        story.end_exclusion()
         story.fail("bad")
         lengths.append(length(story))
 
@@ -56,24 +56,24 @@ def test_failed_probes_double_the_exclusion_up_to_the_cap():
 
 @pytest.mark.parametrize(("successes", "seconds"), [(0, 120), (25, 60)])
 def test_the_back_off_shrinks_with_successes_and_not_with_time(story, successes, seconds):
-    story.convict()
-    story.serve_time()
+    story.get_excluded()
+    story.end_exclusion()
     story.succeed("bad", 1 + successes)
     story.now += 86400
     story.fail("bad")
-    story.convict()
+    story.get_excluded()
 
     assert length(story) == seconds
 
 
 def test_late_results_neither_restart_an_exclusion_nor_decide_a_probation(story):
     late = [story.start("bad", kind="slow") for _ in range(3)]
-    story.convict()
+    story.get_excluded()
     excluded = story.restrictions
     story.end(late[0])
     assert story.restrictions == excluded
 
-    story.serve_time()
+    story.end_exclusion()
     story.end(late[1])
     story.end(late[2], Outcome.SUCCESS, code=0)
     assert story.state("bad") is State.PROBATION
@@ -85,7 +85,7 @@ def test_a_pool_that_failed_only_some_jobs_must_pass_several(story):
         story.succeed("bad")
         story.succeed("good0")
         story.fail("bad")
-    story.serve_time()
+    story.end_exclusion()
     story.succeed("bad")
     assert story.restriction().probes == 2
 
@@ -94,8 +94,8 @@ def test_a_pool_that_failed_only_some_jobs_must_pass_several(story):
 
 
 def test_a_probe_that_is_broken_itself_proves_nothing(story):
-    story.convict()
-    story.serve_time()
+    story.get_excluded()
+    story.end_exclusion()
     story.fail("good0", node="broken")
     story.fail("bad", node="broken")
 
@@ -105,22 +105,22 @@ def test_a_probe_that_is_broken_itself_proves_nothing(story):
 def test_where_post_failed_the_jobs_a_probe_waits_for_its_post(story):
     story.keep_busy()
     for success in story.succeed("bad", 4):
-        story.overrule(success)
-    story.serve_time()
+        story.post_reverses(success)
+    story.end_exclusion()
     [probe] = story.succeed("bad")
     story.wait(5)
     assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 0)
 
-    story.overrule(probe)
+    story.post_reverses(probe)
     assert length(story) == 120
 
 
-def test_a_host_serves_its_own_probation(story):
+def test_a_host_has_its_own_probation(story):
     host = Place("site", "a")
-    story.fleet.hosts_of["site"] = {"a", "b", "c"}
+    story.machines.hosts_of["site"] = {"a", "b", "c"}
     story.keep_busy()
     story.fail("site", 4, host="a")
-    story.serve_time(host)
+    story.end_exclusion(host)
     story.succeed("site", host="b")
     assert story.state(*host) is State.PROBATION
 
@@ -129,16 +129,16 @@ def test_a_host_serves_its_own_probation(story):
 
 
 def test_a_probation_that_nothing_uses_is_dropped(story):
-    story.convict()
-    story.serve_time()
+    story.get_excluded()
+    story.end_exclusion()
     story.now += 7 * 3600
     story.decide()
 
     assert story.restriction(BAD) is None
 
 
-def convict_site(story, hosts, seconds=0.2):
-    story.fleet.hosts_of["bad"] = set(hosts)
+def get_site_excluded(story, hosts, seconds=0.2):
+    story.machines.hosts_of["bad"] = set(hosts)
     story.keep_busy()
     jobs = [story.start("bad", host=host) for host in hosts * 4]
     story.wait(seconds)
@@ -158,33 +158,37 @@ def convict_site(story, hosts, seconds=0.2):
 def test_a_pool_of_several_hosts_is_probed_more_often_unless_probes_are_slow(
     story, hosts, seconds_to_fail, lengths
 ):
-    convict_site(story, hosts, seconds_to_fail)
+    get_site_excluded(story, hosts, seconds_to_fail)
     while sum(d.state is State.EXCLUDED and d.place == BAD for d in story.decisions) < 5:
         if story.state("bad") is State.EXCLUDED:
-            story.serve_time()
+            story.end_exclusion()
         story.fail("bad", host="a")
 
     excluded = [d for d in story.decisions if d.state is State.EXCLUDED and d.place == BAD]
     assert [round(each.until - each.time) for each in excluded] == lengths
 
 
-def test_a_pool_that_shrinks_keeps_the_back_off_that_it_had(story):
-    convict_site(story, "abcd")
-    for _ in range(7):
-        story.serve_time()
+def put_site_on_probation(story, failed_probes):
+    get_site_excluded(story, "abcd")
+    for _ in range(failed_probes):
+        story.end_exclusion()
         story.fail("bad", host="a")
-    story.serve_time()
+    story.end_exclusion()
+
+
+def test_a_pool_that_shrinks_keeps_the_back_off_that_it_had(story):
+    put_site_on_probation(story, failed_probes=7)
     story.succeed("bad", host="a")
 
-    story.fleet.hosts_of["bad"] = {"host"}
-    story.convict()
+    story.machines.hosts_of["bad"] = {"host"}
+    story.get_excluded()
     assert length(story) == 240
 
 
 @pytest.mark.parametrize(
     ("succeeded", "state"), [("setup", State.HEALTHY), ("fit", State.EXCLUDED)]
 )
-def test_a_verdict_falls_if_the_jobs_that_it_rested_on_all_fail(story, succeeded, state):
+def test_an_exclusion_is_lifted_if_the_jobs_that_it_rested_on_all_fail(story, succeeded, state):
     story.succeed("good0", kind=succeeded)
     others = story.keep_busy()
     story.fail("bad", 4)
@@ -199,12 +203,8 @@ def test_a_verdict_falls_if_the_jobs_that_it_rested_on_all_fail(story, succeeded
 
 
 def test_a_quicker_pace_is_worked_off_in_smaller_steps(story):
-    convict_site(story, "abcd")
-    for _ in range(3):
-        story.serve_time()
-        story.fail("bad", host="a")
-    story.serve_time()
+    put_site_on_probation(story, failed_probes=3)
     story.succeed("bad", 1 + 10, host="a")
 
-    convict_site(story, "abcd")
+    get_site_excluded(story, "abcd")
     assert length(story) == 21

@@ -4,31 +4,31 @@ from dagwarden.model import Action, DecidedTry, Ending, Outcome, Place, RetryDec
 from tests.unit.policy.story import BAD, GOOD_POOLS
 
 
-def test_a_failure_waits_for_the_verdict_and_is_then_refunded(story):
+def test_a_failure_waits_for_the_exclusion_and_is_then_refunded(story):
     story.keep_busy()
     [first] = story.fail("bad")
-    assert story.liabilities == {first.cluster: DecidedTry(RetryDecision.PENDING, "bad")}
+    assert story.retries == {first.cluster: DecidedTry(RetryDecision.PENDING, "bad")}
 
-    assert story.rulings([first, *story.fail("bad", 5)]) == {RetryDecision.REFUND}
+    assert story.retry_decisions([first, *story.fail("bad", 5)]) == {RetryDecision.REFUND}
 
 
-def test_a_ruling_and_a_detour_are_given_once(story):
+def test_a_retry_decision_and_a_detour_are_given_once(story):
     [failure] = story.fail("bad")
 
     assert story.detours == {failure.node: "bad"}
-    verdict = story.decide()
-    assert (verdict.retries, verdict.detours) == ({}, {})
+    decided = story.decide()
+    assert (decided.retries, decided.detours) == ({}, {})
 
 
 def test_a_charge_turns_into_a_refund_when_the_place_is_excluded_much_later(story):
     story.do_well([*GOOD_POOLS, "bad"])
     here, elsewhere = story.fail("bad"), story.fail("good0")
     story.wait(20)
-    assert story.rulings(here + elsewhere) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(here + elsewhere) == {RetryDecision.CHARGE}
 
     story.now += 86400
-    story.order(Action.EXCLUDE, BAD)
-    assert (story.rulings(here), story.rulings(elsewhere)) == (
+    story.override(Action.EXCLUDE, BAD)
+    assert (story.retry_decisions(here), story.retry_decisions(elsewhere)) == (
         {RetryDecision.REFUND},
         {RetryDecision.CHARGE},
     )
@@ -36,10 +36,10 @@ def test_a_charge_turns_into_a_refund_when_the_place_is_excluded_much_later(stor
 
 def test_an_excluded_host_refunds_none_of_its_neighbours_failures(story):
     on_a, on_b = story.fail("site", host="a"), story.fail("site", host="b")
-    story.order(Action.EXCLUDE, Place("site", "a"))
+    story.override(Action.EXCLUDE, Place("site", "a"))
     story.wait(20)
 
-    assert (story.rulings(on_a), story.rulings(on_b)) == (
+    assert (story.retry_decisions(on_a), story.retry_decisions(on_b)) == (
         {RetryDecision.REFUND},
         {RetryDecision.CHARGE},
     )
@@ -51,10 +51,10 @@ def test_no_try_is_pending_for_20_seconds_whatever_the_clock_does(story, step):
     failures = story.fail("bad")
     story.now += step
     story.wait(10)
-    assert story.rulings(failures) == {RetryDecision.PENDING}
+    assert story.retry_decisions(failures) == {RetryDecision.PENDING}
 
     story.wait(10)
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_lone_failure_on_an_unproven_pool_is_refunded_by_a_probation(story):
@@ -63,7 +63,7 @@ def test_a_lone_failure_on_an_unproven_pool_is_refunded_by_a_probation(story):
     story.wait(6)
 
     assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 1)
-    assert story.rulings(failures) == {RetryDecision.REFUND}
+    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
 
 
 def test_a_lone_failure_beside_a_good_run_is_the_nodes_own(story):
@@ -72,7 +72,7 @@ def test_a_lone_failure_beside_a_good_run_is_the_nodes_own(story):
     story.wait(20)
 
     assert not story.decisions
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
@@ -81,84 +81,84 @@ def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
         story.fail(f"new{number}", node="broken")
         story.wait(20)
 
-    rulings = [liability.decision for liability in story.liabilities.values()]
-    assert rulings == 3 * [RetryDecision.REFUND] + 3 * [RetryDecision.CHARGE]
+    retry_decisions = [retry.decision for retry in story.retries.values()]
+    assert retry_decisions == 3 * [RetryDecision.REFUND] + 3 * [RetryDecision.CHARGE]
 
 
 def test_a_bug_that_fails_everywhere_waits_only_in_its_first_seconds(story):
     failures = [story.fail(pool)[0] for pool in GOOD_POOLS * 6]
 
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_node_that_has_failed_on_a_working_pool_does_not_wait(story):
     story.do_well()
     story.fail("good0", node="broken")
 
-    assert story.rulings(story.fail("good1", node="broken")) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(story.fail("good1", node="broken")) == {RetryDecision.CHARGE}
 
 
 def test_a_failure_that_is_the_jobs_own_or_has_no_pool_is_charged_at_once(story):
-    story.order(Action.EXCLUDE, BAD)
+    story.override(Action.EXCLUDE, BAD)
     own = story.end(story.start("bad"), Outcome.NEUTRAL, code=2)
     [nowhere] = story.fail(None)
 
-    assert story.liabilities == {
+    assert story.retries == {
         own.cluster: DecidedTry(RetryDecision.CHARGE, "bad"),
         nowhere.cluster: DecidedTry(RetryDecision.CHARGE, None),
     }
 
 
 @pytest.mark.parametrize(
-    ("by_policy", "ruling"), [(True, RetryDecision.REFUND), (False, RetryDecision.CHARGE)]
+    ("by_policy", "decision"), [(True, RetryDecision.REFUND), (False, RetryDecision.CHARGE)]
 )
 def test_a_job_removed_after_holds_on_a_bad_pool_is_refunded_unless_by_hand(
-    story, by_policy, ruling
+    story, by_policy, decision
 ):
-    story.order(Action.EXCLUDE, BAD)
+    story.override(Action.EXCLUDE, BAD)
     [held] = story.fail("bad", ending=Ending.HOLD)
-    assert not story.liabilities
+    assert not story.retries
 
     story.remove(held, by_policy)
-    assert story.liabilities == {held.cluster: DecidedTry(ruling, "bad")}
+    assert story.retries == {held.cluster: DecidedTry(decision, "bad")}
 
 
 def test_a_removal_that_is_seen_before_its_hold_is_refunded_too(story):
-    story.order(Action.EXCLUDE, BAD)
+    story.override(Action.EXCLUDE, BAD)
     job = story.start("bad")
     story.remove(job, by_policy=True)
     story.end(job, ending=Ending.HOLD)
 
-    assert story.liabilities == {job.cluster: DecidedTry(RetryDecision.REFUND, "bad")}
+    assert story.retries == {job.cluster: DecidedTry(RetryDecision.REFUND, "bad")}
 
 
 @pytest.mark.parametrize("removal_first", [True, False])
 def test_the_removal_of_a_failed_procs_siblings_changes_nothing(story, removal_first):
-    story.order(Action.EXCLUDE, BAD)
+    story.override(Action.EXCLUDE, BAD)
     failing, sibling = story.start("bad", cluster=7), story.start("good0", cluster=7, proc=1)
     steps = [lambda: story.end(failing), lambda: story.remove(sibling, by_policy=False)]
     for step in reversed(steps) if removal_first else steps:
         step()
 
-    assert story.liabilities == {7: DecidedTry(RetryDecision.REFUND, "bad")}
+    assert story.retries == {7: DecidedTry(RetryDecision.REFUND, "bad")}
 
 
 def test_a_try_that_also_failed_on_a_sound_pool_is_charged(story):
-    story.order(Action.EXCLUDE, BAD)
+    story.override(Action.EXCLUDE, BAD)
     failures = story.fail("bad", cluster=7) + story.fail("good0", cluster=7, proc=1)
     story.wait(20)
 
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_try_that_post_failed_is_ruled_on_and_one_that_it_forgave_is_not_refunded(story):
     [failed_by_post], [forgiven] = story.succeed("bad"), story.fail("bad")
-    story.overrule(failed_by_post)
-    story.overrule(forgiven)
-    story.order(Action.EXCLUDE, BAD)
+    story.post_reverses(failed_by_post)
+    story.post_reverses(forgiven)
+    story.override(Action.EXCLUDE, BAD)
 
-    assert story.rulings([failed_by_post]) == {RetryDecision.REFUND}
-    assert story.rulings([forgiven]) == {RetryDecision.CHARGE}
+    assert story.retry_decisions([failed_by_post]) == {RetryDecision.REFUND}
+    assert story.retry_decisions([forgiven]) == {RetryDecision.CHARGE}
 
 
 def test_the_last_wave_of_a_bug_that_fails_everywhere_does_not_wait(story):
@@ -167,14 +167,14 @@ def test_the_last_wave_of_a_bug_that_fails_everywhere_does_not_wait(story):
         pools = GOOD_POOLS[wave:] + GOOD_POOLS[:wave]
         failures = [story.fail(pool, node=f"n{n}")[0] for n, pool in enumerate(pools)]
 
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 @pytest.mark.parametrize(
-    ("is_news_fresh", "ruling"), [(True, RetryDecision.REFUND), (False, RetryDecision.CHARGE)]
+    ("is_news_fresh", "decision"), [(True, RetryDecision.REFUND), (False, RetryDecision.CHARGE)]
 )
-def test_a_small_fleets_pool_that_breaks_with_the_last_jobs_goes_on_probation(
-    story, is_news_fresh, ruling
+def test_among_few_pools_one_that_breaks_with_the_last_jobs_goes_on_probation(
+    story, is_news_fresh, decision
 ):
     story.do_well([*GOOD_POOLS[:2], "bad"], rounds=2)
     if is_news_fresh:
@@ -182,12 +182,12 @@ def test_a_small_fleets_pool_that_breaks_with_the_last_jobs_goes_on_probation(
     failures = story.fail("bad", 4)
     story.wait(20)
 
-    assert story.rulings(failures) == {ruling}
+    assert story.retry_decisions(failures) == {decision}
     assert story.state("bad") is (State.PROBATION if is_news_fresh else State.HEALTHY)
 
 
 def test_such_a_probation_is_the_hosts_where_one_of_several_failed(story):
-    story.fleet.hosts_of["bad"] = {"host", "other"}
+    story.machines.hosts_of["bad"] = {"host", "other"}
     story.do_well([*GOOD_POOLS[:2], "bad"], rounds=2)
     story.keep_busy(GOOD_POOLS[:2])
     story.fail("bad", 4)
@@ -197,11 +197,11 @@ def test_such_a_probation_is_the_hosts_where_one_of_several_failed(story):
 
 
 def test_a_refunded_failure_does_not_brand_the_node_once_its_pool_is_mended(story):
-    nodes = [failure.node for failure in story.convict()]
-    story.serve_time()
+    nodes = [failure.node for failure in story.get_excluded()]
+    story.end_exclusion()
     story.succeed("bad", 2)
 
     failures = [story.fail("worse", node=node)[0] for node in nodes]
 
     assert story.state("worse") is State.EXCLUDED
-    assert story.rulings(failures) == {RetryDecision.REFUND}
+    assert story.retry_decisions(failures) == {RetryDecision.REFUND}

@@ -11,7 +11,7 @@ from tests.unit.policy.story import BAD, GOOD_POOLS, Story, random_events
 
 
 def catch_up(story):
-    while story.judge.wants_review(story.now):
+    while story.policy.wants_review(story.now):
         story.decide()
 
 
@@ -25,40 +25,40 @@ def test_deciding_when_asked_gives_the_same_as_deciding_all_the_time(rule, seed)
         quiet = [before + step / 4 for step in range(1, int(4 * (story.now - before)))]
         for now in (*quiet, before := story.now):
             if now == story.now:
-                getattr(story.judge, method)(argument)
+                getattr(story.policy, method)(argument)
                 getattr(obedient, method)(argument)
             if obedient.wants_review(now):
-                latest = obedient.decide(now, story.fleet)
+                latest = obedient.decide(now, story.machines)
             else:
                 latest, skipped = replace(latest, decisions=(), retries={}, detours={}), skipped + 1
-            assert latest == story.judge.decide(now, story.fleet)
+            assert latest == story.policy.decide(now, story.machines)
             assert obedient.next_review <= now + 30
 
     assert skipped > 1000
 
 
 def test_an_idle_policy_asks_every_30_seconds_and_when_the_clock_steps_back(story):
-    assert story.judge.wants_review(story.now)
+    assert story.policy.wants_review(story.now)
     story.decide()
 
-    assert story.judge.next_review == story.now + 30
-    assert not story.judge.wants_review(story.now + 20)
-    assert story.judge.wants_review(story.now + 10)
+    assert story.policy.next_review == story.now + 30
+    assert not story.policy.wants_review(story.now + 20)
+    assert story.policy.wants_review(story.now + 10)
 
 
 def test_a_failure_or_an_override_is_reviewed_at_once_but_a_success_can_wait(story):
     story.decide()
     story.is_deciding = False
     story.succeed("good0")
-    assert story.judge.next_review > story.now
+    assert story.policy.next_review > story.now
 
     story.fail("bad")
-    assert story.judge.next_review < story.now
+    assert story.policy.next_review < story.now
 
     story.is_deciding = True
     catch_up(story)
-    story.judge.override(Override(Action.TRUST, Place("good0"), story.now))
-    assert story.judge.next_review < story.now
+    story.policy.override(Override(Action.TRUST, Place("good0"), story.now))
+    assert story.policy.next_review < story.now
 
 
 def test_work_that_one_decision_left_over_is_asked_for_at_once(story):
@@ -72,8 +72,8 @@ def test_work_that_one_decision_left_over_is_asked_for_at_once(story):
     story.is_deciding = False
     for number in range(20, 40):
         story.fail(f"new{number}", 3, seconds=0)
-    story.judge.decide(story.now, story.fleet)
-    assert story.judge.next_review <= story.now
+    story.policy.decide(story.now, story.machines)
+    assert story.policy.next_review <= story.now
 
 
 def test_failing_everywhere_ends_by_time_alone_and_is_asked_for_each_second(story):
@@ -84,7 +84,7 @@ def test_failing_everywhere_ends_by_time_alone_and_is_asked_for_each_second(stor
     story.decide()
     assert story.latest.failing_everywhere
 
-    story.now = story.judge.next_review
+    story.now = story.policy.next_review
     assert not story.decide().failing_everywhere
 
 
@@ -102,27 +102,27 @@ def test_the_costly_parts_are_worked_out_once_a_second(story):
 def test_a_pending_answer_holds_up_only_its_own_place(rule):
     story = Story(rule=rule)
     story.keep_busy()
-    story.fleet.pending = {"bad"}
+    story.machines.pending = {"bad"}
     failures, others = story.fail("bad", 5), story.fail("worse", 5)
     catch_up(story)
     assert [each.place.pool for each in story.restrictions] == ["worse"]
-    assert story.rulings(others) == {RetryDecision.REFUND}
-    assert story.judge.next_review == pytest.approx(story.now + 0.02, abs=0.001)
+    assert story.retry_decisions(others) == {RetryDecision.REFUND}
+    assert story.policy.next_review == pytest.approx(story.now + 0.02, abs=0.001)
 
-    story.fleet.pending = set()
-    story.now = story.judge.next_review
+    story.machines.pending = set()
+    story.now = story.policy.next_review
     story.decide()
     assert story.restriction().until == story.now + 60
-    assert story.rulings(failures) == {RetryDecision.REFUND}
+    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
 
 
 def test_a_place_whose_answer_is_pending_keeps_its_turn():
     story = Story(rule="threshold")
-    story.fleet.pending = {"bad"}
+    story.machines.pending = {"bad"}
     story.fail("bad", 5)
-    story.is_deciding, story.fleet.pending = False, set()
+    story.is_deciding, story.machines.pending = False, set()
     story.fail("worse", 5)
-    decided = story.judge.decide(story.now, story.fleet)
+    decided = story.policy.decide(story.now, story.machines)
 
     assert [decision.place.pool for decision in decided.decisions] == ["bad", "worse"]
 
@@ -130,12 +130,12 @@ def test_a_place_whose_answer_is_pending_keeps_its_turn():
 def test_a_failed_probe_waits_for_the_answer_too():
     story = Story(rule="threshold")
     story.fail("bad", 5)
-    story.serve_time()
-    story.fleet.pending = {"bad"}
+    story.end_exclusion()
+    story.machines.pending = {"bad"}
     story.fail("bad")
     assert story.state("bad") is State.PROBATION
 
-    story.fleet.pending = set()
+    story.machines.pending = set()
     story.wait(0.03)
     assert story.state("bad") is State.EXCLUDED
 
@@ -147,26 +147,26 @@ def test_a_try_is_not_charged_a_moment_before_the_answer_that_refunds_it(story):
     for job in doomed:
         story.end(job)
     story.wait(20)
-    assert story.rulings(doomed) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
 
-    story.fleet.pending, story.is_deciding = {"bad"}, False
+    story.machines.pending, story.is_deciding = {"bad"}, False
     for job in others:
         story.end(job, Outcome.SUCCESS, code=0)
     story.is_deciding = True
     story.wait(2)
-    assert story.rulings(doomed) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
 
-    story.fleet.pending = set()
+    story.machines.pending = set()
     story.wait(0.03)
-    assert story.rulings(doomed) == {RetryDecision.REFUND}
+    assert story.retry_decisions(doomed) == {RetryDecision.REFUND}
 
 
 def test_an_answer_that_never_comes_does_not_hold_a_try_for_ever():
     story = Story(max_wait_seconds=100)
     story.keep_busy()
-    story.fleet.pending = {"bad"}
+    story.machines.pending = {"bad"}
     failures = story.fail("bad", 4)
     story.wait(120)
 
     assert story.restriction(BAD) is None
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}

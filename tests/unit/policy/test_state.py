@@ -9,8 +9,8 @@ from dagwarden.policy.policy import Policy
 from tests.unit.policy.story import BAD, GOOD_POOLS, Story, random_events
 
 
-def through_json(judge):
-    return json.dumps(json.loads(judge.save()), allow_nan=False)
+def through_json(policy):
+    return json.dumps(json.loads(policy.save()), allow_nan=False)
 
 
 def without_summary(decisions):
@@ -20,19 +20,19 @@ def without_summary(decisions):
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_loaded_judge_carries_on_exactly(rule, seed):
+def test_a_loaded_policy_carries_on_exactly(rule, seed):
     story, random = Story(rule=rule), Random(seed)
     copy = Policy(story.settings)
     for method, argument in random_events(story, random, 2000):
-        getattr(story.judge, method)(argument)
+        getattr(story.policy, method)(argument)
         getattr(copy, method)(argument)
         if random.random() < 0.05:
             copy = Policy.load(story.settings, through_json(copy))
         if random.random() < 0.5:
-            decided = copy.decide(story.now, story.fleet)
+            decided = copy.decide(story.now, story.machines)
             assert without_summary(decided) == without_summary(story.decide())
 
-    assert copy.save() == story.judge.save()
+    assert copy.save() == story.policy.save()
     assert {decision.state for decision in story.decisions} == set(State)
 
 
@@ -41,7 +41,7 @@ def test_the_decisions_tell_every_change_of_state(seed):
     story = Story()
     told = {}
     for method, argument in random_events(story, Random(seed), 2000):
-        getattr(story.judge, method)(argument)
+        getattr(story.policy, method)(argument)
         told |= {decision.place: decision.state for decision in story.decide().decisions}
         restricted = {place: state for place, state in told.items() if state is not State.HEALTHY}
         assert restricted == {each.place: each.state for each in story.restrictions}
@@ -59,21 +59,21 @@ def test_the_state_stops_growing(monkeypatch):
             job = story.attempt(f"pool{number % 3}", host=f"h{story.now}", kind=f"k{story.now}")
             story.now += 1
             story.end(job, ending=ending)
-        story.judge.decide(story.now, story.fleet)
-        return len(story.judge.save())
+        story.policy.decide(story.now, story.machines)
+        return len(story.policy.save())
 
     first = size_after_more_events()
     assert size_after_more_events() < 1.05 * first
 
 
-def test_a_dump_in_another_format_is_refused(story):
+def test_a_state_in_another_format_is_refused(story):
     with pytest.raises(ValueError, match="format 2"):
-        Policy.load(story.settings, json.dumps(json.loads(story.judge.save()) | {"format": 2}))
+        Policy.load(story.settings, json.dumps(json.loads(story.policy.save()) | {"format": 2}))
 
 
 def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):
-    story.convict("worse")
-    story.convict("bad")
+    story.get_excluded("worse")
+    story.get_excluded("bad")
     before = story.restrictions
     story.fail("bad", 5)
     story.do_well()
@@ -83,7 +83,7 @@ def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):
 
 
 def test_a_clock_that_steps_back_does_not_lengthen_an_exclusion(story):
-    story.convict()
+    story.get_excluded()
     story.now -= 3600
     story.wait(62)
     assert story.state("bad") is State.PROBATION
@@ -95,14 +95,14 @@ def test_a_clock_that_steps_back_does_not_lengthen_an_exclusion(story):
 def rescue_of(story):
     rescue = Story()
     rescue.now = story.now + 10
-    rescue.judge = Policy.inherit(rescue.settings, through_json(story.judge), rescue.now)
+    rescue.policy = Policy.inherit(rescue.settings, through_json(story.policy), rescue.now)
     rescue.decide()
     return rescue
 
 
-def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_rulings(story):
-    story.convict()
-    story.order(Action.TRUST, Place("good0"))
+def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_retry_decisions(story):
+    story.get_excluded()
+    story.override(Action.TRUST, Place("good0"))
     story.is_deciding = False
     story.fail("worse")
 
@@ -110,8 +110,8 @@ def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_rulings(story
     assert rescue.restrictions == story.restrictions
     assert [decision.place for decision in rescue.decisions] == [BAD]
     assert set(rescue.latest.trusted) == {Place("good0")}
-    assert not rescue.liabilities
-    rescue.serve_time()
+    assert not rescue.retries
+    rescue.end_exclusion()
     rescue.fail("bad")
     assert rescue.restriction().until == rescue.now + 120
 

@@ -19,7 +19,7 @@ from dagwarden.replay import Replay
 @click.command("replay")
 @click.argument("log", type=click.Path(path_type=Path))
 @click.option("--pool-attribute", metavar="NAME", help="The machine attribute that names pools.")
-@click.option("--rule", type=click.Choice(["peers", "threshold"]), help="How to judge pools.")
+@click.option("--rule", type=click.Choice(["peers", "threshold"]), help="How to tell a bad pool.")
 @click.option("--json", "as_json", is_flag=True, help="For scripts.")
 def command(log: Path, as_json: bool, **flags: Any) -> None:
     """Tell from an old event log when each pool would have been excluded."""

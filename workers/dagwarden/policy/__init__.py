@@ -1,1 +1,1 @@
-"""Evidence in, verdicts out. Pure: no clock, randomness or I/O."""
+"""Attempts in, decisions out. Pure: no clock, randomness or I/O."""

@@ -22,7 +22,7 @@ from typing import Any
 from dagwarden.condor.log.events import Event, Kind, slot_in
 from dagwarden.condor.log.legibility import Fact, Legibility
 from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
-from dagwarden.policy.blame import classify
+from dagwarden.policy.outcome import classify
 from dagwarden.policy.settings import PolicySettings
 
 SEQUEL_SECONDS = 2.0  # how long an eviction waits for a hold or a removal that explains it

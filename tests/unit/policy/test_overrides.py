@@ -2,8 +2,8 @@ from dagwarden.model import Action, Place, RetryDecision, State
 from tests.unit.policy.story import BAD
 
 
-def test_an_ordered_exclusion_outlasts_any_success(story):
-    story.order(Action.EXCLUDE, BAD)
+def test_a_manual_exclusion_outlasts_any_success(story):
+    story.override(Action.EXCLUDE, BAD)
     story.succeed("bad", 30)
     story.now += 86400
     story.decide()
@@ -17,17 +17,17 @@ def test_an_ordered_exclusion_outlasts_any_success(story):
     assert [decision.reason for decision in story.decisions] == ["Excluded by the user."]
 
 
-def test_an_ordered_exclusion_with_an_end_needs_no_probation(story):
+def test_a_manual_exclusion_with_an_end_needs_no_probation(story):
     host = Place("site", "a")
-    story.order(Action.EXCLUDE, host, until=story.now + 10)
-    story.serve_time(host)
+    story.override(Action.EXCLUDE, host, until=story.now + 10)
+    story.end_exclusion(host)
 
     assert [decision.state for decision in story.decisions] == [State.EXCLUDED, State.HEALTHY]
 
 
 def test_readmission_wipes_the_evidence_and_the_back_off(story):
-    story.convict()
-    story.order(Action.READMIT, BAD)
+    story.get_excluded()
+    story.override(Action.READMIT, BAD)
     story.fail("bad", 2)
     assert story.state("bad") is State.HEALTHY
 
@@ -36,23 +36,23 @@ def test_readmission_wipes_the_evidence_and_the_back_off(story):
 
 
 def test_trust_covers_a_pool_and_its_hosts_until_readmit_ends_it(story):
-    story.fleet.hosts_of["bad"] = {"a", "b"}
+    story.machines.hosts_of["bad"] = {"a", "b"}
     story.keep_busy()
     story.fail("bad", 4, host="a")
-    story.order(Action.TRUST, BAD)
+    story.override(Action.TRUST, BAD)
     failures = story.fail("bad", 10, host="a") + story.fail("bad", 10, host="b")
     assert not story.restrictions
     assert set(story.latest.trusted) == {BAD}
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
-    story.order(Action.READMIT, BAD)
+    story.override(Action.READMIT, BAD)
     story.fail("bad", 4, host="a")
     assert set(story.latest.trusted) == set()
     assert story.state("bad", "a") is State.EXCLUDED
 
 
 def test_a_trusted_hosts_failures_do_not_count_against_its_pool(story):
-    story.order(Action.TRUST, Place("bad", "host"))
+    story.override(Action.TRUST, Place("bad", "host"))
     story.keep_busy()
     story.fail("bad", 10)
 
@@ -60,8 +60,8 @@ def test_a_trusted_hosts_failures_do_not_count_against_its_pool(story):
 
 
 def test_an_exclusion_ends_trust(story):
-    story.order(Action.TRUST, BAD)
-    story.order(Action.EXCLUDE, BAD)
+    story.override(Action.TRUST, BAD)
+    story.override(Action.EXCLUDE, BAD)
 
     assert set(story.latest.trusted) == set()
     assert story.state("bad") is State.EXCLUDED

@@ -3,7 +3,7 @@
 import pytest
 
 from dagwarden.model import SERVICE_KIND, Outcome, RetryDecision, State
-from dagwarden.policy.waiting import MAX_IN_DOUBT
+from dagwarden.policy.refunds import MAX_SUSPECT_TRIES
 from tests.unit.policy.story import GOOD_POOLS, Story
 
 
@@ -20,27 +20,27 @@ def fail_slowly(story, jobs=6, seconds_apart=0):
 
 
 @pytest.mark.parametrize("longest_exclusion", [3600, 120])
-def test_the_first_wave_of_a_slow_hole_waits_for_its_verdict(longest_exclusion):
+def test_the_first_wave_of_a_slow_hole_waits_for_its_exclusion(longest_exclusion):
     story = Story(max_exclusion_seconds=longest_exclusion)
     doomed, _ = fail_slowly(story)
     story.wait(500)
-    assert story.rulings(doomed) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
     assert set(story.summary().suspects) == {"bad"}
 
     story.wait(120)
-    assert story.rulings(doomed) == {RetryDecision.REFUND}
+    assert story.retry_decisions(doomed) == {RetryDecision.REFUND}
     assert not set(story.summary().suspects)
 
 
 @pytest.mark.parametrize("peers", [2, 3])
-def test_in_a_small_fleet_the_very_first_failure_waits_until_its_probation(story, peers):
+def test_among_few_pools_the_very_first_failure_waits_until_its_probation(story, peers):
     story.keep_busy(GOOD_POOLS[:peers])
     failures = story.fail("bad", seconds=600)
     story.wait(1100)
-    assert story.rulings(failures) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
 
     story.wait(150)
-    assert (story.state("bad"), story.rulings(failures)) == (
+    assert (story.state("bad"), story.retry_decisions(failures)) == (
         State.PROBATION,
         {RetryDecision.REFUND},
     )
@@ -53,7 +53,7 @@ def test_a_slow_bug_is_charged_once_it_shows_elsewhere(story):
         story.end(job)
     story.wait(20)
 
-    assert story.rulings(doomed) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(doomed) == {RetryDecision.CHARGE}
     assert not story.decisions
 
 
@@ -63,7 +63,7 @@ def test_the_wait_ends_with_the_last_running_job(story):
         story.end(job, Outcome.NEUTRAL)
     story.wait(1)
 
-    assert story.rulings(doomed) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(doomed) == {RetryDecision.CHARGE}
 
 
 def test_the_job_of_a_service_node_keeps_nobody_waiting(story):
@@ -75,7 +75,7 @@ def test_the_job_of_a_service_node_keeps_nobody_waiting(story):
     failures = story.fail("bad", kind="rare")
     story.wait(20)
 
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 def test_a_lone_failure_waits_only_until_its_pool_runs_a_later_job_well(story):
@@ -84,11 +84,11 @@ def test_a_lone_failure_waits_only_until_its_pool_runs_a_later_job_well(story):
     story.wait(5)
     failures = story.fail("bad")
     story.wait(60)
-    assert story.rulings(failures) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
 
     story.start("bad")
     story.wait(20)
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 def test_nobody_waits_on_a_pool_that_has_nothing_more_to_show(story):
@@ -98,7 +98,7 @@ def test_nobody_waits_on_a_pool_that_has_nothing_more_to_show(story):
     failures = story.fail("bad")
     story.wait(20)
 
-    assert story.rulings(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
 
 def test_two_failures_among_good_runs_wait_until_the_pool_has_shown_more(story):
@@ -106,44 +106,46 @@ def test_two_failures_among_good_runs_wait_until_the_pool_has_shown_more(story):
     story.keep_busy()
     failures = fail_twice_among_good_runs(story)
     story.wait(240)
-    assert story.rulings(failures) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
 
     for _ in range(6):
         story.fail("bad")
         story.start("good0")
         story.succeed("bad")
     assert story.state("bad") is State.EXCLUDED
-    assert story.rulings(failures) == {RetryDecision.REFUND}
+    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
 
 
 @pytest.mark.parametrize("limit", [0, 100])
 def test_the_setting_bounds_the_wait(limit):
     story = Story(max_wait_seconds=limit)
     doomed, _ = fail_slowly(story)
-    assert story.rulings(doomed) == {RetryDecision.SUSPECT if limit else RetryDecision.CHARGE}
+    assert story.retry_decisions(doomed) == {
+        RetryDecision.SUSPECT if limit else RetryDecision.CHARGE
+    }
 
     story.wait(limit)
-    assert story.rulings(doomed) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(doomed) == {RetryDecision.CHARGE}
 
 
 def test_only_so_many_nodes_wait_at_once(story):
-    doomed, _ = fail_slowly(story, jobs=MAX_IN_DOUBT + 50, seconds_apart=0.001)
+    doomed, _ = fail_slowly(story, jobs=MAX_SUSPECT_TRIES + 50, seconds_apart=0.001)
 
-    assert story.rulings(doomed[:MAX_IN_DOUBT]) == {RetryDecision.SUSPECT}
-    assert story.rulings(doomed[MAX_IN_DOUBT:]) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(doomed[:MAX_SUSPECT_TRIES]) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(doomed[MAX_SUSPECT_TRIES:]) == {RetryDecision.CHARGE}
 
 
 def test_a_node_that_has_another_try_leaves_the_room_to_others(story):
     (retried, *last_tries), _ = fail_slowly(story)
-    story.judge.observe_retry(retried.cluster)
+    story.policy.observe_retry(retried.cluster)
     story.wait(20)
-    assert (story.rulings([retried]), story.rulings(last_tries)) == (
+    assert (story.retry_decisions([retried]), story.retry_decisions(last_tries)) == (
         {RetryDecision.CHARGE},
         {RetryDecision.SUSPECT},
     )
 
     story.wait(620)
-    assert story.rulings([retried]) == {RetryDecision.REFUND}
+    assert story.retry_decisions([retried]) == {RetryDecision.REFUND}
 
 
 def fail_twice_among_good_runs(story):
@@ -156,43 +158,45 @@ def fail_twice_among_good_runs(story):
 
 
 @pytest.mark.parametrize(
-    ("failing_peers", "ruling"), [(2, RetryDecision.SUSPECT), (8, RetryDecision.CHARGE)]
+    ("failing_peers", "decision"), [(2, RetryDecision.SUSPECT), (8, RetryDecision.CHARGE)]
 )
-def test_other_holes_do_not_allay_a_doubt_but_failures_everywhere_do(story, failing_peers, ruling):
+def test_other_holes_do_not_clear_a_suspect_but_failures_everywhere_do(
+    story, failing_peers, decision
+):
     story.do_well([*GOOD_POOLS, "bad"], rounds=10)
     for pool in GOOD_POOLS[:failing_peers] * 2:
         story.fail(pool)
         story.succeed(pool, 2)
     story.keep_busy()
 
-    assert story.rulings(fail_twice_among_good_runs(story)) == {ruling}
+    assert story.retry_decisions(fail_twice_among_good_runs(story)) == {decision}
 
 
-def test_a_readmitted_pool_is_doubted_sooner(story):
-    story.convict()
-    story.serve_time()
+def test_a_readmitted_pool_is_suspected_sooner(story):
+    story.get_excluded()
+    story.end_exclusion()
     story.succeed("bad")
     failures = story.fail("bad")
     story.start("bad")
     story.wait(60)
 
-    assert story.rulings(failures) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
 
 
-def test_good_runs_elsewhere_convict_a_pool_in_doubt_with_no_further_failure(story):
+def test_good_runs_elsewhere_exclude_a_suspect_pool_with_no_further_failure(story):
     story.do_well([*GOOD_POOLS[:4], "bad"])
     story.keep_busy(GOOD_POOLS[:4])
     failures = story.fail("bad", 4)
     story.start("bad")
     story.wait(30)
-    assert story.rulings(failures) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
 
     story.do_well(rounds=6)
     story.wait(20)
-    assert story.rulings(failures) == {RetryDecision.REFUND}
+    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
 
 
-def test_a_small_fleets_proven_pool_stays_in_doubt_until_its_peers_are_old_enough(story):
+def test_among_few_pools_a_proven_one_stays_suspect_until_its_peers_are_old_enough(story):
     story.do_well([*GOOD_POOLS[:2], "bad"])
     story.keep_busy(GOOD_POOLS[:2])
     doomed = [story.start("bad") for _ in range(3)]
@@ -200,7 +204,7 @@ def test_a_small_fleets_proven_pool_stays_in_doubt_until_its_peers_are_old_enoug
     for job in doomed:
         story.end(job)
     story.wait(1100)
-    assert story.rulings(doomed) == {RetryDecision.SUSPECT}
+    assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
 
     story.wait(150)
-    assert story.rulings(doomed) == {RetryDecision.REFUND}
+    assert story.retry_decisions(doomed) == {RetryDecision.REFUND}

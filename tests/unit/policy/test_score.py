@@ -4,7 +4,7 @@ from dagwarden.model import Ending, Outcome, Place, State
 from tests.unit.policy.story import BAD, GOOD_POOLS, Story
 
 
-def test_jobs_that_still_run_elsewhere_convict_before_the_first_success(story):
+def test_jobs_that_still_run_elsewhere_exclude_a_pool_before_the_first_success(story):
     story.keep_busy()
     failures = story.fail("bad", 3)
 
@@ -78,13 +78,13 @@ def test_a_bug_that_fails_everywhere_excludes_nothing_and_raises_the_alarm(story
 
 
 def test_black_holes_raise_no_alarm(story):
-    story.convict()
+    story.get_excluded()
     story.fail("worse", 5)
 
     assert not story.summary().failing_everywhere
 
 
-def test_an_outage_of_everything_is_not_judged_by_the_good_times_before(story):
+def test_an_outage_of_everything_is_not_measured_by_the_good_times_before(story):
     story.do_well(rounds=5)
     for _ in range(10):
         for pool in GOOD_POOLS:
@@ -190,13 +190,13 @@ def test_a_start_that_comes_after_its_end_is_no_running_job(story):
     for pool in GOOD_POOLS * 2:
         late = story.attempt(pool)
         story.end(late, Outcome.NEUTRAL, Ending.EVICT)
-        story.judge.observe(late)
+        story.policy.observe(late)
     story.fail("bad", 10)
 
     assert not story.decisions
 
 
-def test_a_broken_kind_that_runs_on_one_pool_convicts_nobody(story):
+def test_a_broken_kind_that_runs_on_one_pool_excludes_nothing(story):
     story.keep_busy()
     story.fail("bad", 30, kind="gpu")
     story.wait(30)
@@ -214,7 +214,7 @@ def test_nodes_that_each_have_their_own_kind_are_compared_together(story):
 
 
 def test_a_sick_host_is_excluded_and_its_pool_only_once_several_fail(story):
-    story.fleet.hosts_of["site"] = set("abcdefgh")
+    story.machines.hosts_of["site"] = set("abcdefgh")
     story.keep_busy()
     story.fail("site", 12, host="a")
     story.fail("site", 12, host="b")
@@ -225,7 +225,7 @@ def test_a_sick_host_is_excluded_and_its_pool_only_once_several_fail(story):
 
 
 def test_a_sick_host_is_found_among_the_hosts_of_a_single_pool(story):
-    story.fleet.hosts_of["site"] = set("abcdefgh")
+    story.machines.hosts_of["site"] = set("abcdefgh")
     story.fail("site", host="a")
     for host in "bcdefgh" * 2:
         story.start("site", host=host)
@@ -234,8 +234,8 @@ def test_a_sick_host_is_found_among_the_hosts_of_a_single_pool(story):
     assert [each.place for each in story.restrictions] == [Place("site", "a")]
 
 
-def test_an_unknown_fleet_is_taken_to_be_the_hosts_seen(story):
-    story.fleet.is_known = False
+def test_unknown_machines_are_taken_to_be_the_hosts_seen(story):
+    story.machines.is_known = False
     story.keep_busy()
     story.start("site", host="b")
     story.fail("bad", 3)
@@ -244,13 +244,13 @@ def test_an_unknown_fleet_is_taken_to_be_the_hosts_seen(story):
     assert [each.place for each in story.restrictions] == [BAD, Place("site", "a")]
 
 
-def test_the_fleet_is_asked_only_when_a_verdict_is_at_hand(story):
+def test_the_machines_are_asked_only_when_a_decision_is_at_hand(story):
     story.do_well()
     story.fail("bad", 2)
-    assert story.fleet.questions == 0
+    assert story.machines.questions == 0
 
     story.fail("bad")
-    assert story.fleet.questions > 0
+    assert story.machines.questions > 0
 
 
 def test_a_code_that_is_always_the_pools_needs_no_peers():
@@ -262,10 +262,10 @@ def test_a_code_that_is_always_the_pools_needs_no_peers():
     assert "exit code 99" in story.restriction().reason
 
 
-def test_a_post_script_that_fails_jobs_convicts_their_pool(story):
+def test_a_post_script_that_fails_jobs_excludes_their_pool(story):
     story.keep_busy()
     for success in story.succeed("bad", 4):
-        story.overrule(success)
+        story.post_reverses(success)
 
     assert story.state("bad") is State.EXCLUDED
 
@@ -273,24 +273,24 @@ def test_a_post_script_that_fails_jobs_convicts_their_pool(story):
 def test_a_post_script_that_forgives_a_job_takes_its_failure_back(story):
     story.keep_busy()
     for _ in range(10):
-        story.overrule(*story.fail("bad"))
+        story.post_reverses(*story.fail("bad"))
 
     assert not story.decisions
 
 
-def test_successes_that_post_has_yet_to_see_convict_nobody(story):
+def test_successes_that_post_has_yet_to_see_exclude_nothing(story):
     story.is_deciding = False
     first = story.succeed("large", 12, seconds=0.01)
     for pool in GOOD_POOLS:
         story.succeed(pool, 4, seconds=0.01)
     story.is_deciding = True
     for success in first:
-        story.overrule(success)
+        story.post_reverses(success)
 
     assert not story.decisions
 
 
-def test_an_old_log_read_at_once_convicts_the_pool_that_is_still_bad(story):
+def test_an_old_log_read_at_once_excludes_the_pool_that_is_still_bad(story):
     story.is_deciding = False
     story.do_well(rounds=3)
     story.fail("healed", 20)
@@ -313,7 +313,7 @@ def test_a_storm_on_other_pools_does_not_keep_a_hole_from_its_turn(story):
     for _ in range(8):
         for pool in noisy:
             job = story.start(pool, kind="broken")
-            story.judge.observe(job._replace(ended=story.now, outcome=Outcome.FAILURE))
+            story.policy.observe(job._replace(ended=story.now, outcome=Outcome.FAILURE))
         story.fail("bad")
 
     assert [each.place for each in story.restrictions] == [BAD]
@@ -337,7 +337,7 @@ def test_a_hole_that_opens_while_the_peers_begin_nothing_goes_at_its_eighth_fail
     assert story.state("good0") is State.EXCLUDED
 
 
-def test_one_pool_that_goes_on_working_convicts_all_the_rest(story):
+def test_one_pool_that_goes_on_working_excludes_all_the_rest(story):
     holes = GOOD_POOLS[1:]
     story.do_well(rounds=5)
     for wave in range(12):

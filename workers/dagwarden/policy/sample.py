@@ -1,4 +1,4 @@
-"""The case against one place: which of its failures count, and what speaks for it."""
+"""One place's sample: the failures that count, and the good runs beside them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dagwarden.model import Attempt, Outcome, Place
+from dagwarden.model import Attempt, Outcome
 from dagwarden.policy.odds import duration, horizon
 
 MAX_PROCS = 2  # of one node: they may all share the node's own fault
@@ -15,7 +15,7 @@ SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
 SAME_WAVE_SECONDS = 0.5  # between the starts of jobs that were matched together
 
 
-class Stretch(NamedTuple):
+class Tail(NamedTuple):
     """A place's results from one failure up to now."""
 
     failures: int
@@ -27,23 +27,8 @@ class Stretch(NamedTuple):
         return self.failures / (self.failures + self.good)
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """A rule's reason to restrict a place."""
-
-    place: Place
-    reason: str
-    numbers: dict[str, float]
-    failures: Sequence[Attempt]  # newest first
-    is_tentative: bool = False  # enough for probation, too little for an exclusion
-    failure_share: float = 1.0
-    peer_failure_share: float = 0.0
-    is_from_peers: bool = False
-    kind: str | None = None  # of the jobs compared; None: any
-
-
 @dataclass(slots=True)
-class Case:
+class Sample:
     kind: str | None  # None: all kinds together
     failures: list[Attempt] = field(default_factory=list)  # newest first
     successes_since: list[int] = field(default_factory=list)  # for each failure
@@ -56,27 +41,27 @@ class Case:
 
     @property
     def patient_horizon(self) -> float:
-        """For a verdict that has less else to go on."""
+        """For a decision that has less else to go on."""
         return 1.5 * self.horizon + SETTLING_SECONDS
 
-    def stretches(self) -> Iterator[Stretch]:
-        """Each recent stretch, shortest first, so that a long good past hides no new fault."""
+    def tails(self) -> Iterator[Tail]:
+        """Each recent tail, shortest first, so that a long good past hides no new fault."""
         onset, slack = float("inf"), SAME_WAVE_SECONDS + 0.2 * self.slowest
         for index, failure in enumerate(self.failures):
             onset = min(onset, failure.started)
             survivors = len(self.survivors) - bisect_left(self.survivors, onset - slack)
-            yield Stretch(index + 1, self.successes_since[index] + survivors, onset)
+            yield Tail(index + 1, self.successes_since[index] + survivors, onset)
 
 
-def build_case(
+def take_sample(
     results: Sequence[Attempt],
     running: Iterable[Attempt],
     kind: str | None,
     clock: float,
     counts: Callable[[Attempt], bool],
-) -> Case:
-    """The case from failures of one kind that were about as fast as the latest, or faster."""
-    case = Case(kind)
+) -> Sample:
+    """Take the failures of one kind that were about as fast as the latest, or faster."""
+    sample = Sample(kind)
     successes, limit = 0, float("inf")
     procs: dict[str, tuple[int, ...]] = {}
     for result in reversed(results):
@@ -88,14 +73,14 @@ def build_case(
         seconds, seen = duration(result), procs.get(result.node, ())
         if seconds > limit or result.proc in seen or len(seen) >= MAX_PROCS or not counts(result):
             continue
-        if not case.failures:
+        if not sample.failures:
             limit = 3 * seconds + 1
         procs[result.node] = (*seen, result.proc)
-        case.failures.append(result)
-        case.successes_since.append(successes)
-        case.slowest = max(case.slowest, seconds)
-    case.survivors = _survivors(running, kind, clock, case.slowest)
-    return case
+        sample.failures.append(result)
+        sample.successes_since.append(successes)
+        sample.slowest = max(sample.slowest, seconds)
+    sample.survivors = _survivors(running, kind, clock, sample.slowest)
+    return sample
 
 
 def _survivors(

@@ -1,7 +1,7 @@
 import pytest
 
 from dagwarden.model import Ending, Outcome
-from dagwarden.policy.blame import classify
+from dagwarden.policy.outcome import classify
 from dagwarden.policy.settings import PolicySettings
 
 AT_MACHINE = (

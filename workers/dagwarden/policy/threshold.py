@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 from dagwarden.model import Attempt, Machines, Outcome, Place
-from dagwarden.policy.case import Finding
-from dagwarden.policy.record import WINDOW
-from dagwarden.policy.rule import PATIENCE, Review, Rule
-from dagwarden.policy.settings import PolicySettings
-
-
-def window_for(settings: PolicySettings) -> int:
-    """How many results are recent: room for the threshold's failures among successes."""
-    return max(WINDOW, 4 * settings.threshold_failures)
+from dagwarden.policy.rule import PATIENCE, Proposal, Review, Rule
 
 
 class ThresholdRule(Rule):
-    def review(self, place: Place, now: float, fleet: Machines) -> Review:
+    @property
+    def window_size(self) -> int:
+        """Room for the threshold's failures among successes."""
+        return max(super().window_size, 4 * self.settings.threshold_failures)
+
+    def review(self, place: Place, now: float, machines: Machines) -> Review:
         if place.host is not None:
             return Review()
         failures, share = self._failures(place)
         nodes = len({failure.node for failure in failures})
         if nodes < self.settings.threshold_failures or not self._is_high(share):
             return Review()
-        if not self.may_exclude(place, fleet):
+        if not self.may_exclude(place, machines):
             return Review()
         reason = f"{nodes} nodes failed here, in {share:.0%} of its recent attempts."
         numbers = {
@@ -31,12 +28,12 @@ class ThresholdRule(Rule):
             "threshold_failures": self.settings.threshold_failures,
             "threshold_share": self.settings.threshold_share,
         }
-        return Review(Finding(place, reason, numbers, failures))
+        return Review(Proposal(place, reason, numbers, failures))
 
-    def may_exclude(self, place: Place, fleet: Machines) -> bool:
-        closed = {each.pool for each in self.standings.restricted if each.host is None}
+    def may_exclude(self, place: Place, machines: Machines) -> bool:
+        closed = {each.pool for each in self.states.restricted if each.host is None}
         closed.add(place.pool)
-        has_another = fleet.has_pool_besides(closed)
+        has_another = machines.has_pool_besides(closed)
         if has_another is None:
             return any(pool not in closed for pool in self.evidence.pools)
         return has_another
@@ -44,12 +41,12 @@ class ThresholdRule(Rule):
     def exclusion_seconds(self, earlier_exclusions: int, pace: int) -> float:
         return self.settings.exclusion_seconds
 
-    def is_verdict_near(self, pool: str, now: float) -> bool:
-        failures = self.evidence.record(Place(pool)).failures()
+    def is_decision_near(self, pool: str, now: float) -> bool:
+        failures = self.evidence.window(Place(pool)).failures()
         return bool(failures) and now - failures[0].ended < PATIENCE
 
     def _failures(self, place: Place) -> tuple[list[Attempt], float]:
-        results = self.evidence.record(place).results
+        results = self.evidence.window(place).results
         failures = [a for a in reversed(results) if a.outcome is Outcome.FAILURE and self.counts(a)]
         return failures, len(failures) / max(1, len(results))
 

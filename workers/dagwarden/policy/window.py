@@ -4,40 +4,26 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+
+from msgspec import Struct, field
 
 from dagwarden.model import Attempt, Ending, Outcome
+from dagwarden.policy.tables import Starts
 
-WINDOW = 32  # results kept for each place
+WINDOW_SIZE = 32  # results kept for each place
 SPELL_GAP = 10.0  # seconds between a failure and the start of the next
 
-AttemptId = tuple[int, int, int]
 
-
-@dataclass(slots=True)
-class Record:
+class Window(Struct, array_like=True):
     """One place's latest successes and failures, oldest first."""
 
-    results: deque[Attempt] = field(default_factory=lambda: deque(maxlen=WINDOW))
-    running: dict[AttemptId, Attempt] = field(default_factory=dict)  # kept for pools only
-    counts_from: float = 0.0  # attempts that began earlier belong to an earlier verdict
+    results: deque[Attempt] = field(default_factory=lambda: deque(maxlen=WINDOW_SIZE))
+    running: Starts = field(default_factory=Starts)  # kept for pools only
+    counts_from: float = 0.0  # attempts that began earlier belong to an earlier state
     has_succeeded: bool = False
     failing_since: float | None = None  # the start of its present spell of failures
     hosts: list[str] = field(default_factory=list)  # the first few seen
-
-    def dump(self) -> list[Any]:
-        results = list(map(list, self.results))
-        starts = [list(attempt[:8]) for attempt in self.running.values()]
-        marks = self.counts_from, self.has_succeeded, self.failing_since
-        return [results, starts, *marks, list(self.hosts)]
-
-    @classmethod
-    def load(cls, row: list[Any], window: int) -> Record:
-        results = deque(map(Attempt.from_fields, row[0]), maxlen=window)
-        running = {attempt.id: attempt for attempt in (Attempt(*start) for start in row[1])}
-        return cls(results, running, row[2], row[3], row[4], list(row[5]))
 
     def keep(self, results: Iterable[Attempt]) -> None:
         self.results = deque(results, maxlen=self.results.maxlen)
@@ -59,9 +45,8 @@ class Record:
             return time - seconds if time > now else time
 
         self.keep(a._replace(started=moved(a.started), ended=moved(a.ended)) for a in self.results)
-        self.running = {
-            key: a._replace(started=moved(a.started)) for key, a in self.running.items()
-        }
+        for key, attempt in self.running.items():
+            self.running[key] = attempt._replace(started=moved(attempt.started))
         self.counts_from = moved(self.counts_from)
         self.failing_since = self.failing_since and moved(self.failing_since)
 
@@ -82,10 +67,10 @@ class Record:
             for result in latest
         )
 
-    def spell(self) -> list[Attempt]:
-        """The failures of its present spell, newest first."""
+    def in_spell(self, failures: Iterable[Attempt]) -> list[Attempt]:
+        """Those that belong to its present spell."""
         since = self.failing_since
-        return [failure for failure in self.failures() if failure.started >= since] if since else []
+        return [failure for failure in failures if failure.started >= since] if since else []
 
     def has_forgotten_before(self, result: Attempt) -> bool:
         """Whether the results just before this one have made room for later ones."""

@@ -31,7 +31,7 @@ def test_the_failures_must_be_above_the_share(story):
 
 @pytest.mark.parametrize("is_known", [True, False])
 def test_the_last_pool_stays_when_all_trip_in_one_tick(story, is_known):
-    story.fleet.pools, story.fleet.is_known = {"a", "b", "c"}, is_known
+    story.machines.pools, story.machines.is_known = {"a", "b", "c"}, is_known
     story.is_deciding = False
     for pool in "abc":
         story.fail(pool, 5)
@@ -43,8 +43,8 @@ def test_the_last_pool_stays_when_all_trip_in_one_tick(story, is_known):
 
 def test_a_failed_probe_does_not_exclude_the_last_pool(story):
     story.fail("bad", 5)
-    story.serve_time()
-    story.fleet.pools = {"bad"}
+    story.end_exclusion()
+    story.machines.pools = {"bad"}
     story.fail("bad")
 
     assert story.state("bad") is State.HEALTHY
@@ -53,6 +53,6 @@ def test_a_failed_probe_does_not_exclude_the_last_pool(story):
 def test_every_exclusion_has_the_same_length(story):
     story.fail("bad", 5)
     for _ in range(3):
-        story.serve_time()
+        story.end_exclusion()
         story.fail("bad")
         assert story.restriction().until == story.now + 60
