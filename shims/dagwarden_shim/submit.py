@@ -12,6 +12,7 @@ import sys
 
 OPTIONAL_INCLUDE = b"include ifexist : "
 DEEPEST_INCLUDE = 8
+QUEUE_WORDS = (b"queue", b"iter", b"itera", b"iterat", b"iterate")
 
 
 def with_rules(text: bytes, rules: bytes) -> bytes:
@@ -37,7 +38,7 @@ def queue_lines(lines: list[bytes]) -> list[int]:
             statement = statement[:-1]
             continue
         name, _, value = statement.replace(b"\t", b" ").partition(b" ")
-        if name.lower() == b"queue":
+        if name.lower() in QUEUE_WORDS and not value.lstrip().startswith((b"=", b"@=")):
             found.append(first)
             closer = b")" if value.count(b"(") > value.count(b")") else b""
         elif value.lstrip().startswith(b"@=") and not name.startswith(b"#"):

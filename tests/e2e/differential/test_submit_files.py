@@ -13,6 +13,8 @@ APPEND_REQ_VANILLA @=end
 @end
 APPEND_REQ_VM = $(NOTHING)
 """
+# A submit event up to its note, in the older form and in the newer.
+NAMED = r'(?:DAG Node: |DAGNodeName = ")(\w+).*\n    '
 ON_0_OR_2 = 'GLIDEIN_Site == "pool0" || GLIDEIN_Site == "pool2"'
 IN_VARS = ON_0_OR_2.replace('"', '\\"')
 SUBMIT_FILES = {
@@ -38,6 +40,11 @@ STATIC = "".join(f"JOB {name} {name}.sub\n" for name in SUBMIT_FILES) + (
     f'JOB appended_forced job.sub\nVARS appended_forced APPEND +Requirements="{IN_VARS}"\n'
 )
 SEVERAL = {"several.sub": JOB + "words = first\nqueue\nwords = second\nqueue 2\n"}
+ITERATE_FILES = {
+    "long.sub": JOB + "iterate 2\n",
+    "short.sub": JOB + "iter = 1\nITER words from (\n queue\n two\n)\n",
+}
+ITERATING = "JOB long long.sub\nJOB short short.sub\n"
 OWN_CLAUSE = (
     "APPEND_REQ_VANILLA = $(NOTHING)\nAPPEND_REQUIREMENTS = $(APPEND_REQUIREMENTS) || false"
 )
@@ -66,12 +73,14 @@ LATE_FILES = {
 }
 
 
-def test_submit_files_keep_their_effect(start_comparison):
+def test_submit_files_keep_their_effect(start_comparison, version):
     comparison = start_comparison(SITE)
     shell = ("-SubmitMethod", "0", "x.dag")
     comparison.check(
         Case("direct", STATIC, 0, FILES | SEVERAL),
-        Case("condor-submit", STATIC, 0, FILES | SEVERAL, shell),
+        # The newer condor_submit refuses a second queue statement.
+        Case("condor-submit", STATIC, 1 if version >= (25,) else 0, FILES | SEVERAL, shell),
+        *([Case("iterate", ITERATING, 0, ITERATE_FILES)] if version >= (23, 10) else []),
         Case("late", LATE, 0, LATE_FILES),
         Case("own-clause", "CONFIG c\nJOB a job.sub\n", 0, {"c": OWN_CLAUSE}),
     )
@@ -96,8 +105,8 @@ def check_static_jobs(comparison, workspace):
         assert ("SlotID" in ad["Requirements"]) == (node not in ("forced", "appended_forced"))
         assert ("MachineAttrName0" in ad) == node.endswith("attrs")
     assert log.count("\tSlotID = ") == 2
-    assert "DAG Node: notes\n    mine\n" in log
-    kinds = dict(re.findall(rf"DAG Node: (\w+)\n    dagwarden {workspace.key} 7 (act.*)\n", log))
+    assert ("notes", "mine") in re.findall(rf"{NAMED}(.*)", log)
+    kinds = dict(re.findall(rf"{NAMED}dagwarden {workspace.key} 7 (act.*)\n", log))
     assert kinds["items"] == kinds["continued"] == kinds["factory"]
     assert kinds["own"] == kinds["appended"]
     assert len({kinds[node] for node in ("items", "own", "lines", "large")}) == 4

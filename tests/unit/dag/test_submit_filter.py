@@ -18,6 +18,8 @@ from dagwarden_shim import submit
             b"queue a in (\nqueue\n)\nqueue $(n)",
             b"RULES\nqueue a in (\nqueue\n)\nRULES\nqueue $(n)",
         ),
+        (b"iter = 1\nqueue = 2\nIterate 2", b"iter = 1\nqueue = 2\nRULES\nIterate 2"),
+        (b"iter @=x\nqueue\n@x\niter", b"iter @=x\nqueue\n@x\nRULES\niter"),
         (b"queue_size = 1\nqueue", b"queue_size = 1\nRULES\nqueue"),
     ],
 )
