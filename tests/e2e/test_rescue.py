@@ -7,7 +7,7 @@ import pytest
 
 from dagwarden.dag.guard import key_of, node_logs
 from dagwarden.demo.pool import sites
-from tests.e2e.differential.workspace import QUICK, Workspace, exit_codes, home_of
+from tests.e2e.differential.workspace import JOB, QUICK, Workspace, exit_codes, home_of
 from tests.support.waiting import wait_until
 
 CHAIN = """\
@@ -43,7 +43,22 @@ def tries(workspace):
     return [workspace.calls(f"job:{node}") for node in "abc"]
 
 
-def test_either_command_resumes_the_other_with_the_users_budget(access_point):
+def rescued(version):
+    """From 25.8, a rescue file holds no RETRY line that would only repeat the DAG's."""
+    return ["DONE a"] if version >= (25, 8) else ["DONE a", "RETRY b 1"]
+
+
+def dagman_of(workspace):
+    """The real DAGMan, which is the innermost process that was given the lock file."""
+    running = [
+        process
+        for process in psutil.process_iter(["cwd", "cmdline"])
+        if process.info["cwd"] == str(workspace.folder) and "x.dag.lock" in process.info["cmdline"]
+    ]
+    return max(running, key=lambda process: len(process.parents()))
+
+
+def test_either_command_resumes_the_other_with_the_users_budget(access_point, version):
     guarded, plain = Workspace.submit, Workspace.submit_plain
 
     def copy(workspace, dag):
@@ -63,11 +78,11 @@ def test_either_command_resumes_the_other_with_the_users_budget(access_point):
         assert seen == dict.fromkeys(turns, (code, expected))
     for workspace in workspaces.values():
         for rescue in ("x.dag.rescue001", "x.dag.rescue002"):
-            assert workspace.statements(rescue) == ["#   b,<ENDLIST>", "DONE a", "RETRY b 1"]
+            assert workspace.statements(rescue) == ["#   b,<ENDLIST>", *rescued(version)]
         assert (workspace.folder / "x.dag").read_text() == CHAIN.format("1,1,1,1,0")
 
 
-def test_a_dag_survives_holds_kills_and_second_submissions(access_point):
+def test_a_dag_survives_holds_kills_and_second_submissions(access_point, version):
     home = home_of(access_point)
     home.state.mkdir()
     home.revive.write_text(REVIVE.format(access_point.work))
@@ -91,14 +106,12 @@ def test_a_dag_survives_holds_kills_and_second_submissions(access_point):
     assert held.hold_and_release(clusters[held], meanwhile=lambda: refused(held))
     assert key_of(held.folder / "x.dag.dagwarden") == held.key
 
-    dagman = psutil.Process(int((killed.folder / "x.dag.lock").read_text().split()[5]))
-    dagman.parent().kill()
+    dagman_of(killed).parent().kill()
     wait_until(lambda: "RECOVERY" in (killed.folder / "x.dag.dagman.out").read_text())
 
     removed.run("condor_rm", clusters[removed])
     wait_until(lambda: not access_point.queue(f"ClusterId == {clusters[removed]}", "ClusterId"))
     halted.write({"x.dag.halt": ""})
-    wait_until(lambda: "halt file" in (halted.folder / "x.dag.dagman.out").read_text())
     for workspace in clusters:
         workspace.open_gate("job:b")
 
@@ -110,7 +123,8 @@ def test_a_dag_survives_holds_kills_and_second_submissions(access_point):
         ((_, log),) = node_logs(workspace.folder / "x.dag.dagwarden")
         assert log.samefile(workspace.folder / "x.dag.nodes.log")
     assert tries(halted) == [1, 1, 0]
-    assert removed.statements("x.dag.rescue001")[1:] == ["DONE a", "RETRY b 1"]
+    assert "because DAG is halted" in (halted.folder / "x.dag.dagman.out").read_text()
+    assert removed.statements("x.dag.rescue001")[1:] == rescued(version)
     # Four root DAGMans and two restarts each began a service, which outlived them.
     (access_point.work / "report").touch()
     wait_until(lambda: (access_point.work / "alive").read_text() == "\n" * 6, 60)
@@ -142,3 +156,39 @@ def test_a_damaged_guard_fails_open_and_a_lost_queue_is_recovered(access_point):
     assert "recovers an unguarded run" in (plain.folder / "x.dag.lib.err").read_text()
     for part, workspace in damaged.items():
         assert (tries(workspace), workspace.records("completion")) == ([1, 1, 1], []), part
+
+
+def test_a_log_that_dagman_may_need_is_kept(access_point):
+    recovered, mistyped, forced = (chain(access_point, n, "0") for n in ("done", "typo", "forced"))
+    noted = chain(access_point, "noted", "0")
+    # With notes of the user's own on every job, a log passes for that of a plain run.
+    noted.write({"job.sub": JOB + "submit_event_user_notes = mine\nqueue\n"})
+    workspaces = (recovered, noted, mistyped, forced)
+    for workspace in workspaces:
+        workspace.submit("x.dag")
+    exit_codes(access_point)
+    logs = {workspace: workspace.folder / "x.dag.nodes.log" for workspace in workspaces}
+    before = {workspace: log.read_text() for workspace, log in logs.items()}
+
+    # DAGMan stops at splices that do not exist, before it touches the log.
+    mistyped.write({"x.dag": CHAIN.format("0") + "CONNECT left right\n"})
+    clusters = [each.submit("-update_submit", "-DoRecovery", "x.dag") for each in workspaces[:2]]
+    clusters += [each.submit("-force", "x.dag") for each in workspaces[2:]]
+
+    ended = exit_codes(access_point)
+    assert [ended[cluster] for cluster in clusters] == [0, 0, 1, 0]
+    assert [tries(workspace) for workspace in workspaces] == [[1, 1, 1]] * 3 + [[2, 2, 2]]
+    assert [before[each] in logs[each].read_text() for each in workspaces] == [True] * 3 + [False]
+    # The service is shown a log that this run has recovered or begun, and never another run's.
+    shown = [node_logs(each.folder / "x.dag.dagwarden")[0][1].exists() for each in workspaces]
+    assert shown == [True, False, False, True]
+    assert "recovers an unguarded run" in (noted.folder / "x.dag.lib.err").read_text()
+
+
+def test_a_dag_that_runs_under_another_schedd_is_refused_by_its_lock(access_point, start_pool):
+    running = chain(access_point, "running", "gate")
+    running.submit_plain("x.dag")
+    wait_until(lambda: running.calls("job:b"))
+    running.access_point = start_pool(sites(1, 1))
+    second = running.guard("-force", "x.dag", check=False)
+    assert f"already runs, as process {dagman_of(running).pid}." in second.stderr

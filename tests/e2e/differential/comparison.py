@@ -31,8 +31,8 @@ class Case:
 
 
 class Comparison:
-    def __init__(self, access_point, env):
-        self.access_point, self.env = access_point, env
+    def __init__(self, access_point):
+        self.access_point = access_point
         self.plain, self.guarded = {}, {}
 
     def check(self, *cases):
@@ -57,8 +57,8 @@ class Comparison:
 
     def _submit(self, case):
         files = {"x.dag": case.dag, **case.files} if case.dag else case.files
-        plain = Workspace(self.access_point, f"{case.name}/plain", files, self.env)
-        guarded = Workspace(self.access_point, f"{case.name}/guarded", files, self.env)
+        plain = Workspace(self.access_point, f"{case.name}/plain", files)
+        guarded = Workspace(self.access_point, f"{case.name}/guarded", files)
         self.plain[case.name], self.guarded[case.name] = plain, guarded
         first = plain.submit_plain(*case.arguments)
         second = guarded.submit(*case.arguments, template=TEMPLATE, **case.options)

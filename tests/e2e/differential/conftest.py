@@ -11,6 +11,6 @@ def start_comparison(start_pool):
     from tests.e2e.differential.comparison import Comparison  # once its asserts are registered
 
     def start(config=""):
-        return Comparison(start_pool(sites(3, 4), QUICK + config), None)
+        return Comparison(start_pool(sites(3, 4), QUICK + config))
 
     return start

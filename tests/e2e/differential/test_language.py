@@ -88,6 +88,38 @@ SUBMIT_DESCRIPTION named {{
 }}
 JOB unfinished job.sub \\
 """
+NEWEST_SYNTAX = """\
+JOB a fit.condor.submit
+VARS a end="2,3,0"
+RETRY a 4 UNLESS_EXIT 3
+JOB b job.sub
+JOB c job.sub
+JOB d job.sub
+WEAK PARENT b CHILD c
+PARENT b CHILD c CHILD d
+TOLERANCE b 50% FAIL-FAST
+SCRIPT DEFER -1 5 POST d act post:d 0
+NODE-STATUS-FILE x.status
+"""
+# The sub-DAG's failure shows that its jobs ran, and that its rescue file came back.
+FINAL_DAG = "JOB a job.sub\nFINAL end y.dag.condor.sub\nSCRIPT POST end act post 1 $RETURN\n"
+OLD_PARSER = f"CONFIG c\nJOB a {{\nup = ..\n{JOB}}} DIR d\n"
+
+
+def described(name, words):
+    return f"SUBMIT-DESCRIPTION {name} {{\n{JOB}words = {words}\n}}\n"
+
+
+REDEFINED = (
+    f"{described('twice', 'earlier')}JOB between twice\n"
+    f"{described('twice', 'later')}JOB after twice\n"
+    f"{described('shared', 'outer')}JOB outer shared\nSPLICE z z.dag\nSPLICE y y.dag\n"
+)
+REDEFINING = {
+    f"{name}.dag": f"{described('shared', name)}{described('inner', name)}"
+    "JOB p shared\nJOB q inner\n"
+    for name in "yz"
+}
 SPECIAL = """\
 SERVICE helper waits.sub
 PROVISIONER supplier supplier.sub
@@ -141,5 +173,17 @@ def test_the_language_keeps_its_meaning(start_comparison, version):
         Case("bob's  földer (1)", None, 0, untidy, ("my flow.submit",)),
         Case("special", SPECIAL, 0, SPECIAL_FILES),
         Case("bindings", None, 1, written_by_bindings(comparison.access_point)),
-        *([Case("new-syntax", NEW_SYNTAX, 0, new)] if version >= (25,) else []),
+        *([Case("new-syntax", NEW_SYNTAX, 0, new)] if version >= (25, 6) else []),
     )
+
+
+def test_each_version_reads_the_language_its_own_way(start_comparison, version):
+    old = {"c": "DAGMAN_USE_OLD_FILE_PARSER = true\n", "d/keep": ""}
+    inner = {"y.dag": 'JOB b job.sub\nVARS b end="3"\nRETRY b 1\n'}
+    cases_since = [
+        ((23, 0), Case("redefined", REDEFINED, 0, REDEFINING)),
+        ((24, 1), Case("old-parser", OLD_PARSER, 0, old)),
+        ((25, 10), Case("final-dag", FINAL_DAG, 1, inner)),
+        ((25, 14), Case("newest", NEWEST_SYNTAX, 1, {"fit.condor.submit": JOB + "queue\n"})),
+    ]
+    start_comparison().check(*(case for since, case in cases_since if version >= since))

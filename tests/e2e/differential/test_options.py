@@ -1,7 +1,13 @@
 """condor_submit_dag's options and DAGMan's settings, and the DAGs that DAGMan refuses."""
 
+import re
+
+import pytest
+
+from dagwarden.demo.pool import sites
+from dagwarden.registry import Registry
 from tests.e2e.differential.comparison import Case
-from tests.e2e.differential.workspace import JOB, Workspace, exit_codes
+from tests.e2e.differential.workspace import JOB, QUICK, Workspace, exit_codes, home_of
 
 FAILING = 'JOB a job.sub\nJOB b job.sub\nVARS b end="3"\nRETRY b 1\nPARENT a CHILD b\n'
 RESCUED = {"x.dag.rescue001": "DONE a\nRETRY b 2\n", "x.dag.rescue002": "DONE a\nRETRY b 0\n"}
@@ -33,6 +39,16 @@ OWN_DAGMAN = {
     "c": "DAGMAN_GENERATE_SUBDAG_SUBMITS = false\n",
     "y.dag": FAILING,
 }
+UNMUNGED = {
+    "c": "DAGMAN_MUNGE_NODE_NAMES = false\nDAGMAN_RESET_RETRIES_UPON_RESCUE = false\n",
+    "y.dag": 'JOB c job.sub\nVARS c end="3,4"\nRETRY c 3 UNLESS-EXIT 4\nPARENT a CHILD c\n',
+}
+# Sub-DAGs are told the number of the file that -RescueFile names.
+RESCUED_INSIDE = RESCUED | {
+    "y.dag": "JOB c job.sub\nJOB d job.sub\n",
+    "y.dag.rescue001": "DONE c\n",
+    "y.dag.rescue002": "DONE d\n",
+}
 REFUSED = {
     "byte-order-mark": ("\ufeffJOB a job.sub\n", 1),
     "twice": ("JOB a job.sub\nJOB a job.sub\n", 2),
@@ -62,6 +78,8 @@ def test_options_keep_their_effect(start_comparison):
         Case("rescued-from", FAILING, 1, RESCUED, ("-DoRescueFrom", "1", "x.dag")),
         Case("forced", FAILING, 1, RESCUED, ("-f", "-batch-name", "my run", "x.dag")),
         Case("own-dagman", SUB_DAG, 1, OWN_DAGMAN, ("-dagman", "./mine", "-do_recurse", "x.dag")),
+        Case("unmunged", "CONFIG c\n" + FAILING, 1, UNMUNGED, ("x.dag", "y.dag")),
+        Case("ignored", FAILING, 1, {}, ("-DryRun", "-Dot", "-Lockfile", "job.sub", "x.dag")),
         Case("saving", SAVING, 1),
         Case(
             "loading",
@@ -77,7 +95,7 @@ def test_options_keep_their_effect(start_comparison):
 
     places, plain = {}, {}
     for name, (text, _) in REFUSED.items():
-        workspace = Workspace(comparison.access_point, name, {"x.dag": text}, comparison.env)
+        workspace = Workspace(comparison.access_point, name, {"x.dag": text})
         places[name] = workspace.guard("x.dag", check=False).stderr.partition(": ")[0]
         assert not (workspace.folder / "x.dag.dagwarden").exists()
         workspace.run("condor_submit_dag", "x.dag", check=False)
@@ -85,3 +103,34 @@ def test_options_keep_their_effect(start_comparison):
     exit_codes(comparison.access_point)
     assert places == {name: f"x.dag:{line}" for name, (_, line) in REFUSED.items()}
     assert [name for name, workspace in plain.items() if workspace.trace()] == []
+
+
+def test_a_named_rescue_file_retires_the_later_ones(start_comparison, version):
+    if version < (25, 6):
+        pytest.skip("-RescueFile came with HTCondor 25.6")
+    comparison = start_comparison()
+    nested = FAILING + "SUBDAG EXTERNAL s y.dag\n"
+    renamed = RESCUED | {"mine.rescue": "DONE a\n"}
+    comparison.check(
+        Case("numbered", nested, 1, RESCUED_INSIDE, ("-RescueFile", "x.dag.rescue001", "x.dag")),
+        Case("renamed", FAILING, 1, renamed, ("-RescueFile", "mine.rescue", "x.dag")),
+    )
+    numbered = comparison.guarded["numbered"]
+    assert [numbered.calls(f"job:{node}") for node in "abcd"] == [0, 3, 0, 1]
+    retired = sorted(path.name for path in numbered.folder.glob("*.old"))
+    assert retired == ["x.dag.rescue002.old", "y.dag.rescue002.old"]
+
+
+def test_terse_prints_only_the_id_and_setup_only_runs_nothing(start_pool, version):
+    if version < (25, 14):
+        pytest.skip("-terse came with HTCondor 25.14")
+    access_point = start_pool(sites(1, 2), QUICK)
+    plain, guarded = (Workspace(access_point, n, {"x.dag": FAILING}) for n in ("plain", "guarded"))
+    arguments = ("-terse", "-SetupOnly", "x.dag")
+    expected = plain.run("condor_submit_dag", *arguments).stdout
+    printed = access_point.dagwarden("submit", *arguments, cwd=guarded.folder).stdout
+    assert re.sub(r"\d+", "N", printed) == re.sub(r"\d+", "N", expected)
+    cluster = int(re.findall(r"\d+", printed)[0])
+    assert [each.cluster for each in Registry(home_of(access_point)).all()] == [cluster]
+    assert list(exit_codes(access_point).values()) == [0, 0]
+    assert plain.trace() == guarded.trace() == []

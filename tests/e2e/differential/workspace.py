@@ -1,7 +1,6 @@
 """One DAG's folder on a real pool. Its jobs and scripts write their arguments to a trace."""
 
 import json
-import os
 import re
 import socket
 import sys
@@ -33,8 +32,8 @@ JOB = "executable = $(up:.)/act\narguments = job:$(JOB) $(end:0) $(words)\n"
 
 
 class Workspace:
-    def __init__(self, access_point, name, files, env=None):
-        self.access_point, self.env = access_point, env
+    def __init__(self, access_point, name, files):
+        self.access_point = access_point
         self.folder = access_point.work / name
         self.key = uuid.uuid4().hex
         self.write({"act": ACT, "job.sub": JOB + "queue\n", **files})
@@ -48,7 +47,7 @@ class Workspace:
                 path.chmod(0o755)
 
     def run(self, *command, check=True):
-        return self.access_point.run(*command, cwd=self.folder, env=self.env, check=check)
+        return self.access_point.run(*command, cwd=self.folder, check=check)
 
     def guard(self, *arguments, check=True, **options):
         options = json.dumps({"key": self.key, **options})
@@ -104,7 +103,3 @@ def exit_codes(access_point):
     wait_until(lambda: not access_point.queue("true", "ClusterId"), 400, every=1)
     ads = access_point.history("true", "ClusterId", "ExitCode")
     return {ad["ClusterId"]: ad.get("ExitCode") for ad in ads}
-
-
-def tools_first(folder):
-    return {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}

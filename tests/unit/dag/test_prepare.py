@@ -30,6 +30,7 @@ UNTOUCHED = st.sampled_from(
     ]
 )
 ONE_NODE = {"x.dag": "JOB a a.sub\n", "a.sub": "queue\n"}
+OLD_PARSER = {"c": "DAGMAN_USE_OLD_FILE_PARSER = true\n"}
 
 
 def tree(folder):
@@ -68,7 +69,11 @@ def test_a_new_prepare_keeps_only_the_evidence(guard, tmp_path):
         ({"x.dag": "CONFIG a.sub\rJOB a a.sub\r"}, [], "x.dag:1: .*a lone CR"),
         ({"x.dag": "\nCONFIG absent"}, [], "x.dag:2: Cannot read the configuration"),
         ({"x.dag": "CONFIG a.sub\nCONFIG x.dag"}, [], "x.dag:2: .*already the DAG's CONFIG"),
-        ({"x.dag": "JOB a a.sub DIR absent"}, [], "x.dag:1: The folder .*absent does not exist"),
+        (
+            OLD_PARSER | {"x.dag": "JOB a a.sub DIR absent\nCONFIG c"},
+            [],
+            "x.dag:1: The folder .*absent does not exist",
+        ),
         ({"x.dag": "JOB a a.sub DIR ."}, ["-usedagdir", "x.dag"], "x.dag:1: .*DIR under"),
         ({}, ["absent.dag"], "Cannot read .*absent.dag: No such file"),
         ({}, ["."], "is not a file"),
@@ -105,7 +110,6 @@ def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
         ("FUTURE a", "", "x.dag:3: FUTURE is not a command that dagwarden knows"),
         ("", "DAGMAN_PUT_FAILED_JOBS_ON_HOLD = True", "Nodes without a POST script of their own"),
         ("", "not a setting", "The whole DAG runs unguarded, because condor_config_val"),
-        ("", "DAGMAN_WRITE_PARTIAL_RESCUE = False", "The whole DAG runs unguarded"),
     ],
 )
 def test_what_is_not_protected_is_listed(guard, text, config, sentence):
@@ -113,6 +117,19 @@ def test_what_is_not_protected_is_listed(guard, text, config, sentence):
     (listed,) = prepared.unprotected
     assert listed.startswith(sentence)
     assert (b"POST a " in prepared.dag.read_bytes()) == ("ON_HOLD" not in config)
+
+
+def test_full_rescue_files_are_an_obstacle_only_where_dagman_still_writes_them(guard, version):
+    files = {"x.dag": "CONFIG c\nJOB a a.sub", "c": "DAGMAN_WRITE_PARTIAL_RESCUE = False"}
+    listed = [sentence.split(",")[0] for sentence in guard(ONE_NODE | files).unprotected]
+    assert listed == (["The whole DAG runs unguarded"] if version < (25, 8) else [])
+
+
+def test_a_wait_is_planned_for_the_scan_interval_that_dagman_will_use(guard, monkeypatch, version):
+    monkeypatch.setenv("_CONDOR_DAGMAN_USER_LOG_SCAN_INTERVAL", "60")
+    files = {"x.dag": "CONFIG c\nJOB a a.sub", "c": "DAGMAN_USER_LOG_SCAN_INTERVAL = 1"}
+    (waits_in_place,) = re.findall(r",(\d) \$JOB", guard(ONE_NODE | files).dag.read_text())
+    assert waits_in_place == ("1" if version >= (25, 10) else "0")
 
 
 def test_the_recovery_of_a_plain_run_is_not_guarded(guard):

@@ -7,7 +7,7 @@ from dagwarden.dag.reader import Reader
 from dagwarden.dag.syntax import Dialect
 from dagwarden.errors import DagError
 
-OLD, MIDDLE, NEW = Dialect(False, False), Dialect(False, True), Dialect(True, True)
+OLD, MIDDLE, NEW = Dialect((23, 9), False), Dialect((25, 0), False), Dialect((25, 14), True)
 WORDS = (
     b"JOB FINAL SUBDAG EXTERNAL SPLICE INCLUDE SCRIPT PRE POST DEFER DEBUG ALL RETRY UNLESS-EXIT "
     b"VARS APPEND PARENT CHILD ABORT-DAG-ON RETURN PRE_SKIP DONE NOOP DIR ALL_NODES CONFIG "
@@ -94,3 +94,26 @@ def test_nodes_that_splices_multiply_count_too(tmp_path):
     splices = b"".join(b"SPLICE s%d y.dag\n" % n for n in range(2000))
     with pytest.raises(DagError, match=r"x\.dag:2: The DAG has more than 4,000,000 nodes"):
         read(tmp_path, {"x.dag": splices, "y.dag": nodes})
+
+
+@pytest.mark.parametrize(
+    ("dialect", "runs"), [(OLD, b"later"), (MIDDLE, b"earlier"), (NEW, b"later")]
+)
+def test_of_two_descriptions_with_one_name_a_node_gets_dagmans_choice(tmp_path, dialect, runs):
+    text = b"SUBMIT-DESCRIPTION d {\nearlier\n}\nJOB a d\nSUBMIT-DESCRIPTION d {\nlater\n}\n"
+    assert read(tmp_path, {"x.dag": text}, dialect).nodes[b"a"].description.text.split()[0] == runs
+
+
+@pytest.mark.parametrize(
+    "line", [b"JOB b fit.condor.submit", b"RETRY a 2 UNLESS_EXIT 3", b"PARENT a CHILD c CHILD d"]
+)
+def test_a_spelling_is_refused_only_by_the_parser_that_refuses_it(tmp_path, line):
+    files = {"x.dag": b"JOB a f\nJOB c f\nJOB d f\n" + line}
+    assert read(tmp_path, files, NEW).notes == []
+    with pytest.raises(DagError, match=r"x\.dag:4: "):
+        read(tmp_path, files, MIDDLE)
+
+
+def test_lines_that_need_no_change_draw_no_notice(tmp_path):
+    text = b"JOB a f\nJOB b f\nWEAK PARENT a CHILD b\nTOLERANCE a 5%\nset-job-attr x = 1\n"
+    assert read(tmp_path, {"x.dag": text}, NEW).notes == []

@@ -22,6 +22,9 @@ from dagwarden.registry import Registration, Registry
 from dagwarden.service import control
 from dagwarden.service_plan import exporter_url, supervisor_pid
 
+# -terse prints the job's id alone.
+CLUSTER = re.compile(rb"(?m)(?:submitted to cluster |^(?=\d+\.\d))(\d+)")
+
 
 @guarding.takes_a_dag("submit")
 def command(home: Home, invocation: Invocation, settings: Settings) -> None:
@@ -73,7 +76,7 @@ def _submit(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     done = subprocess.run(submit_command(guard, invocation), stdout=subprocess.PIPE, check=False)
     click.echo(done.stdout, nl=False)
-    found = re.findall(rb"submitted to cluster (\d+)", done.stdout)
+    found = CLUSTER.findall(done.stdout)
     if found:
         return registry.update(registration, cluster=int(found[-1])).cluster
     if done.returncode:

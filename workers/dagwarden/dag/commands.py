@@ -90,7 +90,7 @@ def read_script(first: int, last: int, text: bytes, dialect: Dialect) -> tuple[b
     script, at = Setting(b"", first, last), 1
     while len(words) > at + 2 and (option := words[at].upper()) in (b"DEFER", b"DEBUG"):
         if option == b"DEFER" and (dialect.new_parser or at == 1):
-            script.defer_status = number(b"SCRIPT", words[at + 1], least=1)
+            script.defer_status = _defer_status(words[at + 1], dialect)
             script.defer_seconds = number(b"SCRIPT", words[at + 2], least=0)
         elif option == b"DEBUG" and words[at + 2].upper() in (b"STDOUT", b"STDERR", b"ALL"):
             script.debug = b" ".join(words[at : at + 3]) + b" "
@@ -103,12 +103,19 @@ def read_script(first: int, last: int, text: bytes, dialect: Dialect) -> tuple[b
     return words[at + 1], script
 
 
+def _defer_status(word: bytes, dialect: Dialect) -> int:
+    """0 for a status that no script can exit with, and which therefore defers nothing."""
+    may_be_negative = dialect.new_parser and word.startswith(b"-")
+    status = number(b"SCRIPT", word, least=-LARGEST_NUMBER if may_be_negative else 1)
+    return status if 0 < status < 256 else 0
+
+
 def read_limit(keyword: bytes, words: list[bytes], option: bytes, dialect: Dialect) -> list[int]:
     """The one or two numbers of RETRY and ABORT-DAG-ON. The old parser ignores further words."""
     if len(words) == 3:
         return [number(keyword, words[2]), 0]
     too_long = len(words) > 5 and dialect.new_parser
-    if len(words) < 5 or too_long or words[3].upper() != option:
+    if len(words) < 5 or too_long or dialect.option(words[3]) != option:
         raise malformed(keyword)
     return [number(keyword, words[2]), number(keyword, words[4])]
 

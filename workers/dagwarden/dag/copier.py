@@ -67,7 +67,7 @@ class Copier:
         text.write(b"\n# Added by dagwarden\n")
         for node in file.nodes:
             lines = self.scripts.lines(node)
-            if node.variables or node.kind == b"SUBDAG":
+            if node.variables or node.is_dag:
                 lines += self._variables(node)
             text.write(b"\n".join([*lines, b""]))
         text.write(last_line)
@@ -138,7 +138,7 @@ class Copier:
 
     def _variables(self, node: Node) -> list[bytes]:
         """VARS that apply after the submit file. DAGMan tells names apart by case; submit not."""
-        if node.kind == b"SUBDAG":
+        if node.is_dag:
             launcher = bytes(self.scope.subdag_launcher)
             return [b'VARS %s APPEND eXecutable="%s"' % (node.name, launcher)]
         pairs, late = self._overriding_variables(node)
@@ -170,7 +170,7 @@ def _commented(line: bytes) -> bytes:
 
 def is_filtered(node: Node) -> bool:
     """Whether the node's submit description passes through the shim that adds our lines."""
-    return not node.noop and node.kind != b"SUBDAG" and PIPE not in node.source
+    return not node.noop and not node.is_dag and PIPE not in node.source
 
 
 def submit_file_of(node: Node) -> bytes:

@@ -12,7 +12,7 @@ from dagwarden.dag.layout import Scope
 from dagwarden.dag.plan import FORBID_NEW_POST, Plan, nodes_log
 from dagwarden.dag.settings import DagmanSettings
 from dagwarden.dag.syntax import shown
-from dagwarden.dag.workflow import Node
+from dagwarden.dag.workflow import NESTED, Node
 
 MOST_OF_A_KIND = 5
 LOG_SAMPLE_BYTES = 1 << 20
@@ -20,7 +20,7 @@ LOG_SAMPLE_BYTES = 1 << 20
 
 def obstacle(invocation: Invocation, settings: DagmanSettings, scope: Scope) -> str | None:
     """Why this DAGMan has to run the user's own files, unguarded."""
-    if invocation.has("-dumprescue") or not settings.is_on("DAGMAN_WRITE_PARTIAL_RESCUE"):
+    if invocation.has("-dumprescue") or settings.writes_full_rescue:
         return "a full rescue DAG would hold the guard's lines in place of yours"
     if not settings.is_known:
         return "condor_config_val cannot read HTCondor's or the DAG's configuration"
@@ -72,7 +72,7 @@ def _missing_files(nodes: list[Node]) -> Iterator[str]:
         if node.pre or node.description or named in seen or b"|" in node.source:
             continue
         seen.add(named)
-        if not os.path.exists(submit_file_of(node)):
+        if not os.path.exists(submit_file_of(node).removesuffix(NESTED)):
             yield (
                 f"{_about(node)} names {shown(node.source)}, which does not exist. "
                 "The node fails unless something writes that file first. Check the node's DIR."
@@ -81,7 +81,7 @@ def _missing_files(nodes: list[Node]) -> Iterator[str]:
 
 def _special_nodes(nodes: list[Node]) -> Iterator[str]:
     for node in nodes:
-        if node.kind != b"SUBDAG" and not is_filtered(node):
+        if not node.is_dag and not is_filtered(node):
             yield f"{_about(node)} takes its submit file from a command, so it avoids no pool."
         elif node.kind in (b"FINAL", b"SERVICE", b"PROVISIONER"):
             yield (

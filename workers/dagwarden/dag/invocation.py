@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -11,8 +13,8 @@ from dagwarden.errors import DagError
 
 SWITCHES = (
     "-AllowVersionMismatch -AlwaysRunPost -do_recurse -dont_suppress_notification -DoRecovery "
-    "-DontAlwaysRunPost -DumpRescue -Force -import_env -no_recurse -no_submit "
-    "-suppress_notification -update_submit -UseDagDir -Valgrind -Verbose"
+    "-DontAlwaysRunPost -Dot -DryRun -DumpRescue -Force -import_env -no_recurse -no_submit "
+    "-SetupOnly -suppress_notification -terse -update_submit -UseDagDir -Valgrind -Verbose"
 )
 TAKE_TEXT = (
     "-Append -Batch-Name -Config -CsdVersion -Dag -DAGMan -include_env -insert_env "
@@ -27,6 +29,8 @@ NUMERIC = frozenset(TAKE_NUMBER.lower().split())
 WITH_VALUE = NUMERIC | frozenset(TAKE_TEXT.lower().split())
 FLAGS = sorted(WITH_VALUE | frozenset(SWITCHES.lower().split()))
 SHORT = {"-a": "-append", "-v": "-verbose"}
+# Any HTCondor daemon takes these before DAGMan's own, with so many values.
+DAEMON_FLAGS = {"-f": 0, "-l": 1, "-p": 1}
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,12 @@ class Invocation:
         for word in words:
             if not word.startswith("-"):
                 names.append(word)
-            elif (flag := _full_flag(word)) == "-dag":
+            elif not (flag := _full_flag(word)):
+                raise DagError(
+                    f"{word} is not an option for submitting a DAG.",
+                    "condor_submit_dag -help lists the options.",
+                )
+            elif flag == "-dag":
                 names.append(_value_of(flag, next(words, "")))
             else:
                 value = _value_of(flag, next(words, "")) if flag in WITH_VALUE else None
@@ -57,11 +66,10 @@ class Invocation:
     @classmethod
     def of_dagman(cls, arguments: Sequence[str], cwd: Path, config: str) -> Self:
         """What a starting DAGMan is asked. Flags that we do not know are not ours to judge."""
-        pairs = zip(map(str.lower, arguments), [*arguments[1:], ""], strict=True)
         # condor_submit_dag has already done what -force asks.
-        known = [(flag, after) for flag, after in pairs if flag in FLAGS and flag != "-force"]
-        options = [(flag, after if flag in WITH_VALUE else None) for flag, after in known]
-        names = tuple(after for flag, after in known if flag == "-dag")
+        known = [pair for pair in dagman_options(arguments) if pair[0] not in ("", "-force")]
+        options = [(flag, words[-1] if flag in WITH_VALUE else None) for flag, words in known]
+        names = tuple(words[-1] for flag, words in known if flag == "-dag")
         return cls(cwd, names, (*options, ("-config", config)), is_dagmans=True)
 
     @property
@@ -84,23 +92,26 @@ class Invocation:
 
     @property
     def lock(self) -> Path:
-        return self.cwd / (self.value("-lockfile") or self.beside_dag(".lock"))
+        given = self.is_dagmans and self.value("-lockfile")  # condor_submit_dag ignores it
+        return self.cwd / (given or self.beside_dag(".lock"))
+
+
+def dagman_options(arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each option's flag in full, or "" if it is not one of DAGMan's, and its words as given."""
+    words = iter(arguments)
+    for word in words:
+        flag = "" if word in DAEMON_FLAGS else _full_flag(word)
+        yield flag, [word, *islice(words, DAEMON_FLAGS.get(word, flag in WITH_VALUE))]
 
 
 def _full_flag(word: str) -> str:
     """An abbreviation means the first flag in the alphabet that it begins."""
     typed = SHORT.get(word.lower(), word.lower())
-    flag = next((flag for flag in FLAGS if flag.startswith(typed)), None)
-    if flag is None or typed == "-":
-        raise DagError(
-            f"{word} is not an option for submitting a DAG.",
-            "condor_submit_dag -help lists the options.",
-        )
-    return flag
+    return next((flag for flag in FLAGS if len(typed) > 1 and flag.startswith(typed)), "")
 
 
 def _value_of(flag: str, word: str) -> str:
-    if flag in NUMERIC and not (word.isascii() and word.removeprefix("-").isdigit()):
+    if flag in NUMERIC and not re.fullmatch("[-+]?[0-9]+", word):
         raise DagError(f"The option {flag} needs a whole number.", f"Write it as: {flag} 1")
     if flag not in NUMERIC and word[:1] in ("", "-"):
         raise DagError(f"The option {flag} needs a value.", "Give one right after it.")

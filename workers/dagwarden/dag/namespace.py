@@ -52,8 +52,17 @@ class Namespace:
         """DAGMan does this at the end of every file, an included one too."""
         for name, splice in self.splices.items():
             self.nodes.update((b"%s+%s" % (name, key), node) for key, node in splice.nodes.items())
-            self.descriptions = splice.descriptions | self.descriptions
+        if self.dialect.late_descriptions:
+            for name in sorted(self.splices):
+                self.descriptions = self.splices[name].descriptions | self.descriptions
         self.splices.clear()
+
+    def describe(self, name: bytes, description: Description) -> Description:
+        """Returns what the name now stands for. A second one wins, except from 24.1 to 25.1."""
+        known = self.descriptions.setdefault(name, description)
+        if self.dialect.late_descriptions or not self.dialect.live_descriptions:
+            known.text = description.text
+        return known
 
     def _named(self, name: bytes) -> Sequence[Node]:
         if node := self.nodes.get(self.prefix + name):
@@ -86,7 +95,8 @@ class Namespace:
             raise malformed(b"PARENT")
         del names[middle]
         for name in names:
-            if self.prefix + name not in self.nodes and self.prefix + name not in self.splices:
+            is_known = self.prefix + name in self.nodes or self.prefix + name in self.splices
+            if not is_known and not (self.dialect.new_parser and name.upper() == b"CHILD"):
                 raise _unknown(name)
 
     def _script(self, file: DagFile, statement: Statement) -> None:

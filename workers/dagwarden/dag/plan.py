@@ -30,6 +30,7 @@ FORBID_NEW_POST = ("DAGMAN_PUT_FAILED_JOBS_ON_HOLD", "DAGMAN_NODE_JOB_FAILURE_TO
 class Written:
     dags: list[Path]
     config: Path
+    progress: Path
     has_subdags: bool
     save_files: dict[Path, Path]  # where DAGMan writes each, and where the user expects it
 
@@ -47,7 +48,8 @@ class Plan:
         cls, invocation: Invocation, manifest: Manifest, scope: Scope, settings: DagmanSettings
     ) -> Self:
         any_names = settings.is_on("DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS")
-        reader = Reader(settings.dialect, manifest.use_dag_dir, any_names)
+        numbered = settings.is_on("DAGMAN_MUNGE_NODE_NAMES")
+        reader = Reader(settings.dialect, manifest.use_dag_dir, any_names, numbered)
         with _collector_paused():
             workflow = reader.read(invocation.names, invocation.cwd)
         return cls(invocation, manifest, scope, settings, workflow)
@@ -73,9 +75,10 @@ class Plan:
         replace_file(self.scope.services, b"\n".join(services), sync=False)
         progress = rescue.for_the_copy(progress, budgets)
         rescue.bring_in(self.invocation, dags[0], chosen, progress)
-        replace_file(self.scope.progress, progress)
-        has_subdags = any(node.kind == b"SUBDAG" for node in self.workflow.nodes.values())
-        return Written(dags, config, has_subdags, self._save_files(copier))
+        progress_path = rescue.progress_path(self.invocation, self.scope)
+        replace_file(progress_path, progress)
+        has_subdags = any(node.is_dag for node in self.workflow.nodes.values())
+        return Written(dags, config, progress_path, has_subdags, self._save_files(copier))
 
     def _write_config(self) -> Path:
         inherited = self.settings.config
@@ -94,7 +97,7 @@ class Plan:
             max_refunds=0 if self.manifest.observe else self.manifest.max_refunds,
             always_run_post=always,
             may_add_post=not any(map(self.settings.is_on, FORBID_NEW_POST)),
-            scan_seconds=self.settings.number("DAGMAN_USER_LOG_SCAN_INTERVAL"),
+            scan_seconds=self.settings.scan_seconds,
         )
 
     def _save_files(self, copier: Copier) -> dict[Path, Path]:

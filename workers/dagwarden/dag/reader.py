@@ -19,14 +19,11 @@ from dagwarden.errors import DagError
 
 NODE_KINDS = {kind: kind for kind in (b"JOB", b"FINAL", b"SERVICE", b"PROVISIONER", b"SUBDAG")}
 LEFT_ALONE = frozenset(
-    b"SET_JOB_ATTR ENV DOT NODE_STATUS_FILE JOBSTATE_LOG CONNECT PIN_IN PIN_OUT WEAK".split()
+    b"CONNECT DOT ENV JOBSTATE_LOG NODE_STATUS_FILE PIN_IN PIN_OUT SET_JOB_ATTR TOLERANCE "
+    b"WEAK".split()
 )
-NEW_SPELLINGS = {
-    b"ABORT_DAG_ON": b"ABORT-DAG-ON",
-    b"SUBMIT_DESCRIPTION": b"SUBMIT-DESCRIPTION",
-    b"PRE-SKIP": b"PRE_SKIP",
-    b"SAVE-POINT-FILE": b"SAVE_POINT_FILE",
-}
+# The new parser takes - and _ alike in a command's name.
+HYPHENATED = {b"ABORT_DAG_ON": b"ABORT-DAG-ON", b"SUBMIT_DESCRIPTION": b"SUBMIT-DESCRIPTION"}
 _NEW_COMMENT = re.compile(rb"(?m)^[ \t]*//.*\n")
 _QUEUE_LINE = re.compile(rb"(?im)^\s*queue(\s|$)")
 
@@ -40,7 +37,14 @@ class Folders:
 
 
 class Reader:
-    def __init__(self, dialect: Dialect, use_dag_dir: bool = False, any_names: bool = False):
+    def __init__(
+        self,
+        dialect: Dialect,
+        use_dag_dir: bool = False,
+        any_names: bool = False,
+        numbered: bool = True,
+    ) -> None:
+        self.numbered = numbered  # with several DAG files, node names begin with the file's number
         self.dialect, self.use_dag_dir, self.any_names = dialect, use_dag_dir, any_names
         self.notes: list[str] = []
         self._open: list[tuple[str, str]] = []  # each file being read, and the current folder
@@ -52,15 +56,16 @@ class Reader:
     def read(self, names: Sequence[str], cwd: Path) -> Workflow:
         space, files = Namespace(self.dialect), []
         for count, name in enumerate(names):
-            space.prefix = b"%d." % count if len(names) > 1 else b""
+            space.prefix = b"%d." % count if self.numbered and len(names) > 1 else b""
             try:
                 files.append(self._file(name, Folders(cwd, cwd), space))
             except Refusal as refusal:
                 problem, remedy = refusal.args
                 raise DagError(problem, remedy, name) from None
-        if self.dialect.live_descriptions and space.descriptions:
+        if self.dialect.late_descriptions and space.descriptions:
             for node in space.nodes.values():
-                node.description = node.description or space.descriptions.get(node.source)
+                if not (node.description or node.is_dag):
+                    node.description = space.descriptions.get(node.source)
         return Workflow(files, space.nodes, self.notes)
 
     def _file(self, name: str, folders: Folders, space: Namespace) -> DagFile:
@@ -129,8 +134,8 @@ class Reader:
             raise DagError(problem, remedy, file.place(statement[0])) from None
 
     def _keyword(self, word: bytes) -> bytes:
-        keyword = word.upper()
-        return NEW_SPELLINGS.get(keyword, keyword) if self.dialect.new_parser else keyword
+        keyword = word.upper().replace(b"-", b"_")
+        return HYPHENATED.get(keyword, keyword) if self.dialect.new_parser else word.upper()
 
     def _node(
         self,
@@ -147,7 +152,10 @@ class Reader:
             raise malformed(kind)
         commands.check_name(words[0], self.any_names)
         node, options = Node(kind, words[0], source, file, statement[0], statement[1]), words[2:]
-        if kind != b"SUBDAG":
+        node.is_dag = kind == b"SUBDAG" or self.dialect.is_nested_dag(source)
+        if node.is_dag and kind not in (b"SUBDAG", b"FINAL"):
+            raise Refusal("DAGMan takes no nested DAG as a JOB.", "Use SUBDAG EXTERNAL.")
+        if not node.is_dag:
             options = self._describe(node, options, rest, space)
         if options:
             commands.read_node_options(node, options, self.dialect)
@@ -165,12 +173,12 @@ class Reader:
         """Gives the node its description, if it has no submit file. Returns its options."""
         if closer := self._closer(node.source):
             node.description, node.last, after = self._block(node.file, node.last, closer, rest)
-            if not self.dialect.live_descriptions:
-                space.descriptions.setdefault(node.name, node.description)
-            return self.dialect.words(after) if self.dialect.new_parser else options
-        if b".condor.sub" in node.source:
-            raise Refusal("DAGMan takes no nested DAG as a JOB.", "Use SUBDAG EXTERNAL.")
-        node.description = space.descriptions.get(node.source)
+            if not self.dialect.late_descriptions:
+                node.description = space.describe(node.name, node.description)
+            return self.dialect.words(after) if self.dialect.live_descriptions else options
+        if not self.dialect.late_descriptions:
+            own = self.dialect.live_descriptions and space.descriptions.get(node.name)
+            node.description = own or space.descriptions.get(node.source)
         return options
 
     def _check_directory(self, node: Node) -> None:
@@ -208,7 +216,7 @@ class Reader:
         words = self.dialect.words(statement[2])
         if len(words) < 3 or not (closer := self._closer(words[2])):
             raise malformed(b"SUBMIT-DESCRIPTION")
-        space.descriptions.setdefault(words[1], self._block(file, statement[1], closer, rest)[0])
+        space.describe(words[1], self._block(file, statement[1], closer, rest)[0])
 
     def _paths(self, text: bytes) -> list[bytes]:
         """The words of INCLUDE and SPLICE, in which the old parser knows no quotes."""
@@ -256,7 +264,8 @@ class Reader:
             raise Refusal("The DAG is marked REJECT.", "Remove this line to let it run.")
         elif keyword not in LEFT_ALONE and keyword not in self._unknown:
             self._unknown.add(keyword)
+            command = shown(text.split()[0])
             self.notes.append(
-                f"{file.place(first)}: {shown(keyword)} is not a command that dagwarden knows. "
+                f"{file.place(first)}: {command} is not a command that dagwarden knows. "
                 "It goes to DAGMan unchanged, which stops at once if it does not know it either."
             )

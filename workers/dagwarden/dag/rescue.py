@@ -28,7 +28,7 @@ BROUGHT_IN = b"# Brought in by dagwarden\n"
 PLACEHOLDER = BROUGHT_IN + b"REJECT\n"
 _RETRY = re.compile(
     rb"(?im)^(?:# \d+ of \d+ retries.*\n)?[ \t]*RETRY[ \t]+(\S+)[ \t]+(\d{1,10})\b"
-    rb"(?:[ \t]+UNLESS-EXIT[ \t]+(-?\d{1,10}))?.*\n?"
+    rb"(?:[ \t]+UNLESS[-_]EXIT[ \t]+(-?\d{1,10}))?.*\n?"
 )
 _RESCUE_SUFFIX = re.compile(r"(?:_multi)?\.rescue(\d{3})")
 
@@ -62,8 +62,7 @@ def starting_point(invocation: Invocation, settings: DagmanSettings) -> Path | N
     if named := invocation.value("-rescuefile"):
         return _existing(invocation.cwd / named, "-RescueFile")
     if number := int(invocation.value("-dorescuefrom") or 0):
-        multi = "_multi" if len(invocation.names) > 1 else ""
-        return _existing(invocation.beside_dag(f"{multi}.rescue{number:03}"), "-DoRescueFrom")
+        return _existing(invocation.beside_dag(f"{_stem(invocation)}{number:03}"), "-DoRescueFrom")
     given = invocation.value("-autorescue")
     automatic = int(given) if given else settings.is_on("DAGMAN_AUTO_RESCUE")
     rescues = numbered_rescues(invocation)
@@ -71,6 +70,25 @@ def starting_point(invocation: Invocation, settings: DagmanSettings) -> Path | N
     if not automatic or not usable or invocation.has("-force"):
         return None
     return invocation.beside_dag(rescues[max(usable)])
+
+
+def _stem(invocation: Invocation) -> str:
+    return "_multi.rescue" if len(invocation.names) > 1 else ".rescue"
+
+
+def _chosen_number(invocation: Invocation) -> int | None:
+    """The rescue file that the user chose. To DAGMan, a name that it would not give is number 0."""
+    if named := invocation.value("-rescuefile"):
+        found = re.match(re.escape(invocation.names[0] + _stem(invocation)) + "([0-9]+)", named)
+        return int(found[1]) if found else 0
+    return int(invocation.value("-dorescuefrom") or 0) or None
+
+
+def progress_path(invocation: Invocation, scope: Scope) -> Path:
+    """DAGMan reads a number from the name that -RescueFile gives, and hands it to sub-DAGs."""
+    if invocation.has("-rescuefile") and (number := _chosen_number(invocation)):
+        return scope.copies / f"{invocation.dags[0].name}{_stem(invocation)}{number:03}.chosen"
+    return scope.progress
 
 
 def save_path(invocation: Invocation, name: str, folder: Path) -> Path:
@@ -145,11 +163,11 @@ def clear(copy: Path) -> None:
         Path(f"{copy}{suffix}").unlink()
 
 
-def retire_later_rescues(invocation: Invocation) -> None:
-    """What DAGMan does for -DoRescueFrom, and would now do only beside the copy."""
-    if kept := int(invocation.value("-dorescuefrom") or 0):
+def retire_later_rescues(invocation: Invocation, settings: DagmanSettings) -> None:
+    """What DAGMan does when a rescue file is chosen, and would now do only beside the copy."""
+    if (kept := _chosen_number(invocation)) is not None:
         for number, suffix in numbered_rescues(invocation).items():
-            if number > kept:
+            if kept < number <= settings.number("DAGMAN_MAX_RESCUE_NUM"):
                 invocation.beside_dag(suffix).replace(invocation.beside_dag(f"{suffix}.old"))
 
 

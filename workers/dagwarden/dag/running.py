@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
+import struct
+from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
@@ -14,6 +17,7 @@ SCHEDD_OPTIONS = {
     "-schedd-address-file": "_CONDOR_SCHEDD_ADDRESS_FILE",
     "-schedd-daemon-ad-file": "_CONDOR_SCHEDD_DAEMON_AD_FILE",
 }
+FLOCK = struct.Struct("hhqqi")  # type, whence, start, length and process id
 
 
 def refuse_if_running(invocation: Invocation, copy: Path) -> None:
@@ -29,7 +33,7 @@ def refuse_if_running(invocation: Invocation, copy: Path) -> None:
             problem = f"This DAG is already in the queue, as job {cluster}."
             raise DagError(problem, remedy, invocation.names[0])
     for lock in locks:
-        if pid := _live_holder(lock):
+        if (pid := _live_holder(lock)) is not None:
             raise DagError(f"This DAG already runs, as process {pid}.", remedy, invocation.names[0])
         if queued is None and lock.exists():
             raise DagError(
@@ -53,9 +57,13 @@ def _queued_dagmans(invocation: Invocation) -> dict[str, str] | None:
 
 
 def _live_holder(lock: Path) -> int | None:
-    try:
-        pid = int(re.findall(rb"(?m)^PID = (\d+)", lock.read_bytes())[0])
-        command = Path(f"/proc/{pid}/cmdline").read_bytes()
-    except (OSError, IndexError):
-        return None
-    return pid if os.fsencode(lock.name) + b"\0" in command else None
+    """A newer DAGMan holds a lock on the file. An older one writes its process id there."""
+    with suppress(OSError, IndexError), lock.open("rb") as file:
+        answer = fcntl.fcntl(file, fcntl.F_GETLK, FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+        kind, *_, holder = FLOCK.unpack(answer)
+        if kind != fcntl.F_UNLCK:
+            return int(holder)
+        pid = int(re.findall(rb"(?m)^PID = (\d+)", file.read())[0])
+        if os.fsencode(lock.name) + b"\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            return pid
+    return None

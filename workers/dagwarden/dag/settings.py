@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
@@ -27,10 +27,12 @@ DEFAULTS = {
     "DAGMAN_CONFIG_FILE": "",
     "DAGMAN_DEFAULT_APPEND_VARS": "false",
     "DAGMAN_DEFAULT_NODE_LOG": "@(DAG_DIR)/@(DAG_FILE).nodes.log",
+    "DAGMAN_DISABLE_ADMIN_THROTTLE_LIMITING": "false",
     "DAGMAN_MAX_RESCUE_NUM": "100",
+    "DAGMAN_MUNGE_NODE_NAMES": "true",
     "DAGMAN_NODE_JOB_FAILURE_TOLERANCE": "0",
     "DAGMAN_PUT_FAILED_JOBS_ON_HOLD": "false",
-    "DAGMAN_USE_OLD_FILE_PARSER": "false",
+    "DAGMAN_USE_OLD_FILE_PARSER": "",
     "DAGMAN_USER_LOG_SCAN_INTERVAL": "5",
     "DAGMAN_WRITE_PARTIAL_RESCUE": "true",
 }
@@ -62,8 +64,21 @@ class DagmanSettings:
 
     @property
     def dialect(self) -> Dialect:
-        new_parser = self.version >= (25, 5) and not self.is_on("DAGMAN_USE_OLD_FILE_PARSER")
-        return Dialect(new_parser, live_descriptions=self.version >= (24, 1))
+        knob = "DAGMAN_USE_OLD_FILE_PARSER"  # it came with 25.5, and was on by default there only
+        is_old = self.is_on(knob) if self.values[knob] else self.version < (25, 6)
+        return Dialect(self.version, new_parser=self.version >= (25, 5) and not is_old)
+
+    @property
+    def writes_full_rescue(self) -> bool:
+        return self.version < (25, 8) and not self.is_on("DAGMAN_WRITE_PARTIAL_RESCUE")
+
+    @property
+    def scan_seconds(self) -> int:
+        """From 25.10, a DAG cannot have its log scanned more often than the site allows."""
+        site, knob = replace(self, values=self.site), "DAGMAN_USER_LOG_SCAN_INTERVAL"
+        if self.version < (25, 10) or site.is_on("DAGMAN_DISABLE_ADMIN_THROTTLE_LIMITING"):
+            return self.number(knob)
+        return max(self.number(knob), site.number(knob))
 
     def is_on(self, name: str) -> bool:
         return self.values[name].lower() not in ("", "false", "f", "no", "0")

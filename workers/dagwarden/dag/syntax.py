@@ -6,7 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from dagwarden.dag.workflow import NESTED
 from dagwarden.errors import DagError
 
 Statement = tuple[int, int, bytes]  # the first and last line's index, and the joined text
@@ -25,8 +27,30 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Dialect:
-    new_parser: bool  # from 25.5: quotes anywhere, // comments, options in any order
-    live_descriptions: bool  # from 24.1: an inline description is read at each submit
+    """What one DAGMan makes of a DAG file."""
+
+    version: tuple[int, ...]
+    new_parser: bool  # quotes anywhere, // comments, options in any order
+
+    @cached_property
+    def live_descriptions(self) -> bool:
+        """Whether an inline description is read at each submit, as a file is."""
+        return self.version >= (24, 1)
+
+    @cached_property
+    def late_descriptions(self) -> bool:
+        """Whether a node's description is looked up only once the whole DAG has been read."""
+        return self.version >= (25, 2)
+
+    def option(self, word: bytes) -> bytes:
+        """A keyword within a statement, as the manual spells it."""
+        either = self.new_parser and self.version >= (25, 14)
+        return word.upper().replace(b"_", b"-") if either else word.upper()
+
+    def is_nested_dag(self, submit_file: bytes) -> bool:
+        if self.new_parser and self.version >= (25, 10):
+            return submit_file.endswith(NESTED)
+        return NESTED in submit_file
 
     def statements(self, lines: list[bytes]) -> Iterator[Statement]:
         """Every statement, with its continuation lines joined. Comments are left out."""

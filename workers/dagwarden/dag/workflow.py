@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
+NESTED = b".condor.sub"  # ends the name of a DAGMan's own submit file
+
 
 @dataclass(slots=True, eq=False)
 class DagFile:
@@ -51,6 +53,7 @@ class Node:
     file: DagFile
     first: int
     last: int
+    is_dag: bool = False  # a SUBDAG, or a FINAL node that names a DAG's submit file
     directory: bytes = b""
     noop: bool = False
     done: bool = False
@@ -68,7 +71,7 @@ class Node:
     @property
     def runs_job(self) -> bool:
         """Whether DAGMan waits for a job of this node, and then acts on its result."""
-        return not self.noop and self.kind in (b"JOB", b"FINAL")
+        return not (self.noop or self.is_dag) and self.kind in (b"JOB", b"FINAL")
 
     @property
     def is_service(self) -> bool:

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dagwarden.dag import gaps, rescue
-from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.invocation import Invocation, dagman_options
 from dagwarden.dag.layout import USE_DAG_DIR_TOOLS, Manifest, Scope, point_link
 from dagwarden.dag.plan import Plan, Written, nodes_log
 from dagwarden.dag.settings import DagmanSettings
@@ -35,11 +35,13 @@ class Run:
     invocation: Invocation
     scope: Scope
     written: Written
+    log: Path
+    old_log: tuple[int, int] | None  # the size and time of a log that this run will not recover
     exported: dict[Path, tuple[int, int]] = field(default_factory=dict)  # each file's size and time
 
     def arguments(self, given: list[str], manifest: Manifest) -> list[str]:
         values = {"-dag": list(map(str, self.written.dags)), "-dagman": [manifest.dagman]}
-        values |= {flag: [str(self.scope.progress)] for flag in ("-load_save", "-rescuefile")}
+        values |= {flag: [str(self.written.progress)] for flag in ("-load_save", "-rescuefile")}
         return _rewrite(given, values, manifest.folder)
 
     def environment(self, manifest: Manifest) -> dict[bytes, bytes]:
@@ -49,6 +51,11 @@ class Run:
             environment[b"PATH"] = b"%s:%s" % (tools, environment.get(b"PATH", os.defpath.encode()))
         return environment
 
+    def show_log(self) -> None:
+        """Only DAGMan may empty an old log. Until it has, the service would take it for new."""
+        if not self.scope.nodes_log.is_symlink() and _stamp(self.log) != self.old_log:
+            point_link(self.scope.nodes_log, self.log)
+
     def hand_back(self, *, only_changed: bool) -> None:
         """Also while DAGMan runs: a FINAL node may look for the rescue file."""
         dag = self.invocation.dags[0]
@@ -57,8 +64,7 @@ class Run:
             path: target for path, target in self.written.save_files.items() if path in present
         }
         for path, target in (rescue.rescue_targets(self.scope, dag) | saves).items():
-            found = path.stat()
-            stamp = found.st_size, found.st_mtime_ns
+            stamp = _stamp(path)
             if path in saves and path not in self.exported:
                 _make_way(target)
             if not only_changed or stamp != self.exported.get(path):
@@ -67,6 +73,7 @@ class Run:
 
     def finish(self) -> None:
         self.hand_back(only_changed=False)
+        self.show_log()
         copy = self.written.dags[0]
         rescue.clear(copy)
         for saved in self.scope.saves.iterdir():
@@ -75,6 +82,11 @@ class Run:
             self.scope.started.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             Path(f"{copy}.metrics").replace(self.invocation.beside_dag(".metrics"))
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    found = path.stat()
+    return found.st_size, found.st_mtime_ns
 
 
 def _make_way(save_file: Path) -> None:
@@ -118,32 +130,37 @@ def _guard(
     written = Plan.make(invocation, manifest, scope, settings).write()
     gc.collect()  # this process lives as long as DAGMan, and a large DAG's nodes need not
     copy = written.dags[0]
-    logs = [nodes_log(settings, dag, invocation.cwd, job) for dag in (invocation.dags[0], copy)]
-    _share_log(scope, *logs, keep=gaps.is_recovering(invocation))
+    log, copys = (
+        nodes_log(settings, dag, invocation.cwd, job) for dag in (invocation.dags[0], copy)
+    )
+    _share_log(log, copys)
     point_link(Path(f"{copy}.halt"), invocation.beside_dag(".halt"))
-    rescue.retire_later_rescues(invocation)
+    rescue.retire_later_rescues(invocation, settings)
     scope.started.touch()
-    return Run(invocation, scope, written)
+    scope.nodes_log.unlink(missing_ok=True)
+    is_old = log.stat().st_size and not gaps.is_recovering(invocation)
+    run = Run(invocation, scope, written, log, _stamp(log) if is_old else None)
+    run.show_log()
+    return run
 
 
-def _share_log(scope: Scope, users: Path, copys: Path, *, keep: bool) -> None:
-    """Empties an old log as DAGMan is about to, so that the service never takes it for new."""
-    users.open("ab" if keep else "wb").close()
+def _share_log(users: Path, copys: Path) -> None:
+    users.open("ab").close()
     if copys != users:
         copys.parent.mkdir(parents=True, exist_ok=True)
         point_link(copys, users)
-    point_link(scope.nodes_log, users)
 
 
 def _rewrite(given: list[str], values: Mapping[str, list[str]], folder: str) -> list[str]:
     """DAGMan's arguments, with new values for some flags and without -UseDagDir."""
     fresh = {flag: iter(replacements) for flag, replacements in values.items()}
     rewritten = []
-    for flag, word in zip(["", *map(str.lower, given)], given, strict=False):
-        is_users_dagman = flag == "-dagman" and not word.startswith(folder)
-        if word.lower() != "-usedagdir":
-            keep = flag not in fresh or is_users_dagman
-            rewritten.append(word if keep else next(fresh[flag], word))
+    for flag, words in dagman_options(given):
+        is_users_dagman = flag == "-dagman" and not words[-1].startswith(folder)
+        if flag in fresh and not is_users_dagman:
+            words[-1] = next(fresh[flag], words[-1])
+        if flag != "-usedagdir":
+            rewritten += words
     return rewritten
 
 
@@ -159,6 +176,7 @@ def _supervise(command: list[str], environment: dict[bytes, bytes], run: Run) ->
         if ended:
             return os.waitstatus_to_exitcode(status)
         with suppress(Exception):  # tried again at the end, where a failure is reported
+            run.show_log()
             run.hand_back(only_changed=True)
 
 
