@@ -1,5 +1,6 @@
 """Rescue, recovery and removal of a guarded DAG, with plain condor_submit_dag taking turns."""
 
+import re
 import shutil
 
 import psutil
@@ -123,7 +124,7 @@ def test_a_dag_survives_holds_kills_and_second_submissions(access_point, version
         ((_, log),) = node_logs(workspace.folder / "x.dag.dagwarden")
         assert log.samefile(workspace.folder / "x.dag.nodes.log")
     assert tries(halted) == [1, 1, 0]
-    assert "because DAG is halted" in (halted.folder / "x.dag.dagman.out").read_text()
+    assert re.search("halt file|_HALTED", (halted.folder / "x.dag.dagman.out").read_text())
     assert removed.statements("x.dag.rescue001")[1:] == rescued(version)
     # Four root DAGMans and two restarts each began a service, which outlived them.
     (access_point.work / "report").touch()

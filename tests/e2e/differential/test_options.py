@@ -41,7 +41,7 @@ OWN_DAGMAN = {
 }
 UNMUNGED = {
     "c": "DAGMAN_MUNGE_NODE_NAMES = false\nDAGMAN_RESET_RETRIES_UPON_RESCUE = false\n",
-    "y.dag": 'JOB c job.sub\nVARS c end="3,4"\nRETRY c 3 UNLESS-EXIT 4\nPARENT a CHILD c\n',
+    "y.dag": 'JOB c job.sub\nVARS c end="3,4"\nRETRY c 3 UNLESS-EXIT 4\n',
 }
 # Sub-DAGs are told the number of the file that -RescueFile names.
 RESCUED_INSIDE = RESCUED | {

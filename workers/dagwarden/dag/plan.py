@@ -48,8 +48,7 @@ class Plan:
         cls, invocation: Invocation, manifest: Manifest, scope: Scope, settings: DagmanSettings
     ) -> Self:
         any_names = settings.is_on("DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS")
-        numbered = settings.is_on("DAGMAN_MUNGE_NODE_NAMES")
-        reader = Reader(settings.dialect, manifest.use_dag_dir, any_names, numbered)
+        reader = Reader(settings.dialect, manifest.use_dag_dir, any_names, settings.numbers_names)
         with _collector_paused():
             workflow = reader.read(invocation.names, invocation.cwd)
         return cls(invocation, manifest, scope, settings, workflow)

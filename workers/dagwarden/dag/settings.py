@@ -69,6 +69,11 @@ class DagmanSettings:
         return Dialect(self.version, new_parser=self.version >= (25, 5) and not is_old)
 
     @property
+    def numbers_names(self) -> bool:
+        """Whether nodes of several DAG files are told apart. Before 24.1 the knob is ignored."""
+        return self.version < (24, 1) or self.is_on("DAGMAN_MUNGE_NODE_NAMES")
+
+    @property
     def writes_full_rescue(self) -> bool:
         return self.version < (25, 8) and not self.is_on("DAGMAN_WRITE_PARTIAL_RESCUE")
 
