@@ -64,7 +64,7 @@ def _records(key: str, count: int) -> list[str]:
 
 def _batched(rig: Rig, celery: bool) -> float:
     key, redis, counter = rig.follow().key, rig.redis, rig.parts()["counter"]
-    stage.seconds_until(lambda: stage.is_judged(redis, key))
+    stage.seconds_until(lambda: stage.is_consumed(redis, key))
     time.sleep(2 * LINGER_SECONDS)  # so that no worker is frozen holding a batch
     os.killpg(counter, signal.SIGSTOP)
     texts = _records(key, EVENTS)
@@ -76,7 +76,7 @@ def _batched(rig: Rig, celery: bool) -> float:
     else:
         for loop in loops:
             loop.start()
-    seconds = stage.seconds_until(lambda: stage.is_judged(redis, key), every=0.02)
+    seconds = stage.seconds_until(lambda: stage.is_consumed(redis, key), every=0.02)
     os.killpg(counter, signal.SIGCONT)
     return EVENTS / seconds
 

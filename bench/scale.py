@@ -1,4 +1,4 @@
-"""One DAG's log of 100,000 events and of 1,000,000, read, counted and judged from its start."""
+"""One DAG's log of 100,000 events and of 1,000,000, read, counted and decided on from its start."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def measure() -> list[Row]:
 def _run(events: int) -> tuple[float, float]:
     with stage.rig() as rig:
         traffic, redis = rig.follow(pools=20), rig.redis
-        stage.seconds_until(lambda: stage.is_judged(redis, traffic.key))
+        stage.seconds_until(lambda: stage.is_consumed(redis, traffic.key))
         log, traffic.log = traffic.log, traffic.log.with_suffix(".draft")
         for _ in range(events // 2000):
             traffic.write(1000)
@@ -40,7 +40,7 @@ def _run(events: int) -> tuple[float, float]:
         traffic.log.rename(log)
         counts = keys.of_dag(traffic.key, "counts")
         seconds = stage.seconds_until(
-            lambda: redis.hget(counts, "success\tlast") and stage.is_judged(redis, traffic.key),
+            lambda: redis.hget(counts, "success\tlast") and stage.is_consumed(redis, traffic.key),
             0.05,
         )
         if rig.counts(traffic) != traffic.truth:

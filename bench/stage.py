@@ -46,7 +46,7 @@ def percentile(samples: Sequence[float], share: float) -> float:
     return sorted(samples)[min(int(len(samples) * share), len(samples) - 1)]
 
 
-def is_judged(redis: Client, key: str) -> bool:
+def is_consumed(redis: Client, key: str) -> bool:
     """Whether the inbox is empty and the policy has taken in all that was counted."""
     with redis.pipeline() as batch:
         batch.xlen(keys.INBOX).llen(keys.of_dag(key, "journal"))

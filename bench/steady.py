@@ -23,14 +23,14 @@ STORM_TRIES = 60_000
 def measure() -> list[Row]:
     with stage.rig(sites(2, 1)) as rig:
         dags, marked = [rig.follow(POOLS) for _ in range(DAGS - 1)], rig.follow(POOLS)
-        stage.seconds_until(lambda: stage.is_judged(rig.redis, marked.key))
+        stage.seconds_until(lambda: stage.is_consumed(rig.redis, marked.key))
         idle, _ = _sample(rig, marked, 10)
         with ThreadPoolExecutor() as threads:
             threads.submit(_flow, dags)
             loaded, backlogs = _sample(rig, marked, SECONDS)
-        calm = statistics.median(_verdict_seconds(rig, each) for each in dags[1:8])
+        calm = statistics.median(_decision_seconds(rig, each) for each in dags[1:8])
         dags[0].write(STORM_TRIES)
-        stormy = statistics.median(_verdict_seconds(rig, each) for each in dags[8:15])
+        stormy = statistics.median(_decision_seconds(rig, each) for each in dags[8:15])
         outlasted = rig.counts(dags[0]).total() < STORM_TRIES
     first, last = max(backlogs[: len(backlogs) // 6]), max(backlogs[-len(backlogs) // 6 :])
     p99, name = stage.percentile(loaded, 0.99), "1,000 events/s, 100 DAGs, 200 pools"
@@ -50,7 +50,7 @@ def measure() -> list[Row]:
             p99 < 0.25,
         ),
         Row(
-            f"a verdict during another DAG's storm of {2 * STORM_TRIES:,} events, median",
+            f"a decision during another DAG's storm of {2 * STORM_TRIES:,} events, median",
             f"{stormy * 1000:.0f} ms",
             f"no storm: {calm * 1000:.0f} ms",
             "not delayed (within one 100 ms poll)",
@@ -79,8 +79,8 @@ def _sample(rig: Rig, marked: Traffic, seconds: float) -> tuple[list[float], lis
     return waits, backlogs
 
 
-def _verdict_seconds(rig: Rig, traffic: Traffic) -> float:
-    redis, verdict = rig.redis, keys.of_dag(traffic.key, "verdict")
+def _decision_seconds(rig: Rig, traffic: Traffic) -> float:
+    redis, desired = rig.redis, keys.of_dag(traffic.key, keys.DESIRED)
     time.sleep(random.uniform(0, 0.1))
     traffic.write(20, ["hole"], code=1)
-    return stage.seconds_until(lambda: "hole" in redis.get(verdict))
+    return stage.seconds_until(lambda: "hole" in redis.get(desired))

@@ -19,7 +19,7 @@ from tests.support.waiting import wait_until
 
 
 class Ticks:
-    """A held job stands for DAGMan. The negotiator matches nothing, so its jobs stay idle."""
+    """A held job stands for DAGMan. No slot takes a job, so its jobs stay idle."""
 
     def __init__(self, ap, exhibit):
         self.ap, self.exhibit, self.clock = ap, exhibit, ManualClock()
@@ -63,7 +63,7 @@ class Ticks:
 
 @pytest.fixture
 def ticks(start_pool, exhibit):
-    return Ticks(start_pool(sites(2, 1), "NEGOTIATOR_SLOT_CONSTRAINT = false"), exhibit)
+    return Ticks(start_pool(sites(2, 1), "START = false"), exhibit)
 
 
 def test_an_exclusion_goes_out_at_once_and_then_costs_no_more_calls(ticks):

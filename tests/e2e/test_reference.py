@@ -15,13 +15,13 @@ from dagwarden.files import locked
 from tests.support import reference
 from tests.support.waiting import wait_until
 
-# What a black hole eats before its verdict depends on how the processor is shared.
+# What a black hole eats before its decision depends on how the processor is shared.
 pytestmark = pytest.mark.alone
 
 
 @pytest.fixture
 def start(start_pool, tmp_path_factory):
-    """Runs may overlap once their verdicts are in, since from then on their jobs only sleep."""
+    """Runs may overlap once their decisions are in, since from then on their jobs only sleep."""
 
     def start(**shape):
         with locked(tmp_path_factory.getbasetemp().parent / "reference.lock"):

@@ -86,7 +86,7 @@ def test_a_prepared_copy_is_protected_once_someone_submits_it(start_pool):
     assert reference.ever_excluded(reference.assert_counts_equal_history(ap, cluster)) == {"pool1"}
 
 
-def test_sub_dags_share_verdicts_and_a_restarted_dagman_counts_nothing_twice(start_pool):
+def test_sub_dags_share_decisions_and_a_restarted_dagman_counts_nothing_twice(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     for part in ("first", "second"):
         scenario.write(ap.work / part, nodes=10, seconds=3, retries=None, bad_pools=["pool1"])

@@ -1,4 +1,4 @@
-"""Nodes with no retry left, on a real pool: when they wait for a verdict, and when they do not."""
+"""Nodes with no retry left, on a real pool: when they wait for a decision, and when they do not."""
 
 from collections import Counter
 
@@ -39,7 +39,7 @@ def test_a_slow_hole_costs_a_dag_with_no_retry_line_no_node(start_pool):
     dag = write(ap, nodes("JOB", "n", 16, ap.work / "go"), seconds_to_fail=32, bad_pools=["pool1"])
     cluster = ap.submit(dag)
 
-    wait_until(lambda: "In doubt: pool1." in ap.dagwarden("status").stdout, every=1)
+    wait_until(lambda: "Suspect: pool1." in ap.dagwarden("status").stdout, every=1)
     wait_until(lambda: reference.states(ap, cluster)["pool1"] != "healthy", every=1)
     ap.write("go", "")
 

@@ -100,7 +100,7 @@ def has_ended(pid):
         return True
 
 
-def test_a_command_is_judged_by_its_exit_code_alone(probe):
+def test_a_command_is_consumed_by_its_exit_code_alone(probe):
     assert_healthy(probe("gpu 60s command echo error; echo failure >&2"))
     assert_fault(probe("gpu 60s command exit 3"), "gpu", "gpu: exit code 3")
 

@@ -72,7 +72,7 @@ def test_a_healthy_pool_is_explained_too(exhibit):
     dag = black_hole(exhibit)
     dag.decide("Hole", "healthy", reason="It ran 1 job well.")
 
-    assert "No verdict has gone against it. In all, 1 of 10" in paragraph(exhibit, "Good")
+    assert "No decision has gone against it. In all, 1 of 10" in paragraph(exhibit, "Good")
     assert "avoids there: sick7 (excluded)" in paragraph(exhibit, "Mixed")
     healed = paragraph(exhibit, "Hole")
     assert "is healthy" in healed

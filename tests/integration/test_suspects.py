@@ -1,4 +1,4 @@
-"""A pool in doubt, from the log to the ruling that the shim reads."""
+"""A suspect pool, from the log to the retry decision that the shim reads."""
 
 import json
 import time
@@ -9,7 +9,7 @@ from tests.support import traffic as events
 from tests.support.waiting import wait_until
 
 
-def test_a_doubt_shows_until_the_node_says_that_it_has_another_try(start_rig):
+def test_a_suspect_shows_until_the_node_says_that_it_has_another_try(start_rig):
     rig = start_rig()
     traffic = rig.follow(failing=0)
     notes, earlier = f"dagwarden {traffic.key} 0 work", time.time() - 60
@@ -20,8 +20,8 @@ def test_a_doubt_shows_until_the_node_says_that_it_has_another_try(start_rig):
     traffic.write(200, ["pool1", "pool2", "pool3"])
 
     def state():
-        ruling = rig.redis.hget(keys.of_dag(traffic.key, "rulings"), str(cluster))
-        return ruling, [pool.name for pool in rig.dag(traffic).pools if pool.in_doubt]
+        letter_and_pool = rig.redis.hget(keys.of_dag(traffic.key, "rulings"), str(cluster))
+        return letter_and_pool, [pool.name for pool in rig.dag(traffic).pools if pool.is_suspect]
 
     (cluster,) = traffic.write(1, ["pool0"], code=1)
     wait_until(lambda: state() == ("dpool0", ["pool0"]))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 SERVICE_KIND = "service"  # of the jobs of SERVICE and PROVISIONER nodes, which outlast all others
 ACCESS_POINT = "the access point"  # the host of local jobs and of sub-DAGs' DAGMan jobs
@@ -32,11 +32,6 @@ class Outcome(StrEnum):
     NEUTRAL = "neutral"  # says nothing of the place: preemption, the user's condor_rm
 
 
-# Several times quicker than calling the enum.
-_OUTCOMES = {each.value: each for each in Outcome}
-_ENDINGS = {each.value: each for each in Ending}
-
-
 class Attempt(NamedTuple):
     """One run of one job on one host. A tuple, because millions are made."""
 
@@ -58,11 +53,6 @@ class Attempt(NamedTuple):
     @property
     def id(self) -> tuple[int, int, int]:
         return self.cluster, self.proc, self.run
-
-    @classmethod
-    def from_fields(cls, fields: Sequence[Any]) -> Attempt:
-        """From the list that JSON made of it."""
-        return cls._make((*fields[:9], _OUTCOMES[fields[9]], _ENDINGS[fields[10]], *fields[11:]))
 
 
 class Amendment(NamedTuple):
@@ -120,7 +110,7 @@ class Decision:
     state: State
     until: float | None
     reason: str  # one plain sentence
-    numbers: Mapping[str, float] = field(default_factory=dict)
+    numbers: Mapping[str, int | float] = field(default_factory=dict)
     examples: tuple[Attempt, ...] = ()
 
 

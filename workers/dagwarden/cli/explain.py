@@ -33,12 +33,12 @@ def command(dag: str, pool: str, host: str | None) -> None:
 
 
 def _meant(place: Place, dag: DagReport) -> Place:
-    """A name as `status` prints it will do, and so will a judged host's in place of its pool's."""
+    """A name as `status` prints it will do, and so will a restricted host's in place of its pool's."""
     for pool in sorted(dag.pools, key=lambda pool: pool.name != place.pool):
         if place.pool in (pool.name, plain(pool.name)):
             return Place(pool.name, place.host)
-    judged = [each.place for each in dag.decisions] + [each.place for each in dag.restrictions]
-    hosts = {each for each in judged if each.host == place.pool and place.host is None}
+    decided = [each.place for each in dag.decisions] + [each.place for each in dag.restrictions]
+    hosts = {each for each in decided if each.host == place.pool and place.host is None}
     if len(hosts) == 1:
         return hosts.pop()
     name = plain(place.pool)

@@ -34,7 +34,9 @@ def dag_options(command: Command) -> Command:
             "--pool-attribute", metavar="NAME", help="The machine attribute that names pools."
         ),
         click.option(
-            "--rule", type=click.Choice(["peers", "threshold"]), help="How to judge pools."
+            "--rule",
+            type=click.Choice(["peers", "threshold"]),
+            help="The rule that excludes pools.",
         ),
         click.option("--max-refunds", type=int, help="For each node; 0 turns refunds off."),
         click.option(
@@ -132,7 +134,7 @@ def announce_start(home: Home, cluster: int, dag: Path) -> None:
 def summarise(guard: Guard, settings: Settings) -> None:
     nodes = f"{guard.nodes:,} node{'s' * (guard.nodes != 1)}"
     if settings.observe:
-        click.echo(f"Observing {nodes}: verdicts are reported, and nothing is changed.", err=True)
+        click.echo(f"Observing {nodes}: decisions are reported, and nothing is changed.", err=True)
     else:
         click.echo(f"Guarding {nodes}.", err=True)
     if guard.unprotected:

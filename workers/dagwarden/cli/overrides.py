@@ -53,7 +53,7 @@ def give(action: Action, dag: str, place: Place, seconds: float | None = None) -
     if not place.pool or place.host == "":
         raise click.UsageError("A pool's or a host's name cannot be empty.")
     url = ServicePlan.load(home).redis_url
-    client, key, record_id = connect(url), registration.key, f"order-{uuid.uuid4().hex}"
+    client, key, record_id = connect(url), registration.key, f"override-{uuid.uuid4().hex}"
     try:
         place, now = _meant(place, registration, client), time.time()
         override = Override(action, place, now, seconds and now + seconds)

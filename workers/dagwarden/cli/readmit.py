@@ -11,5 +11,5 @@ from dagwarden.model import Action, Place
 @click.command("readmit")
 @overrides.place_arguments
 def command(dag: str, pool: str, host: str | None) -> None:
-    """End an exclusion, a probation or trust, and judge the place afresh."""
+    """End an exclusion, a probation or trust, and forget what the place has done."""
     click.echo(f"Readmitted {overrides.give(Action.READMIT, dag, Place(pool, host))}.")

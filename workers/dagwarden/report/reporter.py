@@ -134,7 +134,7 @@ def _pool(name: str, reading: DagReading, restrictions: Sequence[Restriction]) -
         reason=tally.reasons.get(cause or ""),
         restriction=next((each for each in restrictions if each.place.host is None), None),
         trusted=Place(name) in trusted,
-        in_doubt=name in reading.desired.suspects,
+        is_suspect=name in reading.desired.suspects,
         hosts=[each for each in restrictions if each.place.host is not None],
         trusted_hosts=[host for pool, host in trusted if pool == name and host is not None],
         timeline=[Step(start, ends["success"], ends["failure"]) for start, ends in steps],

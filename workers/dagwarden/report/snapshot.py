@@ -34,7 +34,7 @@ class PoolReport:
     reason: str | None  # HTCondor's last words for that cause
     restriction: Restriction | None
     trusted: bool
-    in_doubt: bool  # nodes that failed their last try there wait for a verdict
+    is_suspect: bool  # nodes that failed their last try there wait for a decision
     hosts: Sequence[Restriction]  # its excluded hosts, and those on probation
     trusted_hosts: Sequence[str]
     timeline: Sequence[Step]
@@ -103,7 +103,7 @@ class ServiceReport:
     running: bool  # the supervisor is
     spooled: int
     redis_error: str | None = None  # set when Redis is down; then all below is unknown
-    following: bool = False  # logs are being read and judged
+    following: bool = False  # logs are being read and decided on
     beat_age: float | None = None  # since a push task last ran
     backlog: int = 0
     waiting_hook_calls: int = 0

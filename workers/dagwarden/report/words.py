@@ -53,7 +53,7 @@ def progress(dag: DagReport) -> str | None:
     return ", ".join([done, *rest])
 
 
-def census(dag: DagReport) -> str:
+def pool_summary(dag: DagReport) -> str:
     """Such as "10 pools by GLIDEIN_Site, 2 excluded"."""
     parts = [f"{counted(len(dag.pools), 'pool')} by {dag.pool_attribute}"]
     for state in (State.EXCLUDED, State.PROBATION):
@@ -105,7 +105,7 @@ def numbers(decision: Decision) -> list[tuple[str, str]]:
     ]
 
 
-def verdict(decision: Decision) -> str:
+def new_state(decision: Decision) -> str:
     length = f" for {span(decision.until - decision.time)}" if decision.until else ""
     return STATE_PHRASES[decision.state] + length
 
@@ -119,7 +119,7 @@ def outage(service: ServiceReport) -> str | None:
     if not service.following:
         return "The service is not reading the DAGs' logs. Run: dagwarden doctor"
     if not service.is_beating:
-        return "Verdicts are not being pushed to the schedd. Run: dagwarden doctor"
+        return "Decisions are not being pushed to the schedd. Run: dagwarden doctor"
     return None
 
 
@@ -134,20 +134,20 @@ def service_notes(service: ServiceReport) -> Iterator[str]:
 def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
     """`public` leaves out what hooks raised, which may quote a token."""
     if dag.observing:
-        yield "Observed only: verdicts are reported, and no job is changed."
+        yield "Observed only: decisions are reported, and no job is changed."
     if dag.failing_everywhere:
         yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."
-    if dag.phase is Phase.RUNNING and (doubted := [p.name for p in dag.pools if p.in_doubt]):
-        more = f" and {len(doubted) - MOST_NAMED:,} more" if len(doubted) > MOST_NAMED else ""
+    if dag.phase is Phase.RUNNING and (suspects := [p.name for p in dag.pools if p.is_suspect]):
+        more = f" and {len(suspects) - MOST_NAMED:,} more" if len(suspects) > MOST_NAMED else ""
         yield (
-            f"In doubt: {', '.join(doubted[:MOST_NAMED])}{more}. A node that failed its last try"
+            f"Suspect: {', '.join(suspects[:MOST_NAMED])}{more}. A node that failed its last try"
             " there waits until the running jobs show whose fault it was."
         )
     if dag.phase is Phase.RUNNING and dag.spared:
         jobs = counted(dag.spared, "queued job")
         yield f"{jobs} can run nowhere else, and may still use an excluded place."
     if dag.phase is Phase.RUNNING and dag.push_error:
-        yield f"Verdicts are not reaching the schedd. {dag.push_error}"
+        yield f"Decisions are not reaching the schedd. {dag.push_error}"
     yield from _log_notes(dag)
     for hook in dag.hooks:
         if hook.failures:

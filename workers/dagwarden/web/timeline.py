@@ -1,4 +1,4 @@
-"""The geometry of a pool's timeline: successes above a line, failures below, verdicts behind."""
+"""The geometry of a pool's timeline: successes above a line, failures below, decisions behind."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Timeline:
             if decision.state is not State.HEALTHY:
                 x = self._x(start)
                 width = max(self._x(min(end, decision.until or end)) - x, NARROWEST_BAND)
-                title = f"{clock(start)} {decision.place} {words.verdict(decision)}"
+                title = f"{clock(start)} {decision.place} {words.new_state(decision)}"
                 is_host = decision.place.host is not None
                 yield Band(x, round(width, 1), decision.state, is_host, title)
 

@@ -105,7 +105,7 @@ def _work(plan: ServicePlan, report: Report, restart: str) -> Iterator[Finding]:
     if not service.following:
         yield fail("The DAGs' logs are not being read.", restart)
     if service.beat_age is None:
-        yield fail("The beat task has never run, so no verdict reaches the schedd.", restart)
+        yield fail("The beat task has never run, so no decision reaches the schedd.", restart)
     else:
         said = f"The beat task last ran {units.span(service.beat_age)} ago."
         yield ok(said) if service.is_beating else fail(said, restart)

@@ -49,7 +49,8 @@ def _dag(dag: DagReport) -> Object:
 
 def _pool(pool: PoolReport) -> Object:
     return {
-        **_picked(pool, "name state successes failures neutral refunds trusted in_doubt"),
+        **_picked(pool, "name state successes failures neutral refunds trusted"),
+        "in_doubt": pool.is_suspect,
         **_picked(pool, "failure_share seconds_to_failure cause"),
         "cause_text": pool.reason,
         **_terms(pool.restriction),

@@ -39,7 +39,7 @@ def explanation(dag: DagReport, place: Place, access_point: str, now: float) -> 
 
 
 def _restriction(pool: PoolReport, place: Place) -> Restriction | None:
-    """A host that has no verdict of its own is under its pool's."""
+    """A host that has no decision of its own is under its pool's."""
     return next((each for each in pool.hosts if each.place == place), pool.restriction)
 
 
@@ -80,8 +80,8 @@ def _finding(
     decisions: Sequence[Decision], place: Place, restriction: Restriction | None
 ) -> Iterator[str]:
     """Why it stands as it does, and what first told against it."""
-    judged = restriction.place if restriction else place
-    own = [each for each in decisions if each.place == judged]
+    decided = restriction.place if restriction else place
+    own = [each for each in decisions if each.place == decided]
     first = next((each for each in own if each.state is not State.HEALTHY), None)
     if restriction:
         yield restriction.reason
@@ -91,7 +91,7 @@ def _finding(
     if first and not restriction:
         yield f"It returned to use at {moment(own[-1].time)}: {_lowered(own[-1].reason)}"
     if not first and not restriction:
-        yield "No verdict has gone against it."
+        yield "No decision has gone against it."
 
 
 def _record(dag: DagReport, pool: PoolReport, place: Place) -> Iterator[str]:
@@ -144,8 +144,8 @@ def _job(attempt: Attempt) -> str:
 
 
 def _decision(decision: Decision) -> Iterator[str]:
-    verdict = f"{decision.place} {words.verdict(decision)}"
-    yield f"  {moment(decision.time)}  {verdict}. {decision.reason}"
+    heading = f"{decision.place} {words.new_state(decision)}"
+    yield f"  {moment(decision.time)}  {heading}. {decision.reason}"
     if numbers := words.numbers(decision):
         yield "    " + "; ".join(f"{name}: {value}" for name, value in numbers)
 

@@ -54,7 +54,7 @@ def _dag(dag: DagReport, report: Report, folded: bool) -> Iterator[Text]:
     yield line((words.title(dag.id), "bold"), f"  {dag.file}  {phase}")
     if report.service.redis_error or dag.phase is Phase.PREPARED:
         return
-    yield line("  " + "; ".join(filter(None, (words.progress(dag), words.census(dag)))))
+    yield line("  " + "; ".join(filter(None, (words.progress(dag), words.pool_summary(dag)))))
     yield from (line((f"  {note}", "yellow")) for note in words.dag_notes(dag))
     if dag.pools:
         yield from _pools(dag, report.time, folded)

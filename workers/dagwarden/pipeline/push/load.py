@@ -26,7 +26,7 @@ class Load:
 
     @property
     def allows_urgent(self) -> bool:
-        """A flurry of verdicts on a long queue must not keep the schedd editing all the time."""
+        """A flurry of decisions on a long queue must not keep the schedd editing all the time."""
         now = self._clock.monotonic()
         self._credit = min(self._credit + (now - self._credited) * URGENT_SHARE, BURST_SECONDS)
         self._credited = now

@@ -113,7 +113,7 @@ def test_a_retry_avoids_its_last_pool_where_it_has_another(start_pool):
     assert tries == {"free": Counter(pool0=1, pool1=1), "pinned": Counter(pool0=2)}
 
 
-def test_a_rescue_run_starts_with_the_verdicts_of_the_run_before(start_pool):
+def test_a_rescue_run_starts_with_the_decisions_of_the_run_before(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     ap.configure("exclusion_seconds = 600")
     first = reference.submit(ap, nodes=16, seconds=3, bad_pools=["pool1"])
@@ -139,7 +139,7 @@ def test_the_threshold_rule_never_excludes_the_last_pool(start_pool):
     assert len(reference.ever_excluded(reference.settled(ap, cluster))) == 1
 
 
-def test_observing_reports_the_verdict_and_changes_nothing(start_pool):
+def test_observing_reports_the_decision_and_changes_nothing(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     cluster = reference.submit(ap, "--observe", nodes=20, seconds=6, retries=1, bad_pools=["pool1"])
 
