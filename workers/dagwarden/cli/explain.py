@@ -33,7 +33,7 @@ def command(dag: str, pool: str, host: str | None) -> None:
 
 
 def _meant(place: Place, dag: DagReport) -> Place:
-    """A name as `status` prints it will do, and so will a restricted host's in place of its pool's."""
+    """A name as `status` prints it will do, and so will a restricted host's for its pool's."""
     for pool in sorted(dag.pools, key=lambda pool: pool.name != place.pool):
         if place.pool in (pool.name, plain(pool.name)):
             return Place(pool.name, place.host)
