@@ -41,7 +41,7 @@ def test_awkward_pool_names_stay_text_and_a_machine_without_a_name_still_matches
     assert {p["name"]: p["successes"] for p in status["pools"] if p["successes"]} == dict.fromkeys(
         names, 1
     )
-    assert status["unknown"]["successes"] == 7
+    assert status["unknown"]["successes"] == 6  # the gate ran on the access point
     shown = ap.run("condor_history", cluster, "-af", 'join(";", DagwardenStatus.Excluded)').stdout
     assert set(shown.rstrip("\n").split(";")) == {pool["name"] for pool in status["pools"]}
 

@@ -119,7 +119,9 @@ def test_hooks_that_raise_hang_or_die_show_in_status_and_hold_up_nothing(start_p
     assert "mine:raises" in ap.dagwarden("status").stdout
     ap.run("condor_release", "-all")
     assert ap.wait_for_exit(cluster) == 0
-    assert reference.assert_counts_equal_history(ap, cluster)["completions"] == 2
+    dag = reference.settled(ap, cluster)
+    assert reference.counts(dag, "successes") == {"pool0": 1}  # the gate ran on the access point
+    assert (reference.counts(dag, "failures"), dag["completions"]) == ({}, 2)
 
 
 def test_hooks_run_side_by_side(start_pool):
