@@ -39,7 +39,7 @@ class FakeMachines:
 
     def has_pool_besides(self, pools):
         self.questions += 1
-        if pools == self.pending:
+        if pools & self.pending:
             raise AnswerPending
         return bool(self.pools - pools) if self.is_known else None
 

@@ -152,13 +152,13 @@ def test_a_try_that_also_failed_on_a_sound_pool_is_charged(story):
 
 
 def test_a_try_that_post_failed_is_ruled_on_and_one_that_it_forgave_is_not_refunded(story):
-    [failed_by_post], [forgiven] = story.succeed("bad"), story.fail("bad")
+    [failed_by_post], [passed_by_post] = story.succeed("bad"), story.fail("bad")
     story.post_reverses(failed_by_post)
-    story.post_reverses(forgiven)
+    story.post_reverses(passed_by_post)
     story.override(Action.EXCLUDE, BAD)
 
     assert story.retry_decisions([failed_by_post]) == {RetryDecision.REFUND}
-    assert story.retry_decisions([forgiven]) == {RetryDecision.CHARGE}
+    assert story.retry_decisions([passed_by_post]) == {RetryDecision.CHARGE}
 
 
 def test_the_last_wave_of_a_bug_that_fails_everywhere_does_not_wait(story):

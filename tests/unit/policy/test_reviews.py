@@ -118,13 +118,15 @@ def test_a_pending_answer_holds_up_only_its_own_place(rule):
 
 def test_a_place_whose_answer_is_pending_keeps_its_turn():
     story = Story(rule="threshold")
-    story.machines.pending = {"bad"}
+    story.machines.pending = {"bad", "worse"}
     story.fail("bad", 5)
-    story.is_deciding, story.machines.pending = False, set()
-    story.fail("worse", 5)
-    decided = story.policy.decide(story.now, story.machines)
+    story.now += 0.01
+    story.fail("worse", 5, seconds=0)
+    story.wait(0.015)  # only the first is asked about again
+    story.machines.pending = set()
+    story.wait(0.1)
 
-    assert [decision.place.pool for decision in decided.decisions] == ["bad", "worse"]
+    assert [decision.place.pool for decision in story.decisions] == ["bad", "worse"]
 
 
 def test_a_failed_probe_waits_for_the_answer_too():

@@ -43,7 +43,7 @@ def test_whole_seconds_in_an_old_log_do_not_pass_for_survival(story):
     assert not story.decisions
 
 
-def test_two_holes_do_not_excuse_each_other(story):
+def test_two_holes_do_not_hide_each_other(story):
     story.keep_busy()
     for _ in range(3):
         story.fail("bad", seconds=0.1)
@@ -270,7 +270,7 @@ def test_a_post_script_that_fails_jobs_excludes_their_pool(story):
     assert story.state("bad") is State.EXCLUDED
 
 
-def test_a_post_script_that_forgives_a_job_takes_its_failure_back(story):
+def test_a_post_script_that_passes_a_job_takes_its_failure_back(story):
     story.keep_busy()
     for _ in range(10):
         story.post_reverses(*story.fail("bad"))

@@ -6,17 +6,16 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from dagwarden.model import Outcome, Place
+from dagwarden.model import Place
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.odds import duration
-from dagwarden.policy.window import WINDOW_SIZE, Window
+from dagwarden.policy.window import SUCCESS, WINDOW_SIZE, Window
 
 ENOUGH_PEERS = 16
 RESULTS_WANTED = 200  # from all peers together
 MIN_DEPTH = 12  # results from each
 FAILING_STREAK = 4
 SEVERAL_TURNS = 3  # peers that have just turned bad, which dates the trouble better than one can
-_SUCCESS = Outcome.SUCCESS  # looking it up on the enum would double the cost of the inner loop
 
 
 class BaselineQuery(NamedTuple):
@@ -179,7 +178,7 @@ def _latest_results(
     for result in reversed(window.results):
         if kind is not None and result.kind != kind:
             continue
-        if result.outcome is _SUCCESS:
+        if result.outcome is SUCCESS:
             if result.ended > confirmed_by:
                 continue
             successes.append(result.started)

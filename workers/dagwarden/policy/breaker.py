@@ -1,8 +1,8 @@
-"""The ways from one state to the next.
+"""The circuit breaker: how a place goes from one state to the next.
 
 healthy --proposal--> excluded --time--> probation --probes pass--> healthy
 healthy --tentative proposal--> probation --a probe fails--> excluded, for longer
-excluded or probation --the jobs that spoke against it fail too--> healthy
+excluded or probation --the jobs that it was compared with fail too--> healthy
 """
 
 from __future__ import annotations
@@ -75,11 +75,9 @@ class Breaker:
             else:
                 backoff = self._states.backoff(place)
                 reason = "Its exclusion has run out, so it gets a few jobs to prove itself."
-                numbers = {
-                    "exclusions": backoff.exclusions,
-                    "good_runs_needed": backoff.passes_needed,
-                }
-                self._begin_probation(Proposal(place, reason, dict(numbers)), now, now)
+                numbers: dict[str, float] = {"exclusions": backoff.exclusions}
+                numbers["good_runs_needed"] = backoff.passes_needed
+                self._begin_probation(Proposal(place, reason, numbers), now, now)
 
     def review_probation(self, restriction: Restriction, now: float, machines: Machines) -> None:
         place = restriction.place
@@ -127,10 +125,8 @@ class Breaker:
         states.trusted.pop(place, None)
         if override.action is Action.EXCLUDE:
             reason = f"Excluded by {override.by}."
-            manual = Restriction(
-                place, State.EXCLUDED, override.time, override.until, reason, 0, True
-            )
-            states.restrict(manual, {})
+            excluded = Restriction(place, State.EXCLUDED, override.time, override.until, reason)
+            states.restrict(replace(excluded, manual=True), {})
             self._refunds.refund(place)
             return
         verb = "Trusted" if override.action is Action.TRUST else "Readmitted"

@@ -8,10 +8,10 @@ from itertools import islice
 
 from msgspec import Struct, field
 
-from dagwarden.model import SERVICE_KIND, Attempt, Ending, Outcome, Place
+from dagwarden.model import SERVICE_KIND, Attempt, Ending, Place
 from dagwarden.policy.nodes import FailedNodes
 from dagwarden.policy.tables import AttemptId, FlatTable, Table
-from dagwarden.policy.window import WINDOW_SIZE, Window
+from dagwarden.policy.window import FAILURE, SUCCESS, WINDOW_SIZE, Window
 
 MAX_POOLS = 2048
 MAX_HOSTS = 512
@@ -21,7 +21,7 @@ MAX_KINDS = 256
 COMMON_KIND = 3  # nodes
 MAX_REASON = 240
 HOST_FORGOTTEN_AFTER = 8  # successes in a row
-LOG_LAG = 0.25  # seconds by which the events that we have seen may history the clock
+LOG_LAG = 0.25  # seconds by which the events that we have seen may trail the clock
 
 
 class Evidence(Struct, dict=True):
@@ -62,9 +62,9 @@ class Evidence(Struct, dict=True):
             attempt = attempt._replace(started=start.started)
         if attempt.ended > self.latest_event:
             self.latest_event = attempt.ended
-        if attempt.outcome is Outcome.SUCCESS:
+        if attempt.outcome is SUCCESS:
             self._add_success(attempt, pool, window)
-        elif attempt.outcome is Outcome.FAILURE:
+        elif attempt.outcome is FAILURE:
             self._add_failure(attempt, pool, window)
 
     def window(self, place: Place) -> Window:
@@ -91,9 +91,7 @@ class Evidence(Struct, dict=True):
 
     def has_a_success(self, kind: str | None) -> bool:
         results = (result for window in self.pools.values() for result in window.results)
-        return any(
-            each.outcome is Outcome.SUCCESS and kind in (None, each.kind) for each in results
-        )
+        return any(each.outcome is SUCCESS and kind in (None, each.kind) for each in results)
 
     def is_running(self, kind: str | None) -> bool:
         """Whether a job of this kind, or of any that the DAG waits for, runs anywhere."""
@@ -131,7 +129,7 @@ class Evidence(Struct, dict=True):
                 attempt
                 for attempt in window.results
                 if attempt.ended >= since
-                and (attempt.outcome is Outcome.SUCCESS or not self.nodes.other_pools(attempt))
+                and (attempt.outcome is SUCCESS or not self.nodes.other_pools(attempt))
             )
         self.nodes = FailedNodes()
         self.early_ends.clear()
@@ -172,7 +170,7 @@ class Evidence(Struct, dict=True):
         if host is not None and attempt.started >= host.counts_from:
             host.add(attempt)
             latest = list(islice(reversed(host.results), HOST_FORGOTTEN_AFTER))
-            if sum(result.outcome is Outcome.SUCCESS for result in latest) == HOST_FORGOTTEN_AFTER:
+            if sum(result.outcome is SUCCESS for result in latest) == HOST_FORGOTTEN_AFTER:
                 del self.hosts[place]
 
     def _add_failure(self, attempt: Attempt, pool: str, window: Window) -> None:
@@ -193,6 +191,6 @@ class Evidence(Struct, dict=True):
             window.keep(attempt for attempt in window.results if attempt.id != amended.id)
         window = self.pools[pool]
         if len(window.results) < self._size - 1 and not window.counts_from:
-            window.has_succeeded = any(a.outcome is Outcome.SUCCESS for a in window.results)
-        if amended.outcome is not Outcome.FAILURE:
+            window.has_succeeded = any(a.outcome is SUCCESS for a in window.results)
+        if amended.outcome is not FAILURE:
             self.nodes.withdraw(amended.node, pool, is_refund=False)

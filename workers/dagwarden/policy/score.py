@@ -1,6 +1,6 @@
 """The default rule: a place is bad if it fails jobs that do well elsewhere.
 
-The hard samples:
+The hard cases:
 - A bug fails everywhere, so no peer has a good run to show.
 - Two black holes must not hide each other, so failing peers are left out of the comparison.
 - With most peers left out, a slow log or an outage that began a moment ago could pass for health,
@@ -74,7 +74,7 @@ class PeerRule(Rule):
         samples = [self._sample(place, failures[0].kind, now, self.counts)]
         if self._are_kinds_narrow(failures):
             samples.append(self._sample(place, None, now, self._few_of_each_kind(self.counts)))
-        return min(suspect_since(self.evidence, self.states, place, c, now) for c in samples)
+        return min(suspect_since(self.evidence, self.states, place, s, now) for s in samples)
 
     def counts(self, failure: Attempt) -> bool:
         """A node that also fails on a working pool clears this one."""

@@ -7,6 +7,7 @@ keeps its name, and a record that is saved as a list gains fields only at its en
 from __future__ import annotations
 
 import json
+import re
 from collections import OrderedDict, deque
 from dataclasses import fields
 from typing import Any, TypeVar, get_args, get_origin
@@ -19,6 +20,7 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 AttemptId = tuple[int, int, int]
 _START_FIELDS = Attempt._fields.index("ended")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 class Table(OrderedDict[Key, Value]):
@@ -47,9 +49,10 @@ def encode(state: msgspec.Struct) -> str:
     """Always ASCII, so that any file or connection can carry it."""
     data = _to_data(state)
     try:
-        return msgspec.json.encode(data).decode("ascii")
-    except UnicodeError:  # only the slower encoder escapes, and takes lone surrogates
+        text = msgspec.json.encode(data).decode()
+    except UnicodeError:  # only the slower encoder takes lone surrogates
         return json.dumps(data)
+    return text if text.isascii() else _NOT_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
 
 
 def decode(data: Any, of_type: type[Value]) -> Value:

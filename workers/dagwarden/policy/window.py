@@ -13,6 +13,7 @@ from dagwarden.policy.tables import Starts
 
 WINDOW_SIZE = 32  # results kept for each place
 SPELL_GAP = 10.0  # seconds between a failure and the start of the next
+SUCCESS, FAILURE = Outcome.SUCCESS, Outcome.FAILURE  # much quicker to look up than on the enum
 
 
 class Window(Struct, array_like=True):
@@ -29,7 +30,7 @@ class Window(Struct, array_like=True):
         self.results = deque(results, maxlen=self.results.maxlen)
 
     def add(self, result: Attempt, is_retry: bool = False) -> None:
-        if result.outcome is Outcome.FAILURE:
+        if result.outcome is FAILURE:
             previous = self.latest_failure()
             is_new_spell = previous is None or result.started - previous.ended > SPELL_GAP
             if is_new_spell and is_retry and previous:  # DAGMan sends its retries in waves
@@ -52,19 +53,17 @@ class Window(Struct, array_like=True):
 
     def failures(self) -> list[Attempt]:
         """Newest first."""
-        failure = Outcome.FAILURE
-        return [result for result in reversed(self.results) if result.outcome is failure]
+        return [result for result in reversed(self.results) if result.outcome is FAILURE]
 
     def latest_failure(self) -> Attempt | None:
-        return next((a for a in reversed(self.results) if a.outcome is Outcome.FAILURE), None)
+        return next((each for each in reversed(self.results) if each.outcome is FAILURE), None)
 
     def has_recovered_from(self, failure: Attempt) -> bool:
         """Whether its last two results are successes that began after that failure."""
         latest = list(islice(reversed(self.results), 2))
         # A success that a POST script has yet to see proves nothing against one that it failed.
         return failure.ending is not Ending.POST and all(
-            result.outcome is Outcome.SUCCESS and result.started >= failure.ended
-            for result in latest
+            result.outcome is SUCCESS and result.started >= failure.ended for result in latest
         )
 
     def in_spell(self, failures: Iterable[Attempt]) -> list[Attempt]:
@@ -85,6 +84,6 @@ class Window(Struct, array_like=True):
 
     def has_lately_succeeded(self, kind: str | None = None) -> bool:
         for result in islice(reversed(self.results), 3):
-            if result.outcome is Outcome.SUCCESS and kind in (None, result.kind):
+            if result.outcome is SUCCESS and kind in (None, result.kind):
                 return True
         return False
