@@ -252,7 +252,7 @@ def test_a_batch_that_two_workers_hold_in_part_is_counted_once(start_rig):
     rig = start_rig()
     traffic, inbox = rig.follow(), Inbox(rig.redis)
     traffic.write(1)
-    wait_until(lambda: rig.counts(traffic) and not rig.redis.exists(keys.BELL))
+    wait_until(lambda: rig.counts(traffic) and not rig.redis.exists(keys.WAKE_FLAG))
     os.killpg(rig.parts()["counter"], signal.SIGSTOP)
     traffic.write(10)
     wait_until(lambda: inbox.backlog() == 20)
