@@ -57,7 +57,7 @@ def test_promtool_accepts_them_with_hostile_names_and_the_manual_lists_them(exhi
     done = subprocess.run(lint, input=metrics.text, capture_output=True, text=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
     assert metrics.value("attempts_total", pool=HOSTILE, outcome="failure") == 1
-    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
     listed = set(re.findall(r"^\| `(dagwarden_\w+)`", manual, re.MULTILINE))
     assert set(re.findall(r"# TYPE (\w+)", metrics.text)) == listed
 

@@ -18,7 +18,7 @@ from dagwarden.store.inbox import Inbox
 from tests.support import load
 from tests.support.waiting import wait_until
 
-MESSAGES = Path(__file__).parents[2] / "docs/messages.md"
+MESSAGES = Path(__file__).parents[2] / "docs/reference/messages.md"
 
 
 def test_the_documented_redis_cli_producer_works(start_rig):

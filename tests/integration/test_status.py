@@ -64,7 +64,7 @@ def test_json_holds_the_counts_and_the_evidence(exhibit):
 
 def test_the_manual_names_every_json_key(exhibit):
     black_hole(exhibit, settings=Settings(hooks=("mine:hook",)))
-    manual = (Path(__file__).parents[2] / "docs/status.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/status.md").read_text()
 
     assert keys_in(exhibit.status()) - set(re.findall(r"`(\w+)`", manual)) == set()
 

@@ -53,7 +53,7 @@ def test_a_bad_setting_is_named_with_its_place_and_remedy(home, text, said):
 
 
 def test_every_setting_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
     assert [name for name in NAMES if f"`{name}`" not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""The report as JSON. Scripts rely on these keys, and docs/status.md lists them."""
+"""The report as JSON. Scripts rely on these keys, and docs/reference/status.md lists them."""
 
 from __future__ import annotations
 
