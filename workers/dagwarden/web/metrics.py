@@ -1,4 +1,4 @@
-"""The Prometheus collector. Each scrape reads Redis; docs/reference/metrics.md lists what it gives."""
+"""The Prometheus collector. Each scrape reads Redis; docs/reference/metrics.md has the list."""
 
 from __future__ import annotations
 
