@@ -19,7 +19,7 @@ from tests.support import traffic as events
 from tests.support.clock import ManualClock
 from tests.support.waiting import wait_until
 
-MESSAGES = Path(__file__).parents[2] / "docs/messages.md"
+MESSAGES = Path(__file__).parents[2] / "docs/reference/messages.md"
 
 
 def test_the_documented_redis_cli_producer_works(start_rig):
