@@ -109,14 +109,12 @@ def test_a_waiting_node_and_a_probation_outlast_an_upgrade(start_pool, tmp_path)
     def released(*arguments):
         return release.dagwarden(ap, *arguments)
 
-    # Three failures against one good run make a pool suspect. It takes a second good run to decide.
     run = Run(ap, release)
-    run.start(good=["steady"], old_hole=OLD_VICTIMS)
-    run.end(OLD_VICTIMS, 1)
-    wait_for_states(released, old_hole="suspect")
-    # The policy's state is saved after each decision, so the saved state now holds the waits.
-    run.start(mended=["unlucky"])
+    run.start(good=["steady"], old_hole=OLD_VICTIMS, mended=["unlucky"])
     run.end(["unlucky"], POOL_FAULT)
+    wait_for_states(released, mended="probation")
+    # Three failures against one good run make a pool suspect. It takes a second good run to decide.
+    run.end(OLD_VICTIMS, 1)
     wait_for_states(released, mended="probation", old_hole="suspect")
     run.jobs(["unlucky"], "JobStatus == 1")
     assert release.serves(ap)

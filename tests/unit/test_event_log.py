@@ -196,7 +196,7 @@ def test_replay_falls_back_on_hosts_where_an_old_log_names_no_pool(tmp_path):
 
     replay = Replay(log, Settings())
 
-    assert replay.fleet.attribute is None
+    assert replay.machines.attribute is None
     assert (replay.decisions[0].place.pool, replay.decisions[0].state) == ("10.0.0.99", "excluded")
     assert replay.avoidable > 15
     assert json.dumps(replay.counts["10.0.0.99"]) == '{"failure": 32}'

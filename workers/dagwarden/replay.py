@@ -58,13 +58,13 @@ class LoggedMachines:
 
 class Replay:
     def __init__(self, path: Path, settings: Settings) -> None:
-        self.fleet = LoggedMachines(path, settings)
+        self.machines = LoggedMachines(path, settings)
         self.decisions: list[Decision] = []
         self.counts: dict[str | None, Counter[str]] = defaultdict(Counter)
         self.avoidable = 0  # failed attempts that began where the DAG would have been excluded
         self.began = self._now = 0.0
         self._policy = Policy(settings)
-        self._tracker = Tracker(settings, self.fleet.locate)
+        self._tracker = Tracker(settings, self.machines.locate)
         self._excluded: dict[Place, tuple[float, float | None]] = {}  # since, until
         for number, event in enumerate(whole_log.read(path)):
             self._advance_to(event.time)
@@ -117,7 +117,7 @@ class Replay:
 
     def _review(self) -> None:
         while self._policy.wants_review(self._now):
-            decided = self._policy.decide(self._now, self.fleet)
+            decided = self._policy.decide(self._now, self.machines)
             self.decisions += decided.decisions
             excluded = (each for each in decided.restrictions if each.state is State.EXCLUDED)
             self._excluded = {each.place: (each.since, each.until) for each in excluded}

@@ -29,7 +29,7 @@ def command(log: Path, as_json: bool, **flags: Any) -> None:
     except OSError as error:
         problem = f"Cannot read this log ({error.strerror})."
         raise DagError(problem, "Check its name and permissions.", str(log)) from None
-    if replay.fleet.attribute is None:
+    if replay.machines.attribute is None:
         wanted = settings.pool_attribute or "pool names"
         click.echo(f"This log has no {wanted}, so hosts stand in for pools.", err=True)
     if as_json:
@@ -41,7 +41,7 @@ def command(log: Path, as_json: bool, **flags: Any) -> None:
 
 def _as_data(replay: Replay) -> dict[str, Any]:
     return {
-        "pool_attribute": replay.fleet.attribute,
+        "pool_attribute": replay.machines.attribute,
         "avoidable_failures": replay.avoidable,
         "pools": [
             {"name": name, "successes": ends[Outcome.SUCCESS], "failures": ends[Outcome.FAILURE]}

@@ -1,4 +1,4 @@
-"""The bounds on what Redis holds. docs/operations.md lists them."""
+"""The bounds on what Redis holds. docs/reference/service.md lists them."""
 
 INBOX_RECORDS = 100_000  # past this, completions wait in the spool and events in their log
 RECORD_BYTES = 16_384
