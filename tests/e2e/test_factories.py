@@ -70,8 +70,9 @@ def test_watch_protects_jobs_that_materialize_later(ap):
 
 
 def test_watch_leaves_each_job_of_a_factory_its_own_requirements(ap):
-    own = f'+Requirements = {POOL_ATTRIBUTE} == "pool$(Process)" && MY.Go =?= true'
-    node = f"{own}\n+Step = $(Process)\nmax_materialize = 2\nqueue 2"
+    own = f'+Requirements = {POOL_ATTRIBUTE} == "$(site)" && (MY.Step >= 2 || MY.Go =?= true)'
+    sites_of_jobs = "queue site in pool0, pool0, pool1, pool0"
+    node = f"{own}\n+Step = $(Process)\nmax_materialize = 2\n{sites_of_jobs}"
     cluster = ap.submit_plain(gated.write(ap, {"a": node}))
     gated.open_gate(ap)
     wait_for_first_jobs(ap)
@@ -79,7 +80,10 @@ def test_watch_leaves_each_job_of_a_factory_its_own_requirements(ap):
     ap.dagwarden("watch", cluster)
 
     wait_for_first_jobs(ap, "DagwardenDag isnt undefined")
-    assert ['"pool1"' in job["Requirements"] for job in ap.queue("Step < 2")] == [False, True]
+    ap.run("condor_qedit", "-constraint", "Step < 2", "Go", "true")
+    assert ap.wait_for_exit(cluster) == 0
+    ran = {job["Step"]: job[gated.WHERE] for job in ap.history("Step >= 0", "Step", gated.WHERE)}
+    assert ran == {0: "pool0", 1: "pool0", 2: "pool1", 3: "pool0"}
 
 
 def test_a_late_push_undoes_no_newer_one_in_a_factory(ap):

@@ -1,16 +1,27 @@
-"""Ingest and decide, each by itself: no Redis, and no time but the test's."""
+"""Ingest, decide and push, each by itself: no Redis, and no time but the test's."""
 
 from pathlib import Path
 
 import pytest
 
 from dagwarden.config import Settings
-from dagwarden.model import AnswerPending, Attempt, Ending, Outcome, RetryDecision
+from dagwarden.model import (
+    AnswerPending,
+    Attempt,
+    Ending,
+    Outcome,
+    Place,
+    Restriction,
+    RetryDecision,
+    State,
+)
 from dagwarden.pipeline.decide.decider import Decider
 from dagwarden.pipeline.ingest.log_reader import LogReader
+from dagwarden.pipeline.push.exclusions import STRAGGLER_SECONDS, Exclusions
 from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
 from dagwarden.store import records
+from dagwarden.store.desired import DesiredState
 from tests.support import traffic
 from tests.support.clock import ManualClock
 
@@ -112,3 +123,18 @@ def test_records_taken_in_again_call_no_hook_and_announce_nothing(is_repeat, exp
 
     news = deciding.decide(NOW).publication
     assert (len(news.calls), len(news.events)) == (expected, expected)
+
+
+def test_a_factorys_old_epoch_asks_for_edits_only_while_stragglers_may_come(tmp_path):
+    clock = ManualClock()
+    exclusions = Exclusions(registration(), tmp_path, clock)
+    exclusions.want(DesiredState((Restriction(Place("A"), State.EXCLUDED, NOW, None, ""),)))
+
+    def asks_for_an_edit(epoch):
+        exclusions.jobs_are_behind = False
+        exclusions.note_arrivals({epoch})
+        return exclusions.jobs_are_behind
+
+    assert [asks_for_an_edit("0"), asks_for_an_edit("0")] == [True, True]
+    clock.advance(STRAGGLER_SECONDS + 1)
+    assert [asks_for_an_edit("0"), asks_for_an_edit("5")] == [False, True]

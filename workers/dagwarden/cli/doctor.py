@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 
 import click
 
@@ -65,17 +64,17 @@ def _ours(plan: ServicePlan) -> Findings:
 def _htcondor(settings: Settings) -> Findings:
     environment = tools.condor_environment()
     collector = Collector(environment)
-    with closing(Schedd(environment, settings.schedd_seconds)) as schedd:
-        has_schedd = False
-        for topic, finding in _under("schedd", pool.check_schedd(schedd)):
-            has_schedd |= finding.grade is Grade.OK
-            yield topic, finding
-        # DAGs are protected without the collector too, only less well.
-        machines = pool.check_machines(collector, settings.pool_attribute)
-        yield from _under("machines", machines, Grade.WARN)
-        if has_schedd:
-            yield from _under("tuning", tuning.check_schedd(environment, collector), Grade.WARN)
-            yield from _under("tuning", tuning.check_collector(schedd, collector), Grade.WARN)
+    schedd = Schedd(environment, settings.schedd_seconds)
+    has_schedd = False
+    for topic, finding in _under("schedd", pool.check_schedd(schedd)):
+        has_schedd |= finding.grade is Grade.OK
+        yield topic, finding
+    # DAGs are protected without the collector too, only less well.
+    machines = pool.check_machines(collector, settings.pool_attribute)
+    yield from _under("machines", machines, Grade.WARN)
+    if has_schedd:
+        yield from _under("tuning", tuning.check_schedd(environment, collector), Grade.WARN)
+        yield from _under("tuning", tuning.check_collector(environment, collector), Grade.WARN)
 
 
 def _under(topic: str, check: Iterator[Finding], on_error: Grade = Grade.FAIL) -> Findings:

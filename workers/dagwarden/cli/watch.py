@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -32,21 +31,19 @@ Without a guarded copy, dagwarden cannot:
 def command(dag: str, **flags: Any) -> None:
     """Protect a DAG that is already running, and was submitted without dagwarden."""
     home, environment = Home.locate(), tools.condor_environment()
-    with closing(Schedd(environment, Settings().schedd_seconds)) as schedd:
-        ad = _find(dag, schedd)
-        cluster, path = ad["ClusterId"], dagman.files_of(ad)[0]
-        settings = guarding.with_pool_attribute(load_settings(home, path, flags))
-        log = _log_of(cluster, path, schedd)
-        home.create()
-        with locked(home.state / "submit.lock"):
-            _refuse_if_guarded(ad, path, Registry(home))
-            if not settings.observe:  # so that a lack of permission shows now
-                schedd.edit([f"{cluster}.0"], {expressions.STATUS: "undefined"})
-            bring_up(home, settings)
-            registration = guarding.register(path, settings)
-            Registry(home).update(
-                registration, cluster=cluster, log=log, created=float(ad["QDate"])
-            )
+    schedd = Schedd(environment, Settings().schedd_seconds)
+    ad = _find(dag, schedd)
+    cluster, path = ad["ClusterId"], dagman.files_of(ad)[0]
+    settings = guarding.with_pool_attribute(load_settings(home, path, flags))
+    log = _log_of(cluster, path, schedd)
+    home.create()
+    with locked(home.state / "submit.lock"):
+        _refuse_if_guarded(ad, path, Registry(home))
+        if not settings.observe:  # so that a lack of permission shows now
+            schedd.edit([f"{cluster}.0"], {expressions.STATUS: "undefined"})
+        bring_up(home, settings)
+        registration = guarding.register(path, settings)
+        Registry(home).update(registration, cluster=cluster, log=log, created=float(ad["QDate"]))
     guarding.announce_start(home, cluster, path)
     click.echo(f"Watching DAG {cluster}: {path}")
     click.echo(LIMITS, err=True)

@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from cachetools import TTLCache
 
 from dagwarden.clock import Clock
+from dagwarden.condor.bindings import Bindings
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.expressions import AVOID, IN_ALL, any_of
-from dagwarden.condor.schedd import Schedd
 
 SAMPLE = 10
 MOST_SAMPLES = 20
@@ -57,10 +57,10 @@ def _fits(job: Mapping[str, str]) -> str:
 
 class Capacity:
     def __init__(
-        self, collector: Collector, schedd: Schedd, pool_attribute: str, clock: Clock
+        self, collector: Collector, bindings: Bindings, pool_attribute: str, clock: Clock
     ) -> None:
         self._collector = collector
-        self._schedd = schedd
+        self._bindings = bindings
         self._pool_attribute = pool_attribute
         self._samples: TTLCache[str, list[str]] = TTLCache(
             MOST_ANSWERS, ANSWER_SECONDS, clock.monotonic
@@ -72,7 +72,7 @@ class Capacity:
     def exists(self, job: Mapping[str, str], where: str) -> bool:
         """`where` is a constraint on machines."""
         witnesses = self._witnesses.setdefault(where, [])
-        if self._schedd.first_match(job, witnesses) is not None:
+        if self._bindings.first_match(job, witnesses) is not None:
             return True
         found = self._search(job, f"({where}) && ({machine_constraint(job)}) && ({_fits(job)})")
         if found and len(witnesses) < MOST_WITNESSES:
@@ -86,7 +86,7 @@ class Capacity:
             wanted = f"{constraint} && !({any_of(sorted(refusing))})"
             if (machines := self._samples.get(wanted)) is None:
                 machines = self._samples[wanted] = self._collector.whole_slots(wanted, SAMPLE)
-            if (index := self._schedd.first_match(job, machines)) is not None:
+            if (index := self._bindings.first_match(job, machines)) is not None:
                 return machines[index]
             if len(machines) < SAMPLE:
                 break

@@ -1,11 +1,14 @@
-"""Matching a job against machines, as the negotiator would. Runs in the agent."""
+"""Matching a job against machines, as the negotiator would. Runs in the bindings process."""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 
 import classad2
+import htcondor2  # noqa: F401 (it adds HTCondor's own functions, such as stringListMember)
 
 from dagwarden.condor.expressions import AVOID, IN_ALL, list_of
 
@@ -43,3 +46,17 @@ def _when_idle(text: str) -> classad2.ClassAd:
 
 def _ad(text: str) -> classad2.ClassAd:
     return classad2.parseOne(text, classad2.ParserType.Old)
+
+
+def _serve() -> None:
+    calls: dict[str, Callable[..., object]] = {f.__name__: f for f in (first_match, is_expression)}
+    for name, *arguments in map(json.loads, sys.stdin):
+        try:
+            reply = {"result": calls[name](*arguments)}
+        except Exception as error:  # the bindings raise many kinds, and each goes to the caller
+            reply = {"error": str(error)[:300] or type(error).__name__}
+        print(json.dumps(reply), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()

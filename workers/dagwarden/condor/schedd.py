@@ -6,16 +6,10 @@ log in to it with FS authentication, unless a security setting is lowered.
 
 from __future__ import annotations
 
-import json
-import os
-import select
-import subprocess
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 from dagwarden.condor import tools
 from dagwarden.errors import CondorError
@@ -26,8 +20,6 @@ EDIT = ("condor_qedit", "-edits:long", "-")  # from stdin, since a value can out
 RELEASE = ("condor_release", "-reason", "released by a dagwarden hook")
 # The tools use these words both for "not allowed" and for "no such job".
 NOT_DONE = ("Failed to set attribute", "Couldn't find")
-AGENT_SECONDS = 20.0
-REINSTALL = "If it happens again, run: pip install --upgrade htcondor"
 
 Texts = dict[str, str]  # expressions, in the syntax that an edit takes, by lower-case name
 
@@ -43,7 +35,6 @@ class Schedd:
         self.last_seconds = 0.0  # how long the last call took
         self._seconds = seconds
         self._turn = turn
-        self._agent: subprocess.Popen[bytes] | None = None
 
     def query(self, constraint: str, attributes: Sequence[str], most: int = 0) -> list[tools.Ad]:
         with self._in_turn():
@@ -93,21 +84,6 @@ class Schedd:
         with self._in_turn():
             self._run("condor_reschedule")
 
-    def first_match(self, job: Mapping[str, str], machines: Sequence[str]) -> int | None:
-        """Worked out here, with no call to the schedd."""
-        index: int | None = self._ask("first_match", job, machines) if machines else None
-        return index
-
-    def is_expression(self, text: str) -> bool:
-        return bool(self._ask("is_expression", text))
-
-    def close(self) -> None:
-        if agent := self._agent:
-            self._agent = None
-            agent.kill()
-            with suppress(BrokenPipeError):
-                agent.communicate()
-
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
         with locked(self._turn) if self._turn else nullcontext():
@@ -150,42 +126,6 @@ class Schedd:
                 problem = f"The schedd refused to change {', '.join(values) or 'held jobs'}."
                 remedy = "Its SchedLog says why. The site may protect an attribute."
                 raise CondorError(problem, remedy, command[0]) from error
-
-    def _ask(self, *request: Any) -> Any:
-        if self._agent is None or self._agent.poll() is not None:
-            self.close()
-            self._agent = self._start()
-        try:
-            reply = json.loads(self._exchange(self._agent, json.dumps(request).encode() + b"\n"))
-        except BaseException:
-            self.close()
-            raise
-        if "error" in reply:
-            raise CondorError(f"Cannot evaluate a ClassAd ({reply['error'][:300]}).", REINSTALL)
-        return reply["result"]
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "dagwarden.condor.agent"],
-            env=tools.applied(self.environment),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-
-    def _exchange(self, agent: subprocess.Popen[bytes], line: bytes) -> bytes:
-        assert agent.stdin and agent.stdout
-        with suppress(BrokenPipeError):
-            agent.stdin.write(line)
-            agent.stdin.flush()
-        deadline, reply = time.monotonic() + AGENT_SECONDS, bytearray()
-        while not reply.endswith(b"\n"):
-            if not select.select([agent.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
-                problem = f"HTCondor's Python bindings did not answer within {AGENT_SECONDS:g} s."
-                raise CondorError(problem, "Check this machine's load.")
-            if not (part := os.read(agent.stdout.fileno(), 1 << 20)):
-                raise CondorError("HTCondor's Python bindings crashed.", REINSTALL)
-            reply += part
-        return bytes(reply)
 
 
 def _limit(most: int) -> list[str]:

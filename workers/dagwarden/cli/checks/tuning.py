@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from dagwarden.cli.checks.finding import Finding, ok, warn
 from dagwarden.condor import tools
+from dagwarden.condor.bindings import Bindings
 from dagwarden.condor.collector import Collector
-from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
 from dagwarden.report.units import percent
 
@@ -30,14 +30,14 @@ def check_schedd(environment: tools.Environment, collector: Collector) -> Iterat
         yield ok(f"Shadows are reused (SHADOW_WORKLIFE is {worklife} s).")
 
 
-def check_collector(schedd: Schedd, collector: Collector) -> Iterator[Finding]:
-    if not _number(schedd.environment, "UPDATE_COLLECTOR_WITH_TCP", True, "-schedd"):
+def check_collector(environment: tools.Environment, collector: Collector) -> Iterator[Finding]:
+    if not _number(environment, "UPDATE_COLLECTOR_WITH_TCP", True, "-schedd"):
         problem = "UPDATE_COLLECTOR_WITH_TCP is off. UDP loses updates, so live machines vanish."
         yield warn(problem, "Ask the admin to leave it at its default, True, on every machine.")
     else:
         yield ok("This access point updates the collector over TCP.")
-    absent = _value(schedd.environment, "ABSENT_REQUIREMENTS", "-collector")
-    if absent and _is_true_when_hibernating(absent, schedd, collector):
+    absent = _value(environment, "ABSENT_REQUIREMENTS", "-collector")
+    if absent and _is_true_when_hibernating(absent, environment, collector):
         problem = (
             f"ABSENT_REQUIREMENTS ({absent}) also catches hibernating machines. "
             "One whose ad expires is marked absent, and is then neither matched nor woken."
@@ -74,13 +74,15 @@ def _duty_cycle(environment: tools.Environment, collector: Collector) -> float |
     return None
 
 
-def _is_true_when_hibernating(expression: str, schedd: Schedd, collector: Collector) -> bool:
+def _is_true_when_hibernating(
+    expression: str, environment: tools.Environment, collector: Collector
+) -> bool:
     """Tried on a real machine's ad, put to sleep, as the condition for it to take any job."""
-    if not schedd.is_expression(expression):
-        return False
     machine = "".join(collector.whole_slots("true", 1)).strip()
     asleep = f"{machine}\n{HIBERNATING}\nRequirements = {expression}\n".lstrip()
-    return schedd.first_match({"Requirements": "true"}, [asleep]) is not None
+    with closing(Bindings(environment)) as bindings:
+        is_valid = bindings.is_expression(expression)
+        return is_valid and bindings.first_match({"Requirements": "true"}, [asleep]) is not None
 
 
 def _number(environment: tools.Environment, name: str, default: int, *whose: str) -> int:

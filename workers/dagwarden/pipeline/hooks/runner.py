@@ -19,7 +19,7 @@ import msgspec
 from celery.exceptions import SoftTimeLimitExceeded
 
 from dagwarden import hooks
-from dagwarden.condor.schedd import Schedd
+from dagwarden.condor.bindings import Bindings
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
 from dagwarden.pipeline import edit_queue
@@ -124,7 +124,7 @@ class HookCall:
         call_id = "hook-" + hashlib.sha256(self._path.name.encode()).hexdigest()[:24]
         made = (self._record(action, f"{call_id}.{n}", call) for n, action in enumerate(actions))
         texts = {record.id: records.checked(record) for record in made if record}
-        with closing(Schedd(self._registration.environment, 20.0)) as bindings:
+        with closing(Bindings(self._registration.environment)) as bindings:
             edits = checked(actions, bindings.is_expression)
         if edits and not self._registration.settings.observe:
             with edit_queue.changing(self._path.parent.parent) as queue:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import islice
+from pathlib import Path
 
 from dagwarden.condor import expressions, history
 from dagwarden.condor.schedd import Schedd
@@ -15,6 +16,11 @@ JOBS_AT_ONCE = 2000  # their ids must fit in one argument, of 128 KiB
 EDITS_AT_ONCE = 20
 LISTS = ("UserLogExecuteEventAttrs", "JobMachineAttrs")
 REWRITTEN = ("Requirements", *LISTS)
+DIGEST = "JobMaterializeDigestFile"  # the submit file, with only the macros that vary left in it
+_VARYING = re.compile(
+    rf"^(MY\.|\+)?({'|'.join(REWRITTEN)}|ulog_execute_attrs|job_machine_attrs)\s*(@=|=.*\$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 ON_A_POOL = "JobUniverse != 7 && JobUniverse != 9 && JobUniverse != 12"
 
 
@@ -27,13 +33,10 @@ def attach(registration: Registration, schedd: Schedd, extra: Mapping[str, str])
         return False
     is_full = len(jobs) == JOBS_AT_ONCE
     common = {**extra, expressions.DAG: expressions.literal(registration.key)}
-    for factory in schedd.factories(new, ["ClusterId", *REWRITTEN]):
-        cluster, values = factory["clusterid"], _edits_of(factory, registration)
-        own = [job for job in jobs if job["clusterid"] == cluster]
-        # An edit of the cluster gives all its jobs one value, so they must have had one.
-        if own and all(_edits_of(job, registration) == values for job in own):
-            schedd.edit([cluster], values | common)
-            jobs = [job for job in jobs if job["clusterid"] != cluster]
+    for factory in schedd.factories(new, ["ClusterId", DIGEST, *REWRITTEN]):
+        if _is_uniform(factory):
+            schedd.edit([factory["clusterid"]], _edits_of(factory, registration) | common)
+            jobs = [job for job in jobs if job["clusterid"] != factory["clusterid"]]
     alike: dict[tuple[tuple[str, str], ...], list[history.JobId]] = defaultdict(list)
     for job in jobs:
         edits = tuple(_edits_of(job, registration).items())
@@ -41,6 +44,15 @@ def attach(registration: Registration, schedd: Schedd, extra: Mapping[str, str])
     for edits, ids in islice(alike.items(), EDITS_AT_ONCE):
         schedd.edit(history.these(ids), dict(edits) | common)
     return is_full or len(alike) > EDITS_AT_ONCE
+
+
+def _is_uniform(factory: Mapping[str, str]) -> bool:
+    """An edit of a cluster overrides what its submit file computes for each job still to come."""
+    try:
+        digest = Path(factory.get(DIGEST.lower(), "").strip('"')).read_text(errors="replace")
+    except OSError:
+        return False
+    return not _VARYING.search(digest)
 
 
 def _edits_of(job: Mapping[str, str], registration: Registration) -> dict[str, str]:

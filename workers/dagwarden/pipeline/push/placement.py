@@ -51,7 +51,9 @@ class Placement:
         self._schedd, self._clock = session.schedd, session.clock
         self._naming = registration.naming
         self._ours = expressions.of_dag(registration.key)
-        self._capacity = Capacity(session.collector, session.schedd, self._naming.pool, self._clock)
+        self._capacity = Capacity(
+            session.collector, session.bindings, self._naming.pool, self._clock
+        )
         self._restrictions: Sequence[Restriction] = ()
         self._detours_until = 0.0
         self._due = Every(self._clock, SOON_SECONDS)

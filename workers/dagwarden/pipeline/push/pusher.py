@@ -168,4 +168,4 @@ class Pusher:
                 self._service.add("schedd_calls", session.schedd.calls)
                 session.schedd.calls = 0
             elif session not in in_use and session.rest_due():
-                session.schedd.close()
+                session.bindings.close()

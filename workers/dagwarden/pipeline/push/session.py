@@ -6,6 +6,7 @@ import logging
 
 from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor import tools
+from dagwarden.condor.bindings import Bindings
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 class ScheddSession:
     def __init__(self, environment: tools.Environment, plan: ServicePlan, clock: Clock) -> None:
         self.schedd = Schedd(environment, plan.settings.schedd_seconds, plan.home.schedd_turn)
+        self.bindings = Bindings(environment)
         self.collector = Collector(environment, COLLECTOR_SECONDS)
         self.load = Load(clock)
         self.clock = clock
