@@ -4,7 +4,6 @@ import threading
 from contextlib import contextmanager, suppress
 
 from dagwarden.service_plan import ServicePlan
-from dagwarden.store import spool
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.inbox import Inbox
 from tests.support.traffic import completion
@@ -16,8 +15,8 @@ def complete(rig, traffic, clusters):
     inbox = Inbox(connect(ServicePlan.load(rig.home).redis_url, 0.2))
     for cluster in clusters:
         with suppress(RedisError):
-            spool.submit(
-                rig.home.spool, inbox, traffic.key, f"{cluster}.0", completion(traffic.key, cluster)
+            inbox.spool_and_send(
+                rig.home.spool, traffic.key, f"{cluster}.0", completion(traffic.key, cluster)
             )
 
 

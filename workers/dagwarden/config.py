@@ -42,19 +42,6 @@ class Settings(PolicySettings):
     schedd_seconds: float = 20.0
     keep_days: float = 7.0
 
-    def as_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Settings:
-        """From values that were validated before they were stored."""
-        known = {name: values[name] for name in NAMES if name in values}
-        frozen: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in known.items()
-        }
-        return cls(**frozen)
-
 
 NAMES = tuple(field.name for field in dataclasses.fields(Settings))
 

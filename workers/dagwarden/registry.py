@@ -11,15 +11,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal
+
+import msgspec
 
 from dagwarden.condor.expressions import Naming
 from dagwarden.config import Settings
+from dagwarden.dag.layout import key_of, node_logs
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
 from dagwarden.home import Home
 
-FORMAT = 1
 log = logging.getLogger(__name__)
 
 
@@ -42,6 +44,7 @@ class Registration:
     cluster: int | None = None
     ended: float | None = None
     exit_code: int | None = None
+    format: Literal[1] = 1
 
     @property
     def phase(self) -> Phase:
@@ -57,19 +60,15 @@ class Registration:
     def naming(self) -> Naming:
         return Naming(self.pool_attribute, self.settings.host_attribute)
 
-    def to_json(self) -> str:
-        settings = self.settings.as_dict() | {"redis_url": None}
-        return json.dumps(vars(self) | {"format": FORMAT, "settings": settings}, default=str)
+    def own_guard(self) -> Path | None:
+        """None once a later run of the DAG has taken over its guard folder and its logs."""
+        return self.guard if self.guard and key_of(self.guard) == self.key else None
 
-    @classmethod
-    def from_json(cls, text: bytes) -> Self:
-        values: dict[str, Any] = json.loads(text)
-        if (found := values.pop("format")) != FORMAT:
-            raise ValueError(f"it has format {found}, and this version reads {FORMAT}")
-        for name in ("dag", "guard", "copy", "log"):
-            values[name] = values[name] and Path(values[name])
-        values["settings"] = Settings.from_dict(values["settings"])
-        return cls(**values)
+    def logs(self) -> list[tuple[str, Path]]:
+        """Each with its scope, which is empty for the root DAG."""
+        if guard := self.own_guard():
+            return node_logs(guard)
+        return [("", self.log)] if self.log else []
 
 
 class Registry:
@@ -112,7 +111,11 @@ class Registry:
 
     def save(self, registration: Registration) -> None:
         self.folder_of(registration.key).mkdir(exist_ok=True)
-        replace_file(self._folder / f"{registration.key}.json", registration.to_json(), mode=0o600)
+        values = dataclasses.asdict(registration)
+        values["settings"]["redis_url"] = None
+        # Not by msgspec, whose JSON cannot carry a path that is not UTF-8.
+        text = json.dumps(values, default=str)
+        replace_file(self._folder / f"{registration.key}.json", text, mode=0o600)
 
     def update(self, registration: Registration, **changes: Any) -> Registration:
         changed = dataclasses.replace(registration, **changes)
@@ -137,9 +140,10 @@ class Registry:
             stamp = entry.inode(), entry.stat().st_mtime_ns, entry.stat().st_size
             if (known := self._read.get(entry.name)) and known[0] == stamp:
                 return known
-            return stamp, Registration.from_json(Path(entry.path).read_bytes())
+            values = json.loads(Path(entry.path).read_bytes())
+            return stamp, msgspec.convert(values, Registration, dec_hook=lambda _, text: Path(text))
         except FileNotFoundError:
             return None, None
-        except (ValueError, KeyError, TypeError) as error:
+        except ValueError as error:
             log.warning("%s: passing over this DAG: %s. Upgrade dagwarden.", entry.path, error)
             return stamp, None

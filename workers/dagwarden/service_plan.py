@@ -9,6 +9,8 @@ import struct
 from dataclasses import dataclass
 from typing import Self
 
+import msgspec
+
 from dagwarden.config import Settings, load_settings
 from dagwarden.errors import ServiceError
 from dagwarden.files import replace_file
@@ -43,7 +45,7 @@ class ServicePlan:
             raise ServiceError(problem, "Run: dagwarden up", str(home.plan)) from None
         if stored["format"] != FORMAT:
             raise ServiceError("A later version wrote this.", "Upgrade dagwarden.", str(home.plan))
-        return cls(home, Settings.from_dict(stored["settings"]))
+        return cls(home, msgspec.convert(stored["settings"], Settings))
 
     def save(self) -> None:
         settings = {name: getattr(self.settings, name) for name in SERVICE_SETTINGS}

@@ -10,25 +10,11 @@ import click
 from dagwarden.errors import DagwardenError
 
 # Each is a module here with a `command`. They load on use, so that none pays for another's imports.
-COMMANDS = (
-    "demo",
-    "submit",
-    "prepare",
-    "watch",
-    "status",
-    "events",
-    "explain",
-    "exclude",
-    "readmit",
-    "trust",
-    "replay",
-    "ads",
-    "up",
-    "down",
-    "worker",
-    "doctor",
-    "probe",
-)
+STARTING = ("demo", "submit", "prepare", "watch")
+SEEING = ("status", "events", "explain")
+OVERRIDES = ("exclude", "readmit", "trust")  # these share a module
+RUNNING = ("up", "down", "worker", "doctor", "probe")
+COMMANDS = (*STARTING, *SEEING, *OVERRIDES, "replay", "ads", *RUNNING)
 HIDDEN = ("supervise",)
 
 
@@ -39,7 +25,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS + HIDDEN:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        module, name = ("overrides", cmd_name) if cmd_name in OVERRIDES else (cmd_name, "command")
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

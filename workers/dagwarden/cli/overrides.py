@@ -1,4 +1,4 @@
-"""What `exclude`, `readmit` and `trust` have in common."""
+"""`dagwarden exclude`, `readmit` and `trust`: the user's word, which outranks the evidence."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan, supervisor_pid
-from dagwarden.store import readings, records, spool
+from dagwarden.store import readings, records
 from dagwarden.store.connection import Client, RedisError, connect, explain
 from dagwarden.store.inbox import Inbox
 
 WAIT_SECONDS = 30.0
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 LONGEST = 3650 * UNITS["d"]
+FOR_HELP = "Such as 90s, 10m or 2h. Without it, until you readmit."
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -42,7 +43,30 @@ def duration(_context: click.Context, _option: click.Parameter, text: str | None
     return float(seconds)
 
 
-def give(action: Action, dag: str, place: Place, seconds: float | None = None) -> Place:
+@click.command()
+@place_arguments
+@click.option("--for", "seconds", metavar="TIME", callback=duration, help=FOR_HELP)
+def exclude(dag: str, pool: str, host: str | None, seconds: float | None) -> None:
+    """Keep a DAG's jobs off a pool or a host."""
+    place = _give(Action.EXCLUDE, dag, Place(pool, host), seconds)
+    click.echo(f"Excluded {place} {f'for {seconds:g} s' if seconds else 'until you readmit it'}.")
+
+
+@click.command()
+@place_arguments
+def readmit(dag: str, pool: str, host: str | None) -> None:
+    """End an exclusion, a probation or trust, and forget what the place has done."""
+    click.echo(f"Readmitted {_give(Action.READMIT, dag, Place(pool, host))}.")
+
+
+@click.command()
+@place_arguments
+def trust(dag: str, pool: str, host: str | None) -> None:
+    """Never exclude a pool or a host. `readmit` ends this."""
+    click.echo(f"Trusting {_give(Action.TRUST, dag, Place(pool, host))}.")
+
+
+def _give(action: Action, dag: str, place: Place, seconds: float | None = None) -> Place:
     """Return, once the policy has taken the override in, the place that it was about."""
     home = Home.locate()
     registration = Registry(home).find(dag)
@@ -58,7 +82,7 @@ def give(action: Action, dag: str, place: Place, seconds: float | None = None) -
         place, now = _meant(place, registration, client), time.time()
         override = Override(action, place, now, seconds and now + seconds)
         text = _checked(records.from_override(key, record_id, override))
-        spool.submit(home.spool, Inbox(client), key, record_id, text)
+        Inbox(client).spool_and_send(home.spool, key, record_id, text)
         _wait_until_taken(client, key, record_id)
     except RedisError as error:
         raise explain(error, url) from None

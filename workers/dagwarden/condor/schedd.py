@@ -36,17 +36,20 @@ class Schedd:
         self._seconds = seconds
         self._turn = turn
 
-    def query(self, constraint: str, attributes: Sequence[str], most: int = 0) -> list[tools.Ad]:
+    def query(
+        self, constraint: str, attributes: Sequence[str], most: int = 0, *options: str
+    ) -> list[tools.Ad]:
         with self._in_turn():
-            return self._ads(_limit(most), constraint, attributes)
+            self.calls += 1
+            command = [*QUERY, *options, *_limit(most)]
+            return tools.ads(self.environment, command, constraint, attributes, self._seconds)
 
     def groups(self, constraint: str, attributes: Sequence[str], most: int) -> list[tools.Ad]:
         """One ad, with JobCount and some JobIds, for each set of values that jobs have.
 
         The schedd tries the constraint on the group's ad too, so list what it reads.
         """
-        with self._in_turn():
-            return self._ads(["-group-by", *_limit(most)], constraint, attributes)
+        return self.query(constraint, attributes, most, "-group-by")
 
     def query_texts(self, constraint: str, attributes: Sequence[str], most: int) -> list[Texts]:
         """No attributes means all."""
@@ -96,13 +99,6 @@ class Schedd:
     def _run(self, *command: str, text: str = "") -> str:
         self.calls += 1
         return tools.run(self.environment, *command, seconds=self._seconds, text=text)
-
-    def _ads(
-        self, options: Sequence[str], constraint: str, attributes: Sequence[str]
-    ) -> list[tools.Ad]:
-        self.calls += 1
-        command = [*QUERY, *options]
-        return tools.ads(self.environment, command, constraint, attributes, self._seconds)
 
     def _texts(
         self, options: Sequence[str], constraint: str, attributes: Sequence[str]

@@ -14,12 +14,10 @@ from contextlib import suppress
 from dagwarden.condor.tools import condor_environment
 from dagwarden.config import Settings
 from dagwarden.daemon import children, redis_server, startup
-from dagwarden.daemon.redis_server import OLDEST_REDIS
-from dagwarden.errors import ServiceError, StoreError
+from dagwarden.errors import ServiceError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
 from dagwarden.service_plan import SERVICE_SETTINGS, ServicePlan, supervisor_pid
-from dagwarden.store import readings
 from dagwarden.store.connection import Address, RedisError, connect, explain
 
 # Not TZ: the daemons write event logs in the machine's own zone.
@@ -73,10 +71,7 @@ def check_redis(url: str) -> None:
     except RedisError as error:
         raise explain(error, url) from None
     with suppress(RedisError):  # an ACL may withhold INFO
-        version = str(readings.server_facts(client)["redis_version"])
-        if not redis_server.is_new_enough(version):
-            problem, place = f"This is Redis {version}.", str(Address.parse(url))
-            raise StoreError(problem, f"Use Redis {OLDEST_REDIS} or later, or Valkey.", place)
+        redis_server.require_version(str(client.info()["redis_version"]), str(Address.parse(url)))
 
 
 def stop(home: Home) -> bool:

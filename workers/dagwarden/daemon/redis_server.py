@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from typing import NamedTuple, NoReturn
 
-from dagwarden.errors import ServiceError
+from dagwarden.errors import ServiceError, StoreError
 from dagwarden.home import Home, make_private_folder
 
 OLDEST_REDIS = 7
@@ -28,7 +28,7 @@ def program() -> Program:
     problem = "Neither redis-server nor valkey-server is on PATH."
     for path in filter(None, map(shutil.which, PROGRAMS)):
         version = _version_of(path)
-        if version and is_new_enough(version):
+        if version and _is_new_enough(version):
             return Program(path, version)
         problem = f"{path} is version {version}, too old." if version else f"{path} does not run."
     raise ServiceError(
@@ -38,7 +38,13 @@ def program() -> Program:
     )
 
 
-def is_new_enough(version: str) -> bool:
+def require_version(version: str, place: str) -> None:
+    if not _is_new_enough(version):
+        remedy = f"Use Redis {OLDEST_REDIS} or later, or Valkey."
+        raise StoreError(f"This is Redis {version}.", remedy, place)
+
+
+def _is_new_enough(version: str) -> bool:
     return int(version.partition(".")[0]) >= OLDEST_REDIS
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
-from dagwarden.pipeline.dag_files import own_guard
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.decider import Decider
 from dagwarden.pipeline.ingest.log_reader import LogReader
@@ -118,7 +117,7 @@ class MonitoredDag:
             self._checkpoint.discard()
         else:
             self._checkpoint.save(self._decider.policy)
-        if self._detours and own_guard(self.registration):
+        if self._detours and self.registration.own_guard():
             self._detours.remove()
         self.state.close(keep_seconds)
 
@@ -133,7 +132,7 @@ class MonitoredDag:
             self._reviewed = self._clock.monotonic()
             publication, detours, is_urgent = self._decider.decide(now)
             self.is_urgent |= is_urgent
-            if detours and self._detours and own_guard(self.registration):
+            if detours and self._detours and self.registration.own_guard():
                 self._detours.write(detours, now)
             if self._checkpoint.is_due(has_decision=bool(publication.decisions)):
                 self.state.publish(publication, self._checkpoint.save(self._decider.policy))

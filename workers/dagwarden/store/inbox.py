@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from redis import ResponseError
 
+from dagwarden.files import replace_file
 from dagwarden.store import caps, counters, keys, records, scripts
 from dagwarden.store.connection import Client
 
@@ -40,6 +43,12 @@ class Inbox:
     def send(self, *texts: str) -> bool:
         """False if the inbox is full, and nothing was added."""
         return bool(scripts.run(self._client, "send", *texts))
+
+    def spool_and_send(self, spool: Path, key: str, record_id: str, text: str) -> None:
+        """As the shim does. The file stays until Redis has the record safe."""
+        with suppress(OSError):
+            replace_file(spool / f"{key}.{record_id}.json", text, mode=0o600)
+        self.send(text)
 
     def backlog(self) -> int:
         return int(self._client.xlen(keys.INBOX))

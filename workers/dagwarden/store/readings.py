@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -113,11 +113,6 @@ def histogram(metrics: Mapping[str, float], name: str) -> tuple[list[int], float
     buckets = range(1, len(caps.LATENCY_BUCKETS) + 2)
     counts = [int(metrics.get(f"{name}_bucket:{bucket}", 0)) for bucket in buckets]
     return counts, metrics.get(f"{name}_milliseconds", 0) / 1000
-
-
-def server_facts(client: Client) -> dict[str, Any]:
-    """Redis's INFO: its version, persistence and eviction policy."""
-    return dict(client.info())
 
 
 def _tallies(fields: Mapping[str, str]) -> dict[str, Tally]:

@@ -7,9 +7,8 @@ from typing import Any
 
 from dagwarden.cli.checks.finding import Finding, fail, ok, warn
 from dagwarden.daemon import redis_server
-from dagwarden.daemon.redis_server import OLDEST_REDIS
 from dagwarden.service_plan import ServicePlan, supervisor_pid
-from dagwarden.store import keys, readings
+from dagwarden.store import keys
 from dagwarden.store.connection import Address, Client, RedisError, connect, explain
 
 NEARLY_FULL = 0.9
@@ -21,7 +20,7 @@ Facts = Mapping[str, Any]
 def check(plan: ServicePlan) -> Iterator[Finding]:
     if plan.owns_redis and not supervisor_pid(plan.home):
         path, version = redis_server.program()
-        yield _version(version, path)
+        yield ok(f"Version {version} at {path}.")
         return
     client = connect(plan.redis_url)
     try:
@@ -40,12 +39,14 @@ def check(plan: ServicePlan) -> Iterator[Finding]:
 
 def _server(client: Client, address: str) -> Iterator[Finding]:
     try:
-        facts = readings.server_facts(client)
+        facts = client.info()
     except RedisError:
         problem = f"{address} withholds INFO, so its version and settings are not checked."
         yield warn(problem, "Have +info added to your ACL user.")
         return
-    yield _version(str(facts.get("valkey_version") or facts["redis_version"]), address)
+    version = str(facts.get("valkey_version") or facts["redis_version"])
+    redis_server.require_version(version, address)
+    yield ok(f"Version {version} at {address}.")
     yield _persistence(facts)
     yield _eviction(facts)
     if facts.get("cluster_enabled"):
@@ -55,14 +56,6 @@ def _server(client: Client, address: str) -> Iterator[Finding]:
     if (limit := facts.get("maxmemory")) and facts["used_memory"] > NEARLY_FULL * limit:
         used = f"It uses {facts['used_memory_human']} of its {facts['maxmemory_human']}."
         yield warn(f"{used} When it is full, counting waits.", "Raise maxmemory in redis.conf.")
-
-
-def _version(version: str, place: str) -> Finding:
-    if not redis_server.is_new_enough(version):
-        return fail(
-            f"Version {version} at {place}.", f"Use Redis {OLDEST_REDIS} or later, or Valkey."
-        )
-    return ok(f"Version {version} at {place}.")
 
 
 def _persistence(facts: Facts) -> Finding:

@@ -14,7 +14,6 @@ import msgspec
 
 from dagwarden.clock import Clock
 from dagwarden.files import replace_file
-from dagwarden.pipeline.dag_files import own_guard
 from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
 from dagwarden.store.records import OverrideRecord, Record, Refund, encode
@@ -86,7 +85,7 @@ class Checkpoint:
     def save(self, policy: Policy) -> str:
         """Leaves the evidence for a rescue run, and returns the snapshot for Redis."""
         began, snapshot = self._clock.monotonic(), policy.save()
-        if guard := own_guard(self._registration):
+        if guard := self._registration.own_guard():
             with suppress(OSError):
                 text = f"{encode(self._heading(self._registration.key))}\n{snapshot}\n"
                 replace_file(guard / EVIDENCE_FILE, text, mode=0o600, sync=False)
@@ -96,7 +95,7 @@ class Checkpoint:
         return snapshot
 
     def discard(self) -> None:
-        if guard := own_guard(self._registration):
+        if guard := self._registration.own_guard():
             (guard / EVIDENCE_FILE).unlink(missing_ok=True)
 
     def _inherit(self) -> Policy | None:

@@ -26,7 +26,7 @@ from dagwarden.pipeline import edit_queue
 from dagwarden.pipeline.hooks.edits import checked
 from dagwarden.pipeline.hooks.staging import StagedCall
 from dagwarden.registry import Registration
-from dagwarden.store import records, spool
+from dagwarden.store import records
 from dagwarden.store.connection import Client, RedisError
 from dagwarden.store.hook_calls import EVENT_TYPES
 from dagwarden.store.inbox import Inbox
@@ -130,7 +130,7 @@ class HookCall:
             with edit_queue.changing(self._path.parent.parent) as queue:
                 queue.add(call_id, edits)
         for record_id, text in texts.items():
-            spool.submit(self._home.spool, self._inbox, self._registration.key, record_id, text)
+            self._inbox.spool_and_send(self._home.spool, self._registration.key, record_id, text)
 
     def _record(
         self, action: hooks.Action, record_id: str, call: StagedCall

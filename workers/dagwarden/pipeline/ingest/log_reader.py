@@ -14,7 +14,6 @@ from dagwarden.condor.log.legibility import Fact, condor_version
 from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
-from dagwarden.pipeline.dag_files import logs_of
 from dagwarden.registry import Registration
 from dagwarden.store import records
 from dagwarden.store.dag_state import Progress
@@ -128,7 +127,7 @@ class LogReader:
 
     def _all_logs(self) -> list[Log]:
         known, self._logs = self._logs, {}
-        for scope, path in logs_of(self._registration):
+        for scope, path in self._registration.logs():
             stored = self._cursors.get(scope)
             self._logs[scope] = known.get(scope) or Log(scope, path, tail.Cursor.from_json(stored))
             self._logs[scope].path = path

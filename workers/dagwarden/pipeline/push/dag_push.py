@@ -100,11 +100,8 @@ class DagPush:
 
     def report(self) -> None:
         """Tell Redis what `status` shows of all this."""
-        key, cluster, spared = (
-            self.registration.key,
-            self.registration.cluster,
-            self._placement.spared,
-        )
+        key, cluster = self.registration.key, self.registration.cluster
+        spared = self._placement.spared
         error = next(filter(None, self.errors.values()), "")
         if error and not self._noted.get("push_error"):
             self._service.announce(event("push_error", cluster, error))

@@ -11,7 +11,6 @@ from dagwarden.condor.expressions import list_of
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
 from dagwarden.errors import CondorError
-from dagwarden.pipeline.dag_files import logs_of
 from dagwarden.pipeline.push.exclusions import remove_template
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Phase, Registration, Registry
@@ -79,7 +78,7 @@ class Discovery:
 
 def _stamp_of(registration: Registration) -> object:
     try:
-        return next((tail.stamp(path) for _, path in logs_of(registration)), None)
+        return next((tail.stamp(path) for _, path in registration.logs()), None)
     except OSError:
         return None
 

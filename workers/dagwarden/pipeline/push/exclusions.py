@@ -14,7 +14,6 @@ from dagwarden.condor import expressions
 from dagwarden.condor.log.attempts import NO_EPOCH
 from dagwarden.condor.schedd import Schedd
 from dagwarden.files import replace_file
-from dagwarden.pipeline.dag_files import own_guard
 from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
 
@@ -67,7 +66,7 @@ class Exclusions:
 
     def write_template(self, attributes: Mapping[str, str]) -> None:
         content = self._pushed.epoch, self._pushed.places, attributes
-        if content != self._in_template and (guard := own_guard(self._registration)):
+        if content != self._in_template and (guard := self._registration.own_guard()):
             self._is_unwritten = True
             replace_file(guard / TEMPLATE, expressions.template(*content))
             self._in_template, self._is_unwritten = content, False
@@ -82,6 +81,6 @@ class Exclusions:
 
 def remove_template(registration: Registration) -> None:
     """Whoever submits the guarded copy again starts without this run's exclusions."""
-    if guard := own_guard(registration):
+    if guard := registration.own_guard():
         with suppress(OSError):
             (guard / TEMPLATE).unlink()

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from dagwarden.clock import Every
 from dagwarden.condor import expressions, history
@@ -36,8 +36,7 @@ SHORT_QUEUE = 10
 FIRST_SECONDS = 180  # that a probe stands first: some negotiation cycles, of a minute by default
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     autocluster: int
     ids: Sequence[str]  # of a few of its jobs, the newest last
     size: int
