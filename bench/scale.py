@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bench import stage
 from bench.rows import Row
-from dagwarden.store import keys, readings
+from dagwarden.store import keys
 
 FEW, MANY = 100_000, 1_000_000
 
@@ -45,4 +45,4 @@ def _run(events: int) -> tuple[float, float]:
         )
         if rig.counts(traffic) != traffic.truth:
             raise RuntimeError("The counts are wrong.")
-        return seconds / events, readings.server_facts(redis)["used_memory_peak"] / stage.MIB
+        return seconds / events, redis.info()["used_memory_peak"] / stage.MIB
