@@ -1,9 +1,10 @@
 """The POST script of a guarded node: it reports the try, and decides whether another follows.
 
-    post.py KEY SCOPE SPOOL ENDPOINT LEDGERS post TERMS NODE RETRY JOBID RETURN PRE STATUS [SCRIPT]
-    post.py KEY SCOPE SPOOL ENDPOINT LEDGERS pre TERMS NODE RETRY SCRIPT
+    post.py KEY SCOPE SPOOL ENDPOINT REFUNDS post CONFIG NODE RETRY JOBID RETURN PRE STATUS [SCRIPT]
+    post.py KEY SCOPE SPOOL ENDPOINT REFUNDS pre CONFIG NODE RETRY SCRIPT
 
-DAGMan is given more retries than the user asked for, and stops at the exit code `Terms.stop`.
+REFUNDS is the folder of `RefundFile`s, and CONFIG a `RetryConfig`. DAGMan is given more retries
+than the user asked for, and stops at the exit code `RetryConfig.stop`.
 One of these runs for every try, so it imports only what the interpreter has built in.
 """
 
@@ -20,12 +21,14 @@ RETRY_MARK = ":dagwarden-retry:"  # stands for $RETRY among the arguments of the
 SPOOL_SECONDS, DELIVERY_SECONDS = 0.2, 0.44
 ASKING_AGAIN_SECONDS = 2.0  # only a node that would otherwise fail waits so long for one answer
 SLOW_SECONDS = 6  # for which a node on its last try asks a silent Redis again
-LONGEST_DOUBT_SECONDS = 3660  # the service ends a wait sooner, unless it is stuck
-LEDGER_FORMAT = "dagwarden-ledger-1"
+LONGEST_WAIT_SECONDS = 3660  # the service ends a wait sooner, unless it is stuck
+# The service's decision on a failed try is one letter. With any other, the try is charged.
+REFUND, PENDING, SUSPECT, NOT_SEEN = "r", "p", "d", "?"
+REFUND_FILE_FORMAT = "dagwarden-ledger-1"
 JSON_ESCAPES = {34: '\\"', 92: "\\\\"}
 
 
-class Terms:
+class RetryConfig:
     """What the DAG file says of one node. An exit code of 0 means that there is none."""
 
     def __init__(self, text: str) -> None:
@@ -48,25 +51,25 @@ class Terms:
         return self.spare if misread or result < LOWEST_SIGNAL else result
 
 
-class Ledger:
+class RefundFile:
     """One node's failed tries under one DAGMan job, which keeps its id when it restarts."""
 
     def __init__(self, folder: str, node: str, dagman: str | None) -> None:
         self.path, self.dagman = f"{folder}/{digest(node)}", dagman
-        self.heading = f"{LEDGER_FORMAT} {dagman}"
-        self.owed: list[int] = []
+        self.heading = f"{REFUND_FILE_FORMAT} {dagman}"
+        self.unrefunded: list[int] = []
         self.refunded: list[int] = []
         self.waiting: list[int] = []  # cluster, result, since when, and until when if told to
         try:
             heading, *rows = read(self.path).decode().split("\n")
             if heading == self.heading or dagman is None:
                 numbers = [[int(word) for word in row.split()] for row in rows]
-                self.owed, self.refunded, self.waiting = numbers
+                self.unrefunded, self.refunded, self.waiting = numbers
         except (OSError, ValueError):
             pass
 
     def save(self) -> bool:
-        rows = [" ".join(map(str, row)) for row in (self.owed, self.refunded, self.waiting)]
+        rows = [" ".join(map(str, row)) for row in (self.unrefunded, self.refunded, self.waiting)]
         try:
             write(f"{self.path}.new", "\n".join([self.heading, *rows]).encode(), sync=False)
             posix.rename(f"{self.path}.new", self.path)
@@ -75,37 +78,37 @@ class Ledger:
         return True
 
 
-class Courier:
+class Reporter:
     """Takes records to the spool and to Redis. Threads do the work, since either may hang."""
 
     def __init__(self, key: str, node: str, spool: str, endpoint: str) -> None:
         self.key, self.node, self.spool, self.endpoint = key, node, spool, endpoint
         self.began = 0.0
-        self.spooling: list[Errand] = []
+        self.spooling: list[TimedCall] = []
 
     def send(
         self, kind: str, name: str, fields: str, clusters: list[int], spool: bool
     ) -> str | None:
-        """Returns the service's ruling on each cluster: none if it is down, None if it is slow."""
+        """The service's decision on each cluster: none if it is down, None if it is slow."""
         record = (
             f'{{"v":1,"type":"{kind}","dag":"{self.key}","id":"{name}",'
             f'"node":"{escape(self.node)}",{fields},"time":{time.time():.3f}}}'
         ).encode()
         if spool:
             path = f"{self.spool}/{self.key}.{name}.json"
-            self.spooling.append(Errand(write, path, record + b"\n"))
+            self.spooling.append(TimedCall(write, path, record + b"\n"))
             self.spooling[-1].wait(self.began + SPOOL_SECONDS)
         asked = " ".join(map(str, clusters)).encode()
-        reply = Errand(call_redis, self.endpoint, record, self.key.encode(), asked)
-        rulings = reply.wait(self.began + (DELIVERY_SECONDS if spool else ASKING_AGAIN_SECONDS))
-        return rulings if rulings is None or len(rulings) == len(clusters) else ""
+        reply = TimedCall(call_redis, self.endpoint, record, self.key.encode(), asked)
+        decisions = reply.wait(self.began + (DELIVERY_SECONDS if spool else ASKING_AGAIN_SECONDS))
+        return decisions if decisions is None or len(decisions) == len(clusters) else ""
 
     def finish(self) -> None:
-        for errand in self.spooling:
-            errand.wait(self.began + DELIVERY_SECONDS)
+        for call in self.spooling:
+            call.wait(self.began + DELIVERY_SECONDS)
 
 
-class Errand:
+class TimedCall:
     """A call that may fail or never return, without the node's result depending on it."""
 
     def __init__(self, *call: object) -> None:
@@ -176,19 +179,21 @@ def connect(host: bytes, port: int, tls: list[bytes]) -> object:
 
 
 class Try:
-    """One ended try of a node, from the user's POST script to the ruling on its retry."""
+    """One ended try of a node, from the user's POST script to the decision on its retry."""
 
-    def __init__(self, terms: Terms, ledger: Ledger, courier: Courier, arguments: list[str]):
-        self.terms, self.ledger, self.courier = terms, ledger, courier
+    def __init__(
+        self, config: RetryConfig, refund_file: RefundFile, reporter: Reporter, arguments: list[str]
+    ):
+        self.config, self.refund_file, self.reporter = config, refund_file, reporter
         retry, job, job_result, pre_result, self.dag_status, *script = arguments
         self.retry, self.job_result = int(retry), int(job_result)
         # Where nothing was submitted, $JOBID may still name the job of the try before.
         submitted = self.job_result not in (SUBMIT_FAILED, PRE_FAILED)
         self.cluster, self.proc = map(int, job.split(".")) if submitted else (-1, -1)
-        self.has_waited = ledger.waiting[:-3] == [self.cluster]
-        self.told_until = ledger.waiting[3] if self.has_waited else 0
+        self.has_waited = refund_file.waiting[:-3] == [self.cluster]
+        self.told_until = refund_file.waiting[3] if self.has_waited else 0
         if self.has_waited:
-            self.result, self.since = ledger.waiting[1:3]
+            self.result, self.since = refund_file.waiting[1:3]
         else:
             self.result, self.since = self.find_result(script, int(pre_result)), int(time.time())
 
@@ -196,31 +201,32 @@ class Try:
         if not script:
             return pre_result if self.job_result == PRE_FAILED else self.job_result
         # A failed submit makes DAGMan skip to the last retry, which is ours and not the user's.
-        skipped = self.job_result == SUBMIT_FAILED and self.terms.stop
-        retry = str(self.terms.budget if skipped else self.retry)
+        skipped = self.job_result == SUBMIT_FAILED and self.config.stop
+        retry = str(self.config.budget if skipped else self.retry)
         result = run_script([retry if word == RETRY_MARK else word for word in script])
-        if self.terms.defer_is_users and result == self.terms.defer:
+        if self.config.defer_is_users and result == self.config.defer:
             end_with(result)
         return result
 
     def settle(self) -> None:
-        """Returns once the try is reported and any refund is in the ledger."""
+        """Returns once the try is reported and any refund is on disk."""
         final = self.job_result == SUBMIT_FAILED or self.dag_status in DAG_IS_ENDING
-        capped = len(self.ledger.refunded) >= self.terms.max_refunds
-        if self.result == 0 or self.terms.ends_node(self.result) or final or capped:
+        capped = len(self.refund_file.refunded) >= self.config.max_refunds
+        if self.result == 0 or self.config.ends_node(self.result) or final or capped:
             self.report([])
             return
-        if self.cluster > 0 and self.cluster not in self.ledger.owed + self.ledger.refunded:
-            self.ledger.owed.append(self.cluster)
-        while self.must_wait(self.report(self.ledger.owed)):
-            if not self.terms.waits_in_place:
-                end_with(self.terms.defer)
+        unrefunded = self.refund_file.unrefunded
+        if self.cluster > 0 and self.cluster not in unrefunded + self.refund_file.refunded:
+            unrefunded.append(self.cluster)
+        while self.must_wait(self.report(unrefunded)):
+            if not self.config.waits_in_place:
+                end_with(self.config.defer)
             time.sleep(1)  # the user's own DEFER would keep the node away for too long
             self.has_waited = True
 
     def report(self, asked: list[int]) -> str | None:
-        courier, ledger = self.courier, self.ledger
-        jobless = f"n{digest(courier.node)}.{ledger.dagman}.{self.retry}"
+        reporter, refund_file = self.reporter, self.refund_file
+        jobless = f"n{digest(reporter.node)}.{refund_file.dagman}.{self.retry}"
         name = f"c{self.cluster}" if self.cluster > 0 else jobless
         fields = (
             f'"cluster":{self.cluster},"proc":{self.proc},"retry":{self.retry},'
@@ -228,50 +234,51 @@ class Try:
         )
         if asked and not self.is_spent():
             fields += ',"has_retry":true'
-        courier.began = time.monotonic()
-        rulings = courier.send("completion", name, fields, asked, spool=not self.has_waited)
-        for cluster, ruling in zip(list(asked), rulings or "", strict=False):
-            if ruling == "r" and len(ledger.refunded) < self.terms.max_refunds:
-                courier.send("refund", f"r{cluster}", f'"clusters":[{cluster}]', [], spool=True)
-                ledger.owed.remove(cluster)
-                ledger.refunded.append(cluster)
-        courier.finish()
-        return rulings
+        reporter.began = time.monotonic()
+        decisions = reporter.send("completion", name, fields, asked, spool=not self.has_waited)
+        for cluster, decision in zip(list(asked), decisions or "", strict=False):
+            if decision == REFUND and len(refund_file.refunded) < self.config.max_refunds:
+                reporter.send("refund", f"r{cluster}", f'"clusters":[{cluster}]', [], spool=True)
+                refund_file.unrefunded.remove(cluster)
+                refund_file.refunded.append(cluster)
+        reporter.finish()
+        return decisions
 
     def is_spent(self) -> bool:
-        return self.retry - len(self.ledger.refunded) >= self.terms.budget
+        return self.retry - len(self.refund_file.refunded) >= self.config.budget
 
-    def must_wait(self, rulings: str | None) -> bool:
+    def must_wait(self, decisions: str | None) -> bool:
         now = time.time()
-        if rulings is not None:
-            until = self.told_until = self.end_of_wait(rulings, int(now))
+        if decisions is not None:
+            until = self.told_until = self.end_of_wait(decisions, int(now))
         else:  # a busy access point makes one answer slow, and that must not cost the node
-            slow = 0 if self.terms.waits_in_place else min(SLOW_SECONDS, self.terms.patience)
+            slow = 0 if self.config.waits_in_place else min(SLOW_SECONDS, self.config.patience)
             until = max(self.told_until, self.since + slow)
         waits = self.is_spent() and self.since <= now < until
         wait = [self.cluster, self.result, self.since, self.told_until]
-        self.ledger.waiting = wait if waits else []
-        return self.ledger.save() and waits
+        self.refund_file.waiting = wait if waits else []
+        return self.refund_file.save() and waits
 
-    def end_of_wait(self, rulings: str, now: int) -> int:
-        """Each word of a doubt renews our patience, unless we hold one of DAGMan's POST places."""
-        patience = self.terms.patience
-        if "d" in rulings and not self.terms.waits_in_place:
-            return min(now + patience, self.since + LONGEST_DOUBT_SECONDS)
-        return self.since + patience if set(rulings) & set("pd?") else 0
+    def end_of_wait(self, decisions: str, now: int) -> int:
+        """While the place is suspect, each answer renews the wait, unless we hold a POST place."""
+        patience = self.config.patience
+        if SUSPECT in decisions and not self.config.waits_in_place:
+            return min(now + patience, self.since + LONGEST_WAIT_SECONDS)
+        return self.since + patience if set(decisions) & {PENDING, SUSPECT, NOT_SEEN} else 0
 
 
 def main(arguments: list[str]) -> None:
-    key, scope, spool, endpoint, ledgers, role, terms_text, node, *rest = arguments
-    terms = Terms(terms_text)
-    ledger = Ledger(ledgers, node, posix.environ.get(b"CONDOR_ID", b"0").decode().split(".")[0])
+    key, scope, spool, endpoint, refund_folder, role, config_text, node, *rest = arguments
+    config = RetryConfig(config_text)
+    dagman = posix.environ.get(b"CONDOR_ID", b"0").decode().split(".")[0]
+    refund_file = RefundFile(refund_folder, node, dagman)
     if role == "post":
-        ended = Try(terms, ledger, Courier(key, scope + node, spool, endpoint), rest)
+        ended = Try(config, refund_file, Reporter(key, scope + node, spool, endpoint), rest)
         ended.settle()
         result = ended.result
-    elif (result := run_script(rest[1:])) in (terms.pre_skip, terms.defer):
+    elif (result := run_script(rest[1:])) in (config.pre_skip, config.defer):
         end_with(result)
-    end_with(terms.exit_status(result, int(rest[0]), len(ledger.refunded)))
+    end_with(config.exit_status(result, int(rest[0]), len(refund_file.refunded)))
 
 
 def run_script(command: list[str]) -> int:

@@ -210,7 +210,7 @@ def test_a_wait_outlasts_a_frozen_redis_but_not_a_dead_one(shim, start_redis):
 
 def backdate(shim, seconds):
     """As if node a had begun to wait, and last been answered, so much earlier."""
-    ledger = post.Ledger(str(shim.ledgers), "a", "5")
+    ledger = post.RefundFile(str(shim.ledgers), "a", "5")
     ledger.waiting[2:] = [moment - seconds for moment in ledger.waiting[2:]]
     ledger.save()
 

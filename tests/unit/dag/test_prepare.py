@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dagwarden.dag.guard import guard_folder, key_of, node_logs
-from dagwarden.dag.quoting import command_words
+from dagwarden.dag.guard.quoting import command_words
 from dagwarden.errors import DagError
 from tests.unit.dag.test_reader import seeded
 
@@ -167,3 +168,22 @@ def test_each_sample_is_guarded_or_told_what_it_lacks(guard, tmp_path, name, lac
     assert re.findall(r"names (\S+), which", " ".join(prepared.unprotected)) == lacking
     copies = b"".join(tree(prepared.folder / "root").values())
     assert len(re.findall(rb"(?m)^SCRIPT .*POST \S+ .*post\.py post ", copies)) > 0
+
+
+def test_the_guard_folder_keeps_format_1(guard):
+    prepared = guard(ONE_NODE | {"x.dag": "JOB a a.sub\nRETRY a 3"})
+    root = prepared.folder / "root"
+    assert " ".join(sorted(os.listdir(prepared.folder))) == "condor_dagman guard.json lib root"
+    assert " ".join(sorted(os.listdir(root))) == (
+        "budgets condor_dagman condor_submit copy dagman.config job.sub ledgers nodes.log parts "
+        "post.py progress saves services submit.py"
+    )
+    assert " ".join(json.loads((prepared.folder / "guard.json").read_text())) == (
+        "key folder pool_attribute host_attribute max_refunds observe spool endpoint revive "
+        "python dagman use_dag_dir format"
+    )
+    assert (root / "budgets").read_text() == "dagwarden-budgets 1\na 3 10 0"
+    assert (
+        f"{root}/post.py post 3,10,0,0,0,213,1,214,0,20,0 "
+        "$JOB $RETRY $JOBID $RETURN $PRE_SCRIPT_RETURN $DAG_STATUS\n"
+    ) in prepared.dag.read_text()

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dagwarden.dag import limits
-from dagwarden.dag.reader import Reader
-from dagwarden.dag.syntax import Dialect
+from dagwarden.dag.parse import limits
+from dagwarden.dag.parse.reader import Reader
+from dagwarden.dag.parse.syntax import Dialect
 from dagwarden.errors import DagError
 
 OLD, MIDDLE, NEW = Dialect((23, 9), False), Dialect((25, 0), False), Dialect((25, 14), True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import click
 
@@ -61,11 +60,7 @@ def _require_schedd(invocation: Invocation) -> None:
 
 
 def _environment_of(invocation: Invocation) -> dict[str, str]:
-    environment = tools.condor_environment()
-    for flag in ("-schedd-address-file", "-schedd-daemon-ad-file"):
-        if path := invocation.value(flag):
-            environment["_CONDOR" + flag.upper().replace("-", "_")] = str(Path(path).absolute())
-    return environment
+    return tools.condor_environment() | invocation.schedd_environment
 
 
 def _submit(

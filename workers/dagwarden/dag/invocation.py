@@ -95,6 +95,19 @@ class Invocation:
         given = self.is_dagmans and self.value("-lockfile")  # condor_submit_dag ignores it
         return self.cwd / (given or self.beside_dag(".lock"))
 
+    @property
+    def is_recovering(self) -> bool:
+        return self.lock.exists() or self.has("-dorecovery")
+
+    @property
+    def schedd_environment(self) -> dict[str, str]:
+        """The variables that lead HTCondor's tools to the schedd that the options name."""
+        return {
+            "_CONDOR" + flag.upper().replace("-", "_"): str(self.cwd / path)
+            for flag in ("-schedd-address-file", "-schedd-daemon-ad-file")
+            if (path := self.value(flag))
+        }
+
 
 def dagman_options(arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Each option's flag in full, or "" if it is not one of DAGMan's, and its words as given."""

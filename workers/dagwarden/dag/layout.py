@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,7 +21,6 @@ LAUNCHER = "condor_dagman"  # condor_q tells a DAG by the name of its program
 LIBRARY = "lib"
 USE_DAG_DIR_TOOLS = "lib/usedagdir"
 ROOT, SUBDAGS = "root", "subdags"
-NODES_LOG = "nodes.log"
 
 
 @dataclass(frozen=True)
@@ -52,88 +52,79 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class _InScope:
+    """A path within a scope's folder."""
+
+    name: str
+
+    def __get__(self, scope: Scope, _: type) -> Path:
+        return scope.folder / self.name
+
+
+@dataclass(frozen=True)
 class Scope:
     """The files of one DAGMan: the root's, named "", or a sub-DAG's."""
 
     name: str
     folder: Path
 
+    copies = _InScope("copy")  # the primary DAG's copy, and the files that DAGMan names after it
+    parts = _InScope("parts")  # the other DAG files' copies, and inline submit descriptions
+    refund_files = _InScope("ledgers")
+    saves = _InScope("saves")
+    budgets = _InScope("budgets")
+    services = _InScope("services")  # the nodes that run until the DAG ends, one on each line
+    progress = _InScope("progress")  # our copy of the rescue or save file that DAGMan starts from
+    config = _InScope("dagman.config")
+    job_rules = _InScope("job.sub")
+    post = _InScope("post.py")
+    submit = _InScope("submit.py")
+    condor_submit = _InScope("condor_submit")
+    subdag_launcher = _InScope(LAUNCHER)
+    nodes_log = _InScope("nodes.log")
+    started = _InScope("started")  # exists while a guarded run has begun and not ended
+
     @classmethod
     def of(cls, guard_folder: Path, name: str) -> Self:
         return cls(name, guard_folder / SUBDAGS / name if name else guard_folder / ROOT)
 
-    @property
-    def copies(self) -> Path:
-        """The primary DAG's copy, and the files that DAGMan names after it."""
-        return self.folder / "copy"
-
-    @property
-    def parts(self) -> Path:
-        """The copies of the other DAG files, and the inline submit descriptions."""
-        return self.folder / "parts"
-
-    @property
-    def ledgers(self) -> Path:
-        return self.folder / "ledgers"
-
-    @property
-    def saves(self) -> Path:
-        return self.folder / "saves"
-
-    @property
-    def budgets(self) -> Path:
-        return self.folder / "budgets"
-
-    @property
-    def services(self) -> Path:
-        """The names of the nodes that run until the DAG ends, one on each line."""
-        return self.folder / "services"
-
-    @property
-    def progress(self) -> Path:
-        """Our copy of the rescue or save file that DAGMan starts from."""
-        return self.folder / "progress"
-
-    @property
-    def config(self) -> Path:
-        return self.folder / "dagman.config"
-
-    @property
-    def job_rules(self) -> Path:
-        return self.folder / "job.sub"
-
-    @property
-    def post(self) -> Path:
-        return self.folder / "post.py"
-
-    @property
-    def submit(self) -> Path:
-        return self.folder / "submit.py"
-
-    @property
-    def condor_submit(self) -> Path:
-        return self.folder / "condor_submit"
-
-    @property
-    def subdag_launcher(self) -> Path:
-        return self.folder / LAUNCHER
-
-    @property
-    def nodes_log(self) -> Path:
-        return self.folder / NODES_LOG
-
-    @property
-    def started(self) -> Path:
-        """Exists while a guarded run has begun and not ended, so that it may be recovered."""
-        return self.folder / "started"
-
     def create(self) -> None:
-        for folder in (self.copies, self.parts, self.ledgers, self.saves):
+        for folder in (self.copies, self.parts, self.refund_files, self.saves):
             folder.mkdir(parents=True, exist_ok=True)
 
     def name_for_subdag(self, node: str) -> str:
         mark = hashlib.sha256(os.fsencode(self.name + node)).hexdigest()[:10]
         return f"{re.sub(r'[^A-Za-z0-9_]', '_', node)[:40]}-{mark}+"
+
+
+def guard_folder(dag: Path) -> Path:
+    return Path(f"{dag}{SUFFIX}")
+
+
+def key_of(folder: Path) -> str | None:
+    """Every format of the manifest keeps the key under this name."""
+    try:
+        key = json.loads((folder / MANIFEST).read_bytes())["key"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return key if isinstance(key, str) else None
+
+
+def node_logs(folder: Path) -> list[tuple[str, Path]]:
+    """Each path is a link, which leads nowhere until that DAGMan has started."""
+    names = [""]
+    with suppress(OSError):
+        names += sorted(os.listdir(folder / SUBDAGS))
+    return [(name, Scope.of(folder, name).nodes_log) for name in names]
+
+
+def service_nodes(folder: Path, scope: str) -> frozenset[str]:
+    """Those of one DAGMan's nodes whose jobs run until it ends."""
+    try:
+        text = Scope.of(folder, scope).services.read_text("utf-8", "replace")
+    except OSError:
+        return frozenset()
+    return frozenset(filter(None, text.split("\n")))
 
 
 def point_link(link: Path, target: Path) -> None:

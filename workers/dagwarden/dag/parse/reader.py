@@ -9,12 +9,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dagwarden.dag import commands
-from dagwarden.dag.commands import malformed
-from dagwarden.dag.limits import MAX_BYTES, MAX_DEPTH, MAX_NODES, Survey, check_size, load, too_much
-from dagwarden.dag.namespace import Namespace
-from dagwarden.dag.syntax import UNFINISHED, Dialect, Refusal, Statement, check_encoding, shown
-from dagwarden.dag.workflow import DagFile, Description, Link, Node, Workflow
+from dagwarden.dag.parse import commands
+from dagwarden.dag.parse.commands import malformed
+from dagwarden.dag.parse.limits import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_NODES,
+    SizeEstimate,
+    check_size,
+    load,
+    too_much,
+)
+from dagwarden.dag.parse.namespace import Namespace
+from dagwarden.dag.parse.syntax import (
+    UNFINISHED,
+    Dialect,
+    Refusal,
+    Statement,
+    check_encoding,
+    shown,
+)
+from dagwarden.dag.parse.workflow import DagFile, Description, Link, Node, Workflow
 from dagwarden.errors import DagError
 
 NODE_KINDS = {kind: kind for kind in (b"JOB", b"FINAL", b"SERVICE", b"PROVISIONER", b"SUBDAG")}
@@ -49,7 +64,7 @@ class Reader:
         self.notes: list[str] = []
         self._open: list[tuple[str, str]] = []  # each file being read, and the current folder
         self._seen: set[str] = set()
-        self._surveyed = False
+        self._estimated = False
         self._unknown: set[bytes] = set()
         self._node_count = self._byte_count = self._file_count = 0
 
@@ -81,7 +96,7 @@ class Reader:
         check_encoding(label, text)
         del text
         if len(file.lines) > MAX_NODES:
-            self._survey()
+            self._estimate_size()
         self._apply(file, folders, space)
         space.lift_splices()
         self._open.pop()
@@ -94,17 +109,17 @@ class Reader:
         self._open.append(reading)
         self._file_count += 1
         if reading[0] in self._seen:
-            self._survey()
+            self._estimate_size()
         self._seen.add(reading[0])
         if len(self._open) > MAX_DEPTH:
             raise too_much(f"{MAX_DEPTH} levels of INCLUDE and SPLICE")
         check_size(self._file_count, 0)
 
-    def _survey(self) -> None:
-        if not self._surveyed:
-            self._surveyed = True
+    def _estimate_size(self) -> None:
+        if not self._estimated:
+            self._estimated = True
             path, folder = map(Path, self._open[0])
-            check_size(*Survey(self.use_dag_dir).count(path, folder))
+            check_size(*SizeEstimate(self.use_dag_dir).count(path, folder))
 
     def _apply(self, file: DagFile, folders: Folders, space: Namespace) -> None:
         later: deque[tuple[bytes, Statement]] = deque()

@@ -7,7 +7,7 @@ import re
 import stat
 from pathlib import Path
 
-from dagwarden.dag.syntax import Refusal
+from dagwarden.dag.parse.syntax import Refusal
 
 MAX_NODES = 4_000_000
 MAX_BYTES = 2**31  # of all files together, each counted as often as it is read
@@ -44,7 +44,7 @@ def too_much(limit: str) -> Refusal:
     )
 
 
-class Survey:
+class SizeEstimate:
     """A few files that splice each other twice can stand for billions of nodes. This reads each
     once, and may count low, since it skips whatever the reader will find fault with."""
 

@@ -17,7 +17,7 @@ class DagFile:
     lines: list[bytes]  # joined by \n they are the file, byte for byte
     run_folder: bytes  # what the DIR of its nodes is relative to
     nodes: list[Node] = field(default_factory=list)  # with those of the files that it includes
-    settings: list[Setting] = field(default_factory=list)
+    node_commands: list[NodeCommand] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     save_points: list[SavePoint] = field(default_factory=list)
     ignored: list[tuple[int, int]] = field(default_factory=list)  # CONFIG, and unfinished lines
@@ -27,7 +27,7 @@ class DagFile:
 
 
 @dataclass(slots=True, eq=False)
-class Setting:
+class NodeCommand:
     """A RETRY or SCRIPT statement, which may stand for many nodes."""
 
     kind: bytes  # RETRY, PRE, POST or HOLD
@@ -62,10 +62,10 @@ class Node:
     unless_exit: int = 0  # 0 is none, for DAGMan too
     abort_on: int = 0  # ABORT-DAG-ON 0 needs no care of ours
     pre_skip: int = 0
-    retry: Setting | None = None
-    pre: Setting | None = None
-    post: Setting | None = None
-    hold: Setting | None = None
+    retry: NodeCommand | None = None
+    pre: NodeCommand | None = None
+    post: NodeCommand | None = None
+    hold: NodeCommand | None = None
     variables: tuple[bytes, ...] = ()  # only the VARS that the guard may have to repeat
 
     @property

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from dagwarden.dag import commands
-from dagwarden.dag.job_rules import CLAUSE
+from dagwarden.dag.guard.job_rules import CLAUSE
+from dagwarden.dag.guard.quoting import blank_free, command_words, percent_encode
+from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.layout import Manifest, Scope
-from dagwarden.dag.quoting import blank_free, command_words, percent_encode
-from dagwarden.dag.scripts import ScriptWriter
-from dagwarden.dag.settings import DagmanSettings
-from dagwarden.dag.workflow import DagFile, Description, Link, Node, SavePoint, Workflow
+from dagwarden.dag.parse import commands
+from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.dag.parse.workflow import DagFile, Description, Link, Node, SavePoint, Workflow
 from dagwarden.files import replace_file
 
 PIPE = ord("|")
@@ -86,9 +86,9 @@ class Copier:
         for full_name, node in self._nodes.get(file, {}).items():
             if is_filtered(node) or self.manifest.use_dag_dir or node.description:
                 yield node.first, node.last, self._node_line(node, full_name)
-        for setting in file.settings:
-            if self.scripts.replaces(setting):
-                yield setting.first, setting.last, b""
+        for statement in file.node_commands:
+            if self.scripts.replaces(statement):
+                yield statement.first, statement.last, b""
         for link in file.links:
             yield link.first, link.last, self._link_line(link)
         for point in file.save_points:

@@ -10,13 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.settings import run_tool
+from dagwarden.dag.parse.settings import run_tool
 from dagwarden.errors import DagError
 
-SCHEDD_OPTIONS = {
-    "-schedd-address-file": "_CONDOR_SCHEDD_ADDRESS_FILE",
-    "-schedd-daemon-ad-file": "_CONDOR_SCHEDD_DAEMON_AD_FILE",
-}
 FLOCK = struct.Struct("hhqqi")  # type, whence, start, length and process id
 
 
@@ -45,10 +41,7 @@ def refuse_if_running(invocation: Invocation, copy: Path) -> None:
 
 def _queued_dagmans(invocation: Invocation) -> dict[str, str] | None:
     """Each DAGMan's cluster id by its own event log, or None if the schedd does not answer."""
-    chosen = {
-        name: path for flag, name in SCHEDD_OPTIONS.items() if (path := invocation.value(flag))
-    }
-    env = os.environ | {name: str(invocation.cwd / path) for name, path in chosen.items()}
+    env = os.environ | invocation.schedd_environment
     query = ("-allusers", "-constraint", "JobUniverse == 7", "-af:t", "ClusterId", "Iwd", "UserLog")
     if (listing := run_tool("condor_q", *query, env=env)) is None:
         return None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from dagwarden.dag import commands
-from dagwarden.dag.commands import malformed, number
-from dagwarden.dag.syntax import Dialect, Refusal, Statement, shown
-from dagwarden.dag.workflow import DagFile, Description, Node, SavePoint, Setting
+from dagwarden.dag.parse import commands
+from dagwarden.dag.parse.commands import malformed, number
+from dagwarden.dag.parse.syntax import Dialect, Refusal, Statement, shown
+from dagwarden.dag.parse.workflow import DagFile, Description, Node, NodeCommand, SavePoint
 
 SCRIPT_SLOTS = {b"PRE": "pre", b"POST": "post", b"HOLD": "hold"}
 Handler = Callable[[DagFile, Statement], None]
@@ -101,7 +101,7 @@ class Namespace:
 
     def _script(self, file: DagFile, statement: Statement) -> None:
         name, script = commands.read_script(*statement, self.dialect)
-        file.settings.append(script)
+        file.node_commands.append(script)
         for node in self._named(name):
             setattr(node, SCRIPT_SLOTS[script.kind], script)
             script.reaches_job |= node.runs_job
@@ -111,8 +111,8 @@ class Namespace:
         count, unless = commands.read_limit(b"RETRY", words, b"UNLESS-EXIT", self.dialect)
         if count < 0:
             raise malformed(b"RETRY", "The number of retries is negative.")
-        retry = Setting(b"RETRY", statement[0], statement[1])
-        file.settings.append(retry)
+        retry = NodeCommand(b"RETRY", statement[0], statement[1])
+        file.node_commands.append(retry)
         for node in self._named(words[1]):
             _refuse_for(node, "RETRY", b"FINAL", b"SERVICE")
             node.retry, node.retries, node.unless_exit = retry, count, unless or node.unless_exit

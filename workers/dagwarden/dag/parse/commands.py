@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from dagwarden.dag.syntax import Dialect, Refusal, shown
-from dagwarden.dag.workflow import Node, Setting
+from dagwarden.dag.parse.syntax import Dialect, Refusal, shown
+from dagwarden.dag.parse.workflow import Node, NodeCommand
 
 RESERVED = frozenset((b"PARENT", b"CHILD", b"ALL_NODES"))
 SCRIPT_KINDS = {kind: kind for kind in (b"PRE", b"POST", b"HOLD")}
@@ -82,12 +82,12 @@ def read_node_options(node: Node, options: list[bytes], dialect: Dialect) -> Non
         node.done |= option == b"DONE"
 
 
-def read_script(first: int, last: int, text: bytes, dialect: Dialect) -> tuple[bytes, Setting]:
+def read_script(first: int, last: int, text: bytes, dialect: Dialect) -> tuple[bytes, NodeCommand]:
     """Returns the node's name and its script."""
     words = text.split()
     if len(words) > 3 and (kind := SCRIPT_KINDS.get(words[1])):  # by far the commonest form
-        return words[2], Setting(kind, first, last, b" ".join(words[3:]))
-    script, at = Setting(b"", first, last), 1
+        return words[2], NodeCommand(kind, first, last, b" ".join(words[3:]))
+    script, at = NodeCommand(b"", first, last), 1
     while len(words) > at + 2 and (option := words[at].upper()) in (b"DEFER", b"DEBUG"):
         if option == b"DEFER" and (dialect.new_parser or at == 1):
             script.defer_status = _defer_status(words[at + 1], dialect)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from dagwarden.dag.workflow import NESTED
+from dagwarden.dag.parse.workflow import NESTED
 from dagwarden.errors import DagError
 
 Statement = tuple[int, int, bytes]  # the first and last line's index, and the joined text

@@ -7,18 +7,18 @@ import shutil
 from pathlib import Path
 
 import dagwarden_shim
-from dagwarden.dag import job_rules
+from dagwarden.dag.guard import job_rules
 from dagwarden.dag.layout import LAUNCHER, LIBRARY, USE_DAG_DIR_TOOLS, Manifest, Scope
-from dagwarden.dag.settings import DagmanSettings
+from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.files import replace_file
 
-PACKAGE = Path(__file__).parent.parent
+PACKAGE = Path(__file__).parents[2]
 SHIMS = Path(dagwarden_shim.__file__).parent
 START = """\
 import os, pathlib, sys
 sys.path.insert(0, {library!a})
 try:
-    from dagwarden.dag.wrapper import Manifest, main
+    from dagwarden.dag.runtime.wrapper import Manifest, main
     manifest = Manifest.load(pathlib.Path({folder!a}))
 except Exception as error:
     print("dagwarden: DAGMan runs unguarded:", error, file=sys.stderr, flush=True)
@@ -37,14 +37,13 @@ exec condor_submit_dag "$@"
 def install_library(manifest: Manifest) -> None:
     """All that a starting DAGMan needs to guard itself, which is standard-library code only."""
     library = Path(manifest.folder) / LIBRARY
-    modules = [PACKAGE / "errors.py", PACKAGE / "files.py", *(PACKAGE / "dag").glob("*.py")]
+    modules = [PACKAGE / "errors.py", PACKAGE / "files.py", *(PACKAGE / "dag").rglob("[!_]*.py")]
     copies = {library / "dagwarden" / path.relative_to(PACKAGE): path for path in modules}
     copies |= {library / SHIMS.name / name: SHIMS / name for name in ("post.py", "submit.py")}
     for copy, original in copies.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, copy)
-    for package in ("dagwarden", SHIMS.name):
-        (library / package / "__init__.py").touch()
+        (copy.parent / "__init__.py").touch()  # empty: ours import what the wrapper does without
     start = START.format(library=str(library), folder=manifest.folder, dagman=manifest.dagman)
     replace_file(library / "start.py", start)
     _write_launcher(Path(manifest.folder) / LAUNCHER, manifest, "root", "")
@@ -56,7 +55,13 @@ def install_library(manifest: Manifest) -> None:
 
 def install_shims(manifest: Manifest, scope: Scope) -> None:
     shims = Path(manifest.folder) / LIBRARY / SHIMS.name
-    constants = [manifest.key, scope.name, manifest.spool, manifest.endpoint, str(scope.ledgers)]
+    constants = [
+        manifest.key,
+        scope.name,
+        manifest.spool,
+        manifest.endpoint,
+        str(scope.refund_files),
+    ]
     _write_stub(scope.post, shims, "post", constants)
     _write_stub(scope.submit, shims, "submit", [manifest.folder, scope.name, str(scope.job_rules)])
     _write_launcher(scope.subdag_launcher, manifest, "subdag", scope.name)

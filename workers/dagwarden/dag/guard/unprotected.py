@@ -1,4 +1,4 @@
-"""What the guard cannot protect, in sentences for the user."""
+"""What the guard cannot protect, as notices for the user."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from dagwarden.dag.copier import is_filtered, submit_file_of
+from dagwarden.dag.guard.copier import is_filtered, submit_file_of
+from dagwarden.dag.guard.plan import FORBID_NEW_POST, Plan
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import Scope
-from dagwarden.dag.plan import FORBID_NEW_POST, Plan, nodes_log
-from dagwarden.dag.settings import DagmanSettings
-from dagwarden.dag.syntax import shown
-from dagwarden.dag.workflow import NESTED, Node
+from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.dag.parse.syntax import shown
+from dagwarden.dag.parse.workflow import NESTED, Node
 
 MOST_OF_A_KIND = 5
 LOG_SAMPLE_BYTES = 1 << 20
@@ -26,14 +26,10 @@ def obstacle(invocation: Invocation, settings: DagmanSettings, scope: Scope) -> 
         return "condor_config_val cannot read HTCondor's or the DAG's configuration"
     if invocation.has("-valgrind"):
         return "-valgrind is meant for DAGMan itself"
-    log = nodes_log(settings, invocation.dags[0], invocation.cwd)
-    if is_recovering(invocation) and not scope.started.exists() and _is_from_plain_run(log):
+    log = settings.nodes_log(invocation.dags[0], invocation.cwd)
+    if invocation.is_recovering and not scope.started.exists() and _is_from_plain_run(log):
         return "it recovers an unguarded run, whose log lacks the POST events that we add"
     return None
-
-
-def is_recovering(invocation: Invocation) -> bool:
-    return invocation.lock.exists() or invocation.has("-dorecovery")
 
 
 def _is_from_plain_run(log: Path) -> bool:
@@ -45,22 +41,22 @@ def _is_from_plain_run(log: Path) -> bool:
     return bool(sample) and b"\n    dagwarden " not in sample
 
 
-def unprotected(plan: Plan) -> list[str]:
+def gaps(plan: Plan) -> list[str]:
     if reason := obstacle(plan.invocation, plan.settings, plan.scope):
         return [f"The whole DAG runs unguarded, because {reason}."]
-    sentences = _some(iter(plan.workflow.notes))
-    sentences += [
+    notices = _some(iter(plan.workflow.notes))
+    notices += [
         f"Nodes without a POST script of their own get no refunds: one would undo {name}."
         for name in FORBID_NEW_POST
         if plan.settings.is_on(name)
     ]
     nodes = [node for node in plan.workflow.nodes.values() if not (node.noop or node.done)]
-    return sentences + _some(_missing_files(nodes)) + _some(_special_nodes(nodes))
+    return notices + _some(_missing_files(nodes)) + _some(_special_nodes(nodes))
 
 
-def _some(sentences: Iterator[str]) -> list[str]:
-    first = [sentence for _, sentence in zip(range(MOST_OF_A_KIND), sentences, strict=False)]
-    more = sum(1 for _ in sentences)
+def _some(notices: Iterator[str]) -> list[str]:
+    first = [notice for _, notice in zip(range(MOST_OF_A_KIND), notices, strict=False)]
+    more = sum(1 for _ in notices)
     return [*first, f"There are {more:,} more like the last."] if more else first
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from dagwarden.dag.layout import Manifest, Scope
-from dagwarden.dag.settings import DagmanSettings
+from dagwarden.dag.parse.settings import DagmanSettings
 
 CLAUSE = "(MY.DagwardenAvoid =!= true)"
 # Submit appends one of these to a job's requirements: the most specific that is set.

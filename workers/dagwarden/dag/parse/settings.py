@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.limits import load
-from dagwarden.dag.syntax import Dialect, Refusal, check_encoding
+from dagwarden.dag.parse.limits import load
+from dagwarden.dag.parse.syntax import Dialect, Refusal, check_encoding
 from dagwarden.errors import CondorError, DagError
 
 TOOL_SECONDS = 30
@@ -84,6 +84,17 @@ class DagmanSettings:
         if self.version < (25, 10) or site.is_on("DAGMAN_DISABLE_ADMIN_THROTTLE_LIMITING"):
             return self.number(knob)
         return max(self.number(knob), site.number(knob))
+
+    def nodes_log(self, dag: Path, cwd: Path, job: Mapping[str, str] | None = None) -> Path:
+        """Where a DAGMan with this primary DAG file and job ad has its jobs logged."""
+        job = job or {}
+        macros = {"DAG_DIR": str(dag.parent), "DAG_FILE": dag.name}
+        macros |= {"CLUSTER": job.get("ClusterId", ""), "OWNER": job.get("Owner", "")}
+        macros |= {"NODE_NAME": job.get("DAGNodeName", "undef")}
+        path = self.values["DAGMAN_DEFAULT_NODE_LOG"]
+        for name, value in macros.items():
+            path = path.replace(f"@({name})", value)
+        return cwd / path
 
     def is_on(self, name: str) -> bool:
         return self.values[name].lower() not in ("", "false", "f", "no", "0")

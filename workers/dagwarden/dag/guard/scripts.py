@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from dagwarden.dag.commands import LARGEST_NUMBER
-from dagwarden.dag.workflow import Node, Setting
+from dagwarden.dag.parse.commands import LARGEST_NUMBER
+from dagwarden.dag.parse.workflow import Node, NodeCommand
 from dagwarden_shim.post import LOWEST_SIGNAL, RETRY_MARK
 
-PATIENCE = 20  # seconds for a pending verdict; the service keeps none pending for so long
+PATIENCE = 20  # seconds to wait for a decision; the service leaves none open for so long
 DEFER_SECONDS = 3  # a node may ask for an hour, so a short log scan must not set its pace
 RARE_CODES = range(213, 223)
-NO_POST = Setting(b"POST", 0, 0)
+NO_POST = NodeCommand(b"POST", 0, 0)
 POST_MACROS = b"$JOB $RETRY $JOBID $RETURN $PRE_SCRIPT_RETURN $DAG_STATUS"
 
 
@@ -38,15 +38,15 @@ class ScriptWriter:
     always_run_post: bool
     may_add_post: bool
     scan_seconds: int
-    _terms: dict[tuple[int, ...], bytes] = field(default_factory=dict)
+    _configs: dict[tuple[int, ...], bytes] = field(default_factory=dict)
 
-    def replaces(self, setting: Setting) -> bool:
+    def replaces(self, statement: NodeCommand) -> bool:
         """Whether the statement gives way to lines of ours, one for each node that it names."""
-        if not setting.reaches_job:
+        if not statement.reaches_job:
             return False
-        if setting.kind == b"HOLD":
-            return self.max_refunds > 0 and b"$MAX_RETRIES" in setting.command.upper()
-        return setting.kind == b"POST" or self.max_refunds > 0
+        if statement.kind == b"HOLD":
+            return self.max_refunds > 0 and b"$MAX_RETRIES" in statement.command.upper()
+        return statement.kind == b"POST" or self.max_refunds > 0
 
     def has_shim(self, node: Node) -> bool:
         return node.runs_job and (self.may_add_post or node.post is not None)
@@ -90,39 +90,41 @@ class ScriptWriter:
         # DAGMan looks at deferred scripts once in each scan of its log.
         waits_in_place = seconds + self.scan_seconds > PATIENCE
         waiting = (status, post.defer_status > 0, PATIENCE, waits_in_place)
-        terms = self._spell_terms(node, extra, codes, waiting)
+        config = self._retry_config(node, extra, codes, waiting)
         own = _with_budget(post, node, extra, RETRY_MARK.encode())
         deferral = b"DEFER %d %d " % (status, seconds) if status else b""
-        words = (deferral, post.debug, node.name, self.shim, terms, POST_MACROS, own)
+        words = (deferral, post.debug, node.name, self.shim, config, POST_MACROS, own)
         return (b"SCRIPT %s%sPOST %s %s post %s %s %s" % words).rstrip()
 
-    def _pre(self, node: Node, pre: Setting, extra: int, codes: Codes) -> bytes:
-        terms = self._spell_terms(node, extra, codes, (pre.defer_status, 1, 0, 0))
+    def _pre(self, node: Node, pre: NodeCommand, extra: int, codes: Codes) -> bytes:
+        config = self._retry_config(node, extra, codes, (pre.defer_status, 1, 0, 0))
         own = _with_budget(pre, node, extra)
-        return _script_line(node, pre, b"%s pre %s $JOB $RETRY %s" % (self.shim, terms, own))
+        return _script_line(node, pre, b"%s pre %s $JOB $RETRY %s" % (self.shim, config, own))
 
-    def _spell_terms(
+    def _retry_config(
         self, node: Node, extra: int | None, codes: Codes, waiting: tuple[int, ...]
     ) -> bytes:
-        """In the order that the shim's Terms reads them."""
+        """In the order that the shim's RetryConfig reads them."""
         users = (node.retries, extra or 0, node.unless_exit, node.abort_on, node.pre_skip)
-        terms = (*users, 0 if extra is None else codes.stop, codes.spare, *waiting)
-        if terms not in self._terms:
-            self._terms[terms] = b",".join(b"%d" % term for term in terms)
-        return self._terms[terms]
+        config = (*users, 0 if extra is None else codes.stop, codes.spare, *waiting)
+        if config not in self._configs:
+            self._configs[config] = b",".join(b"%d" % number for number in config)
+        return self._configs[config]
 
 
 def retry_line(node: bytes, count: int, unless: int) -> bytes:
     return b"RETRY %s %d%s" % (node, count, b" UNLESS-EXIT %d" % unless if unless else b"")
 
 
-def _script_line(node: Node, script: Setting, command: bytes) -> bytes:
+def _script_line(node: Node, script: NodeCommand, command: bytes) -> bytes:
     status = script.defer_status
     deferral = b"DEFER %d %d " % (status, script.defer_seconds) if status else b""
     return b"SCRIPT %s%s%s %s %s" % (deferral, script.debug, script.kind, node.name, command)
 
 
-def _with_budget(script: Setting, node: Node, extra: int | None, retry: bytes = b"$RETRY") -> bytes:
+def _with_budget(
+    script: NodeCommand, node: Node, extra: int | None, retry: bytes = b"$RETRY"
+) -> bytes:
     """The script's command, with the user's own number for $MAX_RETRIES."""
     return _substituted(script.command, node.retries, retry) if extra else script.command
 

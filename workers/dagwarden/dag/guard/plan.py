@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from dagwarden.dag import programs, rescue
-from dagwarden.dag.copier import Copier
+from dagwarden.dag.guard import budgets, programs, resume
+from dagwarden.dag.guard.copier import Copier
+from dagwarden.dag.guard.quoting import command_words
+from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import Manifest, Scope
-from dagwarden.dag.quoting import command_words
-from dagwarden.dag.reader import Reader
-from dagwarden.dag.rescue import Budget
-from dagwarden.dag.scripts import ScriptWriter
-from dagwarden.dag.settings import DagmanSettings
-from dagwarden.dag.workflow import Workflow
+from dagwarden.dag.parse.reader import Reader
+from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.files import replace_file
 
 # With these, DAGMan treats a failed job differently once its node has a POST script.
@@ -27,7 +26,7 @@ FORBID_NEW_POST = ("DAGMAN_PUT_FAILED_JOBS_ON_HOLD", "DAGMAN_NODE_JOB_FAILURE_TO
 
 
 @dataclass(frozen=True)
-class Written:
+class GuardedCopy:
     dags: list[Path]
     config: Path
     progress: Path
@@ -53,10 +52,10 @@ class Plan:
             workflow = reader.read(invocation.names, invocation.cwd)
         return cls(invocation, manifest, scope, settings, workflow)
 
-    def write(self) -> Written:
-        chosen = rescue.starting_point(self.invocation, self.settings)
+    def write(self) -> GuardedCopy:
+        chosen = resume.starting_point(self.invocation, self.settings)
         progress = chosen.read_bytes() if chosen else b""
-        rescue.adopt_retries(self.workflow, progress)
+        budgets.adopt_retries(self.workflow, progress)
         self.scope.create()
         programs.install_shims(self.manifest, self.scope)
         config = self._write_config()
@@ -64,20 +63,20 @@ class Plan:
         copier = Copier(self.manifest, self.scope, self.settings, scripts)
         with _collector_paused():
             dags = copier.write(self.workflow, config)
-            budgets = {
-                name: Budget(node.retries, extra, node.unless_exit)
+            raised = {
+                name: budgets.Budget(node.retries, extra, node.unless_exit)
                 for name, node in self.workflow.nodes.items()
                 if (extra := scripts.extra_retries(node)) is not None
             }
-        rescue.save_budgets(self.scope, budgets)
+        budgets.save(self.scope, raised)
         services = (name for name, node in self.workflow.nodes.items() if node.is_service)
         replace_file(self.scope.services, b"\n".join(services), sync=False)
-        progress = rescue.for_the_copy(progress, budgets)
-        rescue.bring_in(self.invocation, dags[0], chosen, progress)
-        progress_path = rescue.progress_path(self.invocation, self.scope)
+        progress = resume.BROUGHT_IN + budgets.for_the_copy(progress, raised)
+        resume.bring_in(self.invocation, dags[0], chosen, progress)
+        progress_path = resume.progress_path(self.invocation, self.scope)
         replace_file(progress_path, progress)
         has_subdags = any(node.is_dag for node in self.workflow.nodes.values())
-        return Written(dags, config, progress_path, has_subdags, self._save_files(copier))
+        return GuardedCopy(dags, config, progress_path, has_subdags, self._save_files(copier))
 
     def _write_config(self) -> Path:
         inherited = self.settings.config
@@ -104,23 +103,9 @@ class Plan:
         for name, (file, point) in copier.save_points.items():
             by_node = self.manifest.use_dag_dir
             folder = Path(os.fsdecode(file.run_folder)) if by_node else self.invocation.cwd
-            target = rescue.save_path(self.invocation, os.fsdecode(point.name), folder)
+            target = resume.save_path(self.invocation, os.fsdecode(point.name), folder)
             targets[self.scope.saves / name] = target
         return targets
-
-
-def nodes_log(
-    settings: DagmanSettings, dag: Path, cwd: Path, job: dict[str, str] | None = None
-) -> Path:
-    """Where a DAGMan with this primary DAG file and job ad has its jobs logged."""
-    job = job or {}
-    macros = {"DAG_DIR": str(dag.parent), "DAG_FILE": dag.name}
-    macros |= {"CLUSTER": job.get("ClusterId", ""), "OWNER": job.get("Owner", "")}
-    macros |= {"NODE_NAME": job.get("DAGNodeName", "undef")}
-    path = settings.values["DAGMAN_DEFAULT_NODE_LOG"]
-    for name, value in macros.items():
-        path = path.replace(f"@({name})", value)
-    return cwd / path
 
 
 @contextmanager

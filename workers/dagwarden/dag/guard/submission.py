@@ -1,22 +1,21 @@
-"""Prepares a DAG's guard folder, and answers the service's questions about one."""
+"""Prepares a DAG's guard folder, and the command that submits it."""
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dagwarden.dag import gaps, layout, programs, rescue
+from dagwarden.dag import layout
+from dagwarden.dag.guard import hand_back, programs, resume, unprotected
+from dagwarden.dag.guard.already_running import refuse_if_running
+from dagwarden.dag.guard.plan import Plan
+from dagwarden.dag.guard.quoting import check_path
 from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.layout import Manifest, Scope
-from dagwarden.dag.plan import Plan, nodes_log
-from dagwarden.dag.quoting import check_path
-from dagwarden.dag.running import refuse_if_running
-from dagwarden.dag.settings import DagmanSettings, find_dagman
+from dagwarden.dag.layout import Manifest, guard_folder
+from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.errors import DagError
 from dagwarden.home import Home
 
@@ -41,10 +40,6 @@ class Guard:
     unprotected: tuple[str, ...]
 
 
-def guard_folder(dag: Path) -> Path:
-    return Path(f"{dag}{layout.SUFFIX}")
-
-
 def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
     if invocation.has("-remote"):
         raise DagError("The guard cannot follow a DAG to another schedd.", "Submit it from there.")
@@ -53,10 +48,10 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
     settings = DagmanSettings.find(invocation, manifest.dagman)
     refuse_if_running(invocation, scope.copies / dag.name)
     plan = Plan.make(invocation, manifest, scope, settings)
-    unprotected = gaps.unprotected(plan)
+    gaps = unprotected.gaps(plan)
     try:
-        rescue.hand_back(scope, dag)  # left by a crash, or by a run of the copy itself
-        rescue.starting_point(invocation, settings)  # refuses one that does not exist
+        hand_back.rescue_files(scope, dag)  # left by a crash, or by a run of the copy itself
+        resume.starting_point(invocation, settings)  # refuses one that does not exist
         copy = _write(plan)
     except OSError as error:
         raise DagError(
@@ -64,7 +59,7 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
             "Check that the DAG's folder is yours to write, and has room.",
             os.fsdecode(error.filename or manifest.folder),
         ) from None
-    return Guard(Path(manifest.folder), copy, len(plan.workflow.nodes), tuple(unprotected))
+    return Guard(Path(manifest.folder), copy, len(plan.workflow.nodes), tuple(gaps))
 
 
 def submit_command(guard: Guard, invocation: Invocation) -> list[str]:
@@ -72,32 +67,6 @@ def submit_command(guard: Guard, invocation: Invocation) -> list[str]:
     words = [word for pair in options for word in pair if word is not None]
     launcher = [] if invocation.has("-valgrind") else ["-dagman", guard.folder / layout.LAUNCHER]
     return ["condor_submit_dag", *words, *map(str, launcher), *invocation.names]
-
-
-def key_of(folder: Path) -> str | None:
-    """Every format of the manifest keeps the key under this name."""
-    try:
-        key = json.loads((folder / layout.MANIFEST).read_bytes())["key"]
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-    return key if isinstance(key, str) else None
-
-
-def node_logs(folder: Path) -> list[tuple[str, Path]]:
-    """Each path is a link, which leads nowhere until that DAGMan has started."""
-    names = [""]
-    with suppress(OSError):
-        names += sorted(os.listdir(folder / layout.SUBDAGS))
-    return [(name, Scope.of(folder, name).nodes_log) for name in names]
-
-
-def service_nodes(folder: Path, scope: str) -> frozenset[str]:
-    """Those of one DAGMan's nodes whose jobs run until it ends."""
-    try:
-        text = Scope.of(folder, scope).services.read_text("utf-8", "replace")
-    except OSError:
-        return frozenset()
-    return frozenset(filter(None, text.split("\n")))
 
 
 def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
@@ -131,7 +100,7 @@ def _write(plan: Plan) -> Path:
     if interrupted:
         scope.started.touch()
     # For a copy that goes to plain condor_submit_dag. Our own launcher points it elsewhere.
-    if (log := nodes_log(plan.settings, copy, invocation.cwd)).is_relative_to(scope.folder):
+    if (log := plan.settings.nodes_log(copy, invocation.cwd)).is_relative_to(scope.folder):
         layout.point_link(scope.nodes_log, log)
     plan.manifest.save()
     return copy

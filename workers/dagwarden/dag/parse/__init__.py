@@ -1,0 +1,1 @@
+"""Reads a DAG as the DAGMan that will run it does, and keeps its lines. Start at reader.py."""

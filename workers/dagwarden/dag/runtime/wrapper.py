@@ -1,0 +1,105 @@
+"""The program that the schedd starts in place of DAGMan, for the root DAG and each sub-DAG.
+
+It guards the DAG as its files now stand, runs the real DAGMan on the copy, passes signals on, and
+hands back what DAGMan names after the copy. If guarding fails, DAGMan runs the user's own files.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dagwarden.dag.guard import hand_back, unprotected
+from dagwarden.dag.guard.plan import Plan
+from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.layout import Manifest
+from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.dag.runtime.run import CONFIG_VARIABLE, Run, rewrite
+from dagwarden_shim.post import end_with, first_environment
+
+OF_THIS_JOB = re.compile(r"_CONDOR_|CONDOR_(?!CONFIG$)", re.IGNORECASE)
+
+
+def main(manifest: Manifest, arguments: list[str]) -> None:
+    role, parent, *given = arguments
+    invocation = Invocation.of_dagman(given, Path.cwd(), os.environ.get(CONFIG_VARIABLE, ""))
+    dagman, run = manifest.dagman, None
+    with _failing_open("DAGMan runs unguarded"):
+        if role == "root":
+            _revive(manifest.revive)
+        else:
+            dagman = _subdag_program(invocation, manifest)
+        run = _guard(invocation, manifest, dagman, None if role == "root" else parent)
+    if run is None:
+        plain = rewrite(given, {"-dagman": [manifest.dagman]}, manifest.folder)
+        plain += ["-UseDagDir"] if manifest.use_dag_dir else []
+        os.execve(dagman, [dagman, *plain], first_environment())
+    status = run.supervise([dagman, *run.arguments(given, manifest)], run.environment(manifest))
+    with _failing_open(f"rescue files may be left in {run.scope.copies}"):
+        run.finish()
+    end_with(status)
+
+
+def _guard(
+    invocation: Invocation, manifest: Manifest, dagman: str, parent: str | None
+) -> Run | None:
+    job = _own_job_ad()
+    name = "" if parent is None else manifest.scope(parent).name_for_subdag(job["DAGNodeName"])
+    scope = manifest.scope(name)
+    settings = DagmanSettings.find(invocation, dagman)
+    hand_back.rescue_files(scope, invocation.dags[0])  # one that a crash left behind
+    if reason := unprotected.obstacle(invocation, settings, scope):
+        _say(f"DAGMan runs unguarded, because {reason}")
+        return None
+    written = Plan.make(invocation, manifest, scope, settings).write()
+    gc.collect()  # this process lives as long as DAGMan, and a large DAG's nodes need not
+    return Run.begin(invocation, scope, written, settings, job)
+
+
+def _subdag_program(invocation: Invocation, manifest: Manifest) -> str:
+    """The program that the sub-DAG's own submit file names, which may be Pegasus's wrapper."""
+    text = os.fsdecode(invocation.beside_dag(".condor.sub").read_bytes())
+    named = re.findall(r"(?im)^\s*executable\s*=\s*(.*\S)", text)
+    usable = named and not named[-1].startswith(manifest.folder) and os.access(named[-1], os.X_OK)
+    return str(named[-1]) if usable else manifest.dagman
+
+
+def _own_job_ad() -> dict[str, str]:
+    text = os.fsdecode(Path(os.environ["_CONDOR_JOB_AD"]).read_bytes())
+    return dict(re.findall(r'(?m)^(\w+) = "?(.*?)"?$', text))
+
+
+def _revive(program: str) -> None:
+    """Detached through a shell that leaves at once, so that DAGMan never waits for the service."""
+    if os.access(program, os.X_OK):
+        # By these variables HTCondor would take the service for DAGMan's child, and end it.
+        own = {name: value for name, value in os.environ.items() if not OF_THIS_JOB.match(name)}
+        silent = subprocess.DEVNULL
+        with suppress(OSError):
+            subprocess.call(
+                ["/bin/sh", "-c", '"$0" &', program],
+                env=own,
+                stdin=silent,
+                stdout=silent,
+                stderr=silent,
+                start_new_session=True,
+            )
+
+
+@contextmanager
+def _failing_open(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # whatever went wrong with us, the DAG goes on
+        _say(f"{consequence}: {error}")
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):
+        print(f"dagwarden: {message}", file=sys.stderr, flush=True)
