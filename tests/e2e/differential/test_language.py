@@ -113,8 +113,8 @@ def described(name, words):
 REDEFINED = (
     f"{described('twice', 'earlier')}JOB between twice\n"
     f"{described('twice', 'later')}JOB after twice\n"
-    f"{described('shared', 'outer')}JOB outer shared\nSPLICE z z.dag\nSPLICE y y.dag\n"
 )
+RESPLICED = f"{described('shared', 'outer')}JOB outer shared\nSPLICE z z.dag\nSPLICE y y.dag\n"
 REDEFINING = {
     f"{name}.dag": f"{described('shared', name)}{described('inner', name)}"
     "JOB p shared\nJOB q inner\n"
@@ -181,9 +181,11 @@ def test_each_version_reads_the_language_its_own_way(start_comparison, version):
     old = {"c": "DAGMAN_USE_OLD_FILE_PARSER = true\n", "d/keep": ""}
     inner = {"y.dag": 'JOB b job.sub\nVARS b end="3"\nRETRY b 1\n'}
     cases_since = [
-        ((23, 0), Case("redefined", REDEFINED, 0, REDEFINING)),
+        ((23, 0), Case("redefined", REDEFINED, 0)),
         ((24, 1), Case("old-parser", OLD_PARSER, 0, old)),
         ((25, 10), Case("final-dag", FINAL_DAG, 1, inner)),
         ((25, 14), Case("newest", NEWEST_SYNTAX, 1, {"fit.condor.submit": JOB + "queue\n"})),
     ]
+    if not (24, 1) <= version < (25, 2):  # there plain DAGMan hangs on a splice's description
+        cases_since.append(((23, 0), Case("respliced", RESPLICED, 0, REDEFINING)))
     start_comparison().check(*(case for since, case in cases_since if version >= since))
