@@ -21,16 +21,16 @@ class Service:
         write_endpoint(self.home.endpoint, server.url)
         self.redis.set(f"dagwarden:1:ap:{self.home.id}:alive", 1)
 
-    def workspace(self, name, dag, ruling, **files):
+    def workspace(self, name, dag, letter, **files):
         workspace = Workspace(self.access_point, name, {"x.dag": dag, **files})
-        if ruling:
+        if letter:
             self.redis.set(f"dagwarden:1:dag:{workspace.key}:home", self.home.id)
-            self.rule(workspace, ruling, CLUSTERS)
+            self.decide(workspace, letter, CLUSTERS)
         return workspace
 
-    def rule(self, workspace, ruling, clusters):
+    def decide(self, workspace, letter, clusters):
         self.redis.hset(
-            f"dagwarden:1:dag:{workspace.key}:rulings", mapping=dict.fromkeys(clusters, ruling)
+            f"dagwarden:1:dag:{workspace.key}:rulings", mapping=dict.fromkeys(clusters, letter)
         )
 
 
@@ -47,8 +47,8 @@ def failed_clusters(workspace):
     return sorted(r["cluster"] for r in workspace.records("completion") if r["result"])
 
 
-def test_each_ruling_gives_the_budget_that_it_should(service):
-    # name: the DAG, the ruling on every failure, options; then the exit code, tries and refunds.
+def test_each_retry_decision_gives_the_budget_that_it_should(service):
+    # name: the DAG, the letter on every failure, options; then the exit code, tries and refunds.
     cases = {
         "no-retry-line": (job("1,1,0"), "r", {}, (0, 3, 2)),
         "capped": (job("1", "RETRY a 1"), "r", {}, (1, 5, 3)),
@@ -62,11 +62,11 @@ def test_each_ruling_gives_the_budget_that_it_should(service):
         "failed-pre": (job("1", "SCRIPT PRE a act pre 0,1", "RETRY a 1"), "r", {}, (1, 1, 1)),
         "sub-dag": ("SUBDAG EXTERNAL s inner.dag\n", "r", {}, (0, 2, 1)),
         "copy-handed-over": (job("1,0"), "r", {"hand_over_copy": True}, (0, 2, 1)),
-        "no-verdict": (job("1"), "p", {}, (1, 1, 0)),
+        "no-decision": (job("1"), "p", {}, (1, 1, 0)),
     }
     runs = {}
-    for name, (dag, ruling, options, _) in cases.items():
-        workspace = service.workspace(name, dag, ruling, **{"inner.dag": job("1,0")})
+    for name, (dag, letter, options, _) in cases.items():
+        workspace = service.workspace(name, dag, letter, **{"inner.dag": job("1,0")})
         runs[name] = workspace, workspace.submit("x.dag", **options)
     ended = exit_codes(service.access_point)
     seen = {
@@ -78,7 +78,7 @@ def test_each_ruling_gives_the_budget_that_it_should(service):
     assert runs["failed-pre"][0].calls("pre") == 3
 
 
-def test_verdicts_that_come_late_or_across_a_restart(service):
+def test_decisions_that_come_late_or_across_a_restart(service):
     waiting = service.workspace(
         "waiting",
         job("gate,0", "SCRIPT POST a act post $RETURN", "JOB b job.sub", 'VARS b end="gate"'),
@@ -95,10 +95,10 @@ def test_verdicts_that_come_late_or_across_a_restart(service):
     wait_until(lambda: failed_clusters(waiting))
     waiting.open_gate("job:b")
     wait_until(lambda: any(record["node"] == "b" for record in waiting.records("completion")))
-    service.rule(waiting, "r", failed_clusters(waiting))
+    service.decide(waiting, "r", failed_clusters(waiting))
 
     wait_until(lambda: earlier.calls("job:a") == 2)
-    service.rule(earlier, "r", failed_clusters(earlier))
+    service.decide(earlier, "r", failed_clusters(earlier))
     earlier.open_gate("job:a", 1)
 
     wait_until(lambda: restarted.calls("job:a") == 3)

@@ -25,10 +25,10 @@ STOP, DEFER, SPARE = 213, 214, 1
 class Shim:
     def __init__(self, folder):
         self.folder = folder
-        self.spool, self.ledgers = folder / "the spool", folder / "ledgers"
+        self.spool, self.refund_files = folder / "the spool", folder / "ledgers"
         self.endpoint = folder / "endpoint"
         self.spool.mkdir()
-        self.ledgers.mkdir()
+        self.refund_files.mkdir()
 
     def connect(self, server, url=None, **login):
         write_endpoint(self.endpoint, url or server.url)
@@ -37,13 +37,13 @@ class Shim:
         self.redis.set("dagwarden:1:ap:h:alive", 1)
         return server
 
-    def rule(self, rulings):
-        self.redis.hset(f"dagwarden:1:dag:{KEY}:rulings", mapping=rulings)
+    def decide(self, letters):
+        self.redis.hset(f"dagwarden:1:dag:{KEY}:rulings", mapping=letters)
 
     def command(self, result, *script, cluster=7, retry=0, budget=1, node="a", status=0, **terms):
         waiting = (terms.get("patience", 20), terms.get("in_place", 0))
         numbers = (budget, 2, 0, 0, 0, STOP, SPARE, DEFER, 0, *waiting)
-        places = (KEY, "s+", self.spool, self.endpoint, self.ledgers)
+        places = (KEY, "s+", self.spool, self.endpoint, self.refund_files)
         words = (
             "post",
             ",".join(map(str, numbers)),
@@ -134,7 +134,7 @@ def test_it_ends_as_the_job_did_where_a_process_can(shim, result, ending):
 @pytest.mark.parametrize("fault", ["killed", "frozen", "full", "password", "future", "garbage"])
 def test_a_faulty_redis_refunds_nothing_and_changes_no_result(shim, start_redis, fault):
     server = shim.connect(start_redis())
-    shim.rule({7: "r"})
+    shim.decide({7: "r"})
     endpoint = shim.endpoint.read_bytes()
     {
         "killed": server.kill,
@@ -155,7 +155,7 @@ def no_room():
 @pytest.mark.parametrize("fault", ["missing", "full", "read-only", "hung"])
 def test_a_faulty_spool_stops_neither_the_record_nor_the_refund(shim, start_redis, fault):
     shim.connect(start_redis())
-    shim.rule({7: "r"})
+    shim.decide({7: "r"})
     if fault == "missing":
         shim.spool.rmdir()
     elif fault == "read-only":  # even for root
@@ -169,7 +169,7 @@ def test_a_faulty_spool_stops_neither_the_record_nor_the_refund(shim, start_redi
 
 def test_a_post_that_runs_twice_is_refunded_once(shim, start_redis):
     shim.connect(start_redis())
-    shim.rule({7: "r", 8: "c"})
+    shim.decide({7: "r", 8: "c"})
     assert [shim.run(3, budget=0), shim.run(3, budget=0)] == [3, 3]
     assert [record["id"] for record in shim.enqueued()] == ["c7", "r7", "c7"]
     assert shim.run(3, budget=0, cluster=8, retry=1) == STOP
@@ -177,30 +177,30 @@ def test_a_post_that_runs_twice_is_refunded_once(shim, start_redis):
 
 def test_refunds_stay_with_their_dagman_and_outlast_the_service(shim, start_redis):
     server = shim.connect(start_redis())
-    shim.rule({7: "r"})
+    shim.decide({7: "r"})
     shim.run(3)
     server.kill()
     assert shim.run(3, cluster=8, retry=1) == 3
     assert shim.run(3, cluster=8, retry=1, dagman="6.0") == STOP
 
 
-@pytest.mark.parametrize("ruling", ["p", "?"])
-def test_only_a_last_try_waits_and_the_users_post_runs_once(shim, start_redis, ruling):
+@pytest.mark.parametrize("letter", ["p", "?"])
+def test_only_a_last_try_waits_and_the_users_post_runs_once(shim, start_redis, letter):
     shim.connect(start_redis())
-    shim.rule({6: "c", 7: ruling})
+    shim.decide({6: "c", 7: letter})
     script = ("/bin/sh", "-c", "echo >> calls; exit 4")
     assert shim.run(3, node="b") == 3
     assert shim.run(3, node="c", budget=0, status=4) == STOP
     assert shim.run(3, node="d", budget=0, patience=0) == STOP
     assert [shim.run(0, *script, budget=0), shim.run(0, *script, budget=0)] == [DEFER, DEFER]
-    shim.rule({7: "r"})
+    shim.decide({7: "r"})
     assert shim.run(0, *script, budget=0) == 4
     assert (shim.folder / "calls").read_text() == "\n"
 
 
 def test_a_wait_outlasts_a_frozen_redis_but_not_a_dead_one(shim, start_redis):
     server = shim.connect(start_redis())
-    shim.rule({7: "p"})
+    shim.decide({7: "p"})
     assert shim.run(3, budget=0, patience=500) == DEFER
     server.freeze()
     assert shim.run(3, budget=0, patience=500) == DEFER
@@ -210,20 +210,20 @@ def test_a_wait_outlasts_a_frozen_redis_but_not_a_dead_one(shim, start_redis):
 
 def backdate(shim, seconds):
     """As if node a had begun to wait, and last been answered, so much earlier."""
-    ledger = post.RefundFile(str(shim.ledgers), "a", "5")
-    ledger.waiting[2:] = [moment - seconds for moment in ledger.waiting[2:]]
-    ledger.save()
+    refunds = post.RefundFile(str(shim.refund_files), "a", "5")
+    refunds.waiting[2:] = [moment - seconds for moment in refunds.waiting[2:]]
+    refunds.save()
 
 
 @pytest.mark.parametrize(
-    ("ruling", "waited", "status"),
+    ("letter", "waited", "status"),
     [("p", 600, STOP), ("?", 600, STOP), ("d", 600, DEFER), ("d", 4000, STOP)],
 )
-def test_only_a_doubt_outlasts_its_patience_and_not_for_ever(
-    shim, start_redis, ruling, waited, status
+def test_only_a_wait_on_a_suspect_outlasts_the_patience_and_not_for_ever(
+    shim, start_redis, letter, waited, status
 ):
     shim.connect(start_redis())
-    shim.rule({7: ruling})
+    shim.decide({7: letter})
     assert shim.run(3, budget=0, patience=500) == DEFER
     backdate(shim, waited)
 
@@ -232,7 +232,7 @@ def test_only_a_doubt_outlasts_its_patience_and_not_for_ever(
 
 def test_a_long_wait_outlasts_a_slow_answer_but_not_a_long_silence(shim, start_redis):
     server = shim.connect(start_redis())
-    shim.rule({7: "d"})
+    shim.decide({7: "d"})
     shim.run(3, budget=0, patience=500)
     backdate(shim, 600)
     assert shim.run(3, budget=0, patience=500) == DEFER
@@ -243,9 +243,9 @@ def test_a_long_wait_outlasts_a_slow_answer_but_not_a_long_silence(shim, start_r
     assert shim.run(3, budget=0, patience=500) == STOP
 
 
-def test_a_doubt_holds_none_of_dagmans_post_places(shim, start_redis):
+def test_a_wait_on_a_suspect_holds_none_of_dagmans_post_places(shim, start_redis):
     shim.connect(start_redis())
-    shim.rule({7: "d"})
+    shim.decide({7: "d"})
 
     assert shim.run(3, budget=0, in_place=1, patience=2) == STOP
 
@@ -260,7 +260,7 @@ def test_the_record_says_whether_the_node_has_another_try(shim):
 
 def test_one_slow_answer_does_not_cost_a_node_its_refund(shim, start_redis):
     server = shim.connect(start_redis())
-    shim.rule({7: "r"})
+    shim.decide({7: "r"})
     server.freeze()
     assert shim.run(3, budget=0, patience=500) == DEFER
     server.thaw()
@@ -269,10 +269,10 @@ def test_one_slow_answer_does_not_cost_a_node_its_refund(shim, start_redis):
 
 def test_it_waits_in_place_where_the_users_defer_is_too_slow(shim, start_redis):
     shim.connect(start_redis())
-    shim.rule({7: "p"})
+    shim.decide({7: "p"})
     with subprocess.Popen(shim.command(3, budget=0, in_place=1, patience=500)) as waiting:
         wait_until(lambda: len(shim.enqueued()) > 1)
-        shim.rule({7: "r"})
+        shim.decide({7: "r"})
     assert waiting.returncode == 3
 
 
@@ -290,7 +290,7 @@ def test_it_logs_in_as_an_acl_user_and_selects_a_database(shim, start_redis):
     user = ("--user", "shim", "on", ">p@ss word", "~*", "+@all")
     server = start_redis("--port", port, "--requirepass", "other", *user)
     shim.connect(server, f"redis://shim:p%40ss%20word@localhost:{port}/3", password="other", db=3)
-    shim.rule({7: "r"})
+    shim.decide({7: "r"})
     assert shim.run(3, budget=0) == 3
     assert len(shim.enqueued()) == 2
 

@@ -39,11 +39,11 @@ def tracker(stored=None, **options):
 
 
 def news_of(text, **options):
-    follower = tracker(**options)
+    reader = tracker(**options)
     for each in parsed(text):
-        follower.feed(each)
-    follower.settle(time.time() + 10)
-    return follower.take_news()
+        reader.feed(each)
+    reader.settle(time.time() + 10)
+    return reader.take_news()
 
 
 def ends(text):
@@ -126,12 +126,10 @@ def test_an_earlier_runs_jobs_are_passed_over():
 def test_a_restart_after_any_event_changes_nothing(texts):
     stored, news = {}, []
     for each in parsed("".join(texts)):
-        follower = tracker(stored)
-        follower.feed(each)
-        news += [getattr(item, "after", item) for item in follower.take_news()]
-        stored = {
-            name: state for name, state in (stored | follower.take_changes()).items() if state
-        }
+        reader = tracker(stored)
+        reader.feed(each)
+        news += [getattr(item, "after", item) for item in reader.take_news()]
+        stored = {name: state for name, state in (stored | reader.take_changes()).items() if state}
     steady = tracker()
     for each in parsed("".join(texts)):
         steady.feed(each)

@@ -65,7 +65,7 @@ class Invocation:
 
     @classmethod
     def of_dagman(cls, arguments: Sequence[str], cwd: Path, config: str) -> Self:
-        """What a starting DAGMan is asked. Flags that we do not know are not ours to judge."""
+        """What a starting DAGMan is asked. Flags that we do not know are left to it."""
         # condor_submit_dag has already done what -force asks.
         known = [pair for pair in dagman_options(arguments) if pair[0] not in ("", "-force")]
         options = [(flag, words[-1] if flag in WITH_VALUE else None) for flag, words in known]
