@@ -97,3 +97,17 @@ def test_a_late_push_undoes_no_newer_one_in_a_factory(ap):
 
     assert ap.run("condor_q", "-factory", "-af", expressions.AVOID).stdout == "7\n"
     assert ap.run("condor_q", "-af", expressions.AVOID).stdout == "7\n7\n"
+
+
+def test_a_repeated_push_reaches_a_factory_that_came_since_and_looks_for_none_in_vain(ap):
+    ap.write("a.sub", f"executable = /bin/true\n{FACTORY}\n")
+    ap.run("condor_submit", "a.sub")
+    wait_for_first_jobs(ap)
+    schedd, avoid = schedd_of(ap), {expressions.AVOID: expressions.avoid(7, "false")}
+
+    schedd.edit_with_factories(expressions.behind(7), avoid, is_repeat=True)
+    schedd.calls = 0
+    schedd.edit_with_factories(expressions.behind(7), avoid, is_repeat=True)
+
+    assert ap.run("condor_q", "-factory", "-af", expressions.AVOID).stdout == "7\n"
+    assert schedd.calls == 2  # the edit, and the query that tells "no job" from "not allowed"

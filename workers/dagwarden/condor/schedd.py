@@ -67,14 +67,18 @@ class Schedd:
         with self._in_turn():
             self._change(EDIT, jobs, values)
 
-    def edit_with_factories(self, constraint: str, values: Mapping[str, str]) -> None:
-        """Also reaches the jobs that are yet to materialize.
+    def edit_with_factories(
+        self, constraint: str, values: Mapping[str, str], *, is_repeat: bool = False
+    ) -> None:
+        """Also reaches the jobs that are yet to materialize. A repeat is for what has come since,
+        so it looks for factories only if it finds a job.
 
         A factory is edited by id only. No other edit of ours can come between the query that
         tries the constraint on it and its edit, as both are in one turn.
         """
         with self._in_turn():
-            self._change(EDIT, constraint, values)
+            if not self._change(EDIT, constraint, values) and is_repeat:
+                return
             if factories := self._texts(["-factory"], constraint, ["ClusterId"]):
                 self._change(EDIT, [ad["clusterid"] for ad in factories], values)
 
@@ -109,8 +113,8 @@ class Schedd:
 
     def _change(
         self, command: Sequence[str], jobs: str | Sequence[str], values: Mapping[str, str]
-    ) -> None:
-        """It is no fault if there is no such job."""
+    ) -> bool:
+        """False if there is no such job, which is no fault."""
         which = ["-constraint", jobs] if isinstance(jobs, str) else jobs
         lines = "".join(f"{name} = {value}\n" for name, value in values.items())
         try:
@@ -122,6 +126,8 @@ class Schedd:
                 problem = f"The schedd refused to change {', '.join(values) or 'held jobs'}."
                 remedy = "Its SchedLog says why. The site may protect an attribute."
                 raise CondorError(problem, remedy, command[0]) from error
+            return False
+        return True
 
 
 def _limit(most: int) -> list[str]:

@@ -26,7 +26,7 @@ from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.service_state import ServiceState
 
-HURRIED_POLL_SECONDS, BUSY_POLL_SECONDS, POLL_SECONDS, IDLE_POLL_SECONDS = 0.002, 0.025, 0.1, 0.5
+HURRIED_POLL_SECONDS, BUSY_POLL_SECONDS, POLL_SECONDS, IDLE_POLL_SECONDS = 0.002, 0.01, 0.1, 0.5
 # A DAG that is behind with its log waits at this backlog, so that others are not queued behind it.
 FAIR_BACKLOG = 1000
 LATE_BACKLOG, STUCK_SECONDS = 20_000, 0.5  # past either, decisions wait for the counters

@@ -35,6 +35,7 @@ class Exclusions:
         with suppress(FileNotFoundError):
             self._pushed = msgspec.json.decode(self._file.read_bytes(), type=Pushed)
         self._in_template: object = None
+        self._epoch_in_queue = 0
         self._is_unwritten = False  # the template, so that new jobs do start out behind
         self._epochs_met = {NO_EPOCH}
         self._changed = self._clock.monotonic()
@@ -75,8 +76,9 @@ class Exclusions:
         epoch, places = self._pushed.epoch, self._pushed.places
         jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(epoch)}"
         avoid = expressions.avoid(epoch, places)
-        schedd.edit_with_factories(jobs, {expressions.AVOID: avoid})
-        self.jobs_are_behind = False
+        is_repeat = epoch == self._epoch_in_queue
+        schedd.edit_with_factories(jobs, {expressions.AVOID: avoid}, is_repeat=is_repeat)
+        self.jobs_are_behind, self._epoch_in_queue = False, epoch
 
 
 def remove_template(registration: Registration) -> None:
