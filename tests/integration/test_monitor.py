@@ -81,6 +81,20 @@ def test_a_hole_is_excluded_and_comes_on_probation_by_time_alone(loop):
     assert loop.states(traffic) == {"hole": State.PROBATION}
 
 
+def test_a_straggler_wakes_the_pusher_once_its_events_have_had_their_decision(loop):
+    traffic, queue = loop.follow(), keys.CELERY + loop.exhibit.service.push_queue
+    loop.override(traffic, "pool0")
+    loop.run(turns=2, seconds=1)
+    assert loop.exhibit.client.delete(queue)
+
+    traffic.write(1, GOOD_POOLS)
+
+    loop.run(turns=3, seconds=0.06)
+    assert not loop.exhibit.client.exists(queue)
+    loop.run(seconds=0.1)
+    assert loop.exhibit.client.exists(queue)
+
+
 def test_a_silent_collector_holds_up_no_other_dag(loop, tmp_path, monkeypatch):
     monkeypatch.setattr("dagwarden.pipeline.monitor.COLLECTOR_SECONDS", 600)
     asked, answer = tmp_path / "asked", tmp_path / "answer"

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 
 from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor.collector import Collector
@@ -121,12 +122,12 @@ class Monitor:
         self._send()
 
     def _wake_pusher(self) -> None:
-        dags = self._dags.values()
-        has_arrivals = any(dag.has_arrivals for dag in dags) and self._tell_of_arrivals()
+        dags, now = self._dags.values(), self._clock.monotonic()
+        has_arrivals = any(dag.arrivals_due <= now for dag in dags) and self._tell_of_arrivals()
         if has_arrivals or any(dag.is_urgent for dag in dags):
             self._service.wake_pusher()
             for dag in dags:
-                dag.is_urgent = dag.has_arrivals = False
+                dag.is_urgent, dag.arrivals_due = False, inf
 
     def _send(self) -> None:
         self._batch.send()

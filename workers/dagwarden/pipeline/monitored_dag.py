@@ -24,6 +24,8 @@ SHORTEST_STEP = 2
 LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
 LINGER_SECONDS_FOR_HOOKS = 120.0  # at most
 SEND_AT_ONCE = 1000
+# Events read with a straggler may lead to an exclusion, which would wait behind its edit.
+STRAGGLER_WAIT_SECONDS = 0.1
 LATE_SECONDS = 5.0  # between the reviews of a DAG whose log grows faster than we read
 
 
@@ -51,7 +53,7 @@ class MonitoredDag:
     ) -> None:
         self.registration, self.state = registration, state
         self.has_journal = True  # counted records may wait for the policy
-        self.has_arrivals = False  # new jobs may need an edit
+        self.arrivals_due = inf  # when to wake the pusher for new jobs, which may need an edit
         self.is_urgent = False  # the pusher has yet to be woken for a decision
         self._folder, self._shared, self._clock = folder, shared, shared.clock
         stored = state.open(shared.home_id)
@@ -85,7 +87,8 @@ class MonitoredDag:
         if any(progress):
             self.state.advance(progress)
         if progress.arrivals and (self._decider.desired.restrictions or not self._detours):
-            self.has_arrivals = True
+            wait = STRAGGLER_WAIT_SECONDS if self.registration.guard else 0.0
+            self.arrivals_due = min(self.arrivals_due, self._clock.monotonic() + wait)
         return bool(progress.records) or self.reader.is_behind
 
     def decide(self, is_counting_late: bool) -> bool:
