@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def replace_file(path: Path, content: str | bytes, *, mode: int = 0o644, sync: bool = True) -> None:
+def replace_file(path: Path, content: str | bytes, *, mode: int = 0o600, sync: bool = True) -> None:
     """Readers see the old content or the new, never a part; with `sync`, after a crash too."""
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     draft = path.with_name(f".{os.getpid()}.{os.urandom(4).hex()}.tmp")

@@ -115,7 +115,7 @@ class Registry:
         values["settings"]["redis_url"] = None
         # Not by msgspec, whose JSON cannot carry a path that is not UTF-8.
         text = json.dumps(values, default=str)
-        replace_file(self._folder / f"{registration.key}.json", text, mode=0o600)
+        replace_file(self._folder / f"{registration.key}.json", text)
 
     def update(self, registration: Registration, **changes: Any) -> Registration:
         changed = dataclasses.replace(registration, **changes)

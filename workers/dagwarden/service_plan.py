@@ -50,7 +50,7 @@ class ServicePlan:
     def save(self) -> None:
         settings = {name: getattr(self.settings, name) for name in SERVICE_SETTINGS}
         stored = {"format": FORMAT, "settings": settings}
-        replace_file(self.home.plan, json.dumps(stored), mode=0o600)
+        replace_file(self.home.plan, json.dumps(stored))
 
 
 def supervisor_pid(home: Home) -> int | None:

@@ -187,3 +187,13 @@ def test_the_guard_folder_keeps_format_1(guard):
         f"{root}/post.py post 3,10,0,0,0,213,1,214,0,20,0 "
         "$JOB $RETRY $JOBID $RETURN $PRE_SCRIPT_RETURN $DAG_STATUS\n"
     ) in prepared.dag.read_text()
+
+
+def test_no_copy_of_the_users_text_is_for_others_to_read(guard):
+    dag = "INCLUDE part.dag\nJOB secret {\narguments = secret\n}\nSERVICE secret2 a.sub\n"
+    files = {"x.dag": dag, "part.dag": "# secret\n", "x.dag.rescue001": "DONE secret\n"}
+
+    copies = [path for path, text in tree(guard(files).folder / "root").items() if b"secret" in text]
+
+    assert len(copies) >= 6
+    assert {path.stat().st_mode & 0o777 for path in copies} == {0o600}

@@ -48,7 +48,8 @@ def write(
 
 def break_pools(folder: Path, pools: Iterable[str]) -> None:
     quoted = (pool.replace('"', '\\"') for pool in pools)
-    replace_file(folder / "broken", "".join(f'{POOL_ATTRIBUTE} = "{name}"\n' for name in quoted))
+    lines = "".join(f'{POOL_ATTRIBUTE} = "{name}"\n' for name in quoted)
+    replace_file(folder / "broken", lines, mode=0o644)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def write_endpoint(path: Path, redis_url: str) -> None:
     ]
     head = os.fsencode("".join(f"{line}\n" for line in lines))
     call = _command("EVAL", scripts.source("enqueue"), "0", more=SHIM_ARGUMENTS)
-    replace_file(path, b"".join([head, *greeting, call]), mode=0o600)
+    replace_file(path, b"".join([head, *greeting, call]))
 
 
 def _command(*words: str, more: int = 0) -> bytes:

@@ -27,6 +27,6 @@ def export(written: Path, target: Path, scope: Scope, dag: Path) -> None:
         return
     if not (text := written.read_bytes()).startswith(BROUGHT_IN):
         text = text.replace(bytes(scope.copies / dag.name), bytes(dag), 1)
-        replace_file(target, for_the_user(text, scope))
+        replace_file(target, for_the_user(text, scope), mode=written.stat().st_mode & 0o666)
         # DAGMan may still be writing. With this time on it, the rest is not taken for older.
         os.utime(target, ns=(changed, changed))
