@@ -82,7 +82,8 @@ def test_with_no_settings_in_a_long_home_the_pool_attribute_is_picked_and_named(
 
     assert "GLIDEIN_ResourceName" in said
     home = Home(ap.home, Home.locate().host)
-    assert stat.S_IMODE(home.redis_socket.parent.stat().st_mode) == 0o700
+    sockets = home.redis_socket.parent
+    assert stat.S_IMODE(sockets.stat().st_mode) == 0o700
     ap.wait_for_exit(1)
     dag = reference.settled(ap, 1)
     assert dag["completions"] == reference.counts(dag, "successes").total() == 2
@@ -90,7 +91,7 @@ def test_with_no_settings_in_a_long_home_the_pool_attribute_is_picked_and_named(
     pids = children.recorded(home).values()
     ap.dagwarden("down")
     assert not any(map(children.is_alive, pids))
-    assert not home.redis_socket.parent.exists()
+    assert not sockets.exists()
     ap.run("condor_off", "-fast", "-daemon", "startd")
     wait_until(lambda: not ap.run("condor_status", "-af", "Name").stdout)
     assert "told apart by Machine" in ap.dagwarden("prepare", scenario.DAG).stderr

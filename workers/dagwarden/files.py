@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import fcntl
 import os
+import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+TMP = Path("/tmp")  # not $TMPDIR: every login, and DAGMan's scripts, must agree on the place
 
 
 def replace_file(path: Path, content: str | bytes, *, mode: int = 0o600, sync: bool = True) -> None:
@@ -31,3 +35,25 @@ def locked(path: Path) -> Iterator[None]:
     with path.open("a") as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX)
         yield
+
+
+def find_tmp_folder(name: str) -> Path | None:
+    """Our private folder of this name. It has a suffix if another user took the name first."""
+    if _is_private(TMP / name):
+        return TMP / name
+    return next(filter(_is_private, sorted(TMP.glob(f"{name}.*"))), None)
+
+
+def make_tmp_folder(name: str) -> Path:
+    if not find_tmp_folder(name):
+        with suppress(FileExistsError):
+            (TMP / name).mkdir(mode=0o700)
+    return find_tmp_folder(name) or Path(tempfile.mkdtemp(prefix=f"{name}.", dir=TMP))
+
+
+def _is_private(folder: Path) -> bool:
+    with suppress(FileNotFoundError):
+        found = folder.lstat()
+        is_ours = stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid()
+        return is_ours and not found.st_mode & 0o077
+    return False

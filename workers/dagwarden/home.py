@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Self
 
 from dagwarden.errors import ServiceError
+from dagwarden.files import find_tmp_folder, make_tmp_folder
 
 SETTINGS_FILE = "dagwarden.toml"
+SOCKET = "redis.sock"
 LONGEST_SOCKET_PATH = 100  # sun_path holds 104 to 108 bytes
 URL_SAFE = re.compile(r"[A-Za-z0-9_./-]+")  # Celery takes the socket's path in a URL
 
@@ -100,11 +102,19 @@ class Home:
 
     @property
     def redis_socket(self) -> Path:
-        beside = self.state / "redis.sock"
-        if len(os.fsencode(beside)) <= LONGEST_SOCKET_PATH and URL_SAFE.fullmatch(str(beside)):
-            return beside
-        # Not $TMPDIR: every login, and DAGMan's scripts, must agree on the place.
-        return Path("/tmp") / f"dagwarden-{self.id}" / "redis.sock"
+        """In the state folder, unless its path does not suit a socket and one in /tmp exists."""
+        elsewhere = self._tmp_name and find_tmp_folder(self._tmp_name)
+        return (elsewhere or self.state) / SOCKET
+
+    def make_socket_folder(self) -> None:
+        if self._tmp_name:
+            make_tmp_folder(self._tmp_name)
+
+    @property
+    def _tmp_name(self) -> str | None:
+        beside = str(self.state / SOCKET)
+        suits = len(beside) <= LONGEST_SOCKET_PATH and URL_SAFE.fullmatch(beside)
+        return None if suits else f"dagwarden-{self.id}"
 
     def create(self) -> None:
         try:

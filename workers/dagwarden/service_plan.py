@@ -8,6 +8,7 @@ import os
 import struct
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import quote
 
 import msgspec
 
@@ -31,7 +32,7 @@ class ServicePlan:
 
     @property
     def redis_url(self) -> str:
-        return self.settings.redis_url or f"unix://{self.home.redis_socket}"
+        return self.settings.redis_url or f"unix://{quote(bytes(self.home.redis_socket))}"
 
     @classmethod
     def load(cls, home: Home) -> Self:

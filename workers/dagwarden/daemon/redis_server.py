@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from dagwarden.errors import ServiceError, StoreError
@@ -56,12 +57,12 @@ def _version_of(path: str) -> str | None:
     return found[1] if (found := re.search(r"v=(\d[\d.]*)", said.stdout)) else None
 
 
-def run(home: Home) -> NoReturn:
-    make_private_folder(home.redis_socket.parent)
+def run(home: Home, socket: Path) -> NoReturn:
+    make_private_folder(socket.parent)
     _set_aside_unreadable_data(home)
     options = {
         "port": "0",
-        "unixsocket": str(home.redis_socket),
+        "unixsocket": str(socket),
         "unixsocketperm": "600",
         "dir": str(home.redis_data),
         "appendonly": "yes",

@@ -61,7 +61,6 @@ class Supervisor:
         self._plan, self._home = plan, plan.home
         self._exporter, self._pipe = exporter, pipe
         self._registry = Registry(plan.home)
-        self._app = celery_app.create(plan, partial(pipe.ready, "pusher"))
         self._pids: dict[str, int] = {}
         self._started: dict[str, float] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, time, 0.2, 5.0))
@@ -87,6 +86,10 @@ class Supervisor:
         logging.basicConfig(format=LOG_FORMAT)
         setproctitle("dagwarden supervisor")
         children.end_recorded(self._home)
+        if self._plan.owns_redis:
+            self._home.make_socket_folder()
+        self._socket = self._home.redis_socket
+        self._app = celery_app.create(self._plan, partial(self._pipe.ready, "pusher"))
         self._listener = self._listen()
         replace_file(self._home.url, f"http://127.0.0.1:{self._listener.getsockname()[1]}\n")
         write_endpoint(self._home.endpoint, self._plan.redis_url)
@@ -141,7 +144,7 @@ class Supervisor:
         tasks = [(service.push_queue, PUSH_TASK)]
         parts: dict[str, Callable[[], object]] = {}
         if plan.owns_redis:
-            parts["redis"] = partial(redis_server.run, plan.home)
+            parts["redis"] = partial(redis_server.run, plan.home, self._socket)
         parts["counter"] = partial(worker, "counter", COUNT_QUEUE, plan.settings.workers)
         parts["pusher"] = partial(worker, "pusher", service.push_queue, None)
         parts["monitor"] = lambda: Monitor(plan, time).run(partial(self._pipe.ready, "monitor"))
@@ -200,7 +203,7 @@ class Supervisor:
         self._home.processes.unlink(missing_ok=True)
         for pid in self._pids.values():
             os.waitpid(pid, 0)
-        if self._home.redis_socket.parent != self._home.state:
+        if self._socket.parent != self._home.state:
             with suppress(OSError):
-                self._home.redis_socket.unlink(missing_ok=True)
-                self._home.redis_socket.parent.rmdir()
+                self._socket.unlink(missing_ok=True)
+                self._socket.parent.rmdir()

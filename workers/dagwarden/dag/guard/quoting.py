@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import stat
 from pathlib import Path
 
 from dagwarden.dag.layout import point_link
 from dagwarden.errors import DagError
+from dagwarden.files import make_tmp_folder
 
 _PLAIN = re.compile(rb"[\w./+,:=@%\x80-\xff-]*")
 _SPECIAL = re.compile(rb"[^\w./+,:=@%\x80-\xff-]")
@@ -43,11 +43,7 @@ def blank_free(folder: Path) -> bytes:
     """The folder's path or, failing that, a link to it. Each start of DAGMan renews the link."""
     if _PLAIN.fullmatch(bytes(folder)):
         return bytes(folder)
-    links = Path(f"/tmp/dagwarden-links-{os.geteuid()}")
-    links.mkdir(mode=0o700, exist_ok=True)
-    found = links.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o022:
-        raise DagError("This is not a private folder of yours.", "Have it removed.", str(links))
+    links = make_tmp_folder(f"dagwarden-links-{os.geteuid()}")
     link = links / hashlib.sha256(bytes(folder)).hexdigest()[:20]
     point_link(link, folder)
     return bytes(link)
