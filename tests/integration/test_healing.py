@@ -30,3 +30,27 @@ def test_a_name_in_tmp_that_is_taken_does_not_block_the_service(tmp_path):
         assert list(TMP.glob(f"{taken.name}*")) == [taken]
     finally:
         taken.unlink()
+
+
+@pytest.mark.parametrize("removed", ["socket", "folder"])
+def test_a_removed_socket_is_made_anew_and_up_waits_for_it(tmp_path, removed):
+    with Rig(tmp_path / LONG) as rig:
+        traffic, socket = rig.follow(), rig.home.redis_socket
+        count_some(rig, traffic)
+        if removed == "folder":
+            shutil.rmtree(socket.parent)
+        socket.unlink(missing_ok=True)
+
+        rig.dagwarden("up")
+
+        assert rig.redis.ping()
+        count_some(rig, traffic)
+
+
+def test_up_fails_while_the_redis_of_a_running_service_is_gone(start_redis, tmp_path):
+    server = start_redis()
+    with Rig(tmp_path, f'redis_url = "{server.url}"') as rig:
+        server.kill()
+
+        with pytest.raises(RuntimeError, match="Redis did not answer"):
+            rig.dagwarden("up")

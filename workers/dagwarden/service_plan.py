@@ -7,6 +7,7 @@ import json
 import os
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 from urllib.parse import quote
 
@@ -30,7 +31,7 @@ class ServicePlan:
     def owns_redis(self) -> bool:
         return self.settings.redis_url is None
 
-    @property
+    @cached_property
     def redis_url(self) -> str:
         return self.settings.redis_url or f"unix://{quote(bytes(self.home.redis_socket))}"
 

@@ -23,6 +23,7 @@ def command(foreground: bool, workers: int | None, port: int | None) -> None:
     settings = load_settings(home, flags={"workers": workers, "port": port})
     if not foreground:
         if not bring_up(home, settings):
+            control.await_redis(home)
             click.echo("The service is running already.", err=True)
         click.echo(exporter_url(home))
         return

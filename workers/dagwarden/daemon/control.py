@@ -14,12 +14,13 @@ from contextlib import suppress
 from dagwarden.condor.tools import condor_environment
 from dagwarden.config import Settings
 from dagwarden.daemon import children, redis_server, startup
-from dagwarden.errors import ServiceError
+from dagwarden.errors import ServiceError, StoreError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
 from dagwarden.service_plan import SERVICE_SETTINGS, ServicePlan, supervisor_pid
 from dagwarden.store.connection import Address, RedisError, connect, explain
 
+HEALING_SECONDS = 20.0
 # Not TZ: the daemons write event logs in the machine's own zone.
 INHERITED = re.compile(
     r"HOME|USER|LOGNAME|LANG|LC_\w+|PYTHONPATH|LD_LIBRARY_PATH|KRB5\w+|X509_\w+|SSL_CERT_\w+"
@@ -72,6 +73,16 @@ def check_redis(url: str) -> None:
         raise explain(error, url) from None
     with suppress(RedisError):  # an ACL may withhold INFO
         redis_server.require_version(str(client.info()["redis_version"]), str(Address.parse(url)))
+
+
+def await_redis(home: Home) -> None:
+    """Of a service that is running. Its supervisor may be about to start Redis again."""
+    deadline = time.monotonic() + HEALING_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(StoreError):
+            return check_redis(ServicePlan.load(home).redis_url)
+        time.sleep(0.2)
+    return check_redis(ServicePlan.load(home).redis_url)
 
 
 def stop(home: Home) -> bool:

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import inf
 from urllib.parse import urlsplit
 
 from setproctitle import setproctitle
@@ -121,6 +122,7 @@ class Supervisor:
                 if stamp != (stamp := self._registry.stamp()) or trim_logs():
                     children.trim_logs(self._home.logs)
                     self._heed_hooks()
+                self._heal_socket()
                 waiting = self._start_missing()
             except FileNotFoundError:
                 return  # the state folder has been deleted
@@ -129,6 +131,13 @@ class Supervisor:
             found = signal.sigtimedwait({*STOP_SIGNALS, signal.SIGCHLD}, 0.2 if waiting else 1.0)
             if found and found.si_signo in STOP_SIGNALS:
                 return
+
+    def _heal_socket(self) -> None:
+        """A cleaner of /tmp may remove it. Redis makes one only when it starts."""
+        is_steady = time.monotonic() - self._started.get("redis", inf) > STEADY_SECONDS
+        if "redis" in self._pids and is_steady and not self._socket.exists():
+            log.warning("%s is gone.", self._socket)
+            children.end({"redis": self._pids["redis"]})
 
     def _heed_hooks(self) -> None:
         """The hooks' pool costs memory, so it starts with the first DAG that has any."""
