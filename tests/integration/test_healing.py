@@ -1,9 +1,12 @@
-"""What others on an access point can do to the service's files, and what it does then."""
+"""What can happen to the service's files, and what it does then."""
 
 import shutil
+from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
+import dagwarden
 from dagwarden.files import TMP
 from dagwarden.home import Home
 from tests.support import load
@@ -54,3 +57,16 @@ def test_up_fails_while_the_redis_of_a_running_service_is_gone(start_redis, tmp_
 
         with pytest.raises(RuntimeError, match="Redis did not answer"):
             rig.dagwarden("up")
+
+
+def test_a_running_service_reads_nothing_more_of_its_package(tmp_path):
+    """An upgrade replaces those files under it."""
+    package = shutil.copytree(Path(dagwarden.__file__).parent, tmp_path / "site/dagwarden")
+    with Rig(tmp_path, env={"PYTHONPATH": str(package.parent)}) as rig:
+        shutil.rmtree(package)
+
+        count_some(rig, rig.follow())
+
+        for route in ("/", "/page.css", "/metrics"):
+            with urlopen(f"{rig.report().url}{route}") as reply:
+                assert reply.read()

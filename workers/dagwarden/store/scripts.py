@@ -15,6 +15,8 @@ from dagwarden.store.connection import Client
 
 COUNT_QUEUE = "count"
 COUNT_TASK = "dagwarden.count"
+# Read with the code, so that an upgrade under a running service cannot mix two versions.
+_LUA = {file.name: file.read_text() for file in (files(__package__) / "lua").iterdir()}
 
 
 def _wake_up_message() -> str:
@@ -35,9 +37,8 @@ def _wake_up_message() -> str:
 
 @cache
 def source(name: str) -> str:
-    folder = files(__package__) / "lua"
-    shebang, body = (folder / f"{name}.lua").read_text().split("\n", 1)
-    body = (folder / "common.lua").read_text() + body
+    shebang, body = _LUA[f"{name}.lua"].split("\n", 1)
+    body = _LUA["common.lua"] + body
     constants = {
         "PREFIX": f"'{keys.PREFIX}'",
         "GROUP": f"'{keys.GROUP}'",

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qs, urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import DictLoader, Environment, StrictUndefined
 from markupsafe import Markup
 
 from dagwarden.registry import Registration
@@ -17,6 +18,7 @@ from dagwarden.web import timeline
 
 MOST_DAGS = 30
 FIRST_ROWS, MOST_ROWS = 20, 500  # of pools, and of decisions
+_TEMPLATE_FILES = Path(__file__).parent.glob("templates/*")
 
 
 def _shown(value: object) -> object:
@@ -25,7 +27,7 @@ def _shown(value: object) -> object:
 
 
 TEMPLATES = Environment(
-    loader=PackageLoader(__package__),
+    loader=DictLoader({file.name: file.read_text("utf-8") for file in _TEMPLATE_FILES}),
     autoescape=True,
     finalize=_shown,
     undefined=StrictUndefined,

@@ -18,6 +18,7 @@ from prometheus_client import generate_latest
 
 from dagwarden.report import Reporter
 from dagwarden.service_plan import ServicePlan
+from dagwarden.web import page
 from dagwarden.web.metrics import Metrics
 
 # Another site's script could reach us through a name of its own that points at loopback.
@@ -33,7 +34,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-STATIC = Path(__file__).with_name("static")
+STATIC = {f"/{file.name}": file.read_bytes() for file in Path(__file__).parent.glob("static/*")}
 FILES = {"/page.css": "text/css", "/page.js": "text/javascript", "/icon.svg": "image/svg+xml"}
 METRICS_TYPE = "text/plain; version=0.0.4"
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class Site:
         if path == "/metrics":
             return self._built(self._scrape)
         if path in FILES:
-            return Reply(HTTPStatus.OK, FILES[path], (STATIC / path[1:]).read_bytes())
+            return Reply(HTTPStatus.OK, FILES[path], STATIC[path])
         return _refusal(HTTPStatus.NOT_FOUND, "The page is at /, and the metrics at /metrics.")
 
     def _built(self, build: Callable[[], Reply]) -> Reply:
@@ -81,8 +82,6 @@ class Site:
         return Reply(HTTPStatus.OK, METRICS_TYPE, generate_latest(self._metrics))
 
     def _page(self, query: str) -> Reply:
-        from dagwarden.web import page  # a service that nobody looks at never loads Jinja2
-
         status, html = page.render(self._reporter, page.Choice.parse(query))
         return Reply(status, "text/html", html.encode(errors="replace"))
 
