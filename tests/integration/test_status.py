@@ -172,6 +172,17 @@ def test_with_the_service_down_it_says_so_and_still_lists_the_dags(exhibit):
     assert PASSWORD not in text.output + as_json.output
 
 
+@pytest.mark.parametrize("setting", ["maxmemory", "min-replicas-to-write"])
+def test_a_redis_that_refuses_writes_is_an_outage(start_rig, setting):
+    rig = start_rig()
+    assert json.loads(rig.dagwarden("status", "--json"))["service"]["write_error"] is None
+
+    rig.redis.config_set(setting, 1)
+
+    with pytest.raises(RuntimeError, match="Redis refuses writes"):
+        rig.dagwarden("status", "--json")
+
+
 def test_json_is_printed_even_for_bad_input(exhibit):
     unknown = exhibit.run("status", "--json", "99")
     exhibit.home.plan.unlink()

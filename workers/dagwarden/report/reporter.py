@@ -60,6 +60,7 @@ class Reporter:
         return ServiceReport(
             running=running,
             spooled=_files_in(self.plan.home.spool),
+            write_error=readings.write_error(self._client),
             following=reading.alive,
             beat_age=max(now - metrics["beat"], 0) if "beat" in metrics else None,
             backlog=reading.backlog,

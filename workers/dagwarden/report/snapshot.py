@@ -103,6 +103,7 @@ class ServiceReport:
     running: bool  # the supervisor is
     spooled: int
     redis_error: str | None = None  # set when Redis is down; then all below is unknown
+    write_error: str | None = None  # why Redis takes no writes: it is full, or a replica
     following: bool = False  # logs are being read and decided on
     beat_age: float | None = None  # since a push task last ran
     backlog: int = 0
@@ -117,7 +118,7 @@ class ServiceReport:
 
     @property
     def is_up(self) -> bool:
-        return self.running and self.redis_error is None
+        return self.running and self.redis_error is None and self.write_error is None
 
     @property
     def is_beating(self) -> bool:

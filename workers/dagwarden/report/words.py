@@ -116,6 +116,8 @@ def outage(service: ServiceReport) -> str | None:
         return "The service is not running, so no DAG is protected. Start it with: dagwarden up"
     if service.redis_error:
         return f"Redis is down, so DAGs run unprotected until it is back. {service.redis_error}"
+    if service.write_error:
+        return f"Redis refuses writes, so DAGs run unprotected for now: {service.write_error}"
     if not service.following:
         return "The service is not reading the DAGs' logs. Run: dagwarden doctor"
     if not service.is_beating:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import quote
 
-from redis import Redis, RedisError
+from redis import Redis, RedisError, ResponseError
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
 
 from dagwarden.errors import StoreError
 
-__all__ = ["Address", "Client", "RedisError", "connect", "explain"]
+__all__ = ["Address", "Client", "RedisError", "ResponseError", "connect", "explain"]
 
 # redis-py types each reply as "this, or an awaitable of it", which no caller can use.
 Client = Any

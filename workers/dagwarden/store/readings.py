@@ -11,7 +11,7 @@ import msgspec
 
 from dagwarden.model import Decision, State
 from dagwarden.store import caps, keys
-from dagwarden.store.connection import Client
+from dagwarden.store.connection import Client, ResponseError
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.records import UNKNOWN_POOL
 
@@ -85,6 +85,15 @@ def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
         decisions=[msgspec.json.decode(text, type=Decision) for text in decisions],
         timeline=_timeline(timeline),
     )
+
+
+def write_error(client: Client) -> str | None:
+    """Redis refuses a script that may write, whenever it would refuse the write."""
+    try:
+        client.eval("#!lua\nreturn 1", 0)
+    except ResponseError as error:
+        return str(error)
+    return None
 
 
 def read_service(client: Client, home_id: str) -> ServiceReading:

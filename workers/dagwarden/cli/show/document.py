@@ -28,8 +28,11 @@ def _picked(record: object, names: str) -> Object:
 
 
 def _service(service: ServiceReport) -> Object:
-    names = "running redis_error following beat_age backlog spooled schedd_calls push_errors"
-    return _picked(service, names) | {"rejected": dict(service.rejected)}
+    return {
+        **_picked(service, "running redis_error write_error following beat_age"),
+        **_picked(service, "backlog spooled schedd_calls push_errors"),
+        "rejected": dict(service.rejected),
+    }
 
 
 def _dag(dag: DagReport) -> Object:
