@@ -1,9 +1,11 @@
 """Bad input, and homes that are not the usual kind."""
 
 import os
+import shutil
 import socket
 import stat
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dagwarden.daemon import children
@@ -129,3 +131,26 @@ def test_in_the_foreground_the_service_ends_whole_at_sigterm(tmp_path):
             service.terminate()
     assert service.returncode == 0
     assert not any(map(children.is_alive, pids.values()))
+
+
+def test_a_submit_waits_only_for_another_of_the_same_dag(start_pool):
+    ap = start_pool(sites(1, 1), "START = false")
+    for name in ("slow", "quick"):
+        scenario.write(ap.work / name, nodes=1)
+    waits = f"touch {ap.work}/began\nuntil [ -e {ap.work}/go ]; do sleep 0.1; done"
+    real = shutil.which("condor_submit_dag")
+    ap.write("bin/condor_submit_dag", f'#!/bin/sh\n{waits}\nexec {real} "$@"\n', 0o755)
+    slow = {"cwd": ap.work / "slow", "check": False}
+    slow["env"] = {"PATH": f"{ap.work}/bin:{ap.pool.env['PATH']}"}
+
+    with ThreadPoolExecutor() as others:
+        twins = [others.submit(ap.dagwarden, "submit", scenario.DAG, **slow) for _ in range(2)]
+        try:
+            wait_until((ap.work / "began").exists)
+            quick = others.submit(ap.submit, scenario.DAG, cwd=ap.work / "quick")
+            wait_until(quick.done)
+        finally:
+            ap.write("go", "")
+
+    assert quick.result() == 1
+    assert sorted(twin.result().returncode for twin in twins) == [0, 1]

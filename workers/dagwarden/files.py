@@ -6,6 +6,7 @@ import fcntl
 import os
 import stat
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,10 +31,10 @@ def replace_file(path: Path, content: str | bytes, *, mode: int = 0o600, sync: b
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Wait for the other processes that lock this path. A holder's death frees it."""
+def locked(path: Path, subject: bytes = b"") -> Iterator[None]:
+    """Wait for the others that lock this path for this subject. A holder's death frees it."""
     with path.open("a") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX)
+        fcntl.lockf(lock, fcntl.LOCK_EX, 1, zlib.crc32(subject))
         yield
 
 

@@ -83,6 +83,11 @@ class Home:
         return self.state / "supervisor.lock"
 
     @property
+    def submit_lock(self) -> Path:
+        """Two submissions of one DAG at once would each find that it is not running."""
+        return self.state / "submit.lock"
+
+    @property
     def schedd_turn(self) -> Path:
         """Held during each call to a schedd."""
         return self.state / "schedd.lock"

@@ -32,8 +32,7 @@ def command(home: Home, invocation: Invocation, settings: Settings) -> None:
     if not supervisor_pid(home):
         control.check(settings)
     home.create()
-    # Two submissions of one DAG at once would each find that it is not running.
-    with locked(home.state / "submit.lock"):
+    with locked(home.submit_lock, bytes(invocation.dags[0].resolve())):
         guard, registration = guarding.guard_and_register(home, invocation, settings)
         try:
             bring_up(home, settings)

@@ -37,7 +37,7 @@ def command(dag: str, **flags: Any) -> None:
     settings = guarding.with_pool_attribute(load_settings(home, path, flags))
     log = _log_of(cluster, path, schedd)
     home.create()
-    with locked(home.state / "submit.lock"):
+    with locked(home.submit_lock, bytes(path)):
         _refuse_if_guarded(ad, path, Registry(home))
         if not settings.observe:  # so that a lack of permission shows now
             schedd.edit([f"{cluster}.0"], {expressions.STATUS: "undefined"})
