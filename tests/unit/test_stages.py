@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from dagwarden.config import Settings
+from dagwarden.dag.layout import running_mark
+from dagwarden.home import Home
 from dagwarden.model import (
     AnswerPending,
     Attempt,
@@ -17,12 +19,13 @@ from dagwarden.model import (
 )
 from dagwarden.pipeline.decide.decider import Decider
 from dagwarden.pipeline.ingest.log_reader import LogReader
+from dagwarden.pipeline.push.discovery import Discovery
 from dagwarden.pipeline.push.exclusions import STRAGGLER_SECONDS, Exclusions
 from dagwarden.policy.policy import Policy
-from dagwarden.registry import Registration
+from dagwarden.registry import Registration, Registry
 from dagwarden.store import records
 from dagwarden.store.desired import DesiredState
-from tests.support import traffic
+from tests.support import rig, traffic
 from tests.support.clock import ManualClock
 
 KEY, NOW = "ab" * 16, 1_800_000_000.0
@@ -138,3 +141,20 @@ def test_a_factorys_old_epoch_asks_for_edits_only_while_stragglers_may_come(tmp_
     assert [asks_for_an_edit("0"), asks_for_an_edit("0")] == [True, True]
     clock.advance(STRAGGLER_SECONDS + 1)
     assert [asks_for_an_edit("0"), asks_for_an_edit("5")] == [False, True]
+
+
+def test_a_dag_that_ended_long_ago_is_looked_at_only_when_the_spool_tells_of_it(tmp_path):
+    home, clock = Home(tmp_path, "ap"), ManualClock()
+    home.create()
+    registry = Registry(home)
+    key, log = rig.register(registry, tmp_path, {}, cluster=1)
+    ended = [registry.update(registry.get(key), ended=clock.time())]
+    discovery = Discovery(registry, home.spool, None, clock)
+    log.write_text("It runs again.")
+    assert discovery.stirring(ended) == ended
+
+    clock.advance(601)
+    assert discovery.stirring(ended) == []
+
+    running_mark(home.spool, key).touch()
+    assert discovery.stirring(ended) == ended

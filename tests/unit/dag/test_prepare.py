@@ -193,7 +193,9 @@ def test_no_copy_of_the_users_text_is_for_others_to_read(guard):
     dag = "INCLUDE part.dag\nJOB secret {\narguments = secret\n}\nSERVICE secret2 a.sub\n"
     files = {"x.dag": dag, "part.dag": "# secret\n", "x.dag.rescue001": "DONE secret\n"}
 
-    copies = [path for path, text in tree(guard(files).folder / "root").items() if b"secret" in text]
+    copies = [
+        path for path, text in tree(guard(files).folder / "root").items() if b"secret" in text
+    ]
 
     assert len(copies) >= 6
     assert {path.stat().st_mode & 0o777 for path in copies} == {0o600}

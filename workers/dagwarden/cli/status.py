@@ -50,7 +50,7 @@ def _looks(dag: str | None, watch: bool, every_dag: bool, history: bool) -> Iter
         if not watch or (dag and look.report.dags[0].settled):
             return
         time.sleep(max(WATCH_SECONDS, (time.process_time() - began) / MOST_WORK_SHARE))
-        if (plan := ServicePlan.load(home)) != reporter.plan:  # started again, on another Redis
+        if (plan := ServicePlan.load(home)).redis_url != reporter.plan.redis_url:
             reporter = Reporter(plan)
 
 

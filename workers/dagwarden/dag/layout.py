@@ -110,6 +110,11 @@ def key_of(folder: Path) -> str | None:
     return key if isinstance(key, str) else None
 
 
+def running_mark(spool: Path, key: str) -> Path:
+    """Tells the service that a DAGMan has started, should it think that the DAG has ended."""
+    return spool / f"{key}.running"
+
+
 def node_logs(folder: Path) -> list[tuple[str, Path]]:
     """Each path is a link, which leads nowhere until that DAGMan has started."""
     names = [""]

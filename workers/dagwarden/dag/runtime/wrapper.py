@@ -18,7 +18,7 @@ from pathlib import Path
 from dagwarden.dag.guard import hand_back, unprotected
 from dagwarden.dag.guard.plan import Plan
 from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.layout import Manifest
+from dagwarden.dag.layout import Manifest, running_mark
 from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.dag.runtime.run import CONFIG_VARIABLE, Run, rewrite
 from dagwarden_shim.post import end_with, first_environment
@@ -32,6 +32,8 @@ def main(manifest: Manifest, arguments: list[str]) -> None:
     dagman, run = manifest.dagman, None
     with _failing_open("DAGMan runs unguarded"):
         if role == "root":
+            with suppress(OSError):
+                running_mark(Path(manifest.spool), manifest.key).touch()
             _revive(manifest.revive)
         else:
             dagman = _subdag_program(invocation, manifest)

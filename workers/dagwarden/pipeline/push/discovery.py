@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.clock import Clock
@@ -10,16 +12,21 @@ from dagwarden.condor import dagman, history
 from dagwarden.condor.expressions import list_of
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
+from dagwarden.dag.layout import running_mark
 from dagwarden.errors import CondorError
 from dagwarden.pipeline.push.exclusions import remove_template
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.store.service_state import ServiceState, event
 
+RECENT_SECONDS = 600.0
+
 
 class Discovery:
-    def __init__(self, registry: Registry, service: ServiceState, clock: Clock) -> None:
-        self._registry = registry
+    def __init__(
+        self, registry: Registry, spool: Path, service: ServiceState, clock: Clock
+    ) -> None:
+        self._registry, self._spool = registry, spool
         self._service, self._clock = service, clock
         self._stamps: dict[str, object] = {}
 
@@ -37,11 +44,19 @@ class Discovery:
         return {each.key: ads[each.cluster] for each in dags if each.cluster in ads}
 
     def stirring(self, dormant: Sequence[Registration]) -> list[Registration]:
-        """Those whose log has changed. So a guarded copy that only lies there costs no query."""
+        """Those whose log has changed. So a guarded copy that only lies there costs no query.
+
+        The files of a DAG that ended a while ago are left alone, until the spool tells of it.
+        """
+        long_ago = self._clock.time() - RECENT_SECONDS
+        resting = {each.key for each in dormant if each.ended and each.ended < long_ago}
+        with suppress(OSError):
+            resting -= {name.partition(".")[0] for name in resting and os.listdir(self._spool)}
         return [
             each
             for each in dormant
-            if each.guard and _stamp_of(each) not in (None, self._stamps.get(each.key))
+            if each.guard and each.key not in resting
+            if _stamp_of(each) not in (None, self._stamps.get(each.key))
         ]
 
     def adopt(self, session: ScheddSession, stirring: Sequence[Registration]) -> None:
@@ -69,6 +84,8 @@ class Discovery:
         if progress := dagman.progress_in_ad(ads.get(job, {})):
             self._service.note_progress(registration.key, progress)
         remove_template(registration)
+        with suppress(OSError):
+            running_mark(self._spool, registration.key).unlink()
         self._stamps[registration.key] = _stamp_of(registration)
         self._registry.update(registration, ended=self._clock.time(), exit_code=exit_code)
         how = "" if exit_code is None else f" with exit code {exit_code}"

@@ -28,7 +28,7 @@ class Pusher:
         self._client = connect(plan.redis_url)
         self._service = ServiceState(self._client, plan.home.id)
         self._registry = Registry(plan.home)
-        self._discovery = Discovery(self._registry, self._service, clock)
+        self._discovery = Discovery(self._registry, plan.home.spool, self._service, clock)
         self._sessions: dict[object, ScheddSession] = {}
         self._pushes: dict[str, DagPush] = {}
         self._dormant: list[Registration] = []
