@@ -32,6 +32,8 @@ class Settings(PolicySettings):
     host_attribute: str = "Machine"
     observe: bool = False
     max_refunds: int = 10
+    post_shim: bool = True
+    park_seconds: int = 120  # for which a parked job waits with no word from the service
     hooks: tuple[str, ...] = ()
     hook_seconds: float = 30.0
     hook_options: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -75,6 +77,7 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "threshold_failures": (lambda value: value >= 1, "Give 1 or more."),
     "threshold_share": (lambda value: 0 <= value <= 1, "Give a share from 0 to 1."),
     "max_refunds": (lambda value: 0 <= value <= 1000, "Give 0 to 1000; 0 turns refunds off."),
+    "park_seconds": (lambda value: 20 <= value <= 3600, "Give 20 to 3600 seconds."),
     "workers": (lambda value: 1 <= value <= 64, "Give 1 to 64."),
     "port": (lambda value: 0 <= value <= 65535, "Give a port, or 0 for any free one."),
     "hooks": (

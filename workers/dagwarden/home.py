@@ -69,6 +69,11 @@ class Home:
         return self.state / "endpoint"
 
     @property
+    def heartbeat(self) -> Path:
+        """Tells each submit whether the service is there to answer a parked job."""
+        return self.state / "heartbeat.sub"
+
+    @property
     def revive(self) -> Path:
         """The program that a restarting DAGMan runs to bring the service back."""
         return self.state / "revive"

@@ -60,6 +60,9 @@ def takes_a_dag(
             "arguments", nargs=-1, type=click.UNPROCESSED, metavar="DAG [CONDOR_SUBMIT_DAG OPTIONS]"
         )
         @dag_options
+        @click.option(
+            "--post-shim/--no-post-shim", default=None, help="Add the POST shim to nodes, or not."
+        )
         def command(arguments: tuple[str, ...], **flags: Any) -> None:
             home, invocation = Home.locate(), _parse(arguments)
             run(home, invocation, load_settings(home, invocation.dags[0], flags))
@@ -108,6 +111,8 @@ def guard_and_register(
         max_refunds=settings.max_refunds,
         observe=settings.observe,
         home=home,
+        post_shim=settings.post_shim,
+        park_seconds=settings.park_seconds,
     )
     home.create()
     guard = prepare(invocation, options)

@@ -14,7 +14,7 @@ from typing import Self
 
 from dagwarden.files import replace_file
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".dagwarden"
 MANIFEST = "guard.json"
 LAUNCHER = "condor_dagman"  # condor_q tells a DAG by the name of its program
@@ -31,6 +31,9 @@ class Manifest:
     host_attribute: str
     max_refunds: int
     observe: bool
+    post_shim: bool
+    park_seconds: int
+    heartbeat: str
     spool: str
     endpoint: str
     revive: str

@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from dagwarden.dag.guard.job_rules import CLAUSE
-from dagwarden.dag.guard.quoting import blank_free, command_words, percent_encode
+from dagwarden.dag.guard.programs import filter_command
+from dagwarden.dag.guard.quoting import blank_free, percent_encode
 from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.layout import Manifest, Scope
 from dagwarden.dag.parse import commands
@@ -31,7 +32,7 @@ class Copier:
         self.dialect = settings.dialect
         self.appends_vars = settings.is_on("DAGMAN_DEFAULT_APPEND_VARS")
         self.save_points: dict[str, tuple[DagFile, SavePoint]] = {}  # by our file's name
-        self._filter = command_words(manifest.python, "-IS", scope.submit, arguments=b"$@")
+        self._filter = filter_command(manifest, scope)
         self._nodes: dict[DagFile, dict[bytes, Node]] = {}  # by the file that defines them
         self._descriptions: dict[Description, bytes] = {}
 

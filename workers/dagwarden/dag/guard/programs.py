@@ -8,6 +8,7 @@ from pathlib import Path
 
 import dagwarden_shim
 from dagwarden.dag.guard import job_rules
+from dagwarden.dag.guard.quoting import command_words
 from dagwarden.dag.layout import LAUNCHER, LIBRARY, USE_DAG_DIR_TOOLS, Manifest, Scope
 from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.files import replace_file
@@ -37,7 +38,8 @@ exec condor_submit_dag "$@"
 def install_library(manifest: Manifest) -> None:
     """All that a starting DAGMan needs to guard itself, which is standard-library code only."""
     library = Path(manifest.folder) / LIBRARY
-    modules = [PACKAGE / "errors.py", PACKAGE / "files.py", *(PACKAGE / "dag").rglob("[!_]*.py")]
+    modules = [PACKAGE / name for name in ("errors.py", "files.py", "parking.py")]
+    modules += (PACKAGE / "dag").rglob("[!_]*.py")
     copies = {library / "dagwarden" / path.relative_to(PACKAGE): path for path in modules}
     copies |= {library / SHIMS.name / name: SHIMS / name for name in ("post.py", "submit.py")}
     for copy, original in copies.items():
@@ -66,6 +68,11 @@ def install_shims(manifest: Manifest, scope: Scope) -> None:
     _write_stub(scope.submit, shims, "submit", [manifest.folder, scope.name, str(scope.job_rules)])
     _write_launcher(scope.subdag_launcher, manifest, "subdag", scope.name)
     replace_file(scope.job_rules, job_rules.submit_lines(manifest, scope))
+
+
+def filter_command(manifest: Manifest, scope: Scope) -> bytes:
+    """Takes a node's name, its submit file and, if any, a file to go first. All percent-encoded."""
+    return command_words(manifest.python, "-IS", scope.submit, arguments=b"$@")
 
 
 def install_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) -> None:

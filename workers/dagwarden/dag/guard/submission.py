@@ -30,6 +30,8 @@ class GuardOptions:
     max_refunds: int
     observe: bool
     home: Home
+    post_shim: bool = True
+    park_seconds: int = 120
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,9 @@ def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
         host_attribute=options.host_attribute,
         max_refunds=options.max_refunds,
         observe=options.observe,
+        post_shim=options.post_shim,
+        park_seconds=options.park_seconds,
+        heartbeat=str(options.home.heartbeat),
         spool=str(options.home.spool),
         endpoint=str(options.home.endpoint),
         revive=str(options.home.revive),
