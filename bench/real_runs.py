@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import sys
 import time
@@ -16,7 +15,7 @@ from dagwarden.demo import scenario
 @dataclass(frozen=True)
 class Run:
     lost: int
-    wasted: int  # failed runs and holds, by HTCondor's history
+    wasted: int  # failed runs, by HTCondor's history
     seconds: float  # from the submit command to DAGMan's exit
 
 
@@ -37,8 +36,4 @@ def run(mode: str, nodes: int = 100, **shape: Any) -> Run:
         stage.seconds_until(lambda: "Job terminated" in own_log.read_text(), every=0.1)
         seconds = time.perf_counter() - began
         outcome = scenario.outcome(pool, cluster)
-        jobs = json.loads(
-            pool.run("condor_history", "-json", "-attributes", "NumHolds").stdout or "[]"
-        )
-        holds = sum(job.get("NumHolds", 0) for job in jobs)
-    return Run(nodes - outcome.done, outcome.wasted + holds, seconds)
+    return Run(nodes - outcome.done, outcome.wasted, seconds)

@@ -18,6 +18,7 @@ from dagwarden.model import (
     Restriction,
     RetryDecision,
     State,
+    TryId,
 )
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
@@ -44,7 +45,7 @@ class Shipped(Guard):
         self._tickets: Counter[Place] = Counter()  # on idle jobs
         self._unseen: Counter[Place] = Counter()  # tickets handed out, with no start seen yet
         self._ticket_of: dict[int, Place] = {}
-        self._retries: dict[int, RetryDecision] = {}
+        self._retries: dict[TryId, RetryDecision] = {}
         self._detours: dict[str, str] = {}
         self._plan_review()
 

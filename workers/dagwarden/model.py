@@ -16,7 +16,7 @@ class Ending(StrEnum):
 
     NONE = ""
     EXIT = "exit"  # the job left the queue
-    REQUEUE = "requeue"  # it exited, and HTCondor runs it again: max_retries, on_exit_remove
+    REQUEUE = "requeue"  # it exited and stayed in the queue: parked, or by its own policy
     HOLD = "hold"  # code and subcode are the hold's
     EVICT = "evict"  # code and subcode are the vacate reason's, where the log has them
     SHADOW = "shadow"  # a shadow exception
@@ -140,6 +140,14 @@ class RetryDecision(StrEnum):
     CHARGE = "charge"  # may still turn into a refund, if its place is excluded later
 
 
+# A node's try goes by its cluster. A failure that its job stays in the queue for goes by `try_id`.
+TryId = int | str
+
+
+def try_id(cluster: int, proc: int, run: int) -> str:
+    return f"{cluster}.{proc}.{run}"
+
+
 class DecidedTry(NamedTuple):
     decision: RetryDecision
     pool: str | None  # where the try failed
@@ -151,7 +159,7 @@ class Decisions:
 
     restrictions: tuple[Restriction, ...] = ()
     decisions: tuple[Decision, ...] = ()
-    retries: Mapping[int, DecidedTry] = field(default_factory=dict)  # by the failed try's cluster
+    retries: Mapping[TryId, DecidedTry] = field(default_factory=dict)
     detours: Mapping[str, str] = field(default_factory=dict)  # node: the pool its retry avoids
     trusted: tuple[Place, ...] = ()
     # These two are costly to work out, so they can be a second old.

@@ -1,1 +1,97 @@
-"""The job attributes that park a failed job until it is refunded or charged."""
+"""The job attributes that park a failed job until it is refunded or charged.
+
+A failure puts the job back in the queue, where the schedd's cool-down keeps it from running. That
+costs the negotiator nothing, and lapses by itself. The service answers by raising `SETTLED`. Only
+the first unanswered failure parks, so without the service a job runs once more at most.
+
+A guard folder holds a copy of this file, so it uses the standard library only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+SETTLED = "DagwardenSettled"  # the job's exits that have been answered; undefined: it never parks
+REFUNDS = "DagwardenRefunds"
+PARKED = "DagwardenParked"
+PARKED_UNTIL = "DagwardenParkedUntil"  # the service puts this off while the job should wait
+UNANSWERED = "DagwardenUnanswered"
+DEADLINE = "DagwardenDeadline"
+COOL_DOWN = "JobCoolDownExpiration"
+ON_EXIT_REMOVE = "OnExitRemove"
+# The user's other policies, by submit command. They must not see a parked job or a refunded run.
+POLICIES = {
+    "on_exit_hold": "OnExitHold",
+    "periodic_hold": "PeriodicHold",
+    "periodic_release": "PeriodicRelease",
+    "periodic_remove": "PeriodicRemove",
+}
+RUN_COUNTERS = ("NumJobStarts", "NumJobCompletions", "NumShadowStarts", "JobRunCount")
+# The schedd overwrites the cool-down if the site has one of its own.
+HAS_COOL_DOWN = f'regexp("{PARKED}", unparse({COOL_DOWN}))'
+IDLE, HELD = 1, 5
+UNIVERSES = "{5, 10}"  # vanilla, which takes in container and docker, and java
+HEARTBEAT_SECONDS = 60
+
+
+def attributes(park_seconds: int) -> dict[str, str]:
+    """All but `SETTLED`, which turns parking on, and the policies."""
+    failed = "(ExitBySignal =?= true || (ExitCode ?: 0) != 0)"
+    # A job that comes from a hold has been dealt with, by its policy or by a person.
+    just_failed = f"JobStatus == {IDLE} && LastJobStatus =!= {HELD} && {UNANSWERED}"
+    return {
+        REFUNDS: "0",
+        UNANSWERED: f"NumJobCompletions - 1 =?= {SETTLED} && {failed}",
+        DEADLINE: f"max({{EnteredCurrentStatus + {park_seconds}, {PARKED_UNTIL} ?: 0}})",
+        PARKED: f"{just_failed} && time() < {DEADLINE}",
+        COOL_DOWN: cool_down(),
+    }
+
+
+def cool_down(sites_own: int = 0) -> str:
+    return f"ifThenElse({PARKED}, {DEADLINE}, {sites_own})"
+
+
+def on_exit_remove(own: str, max_refunds: int, final_codes: str, futile: str = "false") -> str:
+    """`own` is what the job would have without us, and decides again once the job is idle.
+
+    A failure is not parked if it could never be refunded: its result is one of `final_codes`, or
+    the `futile` expression holds.
+    """
+    result = "ifThenElse(ExitBySignal, -ExitSignal, ExitCode)"
+    counters = "|".join(RUN_COUNTERS)
+    conditions = [
+        UNANSWERED,
+        f"JobStatus != {IDLE}",
+        f"{REFUNDS} < {max_refunds}",
+        f"member(JobUniverse, {UNIVERSES})",
+        HAS_COOL_DOWN,
+        f"!member({result}, {{JobSuccessExitCode ?: 0, {final_codes}}})",
+        f"({futile}) =!= true",
+        # Such a job may refuse a second run, and would be stranded.
+        f'!regexp("{counters}", unparse(Requirements), "i")',
+    ]
+    return f"ifThenElse(({' && '.join(conditions)}) =?= true, false, {own})"
+
+
+def policy(own: str) -> str:
+    return f"{PARKED} =!= true && {without_refunds(own)}"
+
+
+def without_refunds(expression: str) -> str:
+    """Its value, were the refunded runs not counted."""
+    counters = "".join(f"{name} = parent.{name} - {REFUNDS}; " for name in RUN_COUNTERS)
+    return f"ifThenElse({REFUNDS} > 0, [{counters}Own = {expression}].Own, {expression})"
+
+
+def codes(results: Iterable[int]) -> str:
+    """For `final_codes`, which must not be empty."""
+    return ", ".join(map(str, sorted(results))) or "0"
+
+
+def heartbeat(now: float) -> str:
+    """Submit lines that turn parking on, for as long as the service is likely to be there."""
+    return (
+        f"DagwardenIsUp = time() < {int(now) + HEARTBEAT_SECONDS} ? 1 : 0\n"
+        f"if $INT(DagwardenIsUp)\nMY.{SETTLED} = 0\nendif\n"
+    )

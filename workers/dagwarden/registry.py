@@ -38,6 +38,7 @@ class Registration:
     guard: Path | None = None  # the guard folder; None for a DAG that is only watched
     copy: Path | None = None  # the guarded copy
     log: Path | None = None  # a watched DAG's nodes log
+    final_codes: tuple[int, ...] = ()  # a watched DAG's UNLESS-EXIT and ABORT-DAG-ON results
     settings: Settings
     environment: Mapping[str, str]  # what leads HTCondor's tools to this DAG's schedd
     created: float

@@ -113,6 +113,7 @@ def guard_and_register(
         home=home,
         post_shim=settings.post_shim,
         park_seconds=settings.park_seconds,
+        job_fault_exit_codes=settings.job_fault_exit_codes,
     )
     home.create()
     guard = prepare(invocation, options)

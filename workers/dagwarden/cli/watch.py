@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,18 @@ from dagwarden.condor import dagman, expressions, tools
 from dagwarden.condor.schedd import Schedd
 from dagwarden.config import Settings, load_settings
 from dagwarden.dag.guard import key_of
-from dagwarden.errors import DagError
+from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.parse.reader import Reader
+from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
+from dagwarden.errors import CondorError, DagError
 from dagwarden.files import locked
 from dagwarden.home import Home
 from dagwarden.registry import Registry
 
 LIMITS = """\
 Without a guarded copy, dagwarden cannot:
-  give back retries, or steer a retry away from its last pool;
-  stop a new job that the schedd starts at once, on a slot that it still holds;
+  give back a failure that only a POST script sees, or steer a node's retry to another pool;
+  protect a job that has failed already, or that starts and fails the moment it is submitted;
   follow sub-DAGs (watch each by its cluster id), or call hooks at completions."""
 
 
@@ -35,7 +39,9 @@ def command(dag: str, **flags: Any) -> None:
     ad = _find(dag, schedd)
     cluster, path = ad["ClusterId"], dagman.files_of(ad)[0]
     settings = guarding.with_pool_attribute(load_settings(home, path, flags))
-    log = _log_of(cluster, path, schedd)
+    log, final_codes = _log_of(cluster, path, schedd), _final_codes(ad)
+    if final_codes is None:
+        settings = dataclasses.replace(settings, max_refunds=0)
     home.create()
     with locked(home.submit_lock, bytes(path)):
         _refuse_if_guarded(ad, path, Registry(home))
@@ -43,7 +49,13 @@ def command(dag: str, **flags: Any) -> None:
             schedd.edit([f"{cluster}.0"], {expressions.STATUS: "undefined"})
         bring_up(home, settings)
         registration = guarding.register(path, settings)
-        Registry(home).update(registration, cluster=cluster, log=log, created=float(ad["QDate"]))
+        Registry(home).update(
+            registration,
+            cluster=cluster,
+            log=log,
+            final_codes=final_codes or (),
+            created=float(ad["QDate"]),
+        )
     guarding.announce_start(home, cluster, path)
     click.echo(f"Watching DAG {cluster}: {path}")
     click.echo(LIMITS, err=True)
@@ -64,6 +76,19 @@ def _log_of(cluster: int, dag: Path, schedd: Schedd) -> Path:
     jobs = schedd.query(f"DAGManJobId == {cluster}", ["DAGManNodesLog"], 1)
     named = jobs[0].get("DAGManNodesLog") if jobs else None
     return Path(named or f"{dag}.nodes.log")
+
+
+def _final_codes(ad: tools.Ad) -> tuple[int, ...] | None:
+    """The results that DAGMan must see as they come. Any node's count for all."""
+    invocation = Invocation.of_dagman(dagman.arguments_of(ad), Path(ad["Iwd"]), "")
+    try:
+        dialect = DagmanSettings.find(invocation, find_dagman(invocation)).dialect
+        reader = Reader(dialect, invocation.has("-usedagdir"), any_names=True)
+        nodes = reader.read(invocation.names, invocation.cwd).nodes.values()
+    except (CondorError, DagError) as error:
+        click.echo(f"No job gets a refund, since the DAG cannot be read. {error}", err=True)
+        return None
+    return tuple({code for node in nodes for code in (node.unless_exit, node.abort_on) if code})
 
 
 def _refuse_if_guarded(ad: tools.Ad, dag: Path, registry: Registry) -> None:

@@ -28,11 +28,14 @@ def running(schedd: Schedd) -> list[Ad]:
     return schedd.query(constraint, ATTRIBUTES + IDENTITY)
 
 
+def arguments_of(ad: Ad) -> list[str]:
+    words = re.findall(r"(?:'(?:[^']|'')*'|[^\s'])+", ad.get("Arguments", ""))
+    return [re.sub(r"'((?:[^']|'')*)'", lambda m: m[1].replace("''", "'"), w) for w in words]
+
+
 def files_of(ad: Ad) -> list[Path]:
     """The DAG files that it runs, the primary one first."""
-    words = re.findall(r"(?:'(?:[^']|'')*'|[^\s'])+", ad.get("Arguments", ""))
-    words = [re.sub(r"'((?:[^']|'')*)'", lambda m: m[1].replace("''", "'"), w) for w in words]
-    names = [name for flag, name in pairwise(words) if flag.lower() == "-dag"]
+    names = [name for flag, name in pairwise(arguments_of(ad)) if flag.lower() == "-dag"]
     return [Path(ad.get("Iwd", ""), name).resolve() for name in names]
 
 

@@ -22,6 +22,7 @@ DETOUR = "DagwardenDetour"
 PROBE = "DagwardenProbe"
 PROBE_FIRST = "DagwardenProbeFirstUntil"
 SPARED = "DagwardenSpared"
+FOR_ONE_RUN = (PROBE, PROBE_FIRST, SPARED)
 CLAUSE = f"(MY.{AVOID} =!= true)"
 SPARED_DETOUR, SPARED_ALL = 1, 2
 GOES_FIRST = f"time() < (MY.{PROBE_FIRST} ?: 0)"
@@ -183,8 +184,13 @@ def template(epoch: int, places: str, attributes: Mapping[str, str]) -> str:
     )
 
 
+def away_from(pool: str, naming: Naming, until: int) -> str:
+    """The value of DagwardenDetour."""
+    return f"{naming.at(Place(pool), 'TARGET.')} && time() < {until}"
+
+
 def detour(pool: str, naming: Naming, until: int) -> str:
-    return submit_lines({DETOUR: f"{naming.at(Place(pool), 'TARGET.')} && time() < {until}"})
+    return submit_lines({DETOUR: away_from(pool, naming, until)})
 
 
 def record(**fields: str | int) -> str:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from dagwarden.condor import tools
 from dagwarden.errors import CondorError
@@ -18,6 +19,17 @@ from dagwarden.files import locked
 QUERY = ("condor_q", "-allusers")
 EDIT = ("condor_qedit", "-edits:long", "-")  # from stdin, since a value can outgrow an argument
 RELEASE = ("condor_release", "-reason", "released by a dagwarden hook")
+SCAN_JOB = """\
+universe = local
+executable = /bin/true
+initialdir = /
+batch_name = dagwarden-scan
+noop_job = true
+hold = true
+notification = never
+periodic_remove = time() - QDate > 600
+queue
+"""
 # The tools use these words both for "not allowed" and for "no such job".
 NOT_DONE = ("Failed to set attribute", "Couldn't find")
 
@@ -43,6 +55,13 @@ class Schedd:
             self.calls += 1
             command = [*QUERY, *options, *_limit(most)]
             return tools.ads(self.environment, command, constraint, attributes, self._seconds)
+
+    def values(self, constraint: str, expressions: Sequence[str], most: int) -> list[list[Any]]:
+        """For each job, what the expressions come to: a number, a truth value or a text each."""
+        with self._in_turn():
+            wanted = ["-constraint", constraint, "-af:tV", *expressions]
+            rows = self._run(*QUERY, *_limit(most), *wanted).split("\n")
+        return [list(map(_value, row.split("\t"))) for row in rows if row]
 
     def groups(self, constraint: str, attributes: Sequence[str], most: int) -> list[tools.Ad]:
         """One ad, with JobCount and some JobIds, for each set of values that jobs have.
@@ -91,6 +110,16 @@ class Schedd:
         with self._in_turn():
             self._run("condor_reschedule")
 
+    def ask_for_scan(self) -> None:
+        """Have it go through its queue, which is when it ends no-op jobs.
+
+        Recent schedds do so only for a reason, such as a job's release. To hold a user's job would
+        run its HOLD script, so we release one of our own, which is a no-op and ends in that scan.
+        """
+        with self._in_turn():
+            job = self._run("condor_submit", "-terse", "-", text=SCAN_JOB).split()[0]
+            self._run("condor_release", job)
+
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
         with locked(self._turn) if self._turn else nullcontext():
@@ -132,6 +161,12 @@ class Schedd:
 
 def _limit(most: int) -> list[str]:
     return ["-limit", str(most)] if most else []
+
+
+def _value(text: str) -> int | bool | str:
+    if text.startswith('"'):
+        return text[1:-1].replace('\\"', '"')
+    return int(text) if text.lstrip("-").isdigit() else text == "true"
 
 
 def _assignments(ad: str) -> Texts:

@@ -33,6 +33,7 @@ class Manifest:
     observe: bool
     post_shim: bool
     park_seconds: int
+    job_fault_exit_codes: list[int]
     heartbeat: str
     spool: str
     endpoint: str

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dagwarden.demo.pool import POOL_ATTRIBUTE, LocalPool, sites
 from dagwarden.files import replace_file
@@ -14,6 +15,7 @@ from dagwarden.files import replace_file
 SLOTS = sites(pools=10, slots_each=2)
 BAD_POOLS = ("pool3", "pool7")
 DAG = "work.dag"
+WHERE = f"MachineAttr{POOL_ATTRIBUTE}0"
 
 JOB = """\
 #!/bin/sh
@@ -54,7 +56,7 @@ def break_pools(folder: Path, pools: Iterable[str]) -> None:
 
 @dataclass(frozen=True)
 class Outcome:
-    """By HTCondor's own history, which holds each job's last run."""
+    """By HTCondor's history of each job's last run, and its epochs for the runs before."""
 
     done: int  # nodes
     successes: Counter[str | None]  # by pool
@@ -66,16 +68,21 @@ class Outcome:
 
 
 def outcome(pool: LocalPool, cluster: int) -> Outcome:
-    where = f"MachineAttr{POOL_ATTRIBUTE}0"
-    listing = pool.run(
-        *("condor_history", "-json", "-attributes", f"GlobalJobId,DAGNodeName,ExitCode,{where}"),
-        *("-constraint", f"DAGManJobId == {cluster} && JobStatus == 4"),
-    )
+    ours = f"DAGManJobId == {cluster} && NumJobCompletions > 0"
+    # A run that is evicted repeats the exit before it, so the oldest record of an exit counts.
     # A schedd that is killed as a job leaves its queue writes that job to the history twice.
-    jobs = {job["GlobalJobId"]: job for job in json.loads(listing.stdout.strip() or "[]")}.values()
-    good = [job for job in jobs if job.get("ExitCode") == 0]
+    runs = [*_history(pool, ours, "-epochs"), *_history(pool, f"{ours} && JobStatus == 4")]
+    exits = {(run["GlobalJobId"], run["NumJobCompletions"]): run for run in runs}.values()
+    good = [run for run in exits if run.get("ExitCode") == 0]
     return Outcome(
-        done=len({job["DAGNodeName"] for job in good}),
-        successes=Counter(job.get(where) for job in good),
-        failures=Counter(job.get(where) for job in jobs if job.get("ExitCode") != 0),
+        done=len({run["DAGNodeName"] for run in good}),
+        successes=Counter(run.get(WHERE) for run in good),
+        failures=Counter(run.get(WHERE) for run in exits if run.get("ExitCode") != 0),
     )
+
+
+def _history(pool: LocalPool, constraint: str, *options: str) -> list[dict[str, Any]]:
+    """Newest first."""
+    wanted = f"GlobalJobId,DAGNodeName,ExitCode,NumJobCompletions,{WHERE}"
+    command = ("condor_history", *options, "-json", "-attributes", wanted)
+    return list(json.loads(pool.run(*command, "-constraint", constraint).stdout.strip() or "[]"))

@@ -106,7 +106,8 @@ def _to_container(annotation: Any, data: Any) -> Any:
 
 
 def _to_pairs(rows: list[list[Any]], key_type: Any, value_type: Any) -> list[list[Any]]:
-    width = len(getattr(key_type, "_fields", get_args(key_type))) or 1
+    parts = get_args(key_type) if get_origin(key_type) is tuple else ()
+    width = len(getattr(key_type, "_fields", parts)) or 1
     pairs = ((row[:width], row[width:]) for row in rows)
     return [
         [key if width > 1 else key[0], rest[0] if value_type is int else rest]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dagwarden.model import DecidedTry, Decision
+from dagwarden.model import DecidedTry, Decision, TryId
 from dagwarden.store import caps, keys, records, scripts
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import Client
@@ -32,7 +32,7 @@ class Publication:
 
     desired: DesiredState | None = None  # None: as before
     decisions: Sequence[Decision] = ()
-    retries: Mapping[int, DecidedTry] = field(default_factory=dict)
+    retries: Mapping[TryId, DecidedTry] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
 
@@ -121,7 +121,7 @@ class DagState:
     def _forget_old_retries(self) -> None:
         name = self._name(keys.RETRIES)
         if self._client.hlen(name) > caps.RETRY_DECISIONS:
-            clusters = sorted(self._client.hkeys(name), key=int)
+            clusters = sorted(self._client.hkeys(name), key=lambda each: int(each.split(".")[0]))
             self._client.hdel(name, *clusters[: len(clusters) - caps.RETRY_DECISIONS * 4 // 5])
 
     def _write(self, script: str, *arguments: str) -> None:

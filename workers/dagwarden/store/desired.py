@@ -20,6 +20,7 @@ class DesiredState(
     detours_until: float = 0.0  # until then, some retry may be avoiding a pool
     overrides: tuple[str, ...] = ()  # the ids of the last ones that the policy has taken in
     decided: float = 0.0  # when the restrictions last changed
+    requeued: float = 0.0  # when there was last news of a job that stays in the queue
 
     @staticmethod
     def from_json(text: str | None) -> DesiredState:

@@ -24,7 +24,9 @@ dagwarden:1:
     journal           list    counted records that the snapshot does not hold yet
     judge             string  a snapshot of the policy
     verdict           string  the DesiredState
-    rulings           hash    failed try's cluster: one of RETRY_LETTERS, then POOL
+    rulings           hash    failed try's cluster, or CLUSTER.PROC.RUN of a job that stays queued:
+                              one of RETRY_LETTERS, then POOL
+    granted           hash    DAGMAN PROC NODE: the attempts of that job that were refunded
     decisions         list    the newest decisions
     hooks             hash    calls, failures and the last error of each hook
 """
@@ -40,7 +42,7 @@ WAKE_FLAG = PREFIX + "bell"
 REJECTS = PREFIX + "rejects"
 TOTALS = PREFIX + "totals"
 CELERY = PREFIX + "celery:"
-SNAPSHOT, DESIRED, RETRIES = "judge", "verdict", "rulings"
+SNAPSHOT, DESIRED, RETRIES, GRANTED = "judge", "verdict", "rulings", "granted"
 # The shims of running DAGs read these.
 RETRY_LETTERS = {
     RetryDecision.REFUND: "r",
@@ -50,7 +52,17 @@ RETRY_LETTERS = {
 }
 
 SUMMARY_PARTS = ("info", "counts", "timeline", "cursors", DESIRED, "decisions", "hooks")
-WORKING_PARTS = ("home", "version", "seen", "jobs", "arrivals", "journal", SNAPSHOT, RETRIES)
+WORKING_PARTS = (
+    "home",
+    "version",
+    "seen",
+    "jobs",
+    "arrivals",
+    "journal",
+    SNAPSHOT,
+    RETRIES,
+    GRANTED,
+)
 ACCESS_POINT_PARTS = ("metrics", "events", "calls", "dirty")
 
 

@@ -2,7 +2,8 @@
 
 - A failed transfer is an eviction and then a hold, with other jobs' events between: one attempt.
 - A failed input transfer has no execute event at all.
-- An in-job retry is an eviction that carries an exit code.
+- An in-job retry, or a job that parks, is an eviction that carries an exit code.
+- A charged job terminates without running again: that is no new attempt.
 - A local job, or a sub-DAG's DAGMan, starts on the host that it was submitted from, with no slot.
 - The user's POST script may overrule a job's exit, after the attempt has been counted.
 """
@@ -18,7 +19,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from dagwarden.condor.log.events import Event, Kind, slot_in
+from dagwarden.condor.log.events import Event, Kind, Notes, slot_in
 from dagwarden.condor.log.legibility import Fact, Legibility
 from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.policy.outcome import classify
@@ -27,11 +28,11 @@ from dagwarden.policy.settings import PolicySettings
 SEQUEL_SECONDS = 2.0  # how long an eviction waits for a hold or a removal that explains it
 MOST_EXITS_KEPT = 10_000
 MOST_EXITS_OF_A_CLUSTER = 100
+MOST_FORGIVEN = 1000
 NO_EPOCH = "?"
 
 Where = tuple[str | None, str]  # pool, host
 News = Attempt | Amendment | Removal
-_NOTES = re.compile(r"dagwarden (?P<key>[0-9a-f]{32}) (?P<epoch>\d+) ?(?P<kind>.*)")
 
 
 class End(NamedTuple):
@@ -53,6 +54,7 @@ class Job(msgspec.Struct, array_like=True):
     halted: End | None = None  # an end that a later event may yet explain
     submit_host: str = ""
     has_notes: bool = True
+    requeued: Attempt | None = None  # its last attempt, if that exited
 
     def attempt(self, job_id: tuple[int, int]) -> Attempt:
         cluster, proc = job_id
@@ -84,6 +86,7 @@ class Tracker:
         self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
         self._halted: set[tuple[int, int]] = set()
         self._changed: set[tuple[int, int] | int] = set()
+        self._forgiven: set[tuple[str, int]] = set()  # by POST scripts: a kind, and its exit code
         self._news: list[News] = []
         self._arrivals: Counter[str] = Counter()
         self.legibility = Legibility()
@@ -107,7 +110,13 @@ class Tracker:
     def overrule(self, cluster: int, result: int) -> bool:
         """Take a POST script's word on a cluster. False if none of its exits is known."""
         for index, attempt in enumerate(self._exits.get(cluster, ())):
-            if attempt.ending is Ending.EXIT and (attempt.code == 0) != (result == 0):
+            if attempt.ending is Ending.POST:
+                continue
+            if result:
+                self._forgiven.discard((attempt.kind, attempt.code))
+            elif attempt.code and len(self._forgiven) < MOST_FORGIVEN:
+                self._forgiven.add((attempt.kind, attempt.code))
+            if (attempt.code == 0) != (result == 0):
                 self._amend(index, attempt, Outcome.FAILURE if result else Outcome.SUCCESS, result)
         return cluster in self._exits
 
@@ -157,20 +166,20 @@ class Tracker:
             self._halted.add((int(cluster), int(proc)))
 
     def _submit(self, event: Event, scope: str, is_service: bool) -> None:
-        notes = _NOTES.fullmatch(event.notes)
-        is_ours = notes["key"] == self._key if notes and self._key else None
+        notes = Notes.of(event)
+        is_ours = notes.key == self._key if notes and self._key else None
         if is_ours is False or (not is_ours and event.cluster <= self._after_cluster):
             return
         node = scope + (event.node or f"{event.cluster}.{event.proc}")
         # Without our notes, nodes whose names differ only in their numbers are taken to be alike.
         alike = re.sub(r"\d+", "", node) if event.node else str(event.cluster)
-        digest = zlib.crc32((notes["kind"] if notes else alike).encode())
+        digest = zlib.crc32((notes.kind if notes else alike).encode())
         kind = SERVICE_KIND if is_service else f"{digest:08x}"
         job = Job(node, kind, submit_host=_ip_of(event.address), has_notes=bool(notes))
         self._jobs.setdefault((event.cluster, event.proc), job)
         self.legibility.note(Fact.NODE, event.node)
         self._changed.add((event.cluster, event.proc))
-        self._arrivals[notes["epoch"] if notes else NO_EPOCH] += 1
+        self._arrivals[notes.epoch if notes else NO_EPOCH] += 1
 
     def _execute(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
@@ -215,7 +224,8 @@ class Tracker:
         job_id = event.cluster, event.proc
         if job.started is None:
             self._confirm_halt(job_id, job)
-        attempt = self._end(job_id, job, End(Ending.EXIT, event.code, 0, "", event.time))
+        attempt = job.requeued if job.started is None else None
+        attempt = attempt or self._end(job_id, job, End(Ending.EXIT, event.code, 0, "", event.time))
         del self._jobs[job_id]
         if attempt.host != ACCESS_POINT:
             self.legibility.note(Fact.POOL, attempt.pool)
@@ -248,10 +258,14 @@ class Tracker:
             job.pool, host = self._locate(job.slot, None)
             job.host = job.host or host
         outcome = classify(ending, code, subcode, reason, self._settings)
+        # Its POST script cannot speak while it is parked, and would forgive it too.
+        if ending is Ending.REQUEUE and (job.kind, code) in self._forgiven:
+            outcome = Outcome.NEUTRAL
         attempt = job.attempt(job_id)._replace(
             ended=ended, outcome=outcome, ending=ending, code=code, subcode=subcode, reason=reason
         )
         job.started = job.halted = None
+        job.requeued = attempt if ending is Ending.REQUEUE else None
         self._halted.discard(job_id)
         self._changed.add(job_id)
         self._news.append(attempt)

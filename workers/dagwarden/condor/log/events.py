@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 SEPARATOR = b"\n...\n"
 LONGEST_REASON = 500
@@ -27,6 +28,8 @@ class Kind(IntEnum):
     POST_SCRIPT = 16
     RECONNECT_FAILED = 24
     JOB_AD = 28
+    CLUSTER_SUBMIT = 35  # of a factory
+    CLUSTER_REMOVE = 36
 
 
 @dataclass(slots=True)
@@ -51,6 +54,24 @@ class Event:
         return self.cluster > 0 and self.proc > FIRST_TRANSFER_PROC
 
 
+class Notes(NamedTuple):
+    """What the guard has a job's submit event say."""
+
+    key: str
+    epoch: str  # of the template that it saw
+    ends_with: str  # "job" or "post" if no shim reports the end of its node's try
+    retry: int
+    kind: str
+
+    @staticmethod
+    def of(event: Event) -> Notes | None:
+        if not (found := _NOTES.fullmatch(event.notes)):
+            return None
+        key, epoch, ends_with, retry, kind = found.groups("")
+        return Notes(key, epoch, ends_with, int(retry or 0), kind)
+
+
+_NOTES = re.compile(r"dagwarden ([0-9a-f]{32}) (\d+) ?(?:(shim|job|post):(\d{0,9})\S* )?(.*)")
 _TIME = r"(?:\d{4}-\d\d-\d\d[ T]|\d\d/\d\d )\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 _HEADER = re.compile(rf"(\d{{3}}) \((-?\d{{1,15}})\.(-?\d{{1,15}})\.-?\d+\) ({_TIME}) ")
 _EXIT = re.compile(
@@ -187,4 +208,6 @@ _READERS: dict[int, Callable[[Event, str], bool | None]] = {
     Kind.POST_SCRIPT: _terminated,
     Kind.RECONNECT_FAILED: _reason,
     Kind.JOB_AD: _job_ad,
+    Kind.CLUSTER_SUBMIT: _reason,
+    Kind.CLUSTER_REMOVE: _reason,
 }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from dagwarden.dag.guard import parking_rules
 from dagwarden.dag.layout import Manifest, Scope
 from dagwarden.dag.parse.settings import DagmanSettings
 
 CLAUSE = "(MY.DagwardenAvoid =!= true)"
 # Submit appends one of these to a job's requirements: the most specific that is set.
 SITE_CLAUSES = ("APPEND_REQUIREMENTS", "APPEND_REQ_VANILLA", "APPEND_REQ_VM")
+MACROS = ("Folder", "Scope", "Report", "FinalCodes")
 KIND_ATTRIBUTES = (
     "ContainerImage",
     "DockerImage",
@@ -41,18 +43,16 @@ def submit_lines(manifest: Manifest, scope: Scope) -> str:
         *([] if manifest.observe else clause),
         *_extend_list("job_machine_attrs", "JobMachineAttrs", attributes),
         *_extend_list("ulog_execute_attrs", "UserLogExecuteEventAttrs", attributes),
+        *parking_rules.submit_lines(manifest),
         "if defined submit_event_user_notes",
         "elif defined MY.SubmitEventUserNotes",
         "else",
         f"MY.SubmitEventUserNotes = {_notes(manifest.key)}",
         "endif",
-        "# Using a macro spares the user a warning that it is unused.",
-        "if defined DagwardenFolder",
-        "endif",
-        "if defined DagwardenScope",
-        "endif",
         "include ifexist : $(DagwardenFolder)/template.sub",
         "endif",
+        "# Using a macro spares the user a warning that it is unused.",
+        *(f"if defined Dagwarden{name}\nendif" for name in MACROS),
     ]
     return "\n".join(lines) + "\n"
 
@@ -64,7 +64,8 @@ def _notes(key: str) -> str:
     """
     parts = ['replace(".*/", strcat("/", Cmd), "")', *(f"unparse({a})" for a in KIND_ATTRIBUTES)]
     kind = f'replaceAll("[[:space:]]+", join("|", {", ".join(parts)}), " ")'
-    return f'strcat("dagwarden {key} $(DagwardenEpoch) ", {kind})'
+    heading = f'"dagwarden {key} $(DagwardenEpoch) $(DagwardenReport:shim):", $Fq(RETRY), " "'
+    return f"strcat({heading}, {kind})"
 
 
 def _extend_list(command: str, attribute: str, names: list[str]) -> list[str]:

@@ -32,6 +32,7 @@ class GuardOptions:
     home: Home
     post_shim: bool = True
     park_seconds: int = 120
+    job_fault_exit_codes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
         observe=options.observe,
         post_shim=options.post_shim,
         park_seconds=options.park_seconds,
+        job_fault_exit_codes=list(options.job_fault_exit_codes),
         heartbeat=str(options.home.heartbeat),
         spool=str(options.home.spool),
         endpoint=str(options.home.endpoint),

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 class Decided(NamedTuple):
     publication: Publication
     detours: Mapping[str, str]  # node: the pool that its retry avoids
-    is_urgent: bool  # the restrictions have changed, so the schedd should hear at once
+    is_urgent: bool  # for restrictions and parked jobs, the schedd should hear at once
 
 
 class Decider:
@@ -57,6 +57,7 @@ class Decider:
         self._published = desired
         self._news = Publication()
         self._detours: dict[str, str] = {}
+        self._has_requeues = False
         self._has_ended_on: dict[str, bool] = {}  # by pool: whether any attempt has
 
     def consume(
@@ -82,21 +83,24 @@ class Decider:
         return self.has_news or bool(self._detours) or self.policy.wants_review(now)
 
     def decide(self, now: float) -> Decided:
-        restrictions = self.desired.restrictions
+        before = self.desired.restrictions, self.desired.requeued
         if self.policy.wants_review(now):
             self._take(self.policy.decide(now, self._machines), now)
         if detours := self._useful_detours():
             self.desired = replace(self.desired, detours_until=detour_end(now))
+        if self._has_requeues or any(isinstance(each, str) for each in self._news.retries):
+            self.desired, self._has_requeues = replace(self.desired, requeued=now), False
         news, self._news, self.has_news = self._news, Publication(), False
         if self.desired != self._published:
             news.desired = self._published = self.desired
-        return Decided(news, detours, self.desired.restrictions != restrictions)
+        return Decided(news, detours, (self.desired.restrictions, self.desired.requeued) != before)
 
     def _observe(self, record: Record) -> None:
         match record:
             case AttemptRecord():
                 self.policy.observe(record.attempt)
                 self._note_pool(record.attempt)
+                self._has_requeues |= _may_need_an_answer(record.attempt)
             case RemovalRecord():
                 self.policy.observe_removal(record.removal)
             case Completion(has_retry=True):
@@ -120,7 +124,7 @@ class Decider:
             before,
             restrictions=decisions.restrictions,
             trusted=decisions.trusted,
-            suspects=decisions.suspects if may_steer and settings.max_refunds else (),
+            suspects=decisions.suspects if settings.max_refunds and not settings.observe else (),
             failing_everywhere=decisions.failing_everywhere,
             decided=before.decided if decisions.restrictions == before.restrictions else now,
         )
@@ -160,3 +164,10 @@ class Decider:
 
     def _announce(self, kind: str, text: str, **details: Any) -> None:
         self._news.events.append(event(kind, self._registration.cluster, text, **details))
+
+
+def _may_need_an_answer(attempt: Attempt) -> bool:
+    """After an exit or a hold, and after a fault that the schedd may give a cool-down for."""
+    if attempt.ending in (Ending.REQUEUE, Ending.HOLD):
+        return True
+    return attempt.outcome is Outcome.FAILURE and attempt.ending not in (Ending.EXIT, Ending.POST)

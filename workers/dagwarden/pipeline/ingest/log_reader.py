@@ -10,6 +10,8 @@ from pathlib import Path
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import Tracker, Where
+from dagwarden.condor.log.completions import STORED_PREFIX, Completions, Try
+from dagwarden.condor.log.events import Event
 from dagwarden.condor.log.legibility import Fact, condor_version
 from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
@@ -60,11 +62,13 @@ class LogReader:
         self._tracker = Tracker(
             registration.settings,
             self._locator,
-            jobs,
+            {name: state for name, state in jobs.items() if not name.startswith(STORED_PREFIX)},
             key=registration.key if registration.guard else "",
             after_cluster=registration.cluster or 0,
             keep_exits=bool(registration.settings.hooks),
         )
+        self._completions = Completions(registration.key, jobs)
+        self._completed: list[str] = []
         self._logs: dict[str, Log] = {}
         self._quick: list[Log] = []
         self._list_logs = Every(clock, 1.0)
@@ -98,8 +102,10 @@ class LogReader:
     def take_progress(self) -> Progress:
         tracker, key = self._tracker, self._registration.key
         texts = [records.from_log(key, news) for news in tracker.take_news()]
+        texts, self._completed = texts + self._completed, []
         moved, self._moved = self._moved, {}
-        return Progress(texts, moved, tracker.take_changes(), tracker.take_arrivals())
+        changes = tracker.take_changes() | self._completions.take_changes()
+        return Progress(texts, moved, changes, tracker.take_arrivals())
 
     def take_notes(self) -> dict[str, str]:
         """What `status` should say of the logs, if that has changed."""
@@ -155,6 +161,22 @@ class LogReader:
             self._tracker.legibility.note(Fact.EVENT, reading.events)
         for event in reading.events:
             self._tracker.feed(event, log.scope, log.services or ())
+            if ended := self._completions.feed(event, log.scope):
+                self._completed.append(records.encode(self._completion(ended, event)))
         if reading.cursor != log.cursor:
             log.cursor = reading.cursor
             self._moved[log.scope] = self._cursors[log.scope] = log.cursor.to_json()
+
+    def _completion(self, ended: Try, event: Event) -> records.Completion:
+        return records.Completion(
+            v=records.VERSION,
+            dag=self._registration.key,
+            id=f"c{event.cluster}",
+            time=event.time,
+            node=ended.node,
+            cluster=event.cluster,
+            proc=ended.proc,
+            retry=ended.retry,
+            job_result=ended.job_result,
+            result=ended.result,
+        )

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 
+from dagwarden import parking
 from dagwarden.condor import expressions, history
 from dagwarden.condor.schedd import Schedd
 from dagwarden.registry import Registration
@@ -15,10 +16,13 @@ from dagwarden.registry import Registration
 JOBS_AT_ONCE = 2000  # their ids must fit in one argument, of 128 KiB
 EDITS_AT_ONCE = 20
 LISTS = ("UserLogExecuteEventAttrs", "JobMachineAttrs")
-REWRITTEN = ("Requirements", *LISTS)
+POLICIES = {"on_exit_remove": parking.ON_EXIT_REMOVE, **parking.POLICIES}
+REWRITTEN = ("Requirements", *LISTS, *POLICIES.values())
+COMMANDS = ("ulog_execute_attrs", "job_machine_attrs", "retry_until", *POLICIES)
+EXITS = "NumJobCompletions"
 DIGEST = "JobMaterializeDigestFile"  # the submit file, with only the macros that vary left in it
 _VARYING = re.compile(
-    rf"^(MY\.|\+)?({'|'.join(REWRITTEN)}|ulog_execute_attrs|job_machine_attrs)\s*(@=|=.*\$)",
+    rf"^(MY\.|\+)?({'|'.join(REWRITTEN + COMMANDS)})\s*(@=|=.*\$)",
     re.IGNORECASE | re.MULTILINE,
 )
 ON_A_POOL = "JobUniverse != 7 && JobUniverse != 9 && JobUniverse != 12"
@@ -28,11 +32,12 @@ def attach(registration: Registration, schedd: Schedd, extra: Mapping[str, str])
     """True if more jobs may wait. A job gets its mark in one transaction with the rest."""
     new = f"DAGManJobId == {registration.cluster} && {ON_A_POOL}"
     new += f" && !({expressions.of_dag(registration.key)})"
-    jobs = schedd.query_texts(new, ["ClusterId", "ProcId", *REWRITTEN], JOBS_AT_ONCE)
+    jobs = schedd.query_texts(new, ["ClusterId", "ProcId", EXITS, *REWRITTEN], JOBS_AT_ONCE)
     if not jobs:
         return False
     is_full = len(jobs) == JOBS_AT_ONCE
     common = {**extra, expressions.DAG: expressions.literal(registration.key)}
+    common[expressions.AVOID] = expressions.avoid(0, "false")
     for factory in schedd.factories(new, ["ClusterId", DIGEST, *REWRITTEN]):
         if _is_uniform(factory):
             schedd.edit([factory["clusterid"]], _edits_of(factory, registration) | common)
@@ -66,4 +71,19 @@ def _edits_of(job: Mapping[str, str], registration: Registration) -> dict[str, s
         names = re.findall(r"\w+", job.get(attribute.lower(), ""))
         if missing := [name for name in dict.fromkeys(wanted) if name not in names]:
             edits[attribute] = expressions.literal(",".join(names + missing))
-    return edits
+    return edits | _parking_of(job, registration)
+
+
+def _parking_of(job: Mapping[str, str], registration: Registration) -> dict[str, str]:
+    settings, own = registration.settings, job.get(parking.ON_EXIT_REMOVE.lower(), "true")
+    if not settings.max_refunds or parking.UNANSWERED in own:
+        return {}
+    final = parking.codes({*settings.job_fault_exit_codes, *registration.final_codes})
+    ends = parking.on_exit_remove(parking.without_refunds(own), settings.max_refunds, final)
+    policies = {name: job.get(name.lower(), "false") for name in parking.POLICIES.values()}
+    return {
+        **parking.attributes(settings.park_seconds),
+        **{name: parking.policy(text) for name, text in policies.items() if text != "false"},
+        parking.ON_EXIT_REMOVE: ends,
+        parking.SETTLED: job.get(EXITS.lower(), "0"),
+    }

@@ -13,12 +13,13 @@ from dagwarden.pipeline.push import dag_ad
 from dagwarden.pipeline.push.attach import attach
 from dagwarden.pipeline.push.exclusions import Exclusions
 from dagwarden.pipeline.push.hook_edits import HookEdits
+from dagwarden.pipeline.push.parked_jobs import ParkedJobs
 from dagwarden.pipeline.push.placement import Placement
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
 from dagwarden.store import readings
 from dagwarden.store.connection import Client
-from dagwarden.store.desired import DesiredState
+from dagwarden.store.desired import DesiredState, detour_end
 from dagwarden.store.service_state import ServiceState, event
 
 
@@ -38,6 +39,7 @@ class DagPush:
         self._may_edit = not registration.settings.observe
         self._exclusions = Exclusions(registration, folder, self._clock)
         self._placement = Placement(registration, session)
+        self._parked = ParkedJobs(registration, session, client)
         self._hook_edits = HookEdits(registration, folder)
         self._desired, self._desired_text = DesiredState(), ""
         self._unpushed_since: float | None = None
@@ -48,7 +50,7 @@ class DagPush:
         self._output_stamp: object = None
         self._output_tells = False
         self._noted: dict[str, str | float] = {}
-        self.errors = {"template": "", "urgent": "", "routine": ""}
+        self.errors = {"template": "", "urgent": "", "parked": "", "routine": ""}
 
     def take_news(self, desired: str | None, version: str | None, arrivals: Set[str]) -> None:
         """With no desired state in Redis, what the schedd has stays until there is one again."""
@@ -90,6 +92,15 @@ class DagPush:
             self._service.note_push_latency(max(self._clock.time() - self._unpushed_since, 0))
             self._unpushed_since = None
 
+    def has_jobs_to_answer(self) -> bool:
+        return self._may_edit and not self._exclusions.jobs_are_behind and self._parked.is_due()
+
+    def answer_parked_jobs(self) -> None:
+        """After the exclusions, or a refunded job could go back to the place that failed it."""
+        if self._parked.answer():
+            self._placement.note_detours(detour_end(self._clock.time()))
+            self._placement.look_soon()
+
     def do_routine(self, is_time_up: Callable[[], bool]) -> None:
         if not self._may_edit:
             return
@@ -122,6 +133,7 @@ class DagPush:
         self._noted, self._output_stamp, self._version_in_ad = {}, None, ""
         self._has_new_jobs = self.registration.guard is None
         self._exclusions.note_jobs_behind()
+        self._parked.look_soon()
 
     def _take_desired(self, text: str) -> None:
         desired = DesiredState.from_json(text)
@@ -131,6 +143,7 @@ class DagPush:
             self._unpushed_since = self._unpushed_since or desired.decided
         self._desired, self._desired_text = desired, text
         self._placement.want(desired)
+        self._parked.want(desired)
 
     def _update_ad(self) -> None:
         if self._version == self._version_in_ad or not self._ad_due():

@@ -24,13 +24,13 @@ from dagwarden.condor.expressions import (
     SPARED_DETOUR,
 )
 from dagwarden.model import Restriction, State
+from dagwarden.parking import IDLE, PARKED
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
 
 GROUPS_AT_ONCE = 100
 SOON_SECONDS, SELDOM_SECONDS = 3.0, 30.0
-IDLE = 1
 # A schedd offers the negotiator only a user's first 20 idle jobs, less those in file transfer.
 SHORT_QUEUE = 10
 FIRST_SECONDS = 180  # that a probe stands first: some negotiation cycles, of a minute by default
@@ -62,12 +62,15 @@ class Placement:
         self.spared = 0
 
     def want(self, desired: DesiredState) -> None:
-        self._detours_until = desired.detours_until
+        self.note_detours(desired.detours_until)
         if desired.restrictions != self._restrictions:
             self._restrictions, self._round = desired.restrictions, None
             self.look_soon()
         if not self._restrictions:
             self.spared, self._first_until = 0, {}
+
+    def note_detours(self, until: float) -> None:
+        self._detours_until = max(self._detours_until, until)
 
     def look_soon(self) -> None:
         self._due.seconds = SOON_SECONDS
@@ -119,7 +122,7 @@ class Placement:
         self._slice = (self._slice + 1) % self._slices
         in_slice = f"(AutoClusterId ?: 0) % {self._slices} == {self._slice}"
         found = self._schedd.groups(
-            f"{self._ours} && JobStatus == {IDLE} && {in_slice}",
+            f"{self._ours} && JobStatus == {IDLE} && {PARKED} =!= true && {in_slice}",
             [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE],
             GROUPS_AT_ONCE,
         )

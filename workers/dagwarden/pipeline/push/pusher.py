@@ -47,6 +47,7 @@ class Pusher:
             for session, pushes in by_session.items():
                 self._push_exclusions(session, pushes)
             for session, pushes in by_session.items():
+                self._answer_parked_jobs(session, pushes)
                 self._do_routine(session, pushes)
             if self._report():
                 self._adopt()
@@ -92,6 +93,14 @@ class Pusher:
                 self._to_back(push)
                 if self._attempt(push.push_exclusions, [push], "urgent", session.urgent_cooldown):
                     session.load.note_urgent(session.schedd.last_seconds)
+
+    def _answer_parked_jobs(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
+        cooldown, deadline = session.parked_cooldown, self._clock.monotonic() + ROUTINE_SECONDS
+        for push in pushes:
+            may_call = cooldown.is_over and session.urgent_cooldown.is_over
+            if self._clock.monotonic() < deadline and may_call and push.has_jobs_to_answer():
+                self._to_back(push)
+                self._attempt(push.answer_parked_jobs, [push], "parked", cooldown)
 
     def _do_routine(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         cooldown = session.routine_cooldown

@@ -15,6 +15,7 @@ from dagwarden.service_plan import ServicePlan
 
 COLLECTOR_SECONDS = 5.0
 DUTY_CYCLE_SECONDS = 15.0
+SCAN_SECONDS = 5.0  # a schedd scans no more often, by default
 log = logging.getLogger(__name__)
 
 
@@ -27,10 +28,22 @@ class ScheddSession:
         self.clock = clock
         self.name = ""  # the schedd's, once a job has told it
         self.urgent_cooldown = Cooldown(clock, 1.0, 8.0)
+        self.parked_cooldown = Cooldown(clock, 1.0, 8.0)
         self.routine_cooldown = Cooldown(clock, 2.0, 30.0)
         self.discovery_due, self.routine_due = Every(clock, 5.0), Every(clock, 0.9)
         self.adoption_due, self.rest_due = Every(clock, 2.0), Every(clock, 60.0)
+        self._scan_due = Every(clock, SCAN_SECONDS)
         self._duty_cycle_due = Every(clock, DUTY_CYCLE_SECONDS)
+
+    def ask_for_scan(self) -> None:
+        """One scan serves all DAGs. If the site refuses our job, its own scan comes in time."""
+        if self._scan_due():
+            try:
+                self.schedd.ask_for_scan()
+                self._scan_due.seconds = SCAN_SECONDS
+            except CondorError as error:
+                self._scan_due.seconds = 60 * SCAN_SECONDS
+                log.warning("Charged jobs wait for the schedd's next scan: %s", error)
 
     def learn_duty_cycle(self) -> None:
         """From the collector, so that asking adds nothing to it."""

@@ -1,0 +1,37 @@
+"""What the pusher needs from Redis to answer a parked job: decisions, and the refunds so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dagwarden.model import DecidedTry
+from dagwarden.store import keys
+from dagwarden.store.connection import Client
+
+_DECISIONS = {letter: decision for decision, letter in keys.RETRY_LETTERS.items()}
+
+
+class JobRefunds:
+    def __init__(self, client: Client, key: str) -> None:
+        self._client = client
+        self._retries = keys.of_dag(key, keys.RETRIES)
+        self._granted = keys.of_dag(key, keys.GRANTED)
+
+    def decisions(self, tries: Sequence[str]) -> dict[str, DecidedTry]:
+        texts = self._client.hmget(self._retries, tries) if tries else []
+        return {
+            each: DecidedTry(_DECISIONS[text[0]], text[1:] or None)
+            for each, text in zip(tries, texts, strict=True)
+            if text
+        }
+
+    def grant(self, job: str, wanted: Sequence[str], most: int) -> list[str]:
+        """Those of the wanted refunds that the job gets. Asking again changes nothing.
+
+        `job` is a name that it keeps through its node's retries, which share the `most`.
+        """
+        before = (self._client.hget(self._granted, job) or "").split()
+        granted = list(dict.fromkeys([*before, *wanted]))[:most]
+        if granted != before:
+            self._client.hset(self._granted, job, " ".join(granted))
+        return [each for each in wanted if each in granted]
