@@ -198,3 +198,26 @@ def test_replay_falls_back_on_hosts_where_an_old_log_names_no_pool(tmp_path):
     assert (replay.decisions[0].place.pool, replay.decisions[0].state) == ("10.0.0.99", "excluded")
     assert replay.avoidable > 15
     assert json.dumps(replay.counts["10.0.0.99"]) == '{"failure": 32}'
+
+
+def parked(cluster, code):
+    how = f"(1) Job terminated and was requeued\n\t(1) Normal termination (return value {code})"
+    return event(4, cluster, f"Job was evicted.\n\t{how}")
+
+
+def test_a_charged_job_is_one_attempt_which_its_post_script_can_forgive():
+    charged = START + parked(7, 3) + exited(7, 3)
+    assert ends(charged) == [(1, "A", "requeue", "failure")]
+
+    (amendment,) = (each for each in news_of(charged + posted(7, 0)) if isinstance(each, Amendment))
+    assert (amendment.before.outcome, amendment.after.outcome) == ("failure", "success")
+
+
+def test_a_parked_exit_code_that_post_scripts_forgive_counts_against_no_pool():
+    def job(cluster, code, post):
+        start = submitted(cluster, f"n{cluster}", "") + started(cluster, "A", "h")
+        return start + parked(cluster, code) + exited(cluster, code) + posted(cluster, post)
+
+    outcomes = [each[3] for each in ends(job(1, 3, 0) + job(2, 4, 1) + job(3, 3, 1) + job(4, 3, 1))]
+
+    assert outcomes == ["failure", "failure", "neutral", "failure"]

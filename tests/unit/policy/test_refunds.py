@@ -1,6 +1,7 @@
 import pytest
 
 from dagwarden.model import Action, DecidedTry, Ending, Outcome, Place, RetryDecision, State
+from dagwarden.policy.policy import Policy
 from tests.unit.policy.story import BAD, GOOD_POOLS
 
 
@@ -205,3 +206,18 @@ def test_a_refunded_failure_does_not_brand_the_node_once_its_pool_is_mended(stor
 
     assert story.state("worse") is State.EXCLUDED
     assert story.retry_decisions(failures) == {RetryDecision.REFUND}
+
+
+def test_each_job_that_stays_queued_has_its_own_decision_which_outlasts_a_restart(story):
+    story.do_well([*GOOD_POOLS, "bad"])
+    story.fail("bad", ending=Ending.REQUEUE, cluster=7, proc=0)
+    story.fail("good0", ending=Ending.REQUEUE, cluster=7, proc=1)
+    story.fail("bad")
+    story.policy = Policy.load(story.settings, story.policy.save())
+
+    story.override(Action.EXCLUDE, BAD)
+    story.wait(20)
+
+    assert story.retries["7.0.1"] == DecidedTry(RetryDecision.REFUND, "bad")
+    assert story.retries["7.1.1"] == DecidedTry(RetryDecision.CHARGE, "good0")
+    assert 7 not in story.retries
