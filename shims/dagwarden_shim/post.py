@@ -1,10 +1,13 @@
-"""The POST script of a guarded node: it reports the try, and decides whether another follows.
+"""The POST shim: it reports a node's try, and ends with the try's result.
 
-    post.py KEY SCOPE SPOOL ENDPOINT REFUNDS post CONFIG NODE RETRY JOBID RETURN PRE STATUS [SCRIPT]
-    post.py KEY SCOPE SPOOL ENDPOINT REFUNDS pre CONFIG NODE RETRY SCRIPT
+    post.py KEY SCOPE SPOOL ENDPOINT report RESULT NODE RETRY JOBID
+    post.py KEY SCOPE SPOOL ENDPOINT post REFUND_FILE RETRIES SPARE RETRY JOB_RESULT CONFIG NODE
+        JOBID DAG_STATUS -- SCRIPT
+    post.py KEY SCOPE SPOOL ENDPOINT pre REFUND_FILE RETRIES SPARE RETRY CONFIG -- SCRIPT
+    post.py KEY SCOPE SPOOL ENDPOINT end RESULT
 
-REFUNDS is the folder of `RefundFile`s, and CONFIG a `RetryConfig`. DAGMan is given more retries
-than the user asked for, and stops at the exit code `RetryConfig.stop`.
+`report` is for a node with no POST script. script.sh calls the others for a node that has one: a
+failure that only that script sees may be refunded, or wait for the service's decision.
 One of these runs for every try, so it imports only what the interpreter has built in.
 """
 
@@ -14,64 +17,63 @@ import posix
 import sys
 import time
 
-SUBMIT_FAILED, PRE_FAILED = -1001, -1004
+SUBMIT_FAILED, REMOVED, PRE_FAILED = -1001, -1002, -1004
 LOWEST_SIGNAL = -128  # results below it are DAGMan's own codes, which no process can end with
 DAG_IS_ENDING = ("3", "4")  # $DAG_STATUS after ABORT-DAG-ON and condor_rm
-RETRY_MARK = ":dagwarden-retry:"  # stands for $RETRY among the arguments of the user's POST
+RETRY_MARK = ":dagwarden-retry:"  # stands for $RETRY among the arguments of the user's scripts
+TO_SCRIPT_SH = 3  # a pipe
 SPOOL_SECONDS, DELIVERY_SECONDS = 0.2, 0.44
 ASKING_AGAIN_SECONDS = 2.0  # only a node that would otherwise fail waits so long for one answer
 SLOW_SECONDS = 6  # for which a node on its last try asks a silent Redis again
 LONGEST_WAIT_SECONDS = 3660  # the service ends a wait sooner, unless it is stuck
 # The service's decision on a failed try is one letter. With any other, the try is charged.
 REFUND, PENDING, SUSPECT, NOT_SEEN = "r", "p", "d", "?"
-REFUND_FILE_FORMAT = "dagwarden-ledger-1"
+REFUND_FILE_FORMAT = "dagwarden-ledger-2"
 JSON_ESCAPES = {34: '\\"', 92: "\\\\"}
 
 
 class RetryConfig:
     """What the DAG file says of one node. An exit code of 0 means that there is none."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, retries: str, spare: str, text: str) -> None:
+        self.retries, self.spare = int(retries), int(spare)
         numbers = [int(number) for number in text.split(",")]
-        self.budget, self.max_refunds, self.unless, self.abort, self.pre_skip = numbers[:5]
-        self.stop, self.spare, self.defer, self.defer_is_users = numbers[5:9]
-        self.patience, self.waits_in_place = numbers[9:]
+        self.max_refunds, self.unless, self.abort, self.pre_skip, self.pre_defer = numbers[:5]
+        self.defer, self.defer_is_users, self.patience, self.lease = numbers[5:9]
+        self.waits_in_place = numbers[9]
 
     def ends_node(self, result: int) -> bool:
         return result in (self.unless, self.abort)
 
-    def exit_status(self, result: int, retry: int, refunds: int) -> int:
-        """The result itself, unless DAGMan would misread it or retry a node that is spent."""
-        if result == 0 or (result == self.abort and result > LOWEST_SIGNAL):
-            return result
-        dagman_would_retry = self.stop and retry < self.budget + self.max_refunds
-        if dagman_would_retry and (self.ends_node(result) or retry - refunds >= self.budget):
-            return self.stop
-        misread = result in (self.stop, self.defer) and result != self.unless
-        return self.spare if misread or result < LOWEST_SIGNAL else result
+    def for_spare_tries(self, result: int) -> int:
+        """What fails the tries that a spent node has left: its result, if that means no more."""
+        has_meaning = result in (0, self.unless, self.pre_skip, self.pre_defer, self.defer)
+        return self.spare if has_meaning else result
 
 
 class RefundFile:
     """One node's failed tries under one DAGMan job, which keeps its id when it restarts."""
 
-    def __init__(self, folder: str, node: str, dagman: str | None) -> None:
-        self.path, self.dagman = f"{folder}/{digest(node)}", dagman
-        self.heading = f"{REFUND_FILE_FORMAT} {dagman}"
+    def __init__(self, path: str, dagman: str | None) -> None:
+        self.path, self.dagman = path, dagman
         self.unrefunded: list[int] = []
         self.refunded: list[int] = []
         self.waiting: list[int] = []  # cluster, result, since when, and until when if told to
         try:
-            heading, *rows = read(self.path).decode().split("\n")
-            if heading == self.heading or dagman is None:
+            heading, *rows = read(path).decode().split("\n")
+            if dagman is None or heading.startswith(f"{REFUND_FILE_FORMAT} {dagman} "):
                 numbers = [[int(word) for word in row.split()] for row in rows]
                 self.unrefunded, self.refunded, self.waiting = numbers
         except (OSError, ValueError):
             pass
 
-    def save(self) -> bool:
-        rows = [" ".join(map(str, row)) for row in (self.unrefunded, self.refunded, self.waiting)]
+    def save(self, for_spare_tries: int) -> bool:
+        """script.sh reads the first line."""
+        heading = [REFUND_FILE_FORMAT, self.dagman, len(self.refunded), for_spare_tries]
+        rows = heading, self.unrefunded, self.refunded, self.waiting
+        text = "\n".join(" ".join(map(str, row)) for row in rows)
         try:
-            write(f"{self.path}.new", "\n".join([self.heading, *rows]).encode(), sync=False)
+            write(f"{self.path}.new", text.encode(), sync=False)
             posix.rename(f"{self.path}.new", self.path)
         except OSError:
             return False
@@ -83,8 +85,21 @@ class Reporter:
 
     def __init__(self, key: str, node: str, spool: str, endpoint: str) -> None:
         self.key, self.node, self.spool, self.endpoint = key, node, spool, endpoint
-        self.began = 0.0
+        self.began, self.is_repeat = 0.0, False
         self.spooling: list[TimedCall] = []
+
+    def complete(
+        self, job: str, retry: int, job_result: int, result: int, asked: list[int], more: str = ""
+    ) -> str | None:
+        """Starts the time that all of a try's records may take."""
+        cluster, proc = job_of(job, job_result)
+        name = f"c{cluster}" if cluster > 0 else f"n{digest(self.node)}.{dagman_id()}.{retry}"
+        fields = (
+            f'"cluster":{cluster},"proc":{proc},"retry":{retry},'
+            f'"job_result":{job_result},"result":{result}{more}'
+        )
+        self.began = time.monotonic()
+        return self.send("completion", name, fields, asked, spool=not self.is_repeat)
 
     def send(
         self, kind: str, name: str, fields: str, clusters: list[int], spool: bool
@@ -179,106 +194,139 @@ def connect(host: bytes, port: int, tls: list[bytes]) -> object:
 
 
 class Try:
-    """One ended try of a node, from the user's POST script to the decision on its retry."""
+    """One try of a node, from the user's script to the decision on its retry."""
 
-    def __init__(
-        self, config: RetryConfig, refund_file: RefundFile, reporter: Reporter, arguments: list[str]
-    ):
-        self.config, self.refund_file, self.reporter = config, refund_file, reporter
-        retry, job, job_result, pre_result, self.dag_status, *script = arguments
-        self.retry, self.job_result = int(retry), int(job_result)
-        # Where nothing was submitted, $JOBID may still name the job of the try before.
-        submitted = self.job_result not in (SUBMIT_FAILED, PRE_FAILED)
-        self.cluster, self.proc = map(int, job.split(".")) if submitted else (-1, -1)
-        self.has_waited = refund_file.waiting[:-3] == [self.cluster]
-        self.told_until = refund_file.waiting[3] if self.has_waited else 0
-        if self.has_waited:
-            self.result, self.since = refund_file.waiting[1:3]
+    def __init__(self, refund_file: RefundFile, config: RetryConfig, retry: int) -> None:
+        self.refund_file, self.config, self.retry = refund_file, config, retry
+
+    @property
+    def own_retry(self) -> int:
+        return min(self.retry - len(self.refund_file.refunded), self.config.retries)
+
+    def run_pre(self, script: list[str]) -> None:
+        tell(result := run_script(script))
+        if result not in (0, self.config.pre_skip, self.config.pre_defer):
+            self.end(result)
+
+    def run_post(self, reporter: Reporter, job_result: int, words: list[str]) -> None:
+        job, dag_status, _, *script = words
+        config, refund_file = self.config, self.refund_file
+        self.cluster = job_of(job, job_result)[0]
+        reporter.is_repeat = refund_file.waiting[:-3] == [self.cluster]
+        if reporter.is_repeat:
+            self.result, self.since, self.told_until = refund_file.waiting[1:]
         else:
-            self.result, self.since = self.find_result(script, int(pre_result)), int(time.time())
-
-    def find_result(self, script: list[str], pre_result: int) -> int:
-        if not script:
-            return pre_result if self.job_result == PRE_FAILED else self.job_result
-        # A failed submit makes DAGMan skip to the last retry, which is ours and not the user's.
-        skipped = self.job_result == SUBMIT_FAILED and self.config.stop
-        retry = str(self.config.budget if skipped else self.retry)
-        result = run_script([retry if word == RETRY_MARK else word for word in script])
-        if self.config.defer_is_users and result == self.config.defer:
-            end_with(result)
-        return result
-
-    def settle(self) -> None:
-        """Returns once the try is reported and any refund is on disk."""
-        final = self.job_result == SUBMIT_FAILED or self.dag_status in DAG_IS_ENDING
-        capped = len(self.refund_file.refunded) >= self.config.max_refunds
-        if self.result == 0 or self.config.ends_node(self.result) or final or capped:
-            self.report([])
-            return
-        unrefunded = self.refund_file.unrefunded
-        if self.cluster > 0 and self.cluster not in unrefunded + self.refund_file.refunded:
-            unrefunded.append(self.cluster)
-        while self.must_wait(self.report(unrefunded)):
-            if not self.config.waits_in_place:
-                end_with(self.config.defer)
+            self.result, self.since, self.told_until = run_script(script), int(time.time()), 0
+            if config.defer_is_users and self.result == config.defer:
+                return tell(self.result)
+        tell(config.spare if self.result and self.result == config.defer else self.result)
+        is_final = job_result == SUBMIT_FAILED or dag_status in DAG_IS_ENDING
+        may_ask = self.result and not (is_final or config.ends_node(self.result))
+        # Any other failure of the job has been refunded or charged in the queue.
+        is_new = self.cluster not in refund_file.unrefunded + refund_file.refunded
+        if may_ask and job_result in (0, REMOVED) and is_new:
+            refund_file.unrefunded.append(self.cluster)
+        while self.must_wait(self.report(reporter, job, job_result, bool(may_ask))):
+            if not config.waits_in_place:
+                return tell(config.defer)
             time.sleep(1)  # the user's own DEFER would keep the node away for too long
-            self.has_waited = True
+            reporter.is_repeat = True
+        return self.end(self.result) if self.result else None
 
-    def report(self, asked: list[int]) -> str | None:
-        reporter, refund_file = self.reporter, self.refund_file
-        jobless = f"n{digest(reporter.node)}.{refund_file.dagman}.{self.retry}"
-        name = f"c{self.cluster}" if self.cluster > 0 else jobless
-        fields = (
-            f'"cluster":{self.cluster},"proc":{self.proc},"retry":{self.retry},'
-            f'"job_result":{self.job_result},"result":{self.result}'
-        )
-        if asked and not self.is_spent():
-            fields += ',"has_retry":true'
-        reporter.began = time.monotonic()
-        decisions = reporter.send("completion", name, fields, asked, spool=not self.has_waited)
-        for cluster, decision in zip(list(asked), decisions or "", strict=False):
-            if decision == REFUND and len(refund_file.refunded) < self.config.max_refunds:
+    def report(self, reporter: Reporter, job: str, job_result: int, may_ask: bool) -> str | None:
+        """Returns the decisions, or None if they are slow to come. Refunds are granted here."""
+        refunded, most = self.refund_file.refunded, self.config.max_refunds
+        asked = list(self.refund_file.unrefunded) if may_ask and len(refunded) < most else []
+        more = ',"has_retry":true' if asked and not self.is_spent() else ""
+        retry = self.own_retry + (self.cluster in refunded)
+        decisions = reporter.complete(job, retry, job_result, self.result, asked, more)
+        for cluster, decision in zip(asked, decisions or "", strict=False):
+            if decision == REFUND and len(refunded) < most:
                 reporter.send("refund", f"r{cluster}", f'"clusters":[{cluster}]', [], spool=True)
-                refund_file.unrefunded.remove(cluster)
-                refund_file.refunded.append(cluster)
+                self.refund_file.unrefunded.remove(cluster)
+                refunded.append(cluster)
         reporter.finish()
-        return decisions
+        return decisions if asked else ""
 
     def is_spent(self) -> bool:
-        return self.retry - len(self.refund_file.refunded) >= self.config.budget
+        return self.own_retry == self.config.retries
 
     def must_wait(self, decisions: str | None) -> bool:
-        now = time.time()
-        if decisions is not None:
-            until = self.told_until = self.end_of_wait(decisions, int(now))
-        else:  # a busy access point makes one answer slow, and that must not cost the node
-            slow = 0 if self.config.waits_in_place else min(SLOW_SECONDS, self.config.patience)
-            until = max(self.told_until, self.since + slow)
-        waits = self.is_spent() and self.since <= now < until
-        wait = [self.cluster, self.result, self.since, self.told_until]
-        self.refund_file.waiting = wait if waits else []
-        return self.refund_file.save() and waits
+        """With the service down or slow, a wait lasts as long as its last answer allowed."""
+        now, config = int(time.time()), self.config
+        if decisions:
+            self.told_until = self.end_of_wait(decisions, now)
+        # A busy access point makes one answer slow, and that must not cost the node.
+        is_slow = decisions is None and not config.waits_in_place
+        until = max(self.told_until, self.since + is_slow * min(SLOW_SECONDS, config.patience))
+        if not (self.is_spent() and self.since <= now < until):
+            return False
+        self.refund_file.waiting = [self.cluster, self.result, self.since, self.told_until]
+        return self.refund_file.save(config.for_spare_tries(self.result))
 
     def end_of_wait(self, decisions: str, now: int) -> int:
         """While the place is suspect, each answer renews the wait, unless we hold a POST place."""
-        patience = self.config.patience
         if SUSPECT in decisions and not self.config.waits_in_place:
-            return min(now + patience, self.since + LONGEST_WAIT_SECONDS)
-        return self.since + patience if set(decisions) & {PENDING, SUSPECT, NOT_SEEN} else 0
+            return min(now + self.config.lease, self.since + LONGEST_WAIT_SECONDS)
+        if set(decisions) & {PENDING, SUSPECT, NOT_SEEN}:
+            return max(self.told_until, self.since + self.config.patience)
+        return 0
+
+    def end(self, failure: int) -> None:
+        config = self.config
+        self.refund_file.waiting = []
+        if config.max_refunds:
+            self.refund_file.save(config.for_spare_tries(failure))
+        # UNLESS-EXIT on a last try means nothing. With tries left, it would spare the descendants.
+        has_spare_tries = self.retry < config.retries + config.max_refunds
+        if failure == config.unless and self.is_spent() and has_spare_tries:
+            tell(failure if failure == config.abort else config.spare)
 
 
 def main(arguments: list[str]) -> None:
-    key, scope, spool, endpoint, refund_folder, role, config_text, node, *rest = arguments
-    config = RetryConfig(config_text)
-    dagman = posix.environ.get(b"CONDOR_ID", b"0").decode().split(".")[0]
-    refund_file = RefundFile(refund_folder, node, dagman)
+    key, scope, spool, endpoint, role, *rest = arguments
+    if role == "report":
+        result, node, retry, job = rest
+        reporter = Reporter(key, scope + node, spool, endpoint)
+        reporter.complete(job, int(retry), int(result), int(result), [])
+        reporter.finish()
+    if role in ("report", "end"):
+        end_with(int(rest[0]))
+    path, retries, spare, retry, *rest = rest
+    job_result = int(rest.pop(0)) if role == "post" else 0
+    config = RetryConfig(retries, spare, rest[0])
+    this_try = Try(RefundFile(path, dagman_id()), config, int(retry))
+    posix.set_inheritable(TO_SCRIPT_SH, False)
+    TimedCall(end_with_script_sh)
     if role == "post":
-        ended = Try(config, refund_file, Reporter(key, scope + node, spool, endpoint), rest)
-        ended.settle()
-        result = ended.result
-    elif (result := run_script(rest[1:])) in (config.pre_skip, config.defer):
-        end_with(result)
-    end_with(config.exit_status(result, int(rest[0]), len(refund_file.refunded)))
+        this_try.run_post(Reporter(key, scope + rest[1], spool, endpoint), job_result, rest[2:])
+    else:
+        this_try.run_pre(rest[2:])
+    posix._exit(0)
+
+
+def tell(status: int) -> None:
+    posix.write(TO_SCRIPT_SH, b" %d" % status)
+
+
+def end_with_script_sh() -> None:
+    """DAGMan kills only that, when it means to kill the user's script."""
+    import select
+
+    watcher = select.poll()
+    watcher.register(TO_SCRIPT_SH, select.POLLERR)
+    watcher.poll()
+    posix._exit(1)
+
+
+def dagman_id() -> str:
+    return posix.environ.get(b"CONDOR_ID", b"0").decode().split(".")[0]
+
+
+def job_of(job: str, job_result: int) -> list[int]:
+    """Where nothing was submitted, $JOBID may still name the job of the try before."""
+    is_submitted = job_result not in (SUBMIT_FAILED, PRE_FAILED)
+    return [int(number) for number in job.split(".")] if is_submitted else [-1, -1]
 
 
 def run_script(command: list[str]) -> int:
@@ -316,7 +364,7 @@ def first_environment() -> dict[bytes, bytes]:
 
 def end_with(status: int) -> None:
     """Exit with that code or, if it is negative, die of that signal."""
-    if status < 0:
+    if LOWEST_SIGNAL < status < 0:
         import resource
 
         # At 1, no core goes to a file or to a collector, where 0 stops only the first.

@@ -55,6 +55,7 @@ def _ours(plan: ServicePlan) -> Findings:
     reporter = Reporter(plan)
     report = reporter.report(reporter.registry.running())
     yield from _under("settings", service.check_settings(plan, report))
+    yield from _under("python", service.check_python())
     yield from _under("redis", store.check(plan))
     yield from _under("service", service.check_processes(plan, report))
     yield from _under("spool", service.check_spool(plan, report))

@@ -21,6 +21,7 @@ LAUNCHER = "condor_dagman"  # condor_q tells a DAG by the name of its program
 LIBRARY = "lib"
 USE_DAG_DIR_TOOLS = "lib/usedagdir"
 ROOT, SUBDAGS = "root", "subdags"
+RESTARTS = "restarts"  # by DAGMan's job id, the script that resumes it without our Python
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ class Scope:
     config = _InScope("dagman.config")
     job_rules = _InScope("job.sub")
     post = _InScope("post.py")
-    submit = _InScope("submit.py")
+    script_sh = _InScope("script.sh")
+    filter = _InScope("filter.awk")
     condor_submit = _InScope("condor_submit")
     subdag_launcher = _InScope(LAUNCHER)
     nodes_log = _InScope("nodes.log")

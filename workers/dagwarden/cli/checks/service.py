@@ -16,6 +16,7 @@ from dagwarden.cli.checks.finding import Finding, fail, ok, warn
 from dagwarden.condor.log.legibility import Fact
 from dagwarden.config import load_settings
 from dagwarden.daemon import children, control
+from dagwarden.dag.guard import programs
 from dagwarden.home import Home
 from dagwarden.report import Report, units, words
 from dagwarden.service_plan import ServicePlan
@@ -34,6 +35,10 @@ def check_settings(plan: ServicePlan, report: Report) -> Iterator[Finding]:
     if report.service.running and (names := control.differences(plan.settings, wanted)):
         problem = f"The running service was started with another {', '.join(names)}."
         yield warn(problem, "Run `dagwarden down` and `dagwarden up`.")
+
+
+def check_python() -> Iterator[Finding]:
+    yield ok(f"DAGMan can start {programs.python()}.")
 
 
 def check_processes(plan: ServicePlan, report: Report) -> Iterator[Finding]:

@@ -5,12 +5,11 @@ The user's side only ever holds the user's own numbers, so plain condor_submit_d
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dagwarden.dag.guard.scripts import retry_line
+from dagwarden.dag.guard.scripts import refund_file_name, retry_line
 from dagwarden.dag.layout import Scope
 from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.errors import DagError
@@ -51,7 +50,8 @@ def for_the_user(rescue: bytes, scope: Scope) -> bytes:
         left = budget.retries
         # With DAGMAN_RESET_RETRIES_UPON_RESCUE off, DAGMan writes the retries that are left.
         if used := budget.retries + budget.extra - int(found[2]):
-            refunds = len(RefundFile(str(scope.refund_files), os.fsdecode(found[1]), None).refunded)
+            path = scope.refund_files / refund_file_name(found[1]).decode()
+            refunds = len(RefundFile(str(path), None).refunded)
             left = min(left, max(0, left - used + refunds))
         return retry_line(found[1], left, budget.unless_exit) + b"\n" if budget.retries else b""
 

@@ -13,11 +13,19 @@ from pathlib import Path
 from dagwarden.dag.guard.job_rules import CLAUSE
 from dagwarden.dag.guard.programs import filter_command
 from dagwarden.dag.guard.quoting import blank_free, percent_encode
-from dagwarden.dag.guard.scripts import ScriptWriter
+from dagwarden.dag.guard.scripts import ScriptWriter, refund_file_name
 from dagwarden.dag.layout import Manifest, Scope
 from dagwarden.dag.parse import commands
 from dagwarden.dag.parse.settings import DagmanSettings
-from dagwarden.dag.parse.workflow import DagFile, Description, Link, Node, SavePoint, Workflow
+from dagwarden.dag.parse.workflow import (
+    DagFile,
+    Description,
+    Link,
+    Node,
+    NodeCommand,
+    SavePoint,
+    Workflow,
+)
 from dagwarden.files import replace_file
 
 PIPE = ord("|")
@@ -32,14 +40,16 @@ class Copier:
         self.dialect = settings.dialect
         self.appends_vars = settings.is_on("DAGMAN_DEFAULT_APPEND_VARS")
         self.save_points: dict[str, tuple[DagFile, SavePoint]] = {}  # by our file's name
-        self._filter = filter_command(manifest, scope)
-        self._nodes: dict[DagFile, dict[bytes, Node]] = {}  # by the file that defines them
+        self._filter = filter_command(scope)
+        self._nodes: dict[DagFile, list[Node]] = {}  # by the file that defines them
+        self._replaced: set[NodeCommand] = set()
         self._descriptions: dict[Description, bytes] = {}
 
     def write(self, workflow: Workflow, config: Path) -> list[Path]:
         """Returns the copy of each file on the command line."""
-        for full_name, node in workflow.nodes.items():
-            self._nodes.setdefault(node.file, {})[full_name] = node
+        for node in workflow.nodes.values():
+            self._nodes.setdefault(node.file, []).append(node)
+            self._replaced.update(self.scripts.replaced(node))
         primary, *others = workflow.files
         spelled = self.dialect.quote(bytes(config)) if self.dialect.new_parser else bytes(config)
         copies = [self.scope.copies / primary.path.name]
@@ -67,7 +77,7 @@ class Copier:
         text.writelines(line + b"\n" for line in self._edited_lines(file))
         text.write(b"\n# Added by dagwarden\n")
         for node in file.nodes:
-            lines = self.scripts.lines(node)
+            lines = self.scripts.lines(node, self._replaced)
             if node.variables or node.is_dag:
                 lines += self._variables(node)
             text.write(b"\n".join([*lines, b""]))
@@ -84,11 +94,11 @@ class Copier:
 
     def _edits(self, file: DagFile) -> Iterator[tuple[int, int, bytes]]:
         """Each statement that changes, with its new text or nothing."""
-        for full_name, node in self._nodes.get(file, {}).items():
+        for node in self._nodes.get(file, ()):
             if is_filtered(node) or self.manifest.use_dag_dir or node.description:
-                yield node.first, node.last, self._node_line(node, full_name)
+                yield node.first, node.last, self._node_line(node)
         for statement in file.node_commands:
-            if self.scripts.replaces(statement):
+            if statement in self._replaced:
                 yield statement.first, statement.last, b""
         for link in file.links:
             yield link.first, link.last, self._link_line(link)
@@ -100,11 +110,11 @@ class Copier:
         for first, last in file.ignored:
             yield first, last, b""
 
-    def _node_line(self, node: Node, full_name: bytes) -> bytes:
+    def _node_line(self, node: Node) -> bytes:
         source = self._description_file(node.description) if node.description else node.source
         if is_filtered(node):
             # HTCondor reads a submit file whose name ends in | from that command's output.
-            source = b"%s %s %s |" % (self._filter, *map(percent_encode, (full_name, source)))
+            source = b"%s %s |" % (self._filter, self._filter_arguments(node, source))
         keyword = b"SUBDAG EXTERNAL" if node.kind == b"SUBDAG" else node.kind
         words = [keyword, node.name, self.dialect.quote(source)]
         # -usedagdir would lead DAGMan to the copy's folder, so DIR does its work.
@@ -115,6 +125,13 @@ class Copier:
         if node.done:
             words.append(b"DONE")
         return b" ".join(words)
+
+    def _filter_arguments(self, node: Node, source: bytes) -> bytes:
+        names = percent_encode(node.full_name), percent_encode(source)
+        ends = self.scripts.ends_with(node), node.unless_exit, node.abort_on
+        words = b"%s %s %s 0,%d,%d" % (*names, *ends)
+        has_refunds = self.scripts.extra_retries(node)
+        return b"%s %s" % (words, refund_file_name(node.full_name)) if has_refunds else words
 
     def _description_file(self, description: Description) -> bytes:
         """Before 24.1 an inline description is read only once, and would miss the template."""

@@ -11,6 +11,7 @@ from dagwarden.dag.parse.settings import DagmanSettings
 CLAUSE = "(MY.DagwardenAvoid =!= true)"
 # Submit appends one of these to a job's requirements: the most specific that is set.
 SITE_CLAUSES = ("APPEND_REQUIREMENTS", "APPEND_REQ_VANILLA", "APPEND_REQ_VM")
+LOG_SETTING = "DAGWARDEN_LOG_"
 MACROS = ("Folder", "Scope", "Report", "FinalCodes")
 KIND_ATTRIBUTES = (
     "ContainerImage",
@@ -64,7 +65,7 @@ def _notes(key: str) -> str:
     """
     parts = ['replace(".*/", strcat("/", Cmd), "")', *(f"unparse({a})" for a in KIND_ATTRIBUTES)]
     kind = f'replaceAll("[[:space:]]+", join("|", {", ".join(parts)}), " ")'
-    heading = f'"dagwarden {key} $(DagwardenEpoch) $(DagwardenReport:shim):", $Fq(RETRY), " "'
+    heading = f'"dagwarden {key} $(DagwardenEpoch) $(DagwardenReport):", $Fq(RETRY), " "'
     return f"strcat({heading}, {kind})"
 
 
@@ -95,6 +96,9 @@ def site_clauses(values: Mapping[str, str]) -> dict[str, str]:
 def dagman_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) -> str:
     lines = [f"include : {settings.config}"] if settings.config else []
     lines.append(f"DAGMAN_CONDOR_SUBMIT_EXE = {scope.condor_submit}")
+    # A sub-DAG inherits this file, so the wrapper names the log for one DAGMan job only.
+    own_log = f"{LOG_SETTING}$ENV(CONDOR_ID)"
+    lines += [f"if defined {own_log}", f"DAGMAN_DEFAULT_NODE_LOG = $({own_log})", "endif"]
     if not manifest.observe:
         # By reference, since the values may use macros of the site that we have not asked for.
         references = {name: settings.values[name] and f"$({name})" for name in SITE_CLAUSES}

@@ -40,7 +40,7 @@ def _exit_policy(manifest: Manifest) -> list[str]:
     removes = f"size({own}) > 0 ? {parking.without_refunds(f'{own}[0]')} : !({has_retries})"
     composed = f"{has_retries} && ({spent} || {succeeded} || {futile}) || ({removes})"
     forced = parking.without_refunds(f"{{$(MY.{ON_EXIT_REMOVE})}}[0]")
-    final = f"{parking.codes(manifest.job_fault_exit_codes)}, $(DagwardenFinalCodes:0)"
+    final = f"{parking.codes(manifest.job_fault_exit_codes)}, $(DagwardenFinalCodes)"
 
     def line(ends: str) -> str:
         value = parking.on_exit_remove(ends, manifest.max_refunds, final, futile)

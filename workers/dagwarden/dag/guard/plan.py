@@ -21,8 +21,16 @@ from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.files import replace_file
 
-# With these, DAGMan treats a failed job differently once its node has a POST script.
-FORBID_NEW_POST = ("DAGMAN_PUT_FAILED_JOBS_ON_HOLD", "DAGMAN_NODE_JOB_FAILURE_TOLERANCE")
+# With these, DAGMan treats a failed job otherwise once its node has a POST script, or the log scan
+# that a POST costs changes which node runs next.
+DEPTH_FIRST = "DAGMAN_SUBMIT_DEPTH_FIRST"
+SETTINGS_AGAINST_POST = (
+    DEPTH_FIRST,
+    "DAGMAN_NODE_JOB_FAILURE_TOLERANCE",
+    "DAGMAN_PUT_FAILED_JOBS_ON_HOLD",
+    "DAGMAN_RETRY_NODE_FIRST",
+)
+COMMANDS_AGAINST_POST = {b"ABORT-DAG-ON", b"PRIORITY", b"TOLERANCE"}
 
 
 @dataclass(frozen=True)
@@ -59,14 +67,14 @@ class Plan:
         self.scope.create()
         programs.install_shims(self.manifest, self.scope)
         config = self._write_config()
-        scripts = self._script_writer()
+        scripts = self.script_writer()
         copier = Copier(self.manifest, self.scope, self.settings, scripts)
         with _collector_paused():
             dags = copier.write(self.workflow, config)
             raised = {
                 name: budgets.Budget(node.retries, extra, node.unless_exit)
                 for name, node in self.workflow.nodes.items()
-                if (extra := scripts.extra_retries(node)) is not None
+                if (extra := scripts.extra_retries(node))
             }
         budgets.save(self.scope, raised)
         services = (name for name, node in self.workflow.nodes.items() if node.is_service)
@@ -85,16 +93,23 @@ class Plan:
         programs.install_config(self.manifest, self.scope, self.settings)
         return self.scope.config
 
-    def _script_writer(self) -> ScriptWriter:
+    def script_writer(self) -> ScriptWriter:
+        manifest, is_on = self.manifest, self.settings.is_on
         always = self.invocation.has("-alwaysrunpost") or (
-            self.settings.is_on("DAGMAN_ALWAYS_RUN_POST")
-            and not self.invocation.has("-dontalwaysrunpost")
+            is_on("DAGMAN_ALWAYS_RUN_POST") and not self.invocation.has("-dontalwaysrunpost")
+        )
+        post_differs = self.workflow.keywords & COMMANDS_AGAINST_POST or any(
+            map(is_on, SETTINGS_AGAINST_POST)
         )
         return ScriptWriter(
-            shim=command_words(self.manifest.python, "-IS", self.scope.post),
-            max_refunds=0 if self.manifest.observe else self.manifest.max_refunds,
+            shim=command_words(manifest.python, "-IS", self.scope.post),
+            script_sh=command_words("/bin/sh", self.scope.script_sh),
+            max_refunds=0 if manifest.observe else manifest.max_refunds,
+            park_seconds=manifest.park_seconds,
+            may_wrap_post=manifest.post_shim,
+            may_add_post=manifest.post_shim and not post_differs,
+            may_add_pre=not is_on(DEPTH_FIRST),
             always_run_post=always,
-            may_add_post=not any(map(self.settings.is_on, FORBID_NEW_POST)),
             scan_seconds=self.settings.scan_seconds,
         )
 

@@ -2,29 +2,55 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import dagwarden_shim
 from dagwarden.dag.guard import job_rules
-from dagwarden.dag.guard.quoting import command_words
-from dagwarden.dag.layout import LAUNCHER, LIBRARY, USE_DAG_DIR_TOOLS, Manifest, Scope
-from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.dag.guard.quoting import check_path, command_words
+from dagwarden.dag.layout import LAUNCHER, LIBRARY, RESTARTS, USE_DAG_DIR_TOOLS, Manifest, Scope
+from dagwarden.dag.parse.settings import DagmanSettings, run_tool
+from dagwarden.errors import DagError
 from dagwarden.files import replace_file
 
 PACKAGE = Path(__file__).parents[2]
 SHIMS = Path(dagwarden_shim.__file__).parent
+SHIM_FILES = ("post.py", "script.sh", "filter.awk")
+AWK = shutil.which("awk", path=os.defpath) or "awk"  # the system's, which no one will remove
+NEEDED_MODULES = "fcntl, hashlib, json, select, subprocess, zlib"
+# Without arguments it only shows that the wrapper can start.
 START = """\
-import os, pathlib, sys
+import pathlib, sys
 sys.path.insert(0, {library!a})
-try:
-    from dagwarden.dag.runtime.wrapper import Manifest, main
-    manifest = Manifest.load(pathlib.Path({folder!a}))
-except Exception as error:
-    print("dagwarden: DAGMan runs unguarded:", error, file=sys.stderr, flush=True)
-    os.execv({dagman!a}, [{dagman!a}, *sys.argv[3:], "-dagman", {dagman!a}])
-main(manifest, sys.argv[1:])
+from dagwarden.dag.runtime.wrapper import Manifest, main
+manifest = Manifest.load(pathlib.Path({folder!a}))
+if sys.argv[1:]:
+    main(manifest, sys.argv[1:])
+"""
+LAUNCH = """\
+#!/bin/sh
+{start} 2>/dev/null && exec {start} {role} "$@"
+echo "dagwarden: its Python or its files are gone, so DAGMan runs without the wrapper" >&2
+[ -f {restarts}/"$CONDOR_ID" ] && exec /bin/sh {restarts}/"$CONDOR_ID"
+exec {dagman} "$@" -dagman {dagman}
+"""
+# Where DAGMan runs condor_submit, which reads no pipes by name.
+CONDOR_SUBMIT = """\
+#!/bin/sh
+set -f
+for word; do
+    shift
+    case $word in */filter.awk*" |")
+        copy=$(mktemp) && ${{word% |}} >"$copy" && exec 9<"$copy" && rm "$copy" || exit
+        word=/proc/self/fd/9
+        {exports}
+    esac
+    set -- "$@" "$word"
+done
+exec {condor_submit} "$@"
 """
 # DAGMan runs without -usedagdir, so it would not pass the flag on when it sets up a sub-DAG.
 KEEP_USE_DAG_DIR = """\
@@ -35,18 +61,29 @@ exec condor_submit_dag "$@"
 """
 
 
+def python() -> Path:
+    """The real interpreter, which outlives the virtual environment. DAGMan gives it no settings."""
+    path = Path(sys.executable).resolve()
+    remedy = "Install dagwarden with another Python, such as the system's or conda's."
+    check_path(path, remedy)
+    if run_tool(str(path), "-IS", "-c", f"import {NEEDED_MODULES}", env={}) is None:
+        problem = "This Python starts only with your environment, such as LD_LIBRARY_PATH."
+        raise DagError(problem, remedy, str(path))
+    return path
+
+
 def install_library(manifest: Manifest) -> None:
     """All that a starting DAGMan needs to guard itself, which is standard-library code only."""
     library = Path(manifest.folder) / LIBRARY
     modules = [PACKAGE / name for name in ("errors.py", "files.py", "parking.py")]
     modules += (PACKAGE / "dag").rglob("[!_]*.py")
     copies = {library / "dagwarden" / path.relative_to(PACKAGE): path for path in modules}
-    copies |= {library / SHIMS.name / name: SHIMS / name for name in ("post.py", "submit.py")}
+    copies |= {library / SHIMS.name / name: SHIMS / name for name in SHIM_FILES}
     for copy, original in copies.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, copy)
         (copy.parent / "__init__.py").touch()  # empty: ours import what the wrapper does without
-    start = START.format(library=str(library), folder=manifest.folder, dagman=manifest.dagman)
+    start = START.format(library=str(library), folder=manifest.folder)
     replace_file(library / "start.py", start)
     _write_launcher(Path(manifest.folder) / LAUNCHER, manifest, "root", "")
     if manifest.use_dag_dir:
@@ -57,54 +94,41 @@ def install_library(manifest: Manifest) -> None:
 
 def install_shims(manifest: Manifest, scope: Scope) -> None:
     shims = Path(manifest.folder) / LIBRARY / SHIMS.name
-    constants = [
-        manifest.key,
-        scope.name,
-        manifest.spool,
-        manifest.endpoint,
-        str(scope.refund_files),
-    ]
-    _write_stub(scope.post, shims, "post", constants)
-    _write_stub(scope.submit, shims, "submit", [manifest.folder, scope.name, str(scope.job_rules)])
+    constants = [manifest.key, scope.name, manifest.spool, manifest.endpoint]
+    # Python compiles a script at each run, but a module only once.
+    stub = f"import sys\nsys.path.insert(0, {str(shims)!a})\nfrom post import main\n"
+    replace_file(scope.post, f"{stub}main({constants!a} + sys.argv[1:])\n")
+    shim = shlex.join([manifest.python, "-IS", str(scope.post)])
+    head = f'refund_files={shlex.quote(str(scope.refund_files))}\nshim() {{ exec {shim} "$@"; }}\n'
+    replace_file(scope.script_sh, head + (shims / "script.sh").read_text())
+    places = f'FOLDER = "{manifest.folder}"; SCOPE = "{scope.name}"; RULES = "{scope.job_rules}"'
+    head = f'BEGIN {{ {places}; REFUND_FILES = "{scope.refund_files}" }}\n'
+    replace_file(scope.filter, head + (shims / "filter.awk").read_text())
     _write_launcher(scope.subdag_launcher, manifest, "subdag", scope.name)
     replace_file(scope.job_rules, job_rules.submit_lines(manifest, scope))
 
 
-def filter_command(manifest: Manifest, scope: Scope) -> bytes:
-    """Takes a node's name, its submit file and, if any, a file to go first. All percent-encoded."""
-    return command_words(manifest.python, "-IS", scope.submit, arguments=b"$@")
+def filter_command(scope: Scope) -> bytes:
+    return command_words(AWK, "-f", scope.filter, arguments=b"$@")
 
 
 def install_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) -> None:
     # condor_submit does not read the DAG's configuration, so it gets the clause another way.
     clauses = {} if manifest.observe else job_rules.site_clauses(settings.site)
-    command = [manifest.python, "-IS", str(scope.submit), "--run"]
-    command.append(settings.values["DAGMAN_CONDOR_SUBMIT_EXE"])
-    command += [f"_CONDOR_{name}={clause}" for name, clause in clauses.items()]
-    script = f'#!/bin/sh\nexec {shlex.join(command)} -- "$@"\n'
+    script = CONDOR_SUBMIT.format(
+        exports="; ".join(f"export _CONDOR_{name}={shlex.quote(v)}" for name, v in clauses.items()),
+        condor_submit=shlex.quote(settings.values["DAGMAN_CONDOR_SUBMIT_EXE"]),
+    )
     replace_file(scope.condor_submit, script, mode=0o755)
     replace_file(scope.config, job_rules.dagman_config(manifest, scope, settings))
 
 
-def _write_stub(path: Path, library: Path, module: str, constants: list[str]) -> None:
-    """Python compiles a script at each run, but a module only once."""
-    lines = [
-        "import sys",
-        f"sys.path.insert(0, {str(library)!a})",
-        f"from {module} import main",
-        f"main({constants!a} + sys.argv[1:])",
-    ]
-    replace_file(path, "\n".join(lines) + "\n")
-
-
 def _write_launcher(path: Path, manifest: Manifest, role: str, parent: str) -> None:
-    start = str(Path(manifest.folder) / LIBRARY / "start.py")
-    wrapper = shlex.join([manifest.python, "-IS", start, role, parent])
-    dagman = shlex.quote(manifest.dagman)
-    lines = [
-        "#!/bin/sh",
-        f"[ -x {shlex.quote(manifest.python)} ] && [ -r {shlex.quote(start)} ] &&",
-        f'    exec {wrapper} "$@"',
-        f'exec {dagman} "$@" -dagman {dagman}',
-    ]
-    replace_file(path, "\n".join(lines) + "\n", mode=0o755)
+    folder = Path(manifest.folder)
+    script = LAUNCH.format(
+        start=shlex.join([manifest.python, "-IS", str(folder / LIBRARY / "start.py")]),
+        role=shlex.join([role, parent]),
+        restarts=shlex.quote(str(folder / RESTARTS)),
+        dagman=shlex.quote(manifest.dagman),
+    )
+    replace_file(path, script, mode=0o755)

@@ -14,7 +14,7 @@ from dagwarden.files import make_tmp_folder
 _PLAIN = re.compile(rb"[\w./+,:=@%\x80-\xff-]*")
 _SPECIAL = re.compile(rb"[^\w./+,:=@%\x80-\xff-]")
 _UNSPEAKABLE = re.compile(r'["|\\\x00-\x1f]|\$\w*[($]|\.condor\.sub')
-_UNSAFE_IN_ARGUMENT = re.compile(rb"[^\w./+-]|^-")
+_UNSAFE_IN_ARGUMENT = re.compile(rb"[^\w./+\x80-\xff-]|^-")
 
 
 def check_path(path: Path, remedy: str) -> None:

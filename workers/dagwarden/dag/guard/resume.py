@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -83,15 +83,18 @@ def _existing(path: Path, option: str) -> Path:
 
 
 def bring_in(invocation: Invocation, copy: Path, chosen: Path | None, progress: bytes) -> None:
-    clear(copy)
-    for suffix in () if invocation.has("-force") else numbered_rescues(invocation).values():
+    """If this fails half-way, a DAGMan can still resume from what the last start brought in."""
+    suffixes = [] if invocation.has("-force") else list(numbered_rescues(invocation).values())
+    for suffix in suffixes:
         text = progress if invocation.beside_dag(suffix) == chosen else PLACEHOLDER
         replace_file(Path(f"{copy}{suffix}"), text)
+    clear(copy, keep=suffixes)
 
 
-def clear(copy: Path) -> None:
+def clear(copy: Path, keep: Collection[str] = ()) -> None:
     for suffix, _ in rescue_suffixes(copy):
-        Path(f"{copy}{suffix}").unlink()
+        if suffix not in keep:
+            Path(f"{copy}{suffix}").unlink()
 
 
 def retire_later_rescues(invocation: Invocation, settings: DagmanSettings) -> None:

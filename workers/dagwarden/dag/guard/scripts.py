@@ -1,115 +1,110 @@
-"""The SCRIPT and RETRY lines of the guarded copy, which hand a node's budget to the shim."""
+"""The SCRIPT and RETRY lines of the guarded copy.
+
+A node with no POST script keeps its lines, and may gain the POST shim. A node that has one gets
+extra retries, to pay for the failures that only its POST sees, and script.sh keeps its limit.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from dagwarden.dag.parse.commands import LARGEST_NUMBER
 from dagwarden.dag.parse.workflow import Node, NodeCommand
-from dagwarden_shim.post import LOWEST_SIGNAL, RETRY_MARK
+from dagwarden_shim.post import RETRY_MARK, digest
 
 PATIENCE = 20  # seconds to wait for a decision; the service leaves none open for so long
 DEFER_SECONDS = 3  # a node may ask for an hour, so a short log scan must not set its pace
-RARE_CODES = range(213, 223)
-NO_POST = NodeCommand(b"POST", 0, 0)
-POST_MACROS = b"$JOB $RETRY $JOBID $RETURN $PRE_SCRIPT_RETURN $DAG_STATUS"
+RARE_CODES = range(214, 223)
+NO_PRE = NodeCommand(b"PRE", 0, 0)
+# $0 is the job's result, and the rest is the shim's command. It runs in the background, so that
+# nothing that befalls it or its files can change the result. Only it can pass on a signal.
+REPORT = b"/bin/sh -c " + b'[ $0 -lt 0 ]&&exec "$@";("$@")2>/dev/null&exit $0'.replace(
+    b" ", b"${IFS}"
+)
 
 
-class Codes(NamedTuple):
-    stop: int  # the UNLESS-EXIT that ends the inflated retries
-    defer: int  # asks DAGMan to run the shim again later
-    spare: int  # stands for a failure that no exit code can carry, or that would be misread
-
-
-@lru_cache(maxsize=1024)
-def pick_codes(unless: int, *meaningful: int) -> Codes:
-    """Exit codes that mean nothing else to this node. The user's UNLESS-EXIT can be the stop."""
-    stop, defer = [code for code in RARE_CODES if code not in (unless, *meaningful)][:2]
-    spare = next(code for code in range(1, 10) if code not in (unless, *meaningful))
-    return Codes(unless if 0 < unless < 256 and unless not in meaningful else stop, defer, spare)
-
-
-@dataclass
+@dataclass(frozen=True)
 class ScriptWriter:
     shim: bytes  # the command that starts it
+    script_sh: bytes  # likewise
     max_refunds: int
-    always_run_post: bool
+    park_seconds: int
+    may_wrap_post: bool
     may_add_post: bool
+    may_add_pre: bool
+    always_run_post: bool
     scan_seconds: int
-    _configs: dict[tuple[int, ...], bytes] = field(default_factory=dict)
 
-    def replaces(self, statement: NodeCommand) -> bool:
-        """Whether the statement gives way to lines of ours, one for each node that it names."""
-        if not statement.reaches_job:
-            return False
-        if statement.kind == b"HOLD":
-            return self.max_refunds > 0 and b"$MAX_RETRIES" in statement.command.upper()
-        return statement.kind == b"POST" or self.max_refunds > 0
+    def wraps(self, node: Node) -> bool:
+        return self.may_wrap_post and node.runs_job and node.post is not None
 
-    def has_shim(self, node: Node) -> bool:
-        return node.runs_job and (self.may_add_post or node.post is not None)
+    def adds_post(self, node: Node) -> bool:
+        """Not where DAGMan would act on a POST's result otherwise than on the job's or PRE's."""
+        differs = node.unless_exit or (node.pre and self.always_run_post)
+        return self.may_add_post and node.runs_job and not (node.post or differs)
 
-    def extra_retries(self, node: Node) -> int | None:
-        """None where DAGMan can keep the node's budget by itself."""
-        if node.kind != b"JOB" or not self.has_shim(node):
-            return None
-        if self.max_refunds or min(node.unless_exit, node.abort_on) < LOWEST_SIGNAL:
+    def ends_with(self, node: Node) -> bytes:
+        """What tells of the end of the node's try: the shim, or an event in the log."""
+        if self.wraps(node) or self.adds_post(node) or not node.runs_job:
+            return b"shim"
+        return b"post" if node.post else b"job"
+
+    def extra_retries(self, node: Node) -> int:
+        if node.kind == b"JOB" and self.wraps(node) and (node.pre or self.may_add_pre):
             return min(self.max_refunds, LARGEST_NUMBER - node.retries)
-        return None
+        return 0
 
-    def lines(self, node: Node) -> list[bytes]:
-        extra = self.extra_retries(node)
-        pre, post, hold = node.pre, node.post, node.hold
-        defers = (pre.defer_status if pre else 0, post.defer_status if post else 0)
-        codes = pick_codes(node.unless_exit, node.abort_on, node.pre_skip, *defers)
-        lines = []
-        if extra is not None:
-            lines.append(retry_line(node.name, node.retries + extra, codes.stop))
-        elif node.retry and self.replaces(node.retry):
-            lines.append(retry_line(node.name, node.retries, node.unless_exit))
-        if self.has_shim(node):
-            lines.append(self._post(node, extra, codes))
-        elif post and self.replaces(post):
-            lines.append(_script_line(node, post, post.command))
-        # Unless POST runs after a failed PRE, the PRE must keep the budget too.
-        if pre and extra is not None and not self.always_run_post:
-            lines.append(self._pre(node, pre, extra, codes))
-        elif pre and self.replaces(pre):
-            lines.append(_script_line(node, pre, _with_budget(pre, node, extra)))
-        if hold and self.replaces(hold):
-            lines.append(_script_line(node, hold, _with_budget(hold, node, extra)))
+    def replaced(self, node: Node) -> list[NodeCommand]:
+        """The statements that give way to lines of ours, for all the nodes that they name."""
+        if not self.wraps(node):
+            return []
+        statements = [node.post]
+        if self.extra_retries(node):
+            statements += [node.retry, node.pre, node.hold if _reads_retries(node.hold) else None]
+        return [statement for statement in statements if statement]
+
+    def lines(self, node: Node, replaced: set[NodeCommand]) -> list[bytes]:
+        extra, lines = self.extra_retries(node), []
+        if extra or node.retry in replaced:
+            lines.append(retry_line(node.name, node.retries + extra, node.unless_exit))
+        if self.adds_post(node):
+            words = node.name, REPORT, self.shim
+            lines.append(b"SCRIPT POST %s %s $RETURN %s report $RETURN $JOB $RETRY $JOBID" % words)
+        ours = self.replaced(node) + ([NO_PRE] if extra and not node.pre else [])
+        for script in (node.pre or NO_PRE, node.post, node.hold):
+            if script and script in ours:
+                lines.append(self._wrapped(node, script, extra))
+            elif script and script in replaced:
+                lines.append(_script_line(node, script, script.command))
         return lines
 
-    def _post(self, node: Node, extra: int | None, codes: Codes) -> bytes:
-        post = node.post or NO_POST
-        status, seconds = post.defer_status, post.defer_seconds
-        if extra and not status:
-            status, seconds = codes.defer, DEFER_SECONDS
+    def _wrapped(self, node: Node, script: NodeCommand, extra: int) -> bytes:
+        assert node.post
+        pre_defer, own_defer = (node.pre or NO_PRE).defer_status, node.post.defer_status
+        taken = node.unless_exit, node.abort_on, node.pre_skip, pre_defer
+        rare, spare = _unused_codes(*taken, own_defer)
+        defer, seconds = own_defer, node.post.defer_seconds
+        if extra and not defer:
+            defer, seconds = rare, DEFER_SECONDS
         # DAGMan looks at deferred scripts once in each scan of its log.
         waits_in_place = seconds + self.scan_seconds > PATIENCE
-        waiting = (status, post.defer_status > 0, PATIENCE, waits_in_place)
-        config = self._retry_config(node, extra, codes, waiting)
-        own = _with_budget(post, node, extra, RETRY_MARK.encode())
-        deferral = b"DEFER %d %d " % (status, seconds) if status else b""
-        words = (deferral, post.debug, node.name, self.shim, config, POST_MACROS, own)
-        return (b"SCRIPT %s%sPOST %s %s post %s %s %s" % words).rstrip()
+        waiting = defer, own_defer > 0, PATIENCE, self.park_seconds, waits_in_place
+        for_shim = _listed(extra, *taken, *waiting) if script.command else b""
+        own = _substituted(script.command, node.retries, node.pre is not None)
+        if script.kind == b"POST":
+            for_shim = b"$RETURN %s $JOB $JOBID $DAG_STATUS" % for_shim
+            script = NodeCommand(b"POST", 0, 0, b"", defer, seconds, script.debug)
+        elif script.kind == b"HOLD":
+            for_shim = b""
+        words = self.script_sh, script.kind.lower(), refund_file_name(node.full_name), node.retries
+        command = b"%s %s %s %d %d $RETRY %s -- %s" % (*words, spare, for_shim, own)
+        return _script_line(node, script, command.rstrip())
 
-    def _pre(self, node: Node, pre: NodeCommand, extra: int, codes: Codes) -> bytes:
-        config = self._retry_config(node, extra, codes, (pre.defer_status, 1, 0, 0))
-        own = _with_budget(pre, node, extra)
-        return _script_line(node, pre, b"%s pre %s $JOB $RETRY %s" % (self.shim, config, own))
 
-    def _retry_config(
-        self, node: Node, extra: int | None, codes: Codes, waiting: tuple[int, ...]
-    ) -> bytes:
-        """In the order that the shim's RetryConfig reads them."""
-        users = (node.retries, extra or 0, node.unless_exit, node.abort_on, node.pre_skip)
-        config = (*users, 0 if extra is None else codes.stop, codes.spare, *waiting)
-        if config not in self._configs:
-            self._configs[config] = b",".join(b"%d" % number for number in config)
-        return self._configs[config]
+def refund_file_name(full_name: bytes) -> bytes:
+    return digest(os.fsdecode(full_name)).encode()
 
 
 def retry_line(node: bytes, count: int, unless: int) -> bytes:
@@ -122,14 +117,26 @@ def _script_line(node: Node, script: NodeCommand, command: bytes) -> bytes:
     return b"SCRIPT %s%s%s %s %s" % (deferral, script.debug, script.kind, node.name, command)
 
 
-def _with_budget(
-    script: NodeCommand, node: Node, extra: int | None, retry: bytes = b"$RETRY"
-) -> bytes:
-    """The script's command, with the user's own number for $MAX_RETRIES."""
-    return _substituted(script.command, node.retries, retry) if extra else script.command
+def _reads_retries(script: NodeCommand | None) -> bool:
+    return bool(script and {b"$RETRY", b"$MAX_RETRIES"} & set(script.command.upper().split()))
 
 
 @lru_cache(maxsize=1024)
-def _substituted(command: bytes, budget: int, retry: bytes) -> bytes:
-    known = {b"$MAX_RETRIES": b"%d" % budget, b"$RETRY": retry}
+def _unused_codes(*taken: int) -> tuple[int, int]:
+    """One to defer with, and one for a failure whose own code DAGMan would misread."""
+    rare, spare = (min(set(codes) - set(taken)) for codes in (RARE_CODES, range(1, 10)))
+    return rare, spare
+
+
+@lru_cache(maxsize=1024)
+def _listed(*numbers: int) -> bytes:
+    """In the order that the shim's RetryConfig reads them."""
+    return b",".join(b"%d" % number for number in numbers)
+
+
+@lru_cache(maxsize=1024)
+def _substituted(command: bytes, retries: int, has_pre: bool) -> bytes:
+    """The user's script sees the user's own numbers, and no PRE script of ours."""
+    known = {b"$MAX_RETRIES": b"%d" % retries, b"$RETRY": RETRY_MARK.encode()}
+    known |= {} if has_pre else {b"$PRE_SCRIPT_RETURN": b"-1"}
     return b" ".join([known.get(word.upper(), word) for word in command.split()])

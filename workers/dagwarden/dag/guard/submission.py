@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.errors import DagError
 from dagwarden.home import Home
 
-REPLACED = (layout.ROOT, layout.SUBDAGS, layout.LIBRARY, "retry", "template.sub")
+REPLACED = (layout.ROOT, layout.SUBDAGS, layout.LIBRARY, layout.RESTARTS, "retry", "template.sub")
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,7 @@ def submit_command(guard: Guard, invocation: Invocation) -> list[str]:
 
 def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
     folder = guard_folder(invocation.dags[0])
-    # The real interpreter outlives the virtual environment, which the shims do not need.
-    python = Path(sys.executable).resolve()
     check_path(folder, "Rename the DAG file or its folder.")
-    check_path(python, "Install dagwarden with a Python from another folder.")
     return Manifest(
         key=options.key,
         folder=str(folder),
@@ -92,7 +88,7 @@ def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
         spool=str(options.home.spool),
         endpoint=str(options.home.endpoint),
         revive=str(options.home.revive),
-        python=str(python),
+        python=str(programs.python()),
         dagman=find_dagman(invocation),
         use_dag_dir=invocation.has("-usedagdir"),
     )

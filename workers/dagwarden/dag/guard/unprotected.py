@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.dag.guard.copier import is_filtered, submit_file_of
-from dagwarden.dag.guard.plan import FORBID_NEW_POST, Plan
+from dagwarden.dag.guard.plan import Plan
+from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import Scope
 from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.dag.parse.syntax import shown
 from dagwarden.dag.parse.workflow import NESTED, Node
+from dagwarden.parking import RUN_COUNTERS
 
 MOST_OF_A_KIND = 5
+MOST_FILES_READ = 1000
 LOG_SAMPLE_BYTES = 1 << 20
+_CANNOT_PARK = re.compile(
+    rb"(?im)^[ \t]*(universe\s*=\s*(grid|parallel|vm)\b|(\+|MY\.)?requirements\s*=.*(%s).*)"
+    % "|".join(RUN_COUNTERS).encode()
+)
 
 
 def obstacle(invocation: Invocation, settings: DagmanSettings, scope: Scope) -> str | None:
@@ -45,13 +54,11 @@ def gaps(plan: Plan) -> list[str]:
     if reason := obstacle(plan.invocation, plan.settings, plan.scope):
         return [f"The whole DAG runs unguarded, because {reason}."]
     notices = _some(iter(plan.workflow.notes))
-    notices += [
-        f"Nodes without a POST script of their own get no refunds: one would undo {name}."
-        for name in FORBID_NEW_POST
-        if plan.settings.is_on(name)
-    ]
     nodes = [node for node in plan.workflow.nodes.values() if not (node.noop or node.done)]
-    return notices + _some(_missing_files(nodes)) + _some(_special_nodes(nodes))
+    notices += _some(_missing_files(nodes)) + _some(_special_nodes(nodes, plan.script_writer()))
+    if plan.manifest.max_refunds and not plan.manifest.observe:
+        notices += _some(_jobs_that_cannot_park(nodes))
+    return notices
 
 
 def _some(notices: Iterator[str]) -> list[str]:
@@ -75,15 +82,35 @@ def _missing_files(nodes: list[Node]) -> Iterator[str]:
             )
 
 
-def _special_nodes(nodes: list[Node]) -> Iterator[str]:
+def _special_nodes(nodes: list[Node], scripts: ScriptWriter) -> Iterator[str]:
     for node in nodes:
         if not node.is_dag and not is_filtered(node):
             yield f"{_about(node)} takes its submit file from a command, so it avoids no pool."
-        elif node.kind in (b"FINAL", b"SERVICE", b"PROVISIONER"):
-            yield (
-                f"{_about(node)} avoids excluded pools but gets no refund: "
-                f"DAGMan does not retry a {node.kind.decode()} node."
-            )
+        elif scripts.max_refunds and scripts.wraps(node) and not scripts.extra_retries(node):
+            is_final = node.kind == b"FINAL"
+            why = "DAGMan does not retry it" if is_final else "that would upset depth-first order"
+            yield f"{_about(node)} gets no refund when only its POST script fails: {why}."
+
+
+def _jobs_that_cannot_park(nodes: list[Node]) -> Iterator[str]:
+    """As far as their text shows it. The job's own ad has the last word."""
+    firsts: dict[object, Node] = {}
+    for node in filter(is_filtered, nodes):
+        firsts.setdefault(node.description or (node.file, node.directory, node.source), node)
+        if len(firsts) == MOST_FILES_READ:
+            break
+    for node in firsts.values():
+        with suppress(OSError):
+            if found := _CANNOT_PARK.search(_text_of(node)):
+                line = shown(found[0].strip())
+                yield f"{_about(node)} avoids excluded pools, but `{line}` rules out refunds."
+
+
+def _text_of(node: Node) -> bytes:
+    if node.description:
+        return node.description.text
+    path = Path(os.fsdecode(submit_file_of(node)))
+    return path.read_bytes() if path.is_file() else b""
 
 
 def _about(node: Node) -> str:

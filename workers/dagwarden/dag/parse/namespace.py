@@ -104,7 +104,6 @@ class Namespace:
         file.node_commands.append(script)
         for node in self._named(name):
             setattr(node, SCRIPT_SLOTS[script.kind], script)
-            script.reaches_job |= node.runs_job
 
     def _retry(self, file: DagFile, statement: Statement) -> None:
         words = self._split(statement[2])
@@ -116,7 +115,6 @@ class Namespace:
         for node in self._named(words[1]):
             _refuse_for(node, "RETRY", b"FINAL", b"SERVICE")
             node.retry, node.retries, node.unless_exit = retry, count, unless or node.unless_exit
-            retry.reaches_job |= node.runs_job
 
     def _abort(self, _: DagFile, statement: Statement) -> None:
         words = self._split(statement[2])

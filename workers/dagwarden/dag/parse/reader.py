@@ -65,6 +65,7 @@ class Reader:
         self._open: list[tuple[str, str]] = []  # each file being read, and the current folder
         self._seen: set[str] = set()
         self._estimated = False
+        self._keywords: set[bytes] = set()
         self._unknown: set[bytes] = set()
         self._node_count = self._byte_count = self._file_count = 0
 
@@ -81,7 +82,9 @@ class Reader:
             for node in space.nodes.values():
                 if not (node.description or node.is_dag):
                     node.description = space.descriptions.get(node.source)
-        return Workflow(files, space.nodes, self.notes)
+        for full_name, node in space.nodes.items():
+            node.full_name = full_name
+        return Workflow(files, space.nodes, self.notes, self._keywords)
 
     def _file(self, name: str, folders: Folders, space: Namespace) -> DagFile:
         path = folders.parse / name
@@ -138,6 +141,7 @@ class Reader:
                     self._splice(file, statement, folders, space)
                 else:
                     later.append((keyword, statement))
+            self._keywords.update(keywords.values())
             while later:
                 keyword, statement = later.popleft()
                 if handler := space.handlers.get(keyword):

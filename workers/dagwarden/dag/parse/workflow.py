@@ -37,7 +37,6 @@ class NodeCommand:
     defer_status: int = 0
     defer_seconds: int = 0
     debug: bytes = b""  # the words from DEBUG on, with a blank after them
-    reaches_job: bool = False  # it applies to a node that `runs_job`
 
 
 @dataclass(slots=True, eq=False)
@@ -53,6 +52,7 @@ class Node:
     file: DagFile
     first: int
     last: int
+    full_name: bytes = b""  # as DAGMan's logs spell it; known once all files are read
     is_dag: bool = False  # a SUBDAG, or a FINAL node that names a DAG's submit file
     directory: bytes = b""
     noop: bool = False
@@ -102,3 +102,4 @@ class Workflow:
     files: list[DagFile]  # those on the command line
     nodes: dict[bytes, Node]  # by the name that DAGMan's logs and rescue files use
     notes: list[str]
+    keywords: set[bytes]  # of the commands in its files

@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Self
 
 from dagwarden.dag.guard import hand_back, resume
+from dagwarden.dag.guard.job_rules import LOG_SETTING
 from dagwarden.dag.guard.plan import GuardedCopy
 from dagwarden.dag.invocation import Invocation, dagman_options
 from dagwarden.dag.layout import USE_DAG_DIR_TOOLS, Manifest, Scope, point_link
 from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.dag.runtime.backup import Backup
 from dagwarden_shim.post import first_environment, spawn
 
 CONFIG_VARIABLE = "_CONDOR_DAGMAN_CONFIG_FILE"
 PASSED_ON = {signal.SIGUSR1, signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP}
-POLL_SECONDS = 1
+POLL_SECONDS = 0.5
 
 
 @dataclass
@@ -40,18 +42,16 @@ class Run:
         settings: DagmanSettings,
         job: Mapping[str, str],
     ) -> Self:
-        """Links the log and the halt file that DAGMan names after the copy to the user's own."""
+        """Links the halt file that DAGMan names after the copy to the user's own."""
         copy = written.dags[0]
         log = settings.nodes_log(invocation.dags[0], invocation.cwd, job)
         log.open("ab").close()
-        if (copys_log := settings.nodes_log(copy, invocation.cwd, job)) != log:
-            copys_log.parent.mkdir(parents=True, exist_ok=True)
-            point_link(copys_log, log)
         point_link(Path(f"{copy}.halt"), invocation.beside_dag(".halt"))
         resume.retire_later_rescues(invocation, settings)
         scope.started.touch()
-        scope.nodes_log.unlink(missing_ok=True)
         is_old = log.stat().st_size and not invocation.is_recovering
+        if is_old or scope.nodes_log.resolve() != log.resolve():
+            scope.nodes_log.unlink(missing_ok=True)
         run = cls(invocation, scope, written, log, _stamp(log) if is_old else None)
         run._show_log()
         return run
@@ -61,22 +61,27 @@ class Run:
         values |= {flag: [str(self.written.progress)] for flag in ("-load_save", "-rescuefile")}
         return rewrite(given, values, manifest.folder)
 
-    def environment(self, manifest: Manifest) -> dict[bytes, bytes]:
-        environment = first_environment() | {CONFIG_VARIABLE.encode(): bytes(self.written.config)}
+    def settings(self, manifest: Manifest) -> dict[str, str]:
+        """What DAGMan's environment gains."""
+        own_log = f"_CONDOR_{LOG_SETTING}{os.environ['CONDOR_ID']}"
+        settings = {CONFIG_VARIABLE: str(self.written.config), own_log: str(self.log)}
         if manifest.use_dag_dir and self.written.has_subdags:
-            tools = bytes(Path(manifest.folder) / USE_DAG_DIR_TOOLS)
-            environment[b"PATH"] = b"%s:%s" % (tools, environment.get(b"PATH", os.defpath.encode()))
-        return environment
+            tools = Path(manifest.folder) / USE_DAG_DIR_TOOLS
+            settings["PATH"] = f"{tools}:{os.environ.get('PATH', os.defpath)}"
+        return settings
 
-    def supervise(self, command: list[str], environment: dict[bytes, bytes]) -> int:
+    def supervise(self, command: list[str], settings: Mapping[str, str], backup: Backup) -> int:
         awaited = PASSED_ON | {signal.SIGCHLD}
         signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-        child = spawn(command, environment)
+        gained = {os.fsencode(name): os.fsencode(value) for name, value in settings.items()}
+        child = spawn(command, first_environment() | gained)
         while True:
             received = signal.sigtimedwait(awaited, POLL_SECONDS)
             if received and received.si_signo in PASSED_ON:
                 os.kill(child, received.si_signo)
             ended, status = os.waitpid(child, os.WNOHANG)
+            with suppress(OSError):
+                backup.restore()
             if ended:
                 return os.waitstatus_to_exitcode(status)
             with suppress(Exception):  # tried again at the end, where a failure is reported
@@ -103,14 +108,15 @@ class Run:
                 hand_back.export(path, target, self.scope, dag)
                 self.exported[path] = stamp
 
-    def finish(self) -> None:
+    def finish(self, restart: Path) -> None:
         self._export(only_changed=False)
         self._show_log()
         copy = self.written.dags[0]
-        resume.clear(copy)
         for saved in self.scope.saves.iterdir():
             saved.unlink()
-        if not self.invocation.lock.exists():
+        if not self.invocation.lock.exists():  # else it is held, and will be back
+            resume.clear(copy)
+            restart.unlink(missing_ok=True)
             self.scope.started.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             Path(f"{copy}.metrics").replace(self.invocation.beside_dag(".metrics"))

@@ -1,7 +1,8 @@
 """The program that the schedd starts in place of DAGMan, for the root DAG and each sub-DAG.
 
 It guards the DAG as its files now stand, runs the real DAGMan on the copy, passes signals on, and
-hands back what DAGMan names after the copy. If guarding fails, DAGMan runs the user's own files.
+hands back what DAGMan names after the copy. If guarding fails, DAGMan resumes its last copy or,
+if it has none, runs the user's own files.
 """
 
 from __future__ import annotations
@@ -20,7 +21,10 @@ from dagwarden.dag.guard.plan import Plan
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import Manifest, running_mark
 from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.dag.runtime import restart
+from dagwarden.dag.runtime.backup import Backup
 from dagwarden.dag.runtime.run import CONFIG_VARIABLE, Run, rewrite
+from dagwarden.errors import DagError
 from dagwarden_shim.post import end_with, first_environment
 
 OF_THIS_JOB = re.compile(r"_CONDOR_|CONDOR_(?!CONFIG$)", re.IGNORECASE)
@@ -29,8 +33,8 @@ OF_THIS_JOB = re.compile(r"_CONDOR_|CONDOR_(?!CONFIG$)", re.IGNORECASE)
 def main(manifest: Manifest, arguments: list[str]) -> None:
     role, parent, *given = arguments
     invocation = Invocation.of_dagman(given, Path.cwd(), os.environ.get(CONFIG_VARIABLE, ""))
-    dagman, run = manifest.dagman, None
-    with _failing_open("DAGMan runs unguarded"):
+    dagman, backup, script = manifest.dagman, None, restart.path_of(manifest)
+    with _failing_open("DAGMan runs without the wrapper"):
         if role == "root":
             with suppress(OSError):
                 running_mark(Path(manifest.spool), manifest.key).touch()
@@ -38,27 +42,28 @@ def main(manifest: Manifest, arguments: list[str]) -> None:
         else:
             dagman = _subdag_program(invocation, manifest)
         run = _guard(invocation, manifest, dagman, None if role == "root" else parent)
-    if run is None:
-        plain = rewrite(given, {"-dagman": [manifest.dagman]}, manifest.folder)
+        command, settings = [dagman, *run.arguments(given, manifest)], run.settings(manifest)
+        restart.write(script, command, settings, run.written.dags[0], invocation.dags[0])
+        backup = Backup(Path(manifest.folder), run.scope, script)
+    if backup is None:
+        plain = [dagman, *rewrite(given, {"-dagman": [manifest.dagman]}, manifest.folder)]
         plain += ["-UseDagDir"] if manifest.use_dag_dir else []
-        os.execve(dagman, [dagman, *plain], first_environment())
-    status = run.supervise([dagman, *run.arguments(given, manifest)], run.environment(manifest))
+        command = ["/bin/sh", str(script)] if script.exists() else plain
+        os.execve(command[0], command, first_environment())
+    status = run.supervise(command, settings, backup)
     with _failing_open(f"rescue files may be left in {run.scope.copies}"):
-        run.finish()
+        run.finish(script)
     end_with(status)
 
 
-def _guard(
-    invocation: Invocation, manifest: Manifest, dagman: str, parent: str | None
-) -> Run | None:
+def _guard(invocation: Invocation, manifest: Manifest, dagman: str, parent: str | None) -> Run:
     job = _own_job_ad()
     name = "" if parent is None else manifest.scope(parent).name_for_subdag(job["DAGNodeName"])
     scope = manifest.scope(name)
     settings = DagmanSettings.find(invocation, dagman)
     hand_back.rescue_files(scope, invocation.dags[0])  # one that a crash left behind
     if reason := unprotected.obstacle(invocation, settings, scope):
-        _say(f"DAGMan runs unguarded, because {reason}")
-        return None
+        raise DagError(f"{reason[0].upper()}{reason[1:]}.", "Its jobs are not protected.")
     written = Plan.make(invocation, manifest, scope, settings).write()
     gc.collect()  # this process lives as long as DAGMan, and a large DAG's nodes need not
     return Run.begin(invocation, scope, written, settings, job)
