@@ -19,17 +19,28 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.alone
 
 
+def _watch(ap, **shape):
+    """The user attaches before the first job is submitted."""
+    ap.dagwarden("up")
+    cluster = reference.submit(ap, guarded=False, **shape)
+    ap.dagwarden("watch", cluster)
+    return cluster
+
+
+def _restricted(ap):
+    return "".join(path.read_text() for path in ap.home.glob("*/dags/*/pushed.json"))
+
+
 @pytest.fixture
 def start(start_pool, tmp_path_factory):
     """Runs may overlap once their decisions are in, since from then on their jobs only sleep."""
 
-    def start(**shape):
+    def start(*options, watch=False, **shape):
         with locked(tmp_path_factory.getbasetemp().parent / "reference.lock"):
             ap = start_pool(scenario.SLOTS)
-            cluster = reference.submit(ap, **shape)
-            template = ap.work / f"{scenario.DAG}.dagwarden/template.sub"
-            wait_until(template.exists)
-            wait_until(lambda: all(pool in template.read_text() for pool in scenario.BAD_POOLS))
+            cluster = (_watch if watch else reference.submit)(ap, *options, **shape)
+            for pool in scenario.BAD_POOLS:
+                wait_until(lambda pool=pool: pool in _restricted(ap), every=0.2)
         return ap, cluster
 
     return start
@@ -45,7 +56,7 @@ def test_two_black_holes_cost_no_node_and_few_attempts(start, record_property):
     assert 0 < outcome.wasted <= 20
     dag = reference.assert_counts_equal_history(ap, cluster)
     assert dag["exit_code"] == 0
-    assert dag["completions"] == 100 + outcome.wasted
+    assert dag["completions"] == 100
     assert reference.ever_excluded(dag) == set(scenario.BAD_POOLS)
     assert_several_workers_count(ap)
     assert_metrics_agree(ap, outcome)
@@ -76,8 +87,9 @@ def assert_the_dags_ad_agrees(ap, cluster, outcome):
     } == outcome.failures
 
 
-def test_with_no_retry_line_no_node_is_lost(start):
-    ap, cluster = start(retries=None)
+@pytest.mark.parametrize("way", ["--post-shim", "--no-post-shim", "watch"])
+def test_with_no_retry_line_no_node_is_lost(start, way):
+    ap, cluster = start(retries=None, watch=True) if way == "watch" else start(way, retries=None)
 
     outcome = reference.finish(ap, cluster)
 

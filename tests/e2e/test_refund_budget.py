@@ -1,4 +1,4 @@
-"""Real DAGMan, the real shim and a real Redis. The test rules in the service's place."""
+"""Failures that only a node's own POST sees. The test decides in the service's place."""
 
 import pytest
 import redis
@@ -28,6 +28,10 @@ class Service:
             self.decide(workspace, letter, CLUSTERS)
         return workspace
 
+    def decide_all(self, letter):
+        for name in self.redis.keys("dagwarden:1:dag:*:rulings"):
+            self.redis.hset(name, mapping=dict.fromkeys(CLUSTERS, letter))
+
     def decide(self, workspace, letter, clusters):
         self.redis.hset(
             f"dagwarden:1:dag:{workspace.key}:rulings", mapping=dict.fromkeys(clusters, letter)
@@ -40,7 +44,9 @@ def service(start_pool, start_redis):
 
 
 def job(endings, *lines):
-    return "\n".join(["JOB a job.sub", f'VARS a end="{endings}"', *lines, ""])
+    """The job exits with 0, and its POST script ends in these ways."""
+    own = [f"SCRIPT POST a act post {endings} $RETRY $MAX_RETRIES", 'VARS a words="$(RETRY)"']
+    return "\n".join(["JOB a job.sub", *own, *lines, ""])
 
 
 def failed_clusters(workspace):
@@ -58,7 +64,8 @@ def test_each_retry_decision_gives_the_budget_that_it_should(service):
         "observed": (job("1", "RETRY a 1"), "r", {"observe": True}, (1, 2, 0)),
         "unless-exit": (job("1,4,0", "RETRY a 2 UNLESS-EXIT 4"), "r", {}, (1, 2, 1)),
         "abort": (job("1,2,0", "ABORT-DAG-ON a 2"), "r", {}, (2, 2, 1)),
-        "failed-by-post": (job("0", "SCRIPT POST a act post 1,0 $MAX_RETRIES"), "r", {}, (0, 2, 1)),
+        "no-shim": (job("1,0"), "r", {"post_shim": False}, (1, 1, 0)),
+        "post-after-pre": (job("1,3", "CONFIG always"), "r", {"max_refunds": 1}, (1, 2, 1)),
         "failed-pre": (job("1", "SCRIPT PRE a act pre 0,1", "RETRY a 1"), "r", {}, (1, 1, 1)),
         "sub-dag": ("SUBDAG EXTERNAL s inner.dag\n", "r", {}, (0, 2, 1)),
         "copy-handed-over": (job("1,0"), "r", {"hand_over_copy": True}, (0, 2, 1)),
@@ -66,7 +73,8 @@ def test_each_retry_decision_gives_the_budget_that_it_should(service):
     }
     runs = {}
     for name, (dag, letter, options, _) in cases.items():
-        workspace = service.workspace(name, dag, letter, **{"inner.dag": job("1,0")})
+        files = {"inner.dag": job("1,0"), "always": "DAGMAN_ALWAYS_RUN_POST = true\n"}
+        workspace = service.workspace(name, dag, letter, **files)
         runs[name] = workspace, workspace.submit("x.dag", **options)
     ended = exit_codes(service.access_point)
     seen = {
@@ -74,24 +82,21 @@ def test_each_retry_decision_gives_the_budget_that_it_should(service):
         for name, (workspace, cluster) in runs.items()
     }
     assert seen == {name: case[3] for name, case in cases.items()}
-    assert runs["failed-by-post"][0].trace("post") == ["post . 0", "post . 0"]
+    capped = runs["capped"][0]
+    assert capped.trace("post") == ["post . 0 1"] * 4 + ["post . 1 1"]
+    assert capped.trace("job") == ["job:a . 0"] * 4 + ["job:a . 1"]
     assert runs["failed-pre"][0].calls("pre") == 3
 
 
 def test_decisions_that_come_late_or_across_a_restart(service):
-    waiting = service.workspace(
-        "waiting",
-        job("gate,0", "SCRIPT POST a act post $RETURN", "JOB b job.sub", 'VARS b end="gate"'),
-        "p",
-    )
-    earlier = service.workspace("earlier", job("1,gate,0", "RETRY a 1"), "c")
-    restarted = service.workspace("restarted", job("1,1,gate,1"), "r")
+    waiting = service.workspace("waiting", job("1,0", "JOB b job.sub", 'VARS b end="gate"'), "p")
+    earlier = service.workspace("earlier", job("1,1,0", "RETRY a 1", 'VARS a end="0,gate,0"'), "c")
+    restarted = service.workspace("restarted", job("1", 'VARS a end="0,0,gate,0"'), "r")
     clusters = [waiting.submit("-maxpost", "1", "x.dag"), earlier.submit("x.dag")]
     clusters.append(restarted.submit("x.dag"))
 
     # With one place for POST scripts, b can only finish if a waits outside it.
     wait_until(lambda: waiting.calls("job:b"))
-    waiting.open_gate("job:a", 1)
     wait_until(lambda: failed_clusters(waiting))
     waiting.open_gate("job:b")
     wait_until(lambda: any(record["node"] == "b" for record in waiting.records("completion")))
@@ -99,11 +104,11 @@ def test_decisions_that_come_late_or_across_a_restart(service):
 
     wait_until(lambda: earlier.calls("job:a") == 2)
     service.decide(earlier, "r", failed_clusters(earlier))
-    earlier.open_gate("job:a", 1)
+    earlier.open_gate("job:a")
 
     wait_until(lambda: restarted.calls("job:a") == 3)
     restarted.hold_and_release(clusters[2])
-    restarted.open_gate("job:a", 1)
+    restarted.open_gate("job:a")
 
     ended = exit_codes(service.access_point)
     assert [ended[cluster] for cluster in clusters] == [0, 0, 1]

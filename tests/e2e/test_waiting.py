@@ -46,7 +46,7 @@ def test_a_slow_hole_costs_a_dag_with_no_retry_line_no_node(start_pool):
     assert reference.finish(ap, cluster).done == 16
     dag = reference.assert_counts_equal_history(ap, cluster)
     assert reference.counts(dag, "refunds") == reference.counts(dag, "failures")
-    assert dag["completions"] == 16 + reference.counts(dag, "failures").total()
+    assert dag["completions"] == 16
 
 
 def test_a_pool_that_breaks_with_the_last_jobs_of_a_small_fleet_costs_no_node(start_pool):

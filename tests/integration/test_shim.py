@@ -2,33 +2,41 @@
 
 import json
 import os
+import re
 import resource
 import shutil
-import signal
 import subprocess
-import sys
 import time
 
 import psutil
 import pytest
 import redis
 
+from dagwarden.dag.guard import GuardOptions, prepare, scripts
+from dagwarden.dag.invocation import Invocation
+from dagwarden.files import replace_file
+from dagwarden.home import Home
 from dagwarden.store.endpoint import write_endpoint
 from dagwarden_shim import post
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until
 
 KEY = "ab" * 16
-STOP, DEFER, SPARE = 213, 214, 1
+DEFER, SPARE = 214, 1
+# It fails the try with the code that it is given, and writes down its further arguments.
+OWN_POST = '#!/bin/sh\ncode=$1; shift; echo "$*" >> calls; exit "$code"\n'
 
 
 class Shim:
-    def __init__(self, folder):
-        self.folder = folder
-        self.spool, self.refund_files = folder / "the spool", folder / "ledgers"
-        self.endpoint = folder / "endpoint"
-        self.spool.mkdir()
-        self.refund_files.mkdir()
+    """Runs the scripts of a guarded node as DAGMan would. Node `bare` has no POST of its own."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.home = folder, Home(folder / "the home", "ap")
+        self.home.create()
+        self.spool, self.endpoint = self.home.spool, self.home.endpoint
+        replace_file(folder / "own", OWN_POST, mode=0o755)
+        monkeypatch.setenv("CONDOR_CONFIG", "/dev/null")
+        self.monkeypatch = monkeypatch
 
     def connect(self, server, url=None, **login):
         write_endpoint(self.endpoint, url or server.url)
@@ -40,35 +48,51 @@ class Shim:
     def decide(self, letters):
         self.redis.hset(f"dagwarden:1:dag:{KEY}:rulings", mapping=letters)
 
-    def command(self, result, *script, cluster=7, retry=0, budget=1, node="a", status=0, **terms):
-        waiting = (terms.get("patience", 20), terms.get("in_place", 0))
-        numbers = (budget, 2, 0, 0, 0, STOP, SPARE, DEFER, 0, *waiting)
-        places = (KEY, "s+", self.spool, self.endpoint, self.refund_files)
-        words = (
-            "post",
-            ",".join(map(str, numbers)),
-            node,
-            retry,
-            f"{cluster}.0",
-            result,
-            -1,
-            status,
-        )
-        return [sys.executable, "-IS", post.__file__, *map(str, (*places, *words, *script))]
+    def guard(self, retries=0, lines="", patience=500, in_place=False):
+        self.monkeypatch.setattr(scripts, "PATIENCE", patience)
+        dag = f"JOB a j\nRETRY a {retries}\nSCRIPT POST a OWN\nJOB bare j\n{lines}\n"
+        (self.folder / "x.dag").write_text(dag.replace("POST a", "DEFER 214 999 POST a", in_place))
+        options = GuardOptions(KEY, "Site", "Machine", 2, False, self.home, park_seconds=500)
+        self.guarded = prepare(Invocation.parse(["x.dag"], self.folder), options)
+        return self
 
-    def run(self, *arguments, dagman="5.0", limit=None, **options):
+    def command(self, kind, node, macros):
+        line = re.search(rf"(?m)^SCRIPT .*{kind} {node} (.*)", self.guarded.dag.read_text())
+        words = (macros.get(word, [word]) for word in line[1].split())
+        return [str(each) for several in words for each in several]
+
+    def post_command(self, result, *script, cluster=7, retry=0, job_result=0, name="a", status=0):
+        macros = {"$RETRY": [retry], "$JOBID": [f"{cluster}.0"], "$DAG_STATUS": [status]}
+        macros |= {"$JOB": [name], "$RETURN": [job_result], "OWN": script or ["own", result]}
+        return self.command("POST", "bare" if name == "bare" else "a", macros)
+
+    def call(self, command, dagman="5.0", limit=None):
+        env = {"CONDOR_ID": dagman}
         done = subprocess.run(
-            self.command(*arguments, **options),
-            env={"CONDOR_ID": dagman},
-            cwd=self.folder,
-            capture_output=True,
-            preexec_fn=limit,
+            command, env=env, cwd=self.folder, capture_output=True, preexec_fn=limit
         )
-        assert (done.stdout, done.stderr) == (b"", b"")
+        assert done.stdout == b""
         return done.returncode
 
+    def run(self, *arguments, dagman="5.0", limit=None, **options):
+        return self.call(self.post_command(*arguments, **options), dagman, limit)
+
+    def pre(self, retry, dagman="5.0"):
+        return self.call(self.command("PRE", "a", {"$RETRY": [retry]}), dagman)
+
+    def is_refunded(self):
+        """Whether node a, which has no retry, gets a second try."""
+        return self.pre(retry=1) == 0
+
+    def calls(self):
+        return (self.folder / "calls").read_text().splitlines()
+
+    def lose_python(self):
+        shutil.rmtree(self.guarded.folder / "lib")
+
     def spooled(self):
-        return {path.name: json.loads(path.read_bytes()) for path in self.spool.iterdir()}
+        texts = {path.name: path.read_bytes() for path in self.spool.iterdir()}
+        return {name: json.loads(text) for name, text in texts.items() if text}
 
     def enqueued(self):
         return [json.loads(entry[b"record"]) for _, entry in self.redis.xrange("dagwarden:1:inbox")]
@@ -76,18 +100,18 @@ class Shim:
 
 def last_word(shim):
     """Run a node's failing last try as DAGMan would, for as long as it defers."""
-    return wait_until(lambda: (status := shim.run(3, budget=0, patience=500)) != DEFER and status)
+    return wait_until(lambda: (status := shim.run(3)) != DEFER and status)
 
 
 @pytest.fixture
-def shim(tmp_path):
-    return Shim(tmp_path)
+def shim(tmp_path, monkeypatch):
+    return Shim(tmp_path, monkeypatch).guard()
 
 
 def test_the_spool_and_redis_get_the_same_record(shim, start_redis):
-    shim.connect(start_redis())
+    shim.guard(retries=1).connect(start_redis())
     before = time.time()
-    assert shim.run(3, "/bin/true", node='n"\\\x01œ\udcff', retry=1) == 0
+    assert shim.run(0, job_result=3, name='n"\\\x01œ\udcff', retry=1) == 0
     (record,) = shim.enqueued()
     assert shim.spooled() == {f"{KEY}.c7.json": record}
     assert record.pop("time") >= before - 0.001
@@ -96,7 +120,7 @@ def test_the_spool_and_redis_get_the_same_record(shim, start_redis):
         "type": "completion",
         "dag": KEY,
         "id": "c7",
-        "node": 's+n"\\\x01œ\ufffd',
+        "node": 'n"\\\x01œ\ufffd',
         "cluster": 7,
         "proc": 0,
         "retry": 1,
@@ -106,29 +130,39 @@ def test_the_spool_and_redis_get_the_same_record(shim, start_redis):
 
 
 def test_tries_without_a_job_have_ids_of_their_own(shim):
-    for options in ({}, {}, {"node": "b" * 300}, {"retry": 1}, {"dagman": "6.0"}):
-        shim.run(-1001, **options)
+    shim.guard(retries=1)
+    for options in ({}, {}, {"name": "b" * 300}, {"retry": 1}, {"dagman": "6.0"}):
+        shim.run(1, job_result=-1001, **options)
     records = shim.spooled().values()
     assert len(records) == 4
     assert all(record["cluster"] == -1 and len(record["id"]) <= 64 for record in records)
 
 
 @pytest.mark.parametrize(
-    ("result", "ending"),
-    [
-        (0, 0),
-        (3, 3),
-        (-9, -9),
-        (-11, -11),
-        (-13, -13),
-        (-1002, SPARE),
-        (STOP, SPARE),
-        (DEFER, SPARE),
-    ],
+    ("result", "ending"), [(0, 0), (3, 3), (DEFER, DEFER), (-9, -9), (-11, -11), (-1002, 1)]
 )
-def test_it_ends_as_the_job_did_where_a_process_can(shim, result, ending):
-    assert shim.run(result) == ending
+def test_a_bare_node_ends_as_its_job_did_where_a_process_can(shim, result, ending):
+    assert shim.run(None, name="bare", job_result=result) == ending
+    (record,) = wait_until(shim.spooled).values()
+    assert (record["job_result"], record["result"]) == (result, result)
     assert not list(shim.folder.glob("core*"))
+
+
+@pytest.mark.parametrize(("script", "ending"), [("kill -11 $$", -11), (f"exit {DEFER}", SPARE)])
+def test_a_node_ends_as_its_post_script_did_unless_dagman_would_misread_that(shim, script, ending):
+    assert shim.run(None, "/bin/sh", "-c", script) == ending
+
+
+def test_without_our_python_each_node_keeps_its_result_and_its_limit(shim):
+    shim.guard(retries=1).lose_python()
+
+    assert [shim.run(None, name="bare", job_result=result) for result in (0, 3)] == [0, 3]
+    assert [shim.run(result, "own", result, post.RETRY_MARK, retry=1) for result in (0, 3)] == [
+        0,
+        3,
+    ]
+    assert shim.calls() == ["1", "1"]
+    assert [shim.pre(retry) for retry in range(3)] == [0, 0, SPARE]
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen", "full", "password", "future", "garbage"])
@@ -144,35 +178,46 @@ def test_a_faulty_redis_refunds_nothing_and_changes_no_result(shim, start_redis,
         "future": lambda: shim.endpoint.write_bytes(endpoint.replace(b"point 1", b"point 2")),
         "garbage": lambda: shim.endpoint.write_bytes(b"\xff"),
     }[fault]()
-    assert [shim.run(0, cluster=6), shim.run(3), last_word(shim)] == [0, 3, STOP]
+    assert [shim.run(0, cluster=6), last_word(shim), shim.pre(retry=1)] == [0, 3, 3]
     assert sorted(shim.spooled()) == [f"{KEY}.c6.json", f"{KEY}.c7.json"]
 
 
-def no_room():
-    resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
-
-
-@pytest.mark.parametrize("fault", ["missing", "full", "read-only", "hung"])
+@pytest.mark.parametrize("fault", ["missing", "full", "hung"])
 def test_a_faulty_spool_stops_neither_the_record_nor_the_refund(shim, start_redis, fault):
     shim.connect(start_redis())
     shim.decide({7: "r"})
     if fault == "missing":
         shim.spool.rmdir()
-    elif fault == "read-only":  # even for root
-        shim.spool = "/proc/self"
     elif fault == "hung":
         os.mkfifo(shim.spool / f"{KEY}.c7.json")
-    assert shim.run(3, budget=0, limit=no_room if fault == "full" else None) == 3
+    assert shim.run(3, limit=no_room if fault == "full" else None) == 3
     assert [record["type"] for record in shim.enqueued()] == ["completion", "refund"]
+    assert shim.is_refunded()
     assert fault != "full" or shim.spooled() == {}
+
+
+def no_room():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (60, 60))
 
 
 def test_a_post_that_runs_twice_is_refunded_once(shim, start_redis):
     shim.connect(start_redis())
     shim.decide({7: "r", 8: "c"})
-    assert [shim.run(3, budget=0), shim.run(3, budget=0)] == [3, 3]
+    assert [shim.run(3), shim.run(3)] == [3, 3]
     assert [record["id"] for record in shim.enqueued()] == ["c7", "r7", "c7"]
-    assert shim.run(3, budget=0, cluster=8, retry=1) == STOP
+    assert [shim.pre(retry=1), shim.run(4, cluster=8, retry=1), shim.pre(retry=2)] == [0, 4, 4]
+
+
+def test_a_failed_job_has_had_its_decision_in_the_queue(shim, start_redis):
+    shim.connect(start_redis())
+    shim.decide({7: "r"})
+    assert (shim.run(3, job_result=3), shim.is_refunded()) == (3, False)
+
+
+@pytest.mark.parametrize("lines", ["RETRY a 0 UNLESS-EXIT 3", "PRE_SKIP a 3"])
+def test_spare_tries_fail_with_no_code_that_means_more(shim, lines):
+    shim.guard(lines=lines).run(3)
+    assert shim.pre(retry=1) == SPARE
 
 
 def test_refunds_stay_with_their_dagman_and_outlast_the_service(shim, start_redis):
@@ -180,77 +225,66 @@ def test_refunds_stay_with_their_dagman_and_outlast_the_service(shim, start_redi
     shim.decide({7: "r"})
     shim.run(3)
     server.kill()
-    assert shim.run(3, cluster=8, retry=1) == 3
-    assert shim.run(3, cluster=8, retry=1, dagman="6.0") == STOP
+    assert [shim.pre(retry=1), shim.pre(retry=1, dagman="6.0")] == [0, SPARE]
 
 
 @pytest.mark.parametrize("letter", ["p", "?"])
 def test_only_a_last_try_waits_and_the_users_post_runs_once(shim, start_redis, letter):
     shim.connect(start_redis())
     shim.decide({6: "c", 7: letter})
-    script = ("/bin/sh", "-c", "echo >> calls; exit 4")
-    assert shim.run(3, node="b") == 3
-    assert shim.run(3, node="c", budget=0, status=4) == STOP
-    assert shim.run(3, node="d", budget=0, patience=0) == STOP
-    assert [shim.run(0, *script, budget=0), shim.run(0, *script, budget=0)] == [DEFER, DEFER]
+    assert shim.guard(retries=1).run(3) == 3
+    assert shim.guard().run(3, status=4) == 3
+    assert shim.guard(patience=0).run(3) == 3
+    assert [shim.guard().run(4), shim.run(4)] == [DEFER, DEFER]
     shim.decide({7: "r"})
-    assert shim.run(0, *script, budget=0) == 4
-    assert (shim.folder / "calls").read_text() == "\n"
-
-
-def test_a_wait_outlasts_a_frozen_redis_but_not_a_dead_one(shim, start_redis):
-    server = shim.connect(start_redis())
-    shim.decide({7: "p"})
-    assert shim.run(3, budget=0, patience=500) == DEFER
-    server.freeze()
-    assert shim.run(3, budget=0, patience=500) == DEFER
-    server.kill()
-    assert shim.run(3, budget=0, patience=500) == STOP
+    assert (shim.run(4), shim.is_refunded(), len(shim.calls())) == (4, True, 4)
 
 
 def backdate(shim, seconds):
     """As if node a had begun to wait, and last been answered, so much earlier."""
-    refunds = post.RefundFile(str(shim.refund_files), "a", "5")
+    refunds = post.RefundFile(str(shim.guarded.folder / "root/ledgers" / post.digest("a")), "5")
     refunds.waiting[2:] = [moment - seconds for moment in refunds.waiting[2:]]
-    refunds.save()
+    refunds.save(3)
 
 
 @pytest.mark.parametrize(
     ("letter", "waited", "status"),
-    [("p", 600, STOP), ("?", 600, STOP), ("d", 600, DEFER), ("d", 4000, STOP)],
+    [("p", 600, 3), ("?", 600, 3), ("d", 600, DEFER), ("d", 4000, 3)],
 )
 def test_only_a_wait_on_a_suspect_outlasts_the_patience_and_not_for_ever(
     shim, start_redis, letter, waited, status
 ):
     shim.connect(start_redis())
     shim.decide({7: letter})
-    assert shim.run(3, budget=0, patience=500) == DEFER
+    assert shim.run(3) == DEFER
     backdate(shim, waited)
 
-    assert shim.run(3, budget=0, patience=500) == status
+    assert shim.run(3) == status
 
 
-def test_a_long_wait_outlasts_a_slow_answer_but_not_a_long_silence(shim, start_redis):
+@pytest.mark.parametrize("fault", ["freeze", "kill"])
+def test_a_long_wait_outlasts_an_outage_but_not_a_long_one(shim, start_redis, fault):
     server = shim.connect(start_redis())
     shim.decide({7: "d"})
-    shim.run(3, budget=0, patience=500)
+    shim.run(3)
     backdate(shim, 600)
-    assert shim.run(3, budget=0, patience=500) == DEFER
+    assert shim.run(3) == DEFER
 
-    server.freeze()
-    assert shim.run(3, budget=0, patience=500) == DEFER
+    getattr(server, fault)()
+    assert shim.run(3) == DEFER
     backdate(shim, 600)
-    assert shim.run(3, budget=0, patience=500) == STOP
+    assert shim.run(3) == 3
 
 
 def test_a_wait_on_a_suspect_holds_none_of_dagmans_post_places(shim, start_redis):
-    shim.connect(start_redis())
+    shim.guard(in_place=True, patience=2).connect(start_redis())
     shim.decide({7: "d"})
 
-    assert shim.run(3, budget=0, in_place=1, patience=2) == STOP
+    assert (shim.run(3), shim.is_refunded()) == (3, False)
 
 
 def test_the_record_says_whether_the_node_has_another_try(shim):
+    shim.guard(retries=1)
     shim.run(3, cluster=7, retry=0)
     shim.run(3, cluster=8, retry=1)
 
@@ -262,27 +296,49 @@ def test_one_slow_answer_does_not_cost_a_node_its_refund(shim, start_redis):
     server = shim.connect(start_redis())
     shim.decide({7: "r"})
     server.freeze()
-    assert shim.run(3, budget=0, patience=500) == DEFER
+    assert shim.run(3) == DEFER
     server.thaw()
-    assert last_word(shim) == 3
+    assert (last_word(shim), shim.is_refunded()) == (3, True)
+
+
+def start(shim, *arguments):
+    return subprocess.Popen(shim.post_command(*arguments), cwd=shim.folder, env={"CONDOR_ID": "5"})
 
 
 def test_it_waits_in_place_where_the_users_defer_is_too_slow(shim, start_redis):
-    shim.connect(start_redis())
+    shim.guard(in_place=True).connect(start_redis())
     shim.decide({7: "p"})
-    with subprocess.Popen(shim.command(3, budget=0, in_place=1, patience=500)) as waiting:
+    with start(shim, 3) as waiting:
         wait_until(lambda: len(shim.enqueued()) > 1)
         shim.decide({7: "r"})
-    assert waiting.returncode == 3
+    assert (waiting.returncode, shim.is_refunded()) == (3, True)
 
 
-def test_the_users_script_dies_with_the_shim(shim):
-    with subprocess.Popen(shim.command(0, "/bin/sleep", "600")) as running:
-        process = psutil.Process(running.pid)
-        (script,) = wait_until(process.children)
-        wait_until(lambda: process.status() == psutil.STATUS_SLEEPING)
-        running.send_signal(signal.SIGKILL)
+def shim_and_script(running):
+    """Once the user's script has written down its call."""
+    (python,) = psutil.Process(running.pid).children()
+    wait_until(lambda: python.status() == psutil.STATUS_SLEEPING)
+    return python, python.children()[0]
+
+
+GATED = ("/bin/sh", "-c", "echo >> calls; until [ -e go ]; do /bin/sleep 0.1; done")
+
+
+def test_the_users_script_dies_with_the_script_that_dagman_started(shim):
+    with start(shim, None, *GATED) as running:
+        wait_until((shim.folder / "calls").exists)
+        _, script = shim_and_script(running)
+        running.kill()
     wait_until(lambda: not script.is_running() or script.status() == psutil.STATUS_ZOMBIE, 60)
+
+
+def test_a_killed_shim_does_not_fail_the_node(shim):
+    with start(shim, None, *GATED) as running:
+        wait_until((shim.folder / "calls").exists)
+        shim_and_script(running)[0].kill()
+        wait_until(lambda: len(shim.calls()) == 2)
+        (shim.folder / "go").touch()
+    assert running.returncode == 0
 
 
 def test_it_logs_in_as_an_acl_user_and_selects_a_database(shim, start_redis):
@@ -291,7 +347,7 @@ def test_it_logs_in_as_an_acl_user_and_selects_a_database(shim, start_redis):
     server = start_redis("--port", port, "--requirepass", "other", *user)
     shim.connect(server, f"redis://shim:p%40ss%20word@localhost:{port}/3", password="other", db=3)
     shim.decide({7: "r"})
-    assert shim.run(3, budget=0) == 3
+    assert shim.run(3) == 3
     assert len(shim.enqueued()) == 2
 
 

@@ -35,7 +35,7 @@ class Workspace:
     def __init__(self, access_point, name, files):
         self.access_point = access_point
         self.folder = access_point.work / name
-        self.key = uuid.uuid4().hex
+        self.key, self.python = uuid.uuid4().hex, sys.executable
         self.write({"act": ACT, "job.sub": JOB + "queue\n", **files})
 
     def write(self, files):
@@ -51,7 +51,8 @@ class Workspace:
 
     def guard(self, *arguments, check=True, **options):
         options = json.dumps({"key": self.key, **options})
-        return self.run(sys.executable, DRIVER, options, *arguments, check=check)
+        packages = f"PYTHONPATH={':'.join(sys.path)}"
+        return self.run("env", packages, self.python, DRIVER, options, *arguments, check=check)
 
     def submit(self, *arguments, **options):
         return cluster_in(self.guard(*arguments, **options).stdout)

@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from dagwarden.dag.guard import GuardOptions, prepare
@@ -10,11 +12,12 @@ def guard(tmp_path, monkeypatch):
     """Writes the files, and prepares x.dag or what the arguments name."""
     monkeypatch.setenv("CONDOR_CONFIG", "/dev/null")
 
-    def prepare_files(files, *arguments, folder=tmp_path, key="a" * 32, observe=False):
+    def prepare_files(files, *arguments, folder=tmp_path, key="a" * 32, **more):
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        options = GuardOptions(key, "Site", "Machine", 10, observe, Home(tmp_path / "home", "ap"))
+        options = GuardOptions(key, "Site", "Machine", 10, False, Home(tmp_path / "home", "ap"))
+        options = dataclasses.replace(options, **more)
         return prepare(Invocation.parse(arguments or ["x.dag"], folder), options)
 
     return prepare_files

@@ -106,10 +106,16 @@ def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
     ("text", "config", "sentence"),
     [
         ("JOB b b.sub", "", 'x.dag:3: node "b" names b.sub, which does not exist'),
-        ("FINAL z a.sub", "", 'x.dag:3: node "z" avoids excluded pools but gets no refund'),
+        (
+            "FINAL z a.sub\nSCRIPT POST z p",
+            "",
+            'x.dag:3: node "z" gets no refund when only its POST',
+        ),
         ('JOB b "make b |"', "", 'x.dag:3: node "b" takes its submit file from a command'),
         ("FUTURE a", "", "x.dag:3: FUTURE is not a command that dagwarden knows"),
-        ("", "DAGMAN_PUT_FAILED_JOBS_ON_HOLD = True", "Nodes without a POST script of their own"),
+        ("SCRIPT POST a p", "DAGMAN_SUBMIT_DEPTH_FIRST = True", 'x.dag:2: node "a" gets no refund'),
+        ("JOB b {\nUniverse = grid\n}", "", 'x.dag:3: node "b" avoids excluded pools, but `Univ'),
+        ("JOB b {\nrequirements = NumJobStarts == 0\n}", "", 'x.dag:3: node "b" avoids excluded'),
         ("", "not a setting", "The whole DAG runs unguarded, because condor_config_val"),
     ],
 )
@@ -117,7 +123,51 @@ def test_what_is_not_protected_is_listed(guard, text, config, sentence):
     prepared = guard(ONE_NODE | {"x.dag": f"CONFIG c\nJOB a a.sub\n{text}", "c": config})
     (listed,) = prepared.unprotected
     assert listed.startswith(sentence)
-    assert (b"POST a " in prepared.dag.read_bytes()) == ("ON_HOLD" not in config)
+
+
+@pytest.mark.parametrize(
+    ("text", "config", "options", "has_shim"),
+    [
+        ("", "", {}, True),
+        ("SCRIPT PRE a p", "", {}, True),
+        ("", "", {"post_shim": False}, False),
+        ("SCRIPT POST a p", "", {"post_shim": False}, False),
+        ("RETRY a 2 UNLESS-EXIT 3", "", {}, False),
+        ("JOB b a.sub\nABORT-DAG-ON b 0", "", {}, False),
+        ("JOB b a.sub\nPRIORITY b 1", "", {}, False),
+        ("SCRIPT PRE a p", "DAGMAN_ALWAYS_RUN_POST = True", {}, False),
+        ("", "DAGMAN_PUT_FAILED_JOBS_ON_HOLD = True", {}, False),
+        ("", "DAGMAN_NODE_JOB_FAILURE_TOLERANCE = 1", {}, False),
+        ("", "DAGMAN_RETRY_NODE_FIRST = True", {}, False),
+        ("", "DAGMAN_SUBMIT_DEPTH_FIRST = True", {}, False),
+    ],
+)
+def test_the_shim_is_added_only_where_it_changes_nothing(guard, text, config, options, has_shim):
+    own = f"RETRY a 2\n{text}\n"
+    copy = guard(ONE_NODE | {"x.dag": f"CONFIG c\nJOB a a.sub\n{own}", "c": config}, **options).dag
+
+    kept, added = copy.read_text().split("# Added by dagwarden\n")
+    assert [line.split()[:3] for line in added.splitlines()[:-1]] == has_shim * [
+        ["SCRIPT", "POST", "a"]
+    ]
+    assert set(own.splitlines()) - set(kept.splitlines()) <= {"JOB b a.sub"}
+
+
+def test_a_recovery_keeps_the_scripts_that_its_log_was_written_with(guard):
+    guard(ONE_NODE)
+    assert "SCRIPT POST" in guard({}, "-dorecov", "x.dag", post_shim=False).dag.read_text()
+    assert "SCRIPT POST" not in guard({}, post_shim=False).dag.read_text()
+
+
+def test_a_python_that_needs_the_users_environment_is_refused(guard, tmp_path, monkeypatch):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n[ "$NEEDED" ] && exec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    monkeypatch.setenv("NEEDED", "yes")
+    monkeypatch.setattr(sys, "executable", str(python))
+
+    with pytest.raises(DagError, match="starts only with your environment"):
+        guard(ONE_NODE)
 
 
 def test_full_rescue_files_are_an_obstacle_only_where_dagman_still_writes_them(guard, version):
@@ -128,7 +178,8 @@ def test_full_rescue_files_are_an_obstacle_only_where_dagman_still_writes_them(g
 
 def test_a_wait_is_planned_for_the_scan_interval_that_dagman_will_use(guard, monkeypatch, version):
     monkeypatch.setenv("_CONDOR_DAGMAN_USER_LOG_SCAN_INTERVAL", "60")
-    files = {"x.dag": "CONFIG c\nJOB a a.sub", "c": "DAGMAN_USER_LOG_SCAN_INTERVAL = 1"}
+    dag = "CONFIG c\nJOB a a.sub\nSCRIPT POST a p"
+    files = {"x.dag": dag, "c": "DAGMAN_USER_LOG_SCAN_INTERVAL = 1"}
     (waits_in_place,) = re.findall(r",(\d) \$JOB", guard(ONE_NODE | files).dag.read_text())
     assert waits_in_place == ("1" if version >= (25, 10) else "0")
 
@@ -145,8 +196,9 @@ def test_a_long_list_of_gaps_is_cut_short(guard):
 
 
 def test_a_rescue_file_left_by_a_crash_is_handed_back(guard, tmp_path):
-    copy = guard(ONE_NODE | {"x.dag": "JOB a a.sub\nJOB b a.sub\nRETRY b 2 UNLESS-EXIT -9"}).dag
-    written = "DONE a\nRETRY a 10 UNLESS-EXIT 213\nRETRY b 12 UNLESS-EXIT 213\n"
+    dag = "JOB a a.sub\nJOB b a.sub\nRETRY b 2 UNLESS-EXIT -9\nSCRIPT POST ALL_NODES p"
+    copy = guard(ONE_NODE | {"x.dag": dag}).dag
+    written = "DONE a\nRETRY a 10\nRETRY b 12 UNLESS-EXIT -9\n"
     Path(f"{copy}.rescue001").write_text(written)
     guard({})
     assert (tmp_path / "x.dag.rescue001").read_text() == "DONE a\nRETRY b 2 UNLESS-EXIT -9\n"
@@ -167,26 +219,28 @@ def test_each_sample_is_guarded_or_told_what_it_lacks(guard, tmp_path, name, lac
     prepared = guard({}, dag, folder=folder)
     assert re.findall(r"names (\S+), which", " ".join(prepared.unprotected)) == lacking
     copies = b"".join(tree(prepared.folder / "root").values())
-    assert len(re.findall(rb"(?m)^SCRIPT .*POST \S+ .*post\.py post ", copies)) > 0
+    assert len(re.findall(rb'(?m)^JOB .*filter\.awk .* \|"', copies)) > 0
 
 
-def test_the_guard_folder_keeps_format_1(guard):
-    prepared = guard(ONE_NODE | {"x.dag": "JOB a a.sub\nRETRY a 3"})
+def test_the_guard_folder_keeps_format_2(guard):
+    prepared = guard(ONE_NODE | {"x.dag": "JOB a a.sub\nRETRY a 3\nSCRIPT POST a p $RETRY"})
     root = prepared.folder / "root"
     assert " ".join(sorted(os.listdir(prepared.folder))) == "condor_dagman guard.json lib root"
     assert " ".join(sorted(os.listdir(root))) == (
-        "budgets condor_dagman condor_submit copy dagman.config job.sub ledgers nodes.log parts "
-        "post.py progress saves services submit.py"
+        "budgets condor_dagman condor_submit copy dagman.config filter.awk job.sub ledgers "
+        "nodes.log parts post.py progress saves script.sh services"
     )
     assert " ".join(json.loads((prepared.folder / "guard.json").read_text())) == (
-        "key folder pool_attribute host_attribute max_refunds observe spool endpoint revive "
-        "python dagman use_dag_dir format"
+        "key folder pool_attribute host_attribute max_refunds observe post_shim park_seconds "
+        "job_fault_exit_codes heartbeat spool endpoint revive python dagman use_dag_dir format"
     )
     assert (root / "budgets").read_text() == "dagwarden-budgets 1\na 3 10 0"
-    assert (
-        f"{root}/post.py post 3,10,0,0,0,213,1,214,0,20,0 "
-        "$JOB $RETRY $JOBID $RETURN $PRE_SCRIPT_RETURN $DAG_STATUS\n"
-    ) in prepared.dag.read_text()
+    assert prepared.dag.read_text().splitlines()[-4:-1] == [
+        "RETRY a 13",
+        f"SCRIPT PRE a /bin/sh {root}/script.sh pre 61 3 1 $RETRY  --",
+        f"SCRIPT DEFER 214 3 POST a /bin/sh {root}/script.sh post 61 3 1 $RETRY $RETURN "
+        "10,0,0,0,0,214,0,20,120,0 $JOB $JOBID $DAG_STATUS -- p :dagwarden-retry:",
+    ]
 
 
 def test_no_copy_of_the_users_text_is_for_others_to_read(guard):

@@ -1,48 +1,56 @@
+import os
+import re
 import subprocess
-import sys
 
 import pytest
 
-from dagwarden_shim import submit
+
+@pytest.fixture
+def filtered(guard, tmp_path):
+    """Runs the command that the copy gives DAGMan for its one node, with other rules."""
+
+    def run(text, rules="RULES", node="a", file="a.sub", lines=""):
+        prepared = guard({"x.dag": f'JOB {node} "{file}"\n{lines}', file: text})
+        (prepared.folder / "root/job.sub").write_text(rules)
+        command = re.search(rb'"(.*) \|"', prepared.dag.read_bytes())[1].split()
+        env = os.environ | {"LC_ALL": "C.UTF-8"}
+        output = subprocess.check_output(command, cwd=tmp_path, env=env)
+        return re.sub(rb"Dagwarden(Report|FinalCodes) = .*\n", b"", output)
+
+    return run
 
 
 @pytest.mark.parametrize(
     ("text", "guarded"),
     [
         (b"a = 1\r\n  Queue 2\r\n", b"a = 1\r\nRULES\n  Queue 2\r\n"),
-        (b"queue\nqueue \\\n 2", b"RULES\nqueue\nRULES\nqueue \\\n 2"),
-        (b"a = \\\nqueue\n", b"a = \\\nqueue\n\n\nRULES\n"),
-        (b"# a \\\nqueue", b"# a \\\nRULES\nqueue"),
-        (b"a @=x\nqueue\n@x\nqueue", b"a @=x\nqueue\n@x\nRULES\nqueue"),
+        (b"queue\nqueue \\\n 2", b"RULES\nqueue\nRULES\nqueue \\\n 2\n"),
+        (b"a = \\\nqueue\n", b"a = \\\nqueue\n\nRULES\n"),
+        (b"# a \\\nqueue", b"# a \\\nRULES\nqueue\n"),
+        (b"a @=x\nqueue\n@x\nqueue", b"a @=x\nqueue\n@x\nRULES\nqueue\n"),
         (
             b"queue a in (\nqueue\n)\nqueue $(n)",
-            b"RULES\nqueue a in (\nqueue\n)\nRULES\nqueue $(n)",
+            b"RULES\nqueue a in (\nqueue\n)\nRULES\nqueue $(n)\n",
         ),
-        (b"iter = 1\nqueue = 2\nIterate 2", b"iter = 1\nqueue = 2\nRULES\nIterate 2"),
-        (b"iter @=x\nqueue\n@x\niter", b"iter @=x\nqueue\n@x\nRULES\niter"),
-        (b"queue_size = 1\nqueue", b"queue_size = 1\nRULES\nqueue"),
+        (b"iter = 1\nqueue = 2\nIterate 2", b"iter = 1\nqueue = 2\nRULES\nIterate 2\n"),
+        (b"iter @=x\nqueue\n@x\niter", b"iter @=x\nqueue\n@x\nRULES\niter\n"),
+        (b"queue_size = 1\nqueue", b"queue_size = 1\nRULES\nqueue\n"),
+        (b"a = caf\xe9 %s \\n\nqueue", b"a = caf\xe9 %s \\n\nRULES\nqueue\n"),
+        (b"a = $(Submit_File)\nqueue", b"SUBMIT_FILE = a.sub\na = $(Submit_File)\nRULES\nqueue\n"),
     ],
 )
-def test_the_rules_go_before_each_queue_statement(text, guarded):
-    assert submit.with_rules(text, b"RULES") == guarded
+def test_the_rules_go_before_each_queue_statement(filtered, text, guarded):
+    assert filtered(text) == guarded
 
 
-def test_optional_includes_are_read_here_or_left_out(tmp_path):
-    (tmp_path / "a b.sub").write_text("queue")
-    (tmp_path / "rules").write_text("include ifexist : $(DagwardenFolder)/$(DagwardenScope)$(JOB)")
-    (tmp_path / "s+n%").write_text("detour = 1")
+@pytest.mark.parametrize("file", ["a b.sub", "-", "x=1", "100%41.sub", "Zürich.sub"])
+def test_any_name_leads_to_the_file(filtered, file):
+    assert filtered("queue", file=file) == b"RULES\nqueue\n"
 
-    def filtered(node):
-        command = [
-            sys.executable,
-            "-IS",
-            submit.__file__,
-            tmp_path,
-            "s+",
-            "rules",
-            node,
-            "a%20b.sub",
-        ]
-        return subprocess.check_output(command, cwd=tmp_path)
 
-    assert (filtered("n%25"), filtered("other")) == (b"detour = 1\nqueue", b"\nqueue")
+def test_optional_includes_are_read_here_or_left_out(filtered, tmp_path):
+    rules = "include ifexist : $(DagwardenFolder)/../$(DagwardenScope)$(JOB).own"
+    (tmp_path / "n%.own").write_text("detour = 1")
+
+    assert filtered("queue", rules, node="n%") == b"detour = 1\nqueue\n"
+    assert filtered("queue", rules, node="other") == b"queue\n"

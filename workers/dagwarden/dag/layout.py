@@ -10,7 +10,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from dagwarden.files import replace_file
 
@@ -107,12 +107,17 @@ def guard_folder(dag: Path) -> Path:
     return Path(f"{dag}{SUFFIX}")
 
 
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Of any format. Empty if there is none."""
+    try:
+        return dict(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def key_of(folder: Path) -> str | None:
     """Every format of the manifest keeps the key under this name."""
-    try:
-        key = json.loads((folder / MANIFEST).read_bytes())["key"]
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
+    key = read_manifest(folder).get("key")
     return key if isinstance(key, str) else None
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from dagwarden.dag import layout
 from dagwarden.dag.guard import hand_back, programs, resume, unprotected
@@ -16,9 +18,12 @@ from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import Manifest, guard_folder
 from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.errors import DagError
+from dagwarden.files import replace_file
 from dagwarden.home import Home
 
 REPLACED = (layout.ROOT, layout.SUBDAGS, layout.LIBRARY, layout.RESTARTS, "retry", "template.sub")
+SHAPE = ("post_shim", "max_refunds", "observe")
+OF_ONE_RUN = ("key", "pool_attribute", "host_attribute", "spool", "endpoint", "revive")
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,15 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
     scope, dag = manifest.scope(""), invocation.dags[0]
     settings = DagmanSettings.find(invocation, manifest.dagman)
     refuse_if_running(invocation, scope.copies / dag.name)
-    plan = Plan.make(invocation, manifest, scope, settings)
+    # A log can be recovered only with the scripts and retries that it was written with.
+    earlier = layout.read_manifest(Path(manifest.folder)) if invocation.is_recovering else {}
+    kept = {name: earlier[name] for name in SHAPE if name in earlier}
+    plan = Plan.make(invocation, replace(manifest, **kept), scope, settings)
     gaps = unprotected.gaps(plan)
     try:
         hand_back.rescue_files(scope, dag)  # left by a crash, or by a run of the copy itself
         resume.starting_point(invocation, settings)  # refuses one that does not exist
-        copy = _write(plan)
+        copy = _renew(plan, earlier) if earlier.get("format") == 1 else _write(plan)
     except OSError as error:
         raise DagError(
             f"Cannot write the guarded copy: {error.strerror}.",
@@ -107,6 +115,13 @@ def _write(plan: Plan) -> Path:
         layout.point_link(scope.nodes_log, log)
     plan.manifest.save()
     return copy
+
+
+def _renew(plan: Plan, earlier: dict[str, Any]) -> Path:
+    """Leaves the work to the folder's own code, which knows its format."""
+    renewed = earlier | {name: getattr(plan.manifest, name) for name in OF_ONE_RUN}
+    replace_file(Path(plan.manifest.folder) / layout.MANIFEST, json.dumps(renewed))
+    return plan.scope.copies / plan.invocation.dags[0].name
 
 
 def _clear(folder: Path) -> None:
