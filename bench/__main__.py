@@ -12,6 +12,7 @@ BENCHMARKS = (
     "push",
     "footprint",
     "scale",
+    "dagman",
     "reference",
     "overhead",
 )

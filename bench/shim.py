@@ -1,4 +1,4 @@
-"""The shims' cost, run by the very commands that a guarded DAG gives to DAGMan."""
+"""The POST shim's cost, run by the command that a guarded DAG has DAGMan's shell start."""
 
 from __future__ import annotations
 
@@ -31,28 +31,24 @@ def measure() -> list[Row]:
     with tempfile.TemporaryDirectory(prefix="dagwarden-bench-") as name:
         home = Home(Path(name) / "home", "ap")
         home.create()
-        post, submit, log = _guard_one_node(Path(name), home)
+        post, log = _guard_one_node(Path(name), home)
         with _redis(home) as server:
             rows = [_cost_row("POST shim, spool and fsync included", post, server)]
             with log.open("wb") as file:
                 file.truncate(LOG_BYTES)
             rows.append(_cost_row("POST shim, with a 500 MB log", post, server))
             rows.append(_wait_row(post, server))
-        shim, bare = _cpu_beside_bare_python(submit)
-        figure, baseline = f"{shim / bare:.2f}x", f"python -IS -c pass: {bare * 1000:.1f} ms"
-        return [*rows, Row("submit filter, CPU", figure, baseline, "none", met=True)]
+        return rows
 
 
-def _guard_one_node(folder: Path, home: Home) -> tuple[Command, Command, Path]:
+def _guard_one_node(folder: Path, home: Home) -> tuple[Command, Path]:
     (folder / "job.sub").write_text("executable = /bin/true\nqueue\n")
     (folder / "x.dag").write_text(f"JOB a {folder}/job.sub\n")
     options = GuardOptions("0" * 32, "GLIDEIN_Site", "Machine", 10, False, home)
     guard = prepare(Invocation.parse(["x.dag"], folder), options)
     copy, clusters = guard.dag.read_text(), count(1)
-    post = re.findall(r"POST a (.*) \$JOB ", copy)[0].split()
-    submit: list[str] = re.findall(r'JOB a "(.*) \|"', copy)[0].split()
-    log = node_logs(guard.folder)[0][1]
-    return lambda: [*post, "a", "0", f"{next(clusters)}.0", "0", "-1", "0"], lambda: submit, log
+    shim = re.findall(r"POST a .*? \$RETURN (.*) \$RETURN", copy)[0].split()
+    return lambda: [*shim, "0", "a", "0", f"{next(clusters)}.0"], node_logs(guard.folder)[0][1]
 
 
 @contextmanager

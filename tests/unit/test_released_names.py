@@ -46,7 +46,8 @@ def test_redis_keys():
     assert keys.of_dag("K", "part") == "dagwarden:1:dag:K:part"
     assert keys.of_access_point("H", "part") == "dagwarden:1:ap:H:part"
     assert " ".join(keys.SUMMARY_PARTS) == "info counts timeline cursors verdict decisions hooks"
-    assert " ".join(keys.WORKING_PARTS) == "home version seen jobs arrivals journal judge rulings"
+    released = "home version seen jobs arrivals journal judge rulings"
+    assert " ".join(keys.WORKING_PARTS) == f"{released} granted"
     assert " ".join(keys.ACCESS_POINT_PARTS) == "metrics events calls dirty"
 
 
@@ -95,7 +96,8 @@ def test_each_record_is_read_and_written_with_its_released_keys(kind):
     [
         (
             DesiredState,
-            "restrictions trusted in_doubt failing_everywhere detours_until orders decided",
+            "restrictions trusted in_doubt failing_everywhere detours_until orders decided "
+            "requeued",
         ),
         (exclusions.Pushed, "format epoch places"),
         (edit_queue.EditQueue, "format calls template waiting"),

@@ -142,7 +142,7 @@ def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
     if dag.phase is Phase.RUNNING and (suspects := [p.name for p in dag.pools if p.is_suspect]):
         more = f" and {len(suspects) - MOST_NAMED:,} more" if len(suspects) > MOST_NAMED else ""
         yield (
-            f"Suspect: {', '.join(suspects[:MOST_NAMED])}{more}. A node that failed its last try"
+            f"Suspect: {', '.join(suspects[:MOST_NAMED])}{more}. A job that has failed"
             " there waits until the running jobs show whose fault it was."
         )
     if dag.phase is Phase.RUNNING and dag.spared:
