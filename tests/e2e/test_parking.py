@@ -76,7 +76,7 @@ POLICIES = {
     "until-expression": ("3,5,3", "retry_until = ExitCode > 4", ""),
     "success-code": ("0,7,3", "success_exit_code = 7", ""),
     "requeues": ("85,85,3", "on_exit_remove = ExitCode != 85", ""),
-    "forced": ("3", "+OnExitRemove = NumJobStarts > 1", ""),
+    "forced": ("3", "+OnExitRemove = MY.NumJobStarts > 1", ""),
     "both": ("3,4", "max_retries = 4\non_exit_remove = ExitCode == 4", ""),
     "empty": ("3", "none =\non_exit_remove = $(none)\nperiodic_hold = $(none)", ""),
     "holds": ("4,3", "on_exit_hold = ExitCode == 4\nperiodic_release = NumJobStarts < 2", ""),

@@ -26,7 +26,7 @@ POLICIES = {
     "periodic_release": "PeriodicRelease",
     "periodic_remove": "PeriodicRemove",
 }
-RUN_COUNTERS = ("NumJobStarts", "NumJobCompletions", "NumShadowStarts", "JobRunCount")
+RUN_COUNTERS = "NumJobStarts|NumJobCompletions|NumShadowStarts|JobRunCount"
 # The schedd overwrites the cool-down if the site has one of its own.
 HAS_COOL_DOWN = f'regexp("{PARKED}", unparse({COOL_DOWN}))'
 IDLE, HELD = 1, 5
@@ -59,7 +59,6 @@ def on_exit_remove(own: str, max_refunds: int, final_codes: str, futile: str = "
     the `futile` expression holds.
     """
     result = "ifThenElse(ExitBySignal, -ExitSignal, ExitCode)"
-    counters = "|".join(RUN_COUNTERS)
     conditions = [
         UNANSWERED,
         f"JobStatus != {IDLE}",
@@ -69,7 +68,7 @@ def on_exit_remove(own: str, max_refunds: int, final_codes: str, futile: str = "
         f"!member({result}, {{JobSuccessExitCode ?: 0, {final_codes}}})",
         f"({futile}) =!= true",
         # Such a job may refuse a second run, and would be stranded.
-        f'!regexp("{counters}", unparse(Requirements), "i")',
+        f'!regexp("{RUN_COUNTERS}", unparse(Requirements), "i")',
     ]
     return f"ifThenElse(({' && '.join(conditions)}) =?= true, false, {own})"
 
@@ -79,9 +78,13 @@ def policy(own: str) -> str:
 
 
 def without_refunds(expression: str) -> str:
-    """Its value, were the refunded runs not counted."""
-    counters = "".join(f"{name} = parent.{name} - {REFUNDS}; " for name in RUN_COUNTERS)
-    return f"ifThenElse({REFUNDS} > 0, [{counters}Own = {expression}].Own, {expression})"
+    """Its value, were the refunded runs not counted.
+
+    By rewriting its text: in a daemon's cache, a nested ad cannot see the job's attributes.
+    """
+    counter = f"[[:<:]](MY[.])?({RUN_COUNTERS})[[:>:]]"
+    text = rf'replaceAll("{counter}", string({{{expression}}}), "(\0 - {REFUNDS})", "i")'
+    return f'ifThenElse({REFUNDS} > 0, eval(strcat({text}, "[0]")), {expression})'
 
 
 def codes(results: Iterable[int]) -> str:

@@ -375,3 +375,15 @@ def test_the_trouble_is_dated_from_its_start_however_many_jobs_it_has_eaten(stor
     story.wait(5)
 
     assert {story.state(pool) for pool in holes} == {State.EXCLUDED}
+
+
+@pytest.mark.parametrize(("nodes", "state"), [(1, State.EXCLUDED), (16, State.HEALTHY)])
+def test_a_nodes_jobs_each_count_only_if_the_good_runs_are_its_own(story, nodes, state):
+    for number, pool in enumerate(GOOD_POOLS * 2):
+        story.start(pool, node=f"n{number % nodes}", cluster=1 + number % nodes, proc=number)
+    story.wait(2)
+
+    for proc in range(16, 24):
+        story.fail("bad", node="n0", cluster=1, proc=proc, ending=Ending.REQUEUE)
+
+    assert story.state("bad") is state

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from dagwarden.model import Attempt, Outcome
 from dagwarden.policy.odds import duration, horizon
 
-MAX_PROCS = 2  # of one node: they may all share the node's own fault
 SETTLING_SECONDS = 3.0  # longer than a loaded access point delays an event
 SAME_WAVE_SECONDS = 0.5  # between the starts of jobs that were matched together
 
@@ -59,6 +58,7 @@ def take_sample(
     kind: str | None,
     clock: float,
     counts: Callable[[Attempt], bool],
+    most_procs: float,
 ) -> Sample:
     """Take the failures of one kind that were about as fast as the latest, or faster."""
     sample = Sample(kind)
@@ -71,7 +71,7 @@ def take_sample(
             successes += 1
             continue
         seconds, seen = duration(result), procs.get(result.node, ())
-        if seconds > limit or result.proc in seen or len(seen) >= MAX_PROCS or not counts(result):
+        if seconds > limit or result.proc in seen or len(seen) >= most_procs or not counts(result):
             continue
         if not sample.failures:
             limit = 3 * seconds + 1

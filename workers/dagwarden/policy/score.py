@@ -31,6 +31,7 @@ BAR_IF_UNPROVEN = 6.0
 BAR_FOR_SPREAD = 4.0  # that failures which are no accident are not those of a host or two
 SEVERAL = 3  # hosts that speak for a pool, and kinds that speak for all kinds
 MANY_KINDS = 7
+MAX_PROCS = 2  # of one node: they may all share the node's own fault
 LATEST_FAILURES = 8  # that say how long a pool takes to fail
 
 Filter = Callable[[Attempt], bool]
@@ -136,7 +137,9 @@ class PeerRule(Rule):
 
     def _sample(self, place: Place, kind: str | None, now: float, counts: Filter) -> Sample:
         results, running = self.evidence.window(place).results, self.evidence.running(place)
-        return take_sample(results, running, kind, self.evidence.clock(now), counts)
+        # With so few nodes, the good runs elsewhere are those of the node's own jobs.
+        most_procs = inf if kind is not None and self.evidence.is_rare(kind) else MAX_PROCS
+        return take_sample(results, running, kind, self.evidence.clock(now), counts, most_procs)
 
     @staticmethod
     def _few_of_each_kind(counts: Filter) -> Filter:

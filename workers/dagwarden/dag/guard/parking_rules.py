@@ -2,6 +2,7 @@
 
 VARS and queue items can set a command after these lines, so `if defined` may miss one. Macros
 expand late, so the exit policy asks in ClassAd terms: a list that holds an unset macro is empty.
+Only functions look into it: in a daemon's cache, `{...}[0]` cannot see the job's attributes.
 """
 
 from __future__ import annotations
@@ -34,12 +35,12 @@ def _exit_policy(manifest: Manifest) -> list[str]:
         until,
     )
     has_retries = " + ".join(f"size({each})" for each in retry_commands) + " > 0"
-    futile = f"size({until}) > 0 && (isInteger({until}[0]) ? ExitCode =?= {until}[0] : {until}[0])"
+    futile = f"identicalMember(ExitCode, {until}) || identicalMember(true, {until})"
     spent = f"NumJobCompletions - {REFUNDS} > JobMaxRetries"
     succeeded = "ExitCode =?= (JobSuccessExitCode ?: 0)"
-    removes = f"size({own}) > 0 ? {parking.without_refunds(f'{own}[0]')} : !({has_retries})"
+    removes = f"size({own}) > 0 ? {_removes(own)} : !({has_retries})"
     composed = f"{has_retries} && ({spent} || {succeeded} || {futile}) || ({removes})"
-    forced = parking.without_refunds(f"{{$(MY.{ON_EXIT_REMOVE})}}[0]")
+    forced = _removes(f"{{$(MY.{ON_EXIT_REMOVE})}}")
     final = f"{parking.codes(manifest.job_fault_exit_codes)}, $(DagwardenFinalCodes)"
 
     def line(ends: str) -> str:
@@ -49,13 +50,16 @@ def _exit_policy(manifest: Manifest) -> list[str]:
     return [f"if defined MY.{ON_EXIT_REMOVE}", line(forced), "else", line(composed), "endif"]
 
 
+def _removes(listed: str) -> str:
+    """HTCondor keeps a job only if its exit policy is false: an undefined one removes it."""
+    return parking.without_refunds(f"!member(false, {listed})")
+
+
 def _other_policy(command: str, attribute: str) -> list[str]:
     lines = []
     for word, name in (("if", f"MY.{attribute}"), ("elif", command), ("elif", attribute)):
-        lines += [
-            f"{word} defined {name}",
-            f"MY.{attribute} = {parking.policy(f'{{$({name})}}[0]')}",
-        ]
+        fires = f'anyCompare("!=", {{$({name})}}, 0)'
+        lines += [f"{word} defined {name}", f"MY.{attribute} = {parking.policy(fires)}"]
     return [*lines, "endif"]
 
 
