@@ -27,6 +27,9 @@ case ${ending:=${3##*,}} in
 esac
 """
 LIKES_THE_HOLE = f'rank = {POOL_ATTRIBUTE} == "pool0"'
+BEGINS_ON_THE_HOLE = f'requirements = ({POOL_ATTRIBUTE} == "pool0") == (MY.DagwardenRefunds == 0)'
+# A claim that is used again takes any job, whatever its rank.
+RANK_DECIDES = f"{QUICK_DAGMAN}\nCLAIM_WORKLIFE = 0"
 
 
 class Dag:
@@ -73,7 +76,7 @@ POLICIES = {
     "max-retries": ("3", "max_retries = 2", ""),
     "retries-by-vars": ("3", "", 'VARS a APPEND max_retries="1"'),
     "until-code": ("3,4,3", "max_retries = 5\nretry_until = 4", ""),
-    "until-expression": ("3,5,3", "retry_until = ExitCode > 4", ""),
+    "until-expression": ("3,5,3", "retry_until = ExitCode == 5", ""),
     "success-code": ("0,7,3", "success_exit_code = 7", ""),
     "requeues": ("85,85,3", "on_exit_remove = ExitCode != 85", ""),
     "forced": ("3", "+OnExitRemove = MY.NumJobStarts > 1", ""),
@@ -107,7 +110,7 @@ def test_a_jobs_own_policy_gives_the_plain_runs_with_or_without_a_refund(start_p
     for name in names:
         endings, submit, lines = POLICIES[name]
         elsewhere = f'{submit}\nrequirements = {POOL_ATTRIBUTE} != "pool0"'
-        hole = f"{submit}\n{LIKES_THE_HOLE}"
+        hole = f"{submit}\n{BEGINS_ON_THE_HOLE}"
         runs[name] = (
             Dag(ap, f"{name}/plain", endings, elsewhere, lines).submit_plain(),
             Dag(ap, f"{name}/guarded", endings, elsewhere, lines).submit(),
@@ -126,7 +129,7 @@ def test_a_jobs_own_policy_gives_the_plain_runs_with_or_without_a_refund(start_p
 
 
 def test_what_is_never_refunded_and_what_is_refunded_only_so_often(start_pool):
-    ap = start_pool(sites(6, 2), QUICK_DAGMAN)
+    ap = start_pool(sites(6, 2), RANK_DECIDES)
     ap.configure(CERTAIN)
     holes = [f"pool{n}" for n in range(5)]
     likes = f'rank = {POOL_ATTRIBUTE} != "pool5"'
@@ -168,7 +171,7 @@ def _restricted(ap, cluster):
 
 
 def test_an_in_job_retry_avoids_the_pool_that_has_just_failed_it(start_pool):
-    ap = start_pool(sites(3, 2), QUICK_DAGMAN)
+    ap = start_pool(sites(3, 2), RANK_DECIDES)
     dag = Dag(ap, "ranked", "0", f"max_retries = 5\n{LIKES_THE_HOLE}", holes=["pool0"]).submit()
     alone = f'max_retries = 1\nrequirements = {POOL_ATTRIBUTE} == "pool1"'
     pinned = Dag(ap, "pinned", "3,0", alone).submit()
@@ -204,7 +207,7 @@ def test_without_the_service_a_parked_job_frees_itself_and_later_ones_do_not_par
 
 
 def test_a_job_that_was_submitted_or_parked_while_the_service_was_down_is_refunded(start_pool):
-    ap = start_pool(sites(2, 2), QUICK_DAGMAN)
+    ap = start_pool(sites(2, 2), RANK_DECIDES)
     ap.configure(CERTAIN)
     held = f"{LIKES_THE_HOLE}\nhold = true"
     early = Dag(ap, "early", "0", held, holes=["pool0"]).submit()
