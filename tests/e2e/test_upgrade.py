@@ -34,7 +34,7 @@ exit "$code"
 class Run:
     """A DAG with no RETRY line, whose jobs stay idle until they are sent to a pool."""
 
-    def __init__(self, ap, release):
+    def __init__(self, ap, release, nodes=NODES):
         self.ap = ap
         ap.configure(f"pool_fault_exit_codes = [{POOL_FAULT}]\nexclusion_seconds = 1\n")
         ap.write("job.sh", JOB, 0o755)
@@ -43,7 +43,7 @@ class Run:
             f"executable = job.sh\narguments = {ap.work}/$(ClusterId).exit\n"
             f"job_machine_attrs = {POOL_ATTRIBUTE}\nqueue\n",
         )
-        ap.write("x.dag", "".join(f"JOB {node} job.sub\n" for node in NODES))
+        ap.write("x.dag", "".join(f"JOB {node} job.sub\n" for node in nodes))
         self.cluster = cluster_in(release.dagwarden(ap, "submit", "x.dag").stdout)
 
     def jobs(self, nodes, also):
@@ -148,3 +148,32 @@ def test_a_waiting_node_and_a_probation_outlast_an_upgrade(start_pool, tmp_path)
     assert dag["completions"] == len(NODES) + len(retried)
     changes = [each["state"] for each in dag["decisions"] if each["pool"] == "mended"]
     assert changes == ["excluded", "probation", "healthy"]
+
+
+def test_a_released_run_whose_queue_was_lost_is_recovered_with_its_refunds(start_pool, tmp_path):
+    slots = [{POOL_ATTRIBUTE: pool} for pool in SLOTS]
+    ap = start_pool(slots, f"{QUICK_DAGMAN}\nSTART = TARGET.SentTo =?= {POOL_ATTRIBUTE}")
+    release = Release(tmp_path)
+    run = Run(ap, release, ["early", "late"])
+    run.start(old_hole=["early"])
+    run.end(["early"], POOL_FAULT)
+    run.start(good=["early"])
+    run.end(["early"], 0)
+    said = ap.work / "x.dag.dagman.out"
+    wait_until(lambda: "POST Script of node early completed" in said.read_text())
+    # A DAGMan that is removed while it is held leaves its lock file, and no rescue file.
+    ap.run("condor_hold", run.cluster)
+    wait_until(lambda: "EXITING WITH STATUS" in said.read_text())
+    ap.run("condor_rm", run.cluster)
+    wait_until(lambda: not ap.queue("true", "ClusterId"))
+    ap.dagwarden("down")
+
+    cluster = ap.submit("-update_submit", "x.dag")
+    run.start(new_hole=["late"])
+    run.end(["late"], POOL_FAULT)
+    run.start(good=["late"])
+    run.end(["late"], 0)
+
+    assert ap.wait_for_exit(cluster) == 0
+    assert release.wrote(ap.work / "x.dag.dagwarden")
+    assert not ap.history(f'DAGManJobId == {cluster} && DAGNodeName == "early"', "ClusterId")
