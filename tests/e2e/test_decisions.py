@@ -62,7 +62,8 @@ def test_a_pool_that_is_still_broken_gets_a_few_jobs_and_a_longer_exclusion(star
 
     assert [round(each["until"] - each["time"]) for each in (first, second)] == [15, 18]
     let_in = f"ExitCode == 1 && JobCurrentStartDate >= {int(first['until'])}"
-    assert 1 <= len(wait_until(lambda: ap.history(let_in, "ClusterId"))) <= 4
+    runs = ("condor_history", "-epochs", "-constraint", let_in, "-af", scenario.WHERE)
+    assert 1 <= wait_until(lambda: ap.run(*runs).stdout.count("pool1")) <= 4
 
 
 def test_with_the_service_dead_an_exclusion_lapses_by_itself(start_pool):

@@ -159,5 +159,5 @@ def test_watch_protects_a_dag_that_was_submitted_without_us(start_pool):
     edited = ap.history("DagwardenAvoid > 0", "ClusterId", "Requirements", gated.WHERE)
     where = {job["ClusterId"]: job[gated.WHERE] for job in edited}
     assert {where[job["ClusterId"]] for job in waiting} == {"pool0", "pool2"}
-    assert max(where) > cluster + 40  # a retry, which came later
+    assert max(where) == cluster + 40  # no failure reached DAGMan
     assert all(job["Requirements"].count("DagwardenAvoid") == 1 for job in edited)

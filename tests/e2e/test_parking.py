@@ -122,7 +122,7 @@ def test_a_jobs_own_policy_gives_the_plain_runs_with_or_without_a_refund(start_p
         assert (expected[0], len(expected[1])) == SAME[name], name
         assert guarded.ending() == expected, name
         assert refunded.ending() == expected, name
-        assert refunded.wasted() == ["a.0.0"], name
+        assert refunded.wasted() == sorted(set(expected[1])), name  # one for each try
         counted = reference.settled(ap, guarded.cluster)
         attempts = reference.counts(counted, "failures") + reference.counts(counted, "successes")
         assert attempts.total() == len(expected[1]), name

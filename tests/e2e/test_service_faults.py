@@ -116,4 +116,4 @@ def test_sub_dags_share_decisions_and_a_restarted_dagman_counts_nothing_twice(st
     dag = reference.settled(ap, cluster)
     assert dag["key"] == key
     assert reference.counts(dag, "failures") == earlier.failures
-    assert dag["completions"] == 21 + earlier.wasted
+    assert dag["completions"] == 21

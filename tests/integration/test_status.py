@@ -226,6 +226,6 @@ def test_watching_on_a_terminal_redraws_in_place_until_ctrl_c(exhibit):
 def test_it_names_the_pools_on_which_nodes_wait(exhibit):
     black_hole(exhibit).stand(suspects=("Good",))
 
-    assert "Suspect: Good. A node that failed its last try" in exhibit.run("status").stdout
+    assert "Suspect: Good. A job that has failed there" in exhibit.run("status").stdout
     pools = exhibit.status()["dags"][0]["pools"]
     assert [pool["name"] for pool in pools if pool["in_doubt"]] == ["Good"]

@@ -8,7 +8,7 @@ REMOVED = {"removed.sub": JOB + "hold = true\nperiodic_remove = true\nqueue\n"}
 SURROUNDINGS = """\
 #!/bin/sh
 sed -n 's/^Sig[IB].*\\(.......\\)$/\\1/p' /proc/self/status
-env | cut -d= -f1 | grep -v '_CONDOR_ANCESTOR\\|_CONDOR_DAGMAN_CONFIG_FILE' | sort
+env | cut -d= -f1 | grep -v '_CONDOR_ANCESTOR\\|_CONDOR_DAGMAN_CONFIG_FILE\\|_DAGWARDEN_LOG_' | sort
 """
 
 

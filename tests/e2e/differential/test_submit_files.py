@@ -106,7 +106,7 @@ def check_static_jobs(comparison, workspace):
         assert ("MachineAttrName0" in ad) == node.endswith("attrs")
     assert log.count("\tSlotID = ") == 2
     assert ("notes", "mine") in re.findall(rf"{NAMED}(.*)", log)
-    kinds = dict(re.findall(rf"{NAMED}dagwarden {workspace.key} 7 (act.*)\n", log))
+    kinds = dict(re.findall(rf"{NAMED}dagwarden {workspace.key} 7 shim:0 (act.*)\n", log))
     assert kinds["items"] == kinds["continued"] == kinds["factory"]
     assert kinds["own"] == kinds["appended"]
     assert len({kinds[node] for node in ("items", "own", "lines", "large")}) == 4

@@ -68,11 +68,12 @@ class Outcome:
 
 
 def outcome(pool: LocalPool, cluster: int) -> Outcome:
-    ours = f"DAGManJobId == {cluster} && NumJobCompletions > 0"
+    ours = f"DAGManJobId == {cluster}"
     # A run that is evicted repeats the exit before it, so the oldest record of an exit counts.
     # A schedd that is killed as a job leaves its queue writes that job to the history twice.
-    runs = [*_history(pool, ours, "-epochs"), *_history(pool, f"{ours} && JobStatus == 4")]
-    exits = {(run["GlobalJobId"], run["NumJobCompletions"]): run for run in runs}.values()
+    runs = _history(pool, f"{ours} && NumJobCompletions > 0", "-epochs")
+    runs += _history(pool, f"{ours} && JobStatus == 4")
+    exits = {(run["GlobalJobId"], run.get("NumJobCompletions")): run for run in runs}.values()
     good = [run for run in exits if run.get("ExitCode") == 0]
     return Outcome(
         done=len({run["DAGNodeName"] for run in good}),

@@ -97,7 +97,9 @@ def dagman_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) ->
     lines = [f"include : {settings.config}"] if settings.config else []
     lines.append(f"DAGMAN_CONDOR_SUBMIT_EXE = {scope.condor_submit}")
     # A sub-DAG inherits this file, so the wrapper names the log for one DAGMan job only.
-    own_log = f"{LOG_SETTING}$ENV(CONDOR_ID)"
+    # $Fn drops the ".0": the shell of a user's own -dagman would drop a variable with a dot.
+    own_log = f"{LOG_SETTING}$Fn(DAGWARDEN_JOB)"
+    lines.append("DAGWARDEN_JOB = $ENV(CONDOR_ID)")
     lines += [f"if defined {own_log}", f"DAGMAN_DEFAULT_NODE_LOG = $({own_log})", "endif"]
     if not manifest.observe:
         # By reference, since the values may use macros of the site that we have not asked for.

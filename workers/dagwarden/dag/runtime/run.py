@@ -17,7 +17,7 @@ from dagwarden.dag.invocation import Invocation, dagman_options
 from dagwarden.dag.layout import USE_DAG_DIR_TOOLS, Manifest, Scope, point_link
 from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.dag.runtime.backup import Backup
-from dagwarden_shim.post import first_environment, spawn
+from dagwarden_shim.post import dagman_id, first_environment, spawn
 
 CONFIG_VARIABLE = "_CONDOR_DAGMAN_CONFIG_FILE"
 PASSED_ON = {signal.SIGUSR1, signal.SIGTERM, signal.SIGQUIT, signal.SIGINT, signal.SIGHUP}
@@ -63,7 +63,7 @@ class Run:
 
     def settings(self, manifest: Manifest) -> dict[str, str]:
         """What DAGMan's environment gains."""
-        own_log = f"_CONDOR_{LOG_SETTING}{os.environ['CONDOR_ID']}"
+        own_log = f"_CONDOR_{LOG_SETTING}{dagman_id()}"
         settings = {CONFIG_VARIABLE: str(self.written.config), own_log: str(self.log)}
         if manifest.use_dag_dir and self.written.has_subdags:
             tools = Path(manifest.folder) / USE_DAG_DIR_TOOLS
