@@ -94,7 +94,7 @@ def test_sub_dags_share_decisions_and_a_restarted_dagman_counts_nothing_twice(st
     ap.write("first/gate.sub", f"universe = local\n{gated.waits_for(ap, 'go')}\nqueue\n")
     with (ap.work / "first/work.dag").open("a") as dag:
         dag.write("JOB gate gate.sub\n")
-    ap.configure("exclusion_seconds = 600")
+    ap.configure("exclusion_seconds = 600\npool_fault_exit_codes = [1]")
     lines = [f"SUBDAG EXTERNAL {part} work.dag DIR {part}" for part in ("first", "second")]
     ap.write("root.dag", "\n".join([*lines, "PARENT first CHILD second\n"]))
     cluster = ap.submit("root.dag")

@@ -34,7 +34,7 @@ exit "$code"
 class Run:
     """A DAG with no RETRY line, whose jobs stay idle until they are sent to a pool."""
 
-    def __init__(self, ap, release, nodes=NODES):
+    def __init__(self, ap, release, nodes=NODES, lines=""):
         self.ap = ap
         ap.configure(f"pool_fault_exit_codes = [{POOL_FAULT}]\nexclusion_seconds = 1\n")
         ap.write("job.sh", JOB, 0o755)
@@ -43,7 +43,7 @@ class Run:
             f"executable = job.sh\narguments = {ap.work}/$(ClusterId).exit\n"
             f"job_machine_attrs = {POOL_ATTRIBUTE}\nqueue\n",
         )
-        ap.write("x.dag", "".join(f"JOB {node} job.sub\n" for node in nodes))
+        ap.write("x.dag", "".join(f"JOB {node} job.sub\n" for node in nodes) + lines)
         self.cluster = cluster_in(release.dagwarden(ap, "submit", "x.dag").stdout)
 
     def jobs(self, nodes, also):
@@ -154,7 +154,7 @@ def test_a_released_run_whose_queue_was_lost_is_recovered_with_its_refunds(start
     slots = [{POOL_ATTRIBUTE: pool} for pool in SLOTS]
     ap = start_pool(slots, f"{QUICK_DAGMAN}\nSTART = TARGET.SentTo =?= {POOL_ATTRIBUTE}")
     release = Release(tmp_path)
-    run = Run(ap, release, ["early", "late"])
+    run = Run(ap, release, ["early", "late"], "SCRIPT PRE late job.sh gate\n")
     run.start(old_hole=["early"])
     run.end(["early"], POOL_FAULT)
     run.start(good=["early"])
@@ -168,6 +168,7 @@ def test_a_released_run_whose_queue_was_lost_is_recovered_with_its_refunds(start
     wait_until(lambda: not ap.queue("true", "ClusterId"))
     ap.dagwarden("down")
 
+    ap.write("gate", "0\n")
     cluster = ap.submit("-update_submit", "x.dag")
     run.start(new_hole=["late"])
     run.end(["late"], POOL_FAULT)
