@@ -13,7 +13,8 @@ from tests.support.waiting import wait_until
 # Exit code 9 always means a bad pool, so that one failure decides.
 CERTAIN = "pool_fault_exit_codes = [9]\n"
 # job.sh FOLDER NAME ENDINGS. It writes down where it ran. On a broken pool it exits with 9.
-# Elsewhere its n-th run ends in the n-th way, or the last: a code, a signal's name, or `gate`.
+# Elsewhere its n-th run ends in the n-th way, or the last: a code, a signal's name, `gate`,
+# or `sinks`, which is a gate and then 9.
 JOB = """\
 #!/bin/sh
 pool=$(sed -n 's/^GLIDEIN_Site = "\\(.*\\)"/\\1/p' "$_CONDOR_MACHINE_AD")
@@ -22,6 +23,7 @@ echo "$2 $pool" >> "$1/trace"
 ending=$(echo "$3," | cut -d, -f"$(grep -c "^$2 pool" "$1/trace")")
 case ${ending:=${3##*,}} in
     gate) until [ -e "$1/go" ]; do sleep 0.2; done ;;
+    sinks) until [ -e "$1/go" ]; do sleep 0.2; done; exit 9 ;;
     [A-Z]*) kill -"$ending" $$ ;;
     *) exit "$ending" ;;
 esac
@@ -229,3 +231,17 @@ def test_a_job_that_was_submitted_or_parked_while_the_service_was_down_is_refund
     for dag in (early, late):
         assert dag.ending() == (0, ["a.0.0"], ["completed successfully"])
         assert dag.wasted() == ["a.0.0"]
+
+
+def test_watch_refunds_a_job_that_was_running_already(start_pool):
+    ap = start_pool(sites(3, 1), f"{RANK_DECIDES}\nSHADOW_DEBUG = D_FULLDEBUG")
+    ap.configure(CERTAIN)
+    dag = Dag(ap, "running", "sinks,0", LIKES_THE_HOLE).submit_plain()
+    wait_until(dag.runs)
+
+    ap.dagwarden("watch", dag.cluster)
+    wait_until(lambda: "Retrieved updated attr" in (ap.pool.folder / "log/ShadowLog").read_text())
+    ap.write("running/go", "")
+
+    assert dag.ending() == (0, ["a.0.0", "a.0.0"], ["completed successfully"])
+    assert [where == "pool0" for _, where in dag.runs()] == [True, False]

@@ -80,11 +80,13 @@ class Schedd:
         with self._in_turn():
             return self._texts(["-factory"], constraint, attributes)
 
-    def edit(self, jobs: str | Sequence[str], values: Mapping[str, str]) -> None:
+    def edit(
+        self, jobs: str | Sequence[str], values: Mapping[str, str], *, forward: bool = False
+    ) -> None:
         """One transaction. `jobs` is a constraint, or ids: "12.0" for a job, or "12" for all that
-        a cluster has and will have."""
+        a cluster has and will have. A running job's shadow hears of it only with `forward`."""
         with self._in_turn():
-            self._change(EDIT, jobs, values)
+            self._change((*EDIT, "-forward") if forward else EDIT, jobs, values)
 
     def edit_with_factories(
         self, constraint: str, values: Mapping[str, str], *, is_repeat: bool = False

@@ -47,7 +47,7 @@ def attach(registration: Registration, schedd: Schedd, extra: Mapping[str, str])
         edits = tuple(_edits_of(job, registration).items())
         alike[edits].append((int(job["clusterid"]), int(job["procid"])))
     for edits, ids in islice(alike.items(), EDITS_AT_ONCE):
-        schedd.edit(history.these(ids), dict(edits) | common)
+        schedd.edit(history.these(ids), dict(edits) | common, forward=True)
     return is_full or len(alike) > EDITS_AT_ONCE
 
 
