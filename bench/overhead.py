@@ -10,7 +10,8 @@ NODES, JOB_SECONDS = 1000, 4
 
 def measure() -> list[Row]:
     plain, guarded = (
-        run(mode, NODES, seconds=JOB_SECONDS, bad_pools=()).seconds for mode in ("plain", "submit")
+        run(mode, nodes=NODES, seconds=JOB_SECONDS, bad_pools=()).seconds
+        for mode in ("plain", "submit")
     )
     return [
         Row(

@@ -19,8 +19,8 @@ class Run:
     seconds: float  # from the submit command to DAGMan's exit
 
 
-def run(mode: str, nodes: int = 100, **shape: Any) -> Run:
-    """`mode` is "plain", "submit" or "watch"."""
+def run(mode: str, *options: str, nodes: int = 100, **shape: Any) -> Run:
+    """`mode` is "plain", "submit" or "watch". `options` go to the submit command."""
     with stage.rig(scenario.SLOTS) as rig:
         pool, work = rig.pool, rig.folder / "work"
         assert pool
@@ -28,7 +28,7 @@ def run(mode: str, nodes: int = 100, **shape: Any) -> Run:
         dagwarden = sys.executable, "-m", "dagwarden"
         submit = (*dagwarden, "submit") if mode == "submit" else ("condor_submit_dag",)
         began = time.perf_counter()
-        said = pool.run(*submit, scenario.DAG, cwd=work).stdout
+        said = pool.run(*submit, *options, scenario.DAG, cwd=work).stdout
         cluster = int(re.findall(r"submitted to cluster (\d+)", said)[0])
         if mode == "watch":
             pool.run(*dagwarden, "watch", str(cluster))

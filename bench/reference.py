@@ -17,6 +17,7 @@ def measure() -> list[Row]:
     return [
         Row("reference scenario", _cost(guarded), _cost(plain), target, _is_cheap(guarded)),
         Row("the same under `watch`", _cost(watched), _cost(plain), "none", True),
+        *_without_retries(),
         Row("hold-and-release loop", _cost(loop), _cost(plain_loop), target, _is_cheap(loop)),
         Row(
             "a bug that fails everywhere",
@@ -26,6 +27,16 @@ def measure() -> list[Row]:
             bug.wasted == plain_bug.wasted and bug.seconds <= plain_bug.seconds + 30,
         ),
     ]
+
+
+def _without_retries() -> list[Row]:
+    plain = _cost(run("plain", retries=None))
+    ways = {
+        "no RETRY line": run("submit", retries=None),
+        "the same with `--no-post-shim`": run("submit", "--no-post-shim", retries=None),
+        "the same under `watch`": run("watch", retries=None),
+    }
+    return [Row(way, _cost(ended), plain, "0 lost", not ended.lost) for way, ended in ways.items()]
 
 
 def _cost(ended: Run) -> str:
