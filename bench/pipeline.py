@@ -65,8 +65,8 @@ def _records(key: str, count: int) -> list[str]:
 def _batched(rig: Rig, celery: bool) -> float:
     key, redis, counter = rig.follow().key, rig.redis, rig.parts()["counter"]
     stage.seconds_until(lambda: stage.is_consumed(redis, key))
-    time.sleep(2 * LINGER_SECONDS)  # so that no worker is frozen holding a batch
     os.killpg(counter, signal.SIGSTOP)
+    time.sleep(2 * LINGER_SECONDS)  # or a frozen worker's last read would be given a batch
     texts = _records(key, EVENTS)
     for first in range(0, EVENTS, 1000):
         Inbox(redis).send(*texts[first : first + 1000])
