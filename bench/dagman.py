@@ -20,8 +20,9 @@ AT_FULL_SPEED = "DAGMAN_MAX_SUBMITS_PER_INTERVAL = 1000\nDAGMAN_MAX_JOBS_IDLE = 
 
 
 def measure() -> list[Row]:
-    turns = [(_cpu_per_submit(PLAIN), _cpu_per_submit(GUARDED)) for _ in range(ROUNDS)]
-    plain, guarded = map(median, zip(*turns, strict=True))
+    ways = (PLAIN, "job.sub"), (PLAIN, '"cat job.sub |"'), (GUARDED, "job.sub")
+    turns = [[_cpu_per_submit(*way) for way in ways] for _ in range(ROUNDS)]
+    plain, piped, guarded = map(median, zip(*turns, strict=True))
     chain, without, with_shim = map(_chain_seconds, (PLAIN, [*GUARDED, "--no-post-shim"], GUARDED))
     return [
         Row(
@@ -30,6 +31,13 @@ def measure() -> list[Row]:
             f"plain: {plain * 1000:.1f} ms",
             "at most 2x",
             guarded <= 2 * plain,
+        ),
+        Row(
+            "the same for plain DAGMan, with `cat` as the filter",
+            f"{piped * 1000:.1f} ms: {piped / plain:.2f}x",
+            "",
+            "",
+            True,
         ),
         Row(
             f"a chain of {LEVELS} nodes, with --no-post-shim",
@@ -54,11 +62,11 @@ def _count(rig: Rig, suffix: str, words: str) -> int:
     return log.read_text().count(words) if log.exists() else 0
 
 
-def _cpu_per_submit(command: list[str]) -> float:
+def _cpu_per_submit(command: list[str], submit_file: str) -> float:
     """From before the first submit, which comes 3 s after DAGMan has read the DAG."""
     with stage.rig(sites(1, 1), AT_FULL_SPEED) as rig:
         assert rig.pool
-        _submit(rig, command, [f"JOB n{n} job.sub" for n in range(NODES)])
+        _submit(rig, command, [f"JOB n{n} {submit_file}" for n in range(NODES)])
         stage.seconds_until(lambda: _count(rig, ".dagman.out", "Dag contains"), every=0.02)
         family = rig.pool.daemon("condor_schedd").children(recursive=True)
         dagman = next(each for each in family if each.name() == "condor_dagman")
