@@ -13,6 +13,7 @@ BENCHMARKS = (
     "footprint",
     "scale",
     "dagman",
+    "charge",
     "reference",
     "overhead",
 )

@@ -18,14 +18,17 @@ MIB = 2**20
 
 
 @contextmanager
-def rig(slots: Sequence[Mapping[str, str]] | None = None, config: str = "") -> Iterator[Rig]:
+def rig(
+    slots: Sequence[Mapping[str, str]] | None = None, config: str = "", *, quick_schedd: bool = True
+) -> Iterator[Rig]:
     """The service and, given slots, a real pool."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         pool = None
         if slots:
+            path = os.environ["PATH"]
             pool = stack.enter_context(
-                LocalPool(folder / "pool", slots, os.environ["PATH"], config)
+                LocalPool(folder / "pool", slots, path, config, quick_schedd=quick_schedd)
             )
         running = stack.enter_context(Rig(folder, pool=pool))
         if pool:
