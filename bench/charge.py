@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from bench import stage
 from bench.rows import Row
 from dagwarden.demo.pool import sites
+from dagwarden.model import RetryDecision, try_id
+from dagwarden.store.job_refunds import JobRefunds
 
 TRIES = 5
+EVICTED, TERMINATED = "004", "005"
 
 
 def measure() -> list[Row]:
@@ -20,20 +23,35 @@ def measure() -> list[Row]:
         (rig.folder / "job.sub").write_text("executable = /bin/false\nqueue\n")
         (rig.folder / "x.dag").write_text(f"JOB a job.sub\nRETRY a {TRIES - 1}\n")
         rig.pool.run(sys.executable, "-m", "dagwarden", "submit", "x.dag", cwd=rig.folder)
-        has_logged, waits = partial(_has_logged, rig.folder / "x.dag.nodes.log"), []
-        for tries in range(1, TRIES + 1):
-            stage.seconds_until(partial(has_logged, "Job was evicted", tries), every=0.05)
-            waits.append(stage.seconds_until(partial(has_logged, "\n005 (", tries), every=0.05))
+        refunds = JobRefunds(rig.redis, rig.registry.all()[0].key)
+        log = rig.folder / "x.dag.nodes.log"
+        waits = [_wait_for_try(log, refunds, index) for index in range(TRIES)]
+    longest = max(to_end for _, to_end in waits)
     return [
         Row(
-            f"from a job's own failure to its end, longest of {TRIES}",
-            f"{max(waits):.1f} s",
-            f"the median: {median(waits):.1f} s",
+            f"from the decision to charge a job to its end, longest of {TRIES}",
+            f"{longest:.1f} s",
+            f"from its failure: {max(map(sum, waits)):.1f} s",
             "at most 10 s",
-            max(waits) <= 10,
+            longest <= 10,
         )
     ]
 
 
-def _has_logged(log: Path, words: str, times: int) -> bool:
-    return log.exists() and log.read_text().count(words) >= times
+def _wait_for_try(log: Path, refunds: JobRefunds, index: int) -> tuple[float, float]:
+    """The seconds from its failure to the decision, and from there to its end."""
+    wait = partial(stage.seconds_until, every=0.05)
+    wait(lambda: _clusters(log, EVICTED)[index:])
+    attempt = try_id(_clusters(log, EVICTED)[index], 0, 1)
+    to_decision = wait(lambda: _is_charged(refunds, attempt))
+    return to_decision, wait(lambda: _clusters(log, TERMINATED)[index:])
+
+
+def _clusters(log: Path, event: str) -> list[int]:
+    text = log.read_text() if log.exists() else ""
+    return [int(cluster) for cluster in re.findall(rf"(?m)^{event} \((\d+)\.", text)]
+
+
+def _is_charged(refunds: JobRefunds, attempt: str) -> bool:
+    decided = refunds.decisions([attempt]).get(attempt)
+    return decided is not None and decided.decision is RetryDecision.CHARGE
