@@ -21,9 +21,7 @@ from tests.support.waiting import wait_until
 
 def path_without(ap, folder, *hidden):
     folder.mkdir()
-    for program in (
-        p for each in reversed(ap.pool.env["PATH"].split(":")) for p in Path(each).glob("*")
-    ):
+    for program in (p for each in ap.pool.env["PATH"].split(":") for p in Path(each).glob("*")):
         if program.name not in hidden and not (folder / program.name).is_symlink():
             (folder / program.name).symlink_to(program)
     return str(folder)
