@@ -195,7 +195,9 @@ def test_a_charged_job_does_not_wait_for_a_quiet_schedds_scan(start_pool):
     wait_until(lambda: not ap.queue("true", "ClusterId"))
 
 
-def test_without_the_service_a_parked_job_frees_itself_and_later_ones_do_not_park(start_pool):
+def test_without_the_service_a_parked_job_frees_itself_and_later_ones_do_not_park(
+    start_pool, version
+):
     ap = start_pool(sites(2, 1), QUICK_DAGMAN)
     ap.configure("park_seconds = 20\n")
     dag = Dag(ap, "alone", "3", "if ! $(RETRY)\nhold = true\nendif", "RETRY a 1").submit()
@@ -204,6 +206,10 @@ def test_without_the_service_a_parked_job_frees_itself_and_later_ones_do_not_par
     ap.run("condor_release", "-all")
 
     wait_until(dag.parked)
+    if version < (24, 10):  # it sees a cool-down's end after 20 minutes, or when its queue changes
+        wait_until(lambda: not dag.parked())
+        ap.write("other.sub", "executable = /bin/true\nqueue\n")
+        ap.run("condor_submit", "other.sub")
 
     assert dag.ending() == (1, ["a.0.0", "a.0.0", "a.0.1"], ["failed with status 3"] * 2)
 
