@@ -76,11 +76,15 @@ def test_another_dag_keeps_the_pool_and_readmit_and_trust_give_it_back(start_poo
 def test_a_trusted_black_hole_is_never_excluded(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     scenario.write(ap.work, nodes=0, bad_pools=["pool1"])
-    job = f"executable = job.sh\narguments = {ap.work}/broken 5"
-    cluster = ap.submit(gated.write(ap, {f"n{n}": job for n in range(20)}))
+    # The good slots stay taken, so the hole gets the other jobs however slowly it fails them.
+    script = f"#!/bin/sh\n{ap.work}/job.sh {ap.work}/broken 0 && {ap.work}/wait.sh {ap.work}/go\n"
+    ap.write("stays.sh", script, 0o755)
+    cluster = ap.submit(gated.write(ap, {f"n{n}": "executable = stays.sh" for n in range(20)}))
     ap.dagwarden("trust", cluster, "pool1")
 
     gated.open_gate(ap)
+    wait_until(lambda: scenario.outcome(ap.pool, cluster).failures["pool1"] > 10, every=1)
+    ap.write("go", "")
 
     assert reference.finish(ap, cluster).failures["pool1"] > 10
     assert not reference.ever_excluded(reference.settled(ap, cluster))
