@@ -74,7 +74,8 @@ def outcome(pool: LocalPool, cluster: int) -> Outcome:
     runs = _history(pool, f"{ours} && NumJobCompletions > 0", "-epochs")
     runs += _history(pool, f"{ours} && JobStatus == 4")
     exits = {(run["GlobalJobId"], run.get("NumJobCompletions")): run for run in runs}.values()
-    good = [run for run in exits if run.get("ExitCode") == 0]
+    # A good run whose end the schedd missed has an epoch too, but is lost and runs again.
+    good = [run for run in exits if run.get("ExitCode") == 0 and run["JobStatus"] == 4]
     return Outcome(
         done=len({run["DAGNodeName"] for run in good}),
         successes=Counter(run.get(WHERE) for run in good),
@@ -84,6 +85,6 @@ def outcome(pool: LocalPool, cluster: int) -> Outcome:
 
 def _history(pool: LocalPool, constraint: str, *options: str) -> list[dict[str, Any]]:
     """Newest first."""
-    wanted = f"GlobalJobId,DAGNodeName,ExitCode,NumJobCompletions,{WHERE}"
+    wanted = f"GlobalJobId,DAGNodeName,JobStatus,ExitCode,NumJobCompletions,{WHERE}"
     command = ("condor_history", *options, "-json", "-attributes", wanted)
     return list(json.loads(pool.run(*command, "-constraint", constraint).stdout.strip() or "[]"))
