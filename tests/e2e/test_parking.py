@@ -29,7 +29,8 @@ case ${ending:=${3##*,}} in
 esac
 """
 LIKES_THE_HOLE = f'rank = {POOL_ATTRIBUTE} == "pool0"'
-BEGINS_ON_THE_HOLE = f'requirements = ({POOL_ATTRIBUTE} == "pool0") == (MY.DagwardenRefunds == 0)'
+# Not until its first refund: a job with retries of its own may run again before the decision.
+BEGINS_ON_THE_HOLE = f'requirements = ({POOL_ATTRIBUTE} == "pool0") == !(MY.DagwardenSettled ?: 0)'
 # A claim that is used again takes any job, whatever its rank.
 RANK_DECIDES = f"{QUICK_DAGMAN}\nCLAIM_WORKLIFE = 0"
 
