@@ -42,8 +42,9 @@ def test_a_repaired_pool_returns_to_full_use_by_way_of_probation(start_pool):
         f'JobStatus == 2 && MachineAttr{POOL_ATTRIBUTE}0 == "pool1" && DagwardenProbe is undefined'
     )
     wait_until(lambda: len(ap.queue(busy, "ClusterId")) == 2, every=1)
-    decisions = ap.dag_status(cluster)["decisions"]
-    assert [each["state"] for each in decisions] == ["excluded", "probation", "healthy"]
+    states = [each["state"] for each in ap.dag_status(cluster)["decisions"]]
+    # A pool with no good run may go on probation before it has failed enough to be excluded.
+    assert states[states.index("excluded") :] == ["excluded", "probation", "healthy"]
     assert successes_on(ap, cluster, "pool1") > 0
 
 
