@@ -145,6 +145,6 @@ def test_replay_reads_each_of_htcondors_log_formats(start_pool, style):
         "pool1": failed
     }
     assert sum(pool["successes"] for pool in replayed["pools"]) == 24 - failed
-    assert [(each["pool"], each["state"]) for each in replayed["decisions"]] == [
+    assert [(each["pool"], each["state"]) for each in reference.from_exclusion(replayed)] == [
         ("pool1", "excluded")
     ]

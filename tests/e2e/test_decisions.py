@@ -42,9 +42,8 @@ def test_a_repaired_pool_returns_to_full_use_by_way_of_probation(start_pool):
         f'JobStatus == 2 && MachineAttr{POOL_ATTRIBUTE}0 == "pool1" && DagwardenProbe is undefined'
     )
     wait_until(lambda: len(ap.queue(busy, "ClusterId")) == 2, every=1)
-    states = [each["state"] for each in ap.dag_status(cluster)["decisions"]]
-    # A pool with no good run may go on probation before it has failed enough to be excluded.
-    assert states[states.index("excluded") :] == ["excluded", "probation", "healthy"]
+    decisions = reference.from_exclusion(ap.dag_status(cluster))
+    assert [each["state"] for each in decisions] == ["excluded", "probation", "healthy"]
     assert successes_on(ap, cluster, "pool1") > 0
 
 
@@ -71,7 +70,7 @@ def test_with_the_service_dead_an_exclusion_lapses_by_itself(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     cluster = reference.submit(ap, nodes=70, seconds=8, bad_pools=["pool1"])
     reference.wait_for_state(ap, cluster, "pool1", "excluded")
-    until = ap.dag_status(cluster)["decisions"][0]["until"]
+    until = reference.from_exclusion(ap.dag_status(cluster))[0]["until"]
     wait_until(lambda: ap.queue("DagwardenAvoid > 0", "ClusterId"))
 
     ap.dagwarden("down")
@@ -96,7 +95,7 @@ def test_one_sick_host_is_excluded_and_its_pool_stays_in_use(start_pool):
     assert outcome.done == 40
     assert outcome.successes["a"] > 8
     dag = reference.settled(ap, cluster)
-    assert [(d["pool"], d["host"], d["state"]) for d in dag["decisions"]] == [
+    assert [(d["pool"], d["host"], d["state"]) for d in reference.from_exclusion(dag)] == [
         ("a", "a1", "excluded")
     ]
 

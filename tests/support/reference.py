@@ -49,3 +49,10 @@ def wait_for_state(ap, cluster, pool, state):
 
 def ever_excluded(dag):
     return {each["pool"] for each in dag["decisions"] if each["state"] == "excluded"}
+
+
+def from_exclusion(dag):
+    """Its decisions, less the probation that may come before a place's first exclusion."""
+    first, *later = dag["decisions"]
+    leads_on = later and all(first.get(name) == later[0].get(name) for name in ("pool", "host"))
+    return later if leads_on and first["state"] == "probation" else [first, *later]
