@@ -29,6 +29,7 @@ POLICIES = {
 RUN_COUNTERS = "NumJobStarts|NumJobCompletions|NumShadowStarts|JobRunCount"
 # The schedd overwrites the cool-down if the site has one of its own.
 HAS_COOL_DOWN = f'regexp("{PARKED}", unparse({COOL_DOWN}))'
+FIRST_VERSION = (23, 8)  # an older schedd has no cool-down, and would run a parked job again
 IDLE, HELD = 1, 5
 UNIVERSES = "{5, 10}"  # vanilla, which takes in container and docker, and java
 HEARTBEAT_SECONDS = 60
@@ -65,6 +66,7 @@ def on_exit_remove(own: str, max_refunds: int, final_codes: str, futile: str = "
         f"{REFUNDS} < {max_refunds}",
         f"member(JobUniverse, {UNIVERSES})",
         HAS_COOL_DOWN,
+        'versionLT(split(CondorVersion)[1], "{}.{}") =!= true'.format(*FIRST_VERSION),
         f"!member({result}, {{JobSuccessExitCode ?: 0, {final_codes}}})",
         f"({futile}) =!= true",
         # Such a job may refuse a second run, and would be stranded.

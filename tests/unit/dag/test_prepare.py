@@ -176,6 +176,12 @@ def test_full_rescue_files_are_an_obstacle_only_where_dagman_still_writes_them(g
     assert listed == (["The whole DAG runs unguarded"] if version < (25, 8) else [])
 
 
+def test_a_version_that_cannot_park_jobs_is_named(guard, monkeypatch):
+    monkeypatch.setattr("dagwarden.dag.parse.settings._version", lambda _: (23, 0))
+    (listed,) = guard(ONE_NODE).unprotected
+    assert listed == "Jobs avoid excluded pools, but their refunds need HTCondor 23.8, not 23.0."
+
+
 def test_a_wait_is_planned_for_the_scan_interval_that_dagman_will_use(guard, monkeypatch, version):
     monkeypatch.setenv("_CONDOR_DAGMAN_USER_LOG_SCAN_INTERVAL", "60")
     dag = "CONFIG c\nJOB a a.sub\nSCRIPT POST a p"

@@ -16,7 +16,7 @@ from dagwarden.dag.layout import Scope
 from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.dag.parse.syntax import shown
 from dagwarden.dag.parse.workflow import NESTED, Node
-from dagwarden.parking import RUN_COUNTERS
+from dagwarden.parking import FIRST_VERSION, RUN_COUNTERS
 
 MOST_OF_A_KIND = 5
 MOST_FILES_READ = 1000
@@ -57,7 +57,7 @@ def gaps(plan: Plan) -> list[str]:
     nodes = [node for node in plan.workflow.nodes.values() if not (node.noop or node.done)]
     notices += _some(_missing_files(nodes)) + _some(_special_nodes(nodes, plan.script_writer()))
     if plan.manifest.max_refunds and not plan.manifest.observe:
-        notices += _some(_jobs_that_cannot_park(nodes))
+        notices += _some(_jobs_that_cannot_park(nodes, plan.settings.version))
     return notices
 
 
@@ -92,8 +92,12 @@ def _special_nodes(nodes: list[Node], scripts: ScriptWriter) -> Iterator[str]:
             yield f"{_about(node)} gets no refund when only its POST script fails: {why}."
 
 
-def _jobs_that_cannot_park(nodes: list[Node]) -> Iterator[str]:
+def _jobs_that_cannot_park(nodes: list[Node], version: tuple[int, ...]) -> Iterator[str]:
     """As far as their text shows it. The job's own ad has the last word."""
+    if version < FIRST_VERSION:
+        needed, local = (".".join(map(str, numbers)) for numbers in (FIRST_VERSION, version))
+        yield f"Jobs avoid excluded pools, but their refunds need HTCondor {needed}, not {local}."
+        return
     firsts: dict[object, Node] = {}
     for node in filter(is_filtered, nodes):
         firsts.setdefault(node.description or (node.file, node.directory, node.source), node)
