@@ -1,5 +1,6 @@
 """Ingest, decide and push, each by itself: no Redis, and no time but the test's."""
 
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,25 @@ def test_an_eviction_is_sent_once_no_hold_has_followed_it(tmp_path):
     assert read(reader)[0] == [Ending.NONE]
     clock.advance(4)
     assert read(reader)[0] == [Ending.EVICT]
+
+
+class LookupsThatFindPoolA:
+    def submit(self, _, question):
+        answers = Future()
+        answers.set_result(dict.fromkeys(question.slots, ("A", "h")))
+        return answers
+
+
+def test_a_watched_job_that_names_its_host_alone_has_its_pool_looked_up(tmp_path):
+    """So a job logs its start if our edit reaches it between its match and its start."""
+    log, start = tmp_path / "nodes.log", traffic.started(7, "A", "h")
+    log.write_text(start.replace('\tGLIDEIN_Site = "A"\n', "") + traffic.exited(7, 0))
+    reader = LogReader(registration(log=log), {}, {}, LookupsThatFindPoolA(), ManualClock())
+
+    reader.read()
+    _, progress = read(reader)
+
+    assert [records.read(text).attempt.pool for text in progress.records] == ["A", "A"]
 
 
 def test_a_new_reader_goes_on_from_the_last_ones_progress(tmp_path):

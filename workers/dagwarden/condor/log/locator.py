@@ -41,8 +41,10 @@ class Question:
 
 
 class Locator:
-    def __init__(self, environment: tools.Environment, naming: Naming, clock: Clock) -> None:
-        self._environment = environment
+    def __init__(
+        self, environment: tools.Environment, naming: Naming, clock: Clock, *, watched: bool = False
+    ) -> None:
+        self._environment, self._watched = environment, watched
         self._naming = naming
         self._pool, self._host = naming.pool.lower(), naming.host.lower()
         self._collector = Collector(environment)
@@ -90,9 +92,12 @@ class Locator:
         self._not_in_collector.update(dict.fromkeys(question.slots - answers.keys()))
 
     def _tells(self, execute: Event) -> bool:
-        """With the host attribute and no pool, the event tells that the machine has none."""
-        named = self._pool in execute.attributes or self._host in execute.attributes
-        return named and bool(execute.slot)
+        """With the host attribute and no pool, the event tells that the machine has none.
+
+        Not so under `watch`: a job that is edited as it starts logs its host alone.
+        """
+        has_none = self._host in execute.attributes and not self._watched
+        return (self._pool in execute.attributes or has_none) and bool(execute.slot)
 
     def _from_history(self, ended: Mapping[history.JobId, float]) -> dict[str, Where]:
         pool, host = self._naming.pool, f"MachineAttr{self._naming.host}0"

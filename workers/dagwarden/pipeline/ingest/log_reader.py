@@ -58,7 +58,9 @@ class LogReader:
         self._registration = registration
         self._cursors = dict(cursors)
         self._lookups, self._clock = lookups, clock
-        self._locator = Locator(registration.environment, registration.naming, clock)
+        self._locator = Locator(
+            registration.environment, registration.naming, clock, watched=not registration.guard
+        )
         self._tracker = Tracker(
             registration.settings,
             self._locator,
