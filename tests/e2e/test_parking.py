@@ -183,6 +183,19 @@ def test_an_in_job_retry_avoids_the_pool_that_has_just_failed_it(start_pool):
     assert (pinned.ending()[0], pinned.runs()) == (0, [["a.0.0", "pool1"]] * 2)
 
 
+def test_a_job_that_was_held_for_a_failure_avoids_that_pool_once_released(start_pool):
+    ap = start_pool(sites(3, 2), RANK_DECIDES)
+    holds = f"on_exit_hold = ExitCode != 0\n{LIKES_THE_HOLE}"
+    dag = Dag(ap, "held", "0", holds, holes=["pool0"]).submit()
+    (job,) = wait_until(lambda: ap.queue("JobStatus == 5 && DagwardenSettled == 1", "ClusterId"))
+
+    ap.run("condor_release", str(job["ClusterId"]))
+
+    wait_until(lambda: len(dag.runs()) == 2)
+    assert dag.wasted() == ["a.0.0"]
+    assert dag.ending()[0] == 0
+
+
 def test_a_charged_job_does_not_wait_for_a_quiet_schedds_scan(start_pool):
     """By itself this schedd scans its queue once an hour."""
     ap = start_pool(sites(2, 1), QUICK_DAGMAN + "\nSCHEDD_INTERVAL = 3600\nSCHEDD_MIN_INTERVAL = 5")

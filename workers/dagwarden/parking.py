@@ -30,6 +30,7 @@ RUN_COUNTERS = "NumJobStarts|NumJobCompletions|NumShadowStarts|JobRunCount"
 # The schedd overwrites the cool-down if the site has one of its own.
 HAS_COOL_DOWN = f'regexp("{PARKED}", unparse({COOL_DOWN}))'
 FIRST_VERSION = (23, 8)  # an older schedd has no cool-down, and would run a parked job again
+FAILED = "(ExitBySignal =?= true || (ExitCode ?: 0) != 0)"
 IDLE, HELD = 1, 5
 UNIVERSES = "{5, 10}"  # vanilla, which takes in container and docker, and java
 HEARTBEAT_SECONDS = 60
@@ -37,12 +38,11 @@ HEARTBEAT_SECONDS = 60
 
 def attributes(park_seconds: int) -> dict[str, str]:
     """All but `SETTLED`, which turns parking on, and the policies."""
-    failed = "(ExitBySignal =?= true || (ExitCode ?: 0) != 0)"
     # A job that comes from a hold has been dealt with, by its policy or by a person.
     just_failed = f"JobStatus == {IDLE} && LastJobStatus =!= {HELD} && {UNANSWERED}"
     return {
         REFUNDS: "0",
-        UNANSWERED: f"NumJobCompletions - 1 =?= {SETTLED} && {failed}",
+        UNANSWERED: f"NumJobCompletions - 1 =?= {SETTLED} && {FAILED}",
         DEADLINE: f"max({{EnteredCurrentStatus + {park_seconds}, {PARKED_UNTIL} ?: 0}})",
         PARKED: f"{just_failed} && time() < {DEADLINE}",
         COOL_DOWN: cool_down(),

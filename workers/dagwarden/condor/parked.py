@@ -28,6 +28,7 @@ class Job(NamedTuple):
     is_off: bool  # submitted while the service was down
     is_parked: bool
     is_charged: bool
+    was_held: bool  # after a run that failed
     has_retry: bool  # its own policy runs it again
     dagman: int
     node: str
@@ -50,6 +51,7 @@ def unanswered(schedd: Schedd, key: str, pool_attribute: str) -> list[Job]:
         "is_off": f"({IS_OFF}) =?= true",
         "is_parked": f"{PARKED} =?= true",
         "is_charged": f"{NOOP} =?= true",
+        "was_held": f"(JobStatus == {HELD} || LastJobStatus =?= {HELD}) && {parking.FAILED}",
         "has_retry": f"({parking.ON_EXIT_REMOVE} == 0) =?= true",
         "dagman": "DAGManJobId ?: 0",
         "node": 'string(DAGNodeName ?: "")',

@@ -82,7 +82,8 @@ class ParkedJobs:
 
     def _pass_over(self, job: Job) -> dict[str, str]:
         """It was held, or has freed itself. Its next failure may park."""
-        return {parking.SETTLED: str(job.exits)}
+        detour = {expressions.DETOUR: self._detour(job)} if job.was_held else {}
+        return {parking.SETTLED: str(job.exits), **detour}
 
     def _answer(self, job: Job, decisions: Mapping[str, DecidedTry]) -> dict[str, str]:
         known = {each: decisions[each] for each in _tries_of(job) if each in decisions}
