@@ -20,6 +20,7 @@ from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.errors import CondorError, DagError
 from dagwarden.files import locked
 from dagwarden.home import Home
+from dagwarden.pipeline.push.attach import attach
 from dagwarden.registry import Registry
 
 LIMITS = """\
@@ -48,14 +49,17 @@ def command(dag: str, **flags: Any) -> None:
         if not settings.observe:  # so that a lack of permission shows now
             schedd.edit([f"{cluster}.0"], {expressions.STATUS: "undefined"})
         bring_up(home, settings)
-        registration = guarding.register(path, settings)
-        Registry(home).update(
-            registration,
+        registration = dataclasses.replace(
+            guarding.register(path, settings),
             cluster=cluster,
             log=log,
             final_codes=final_codes or (),
             created=float(ad["QDate"]),
         )
+        # Not left to the service: once we say "Watching", each queued job must be protected.
+        while not settings.observe and attach(registration, schedd, {}):
+            pass
+        Registry(home).save(registration)
     guarding.announce_start(home, cluster, path)
     click.echo(f"Watching DAG {cluster}: {path}")
     click.echo(LIMITS, err=True)
