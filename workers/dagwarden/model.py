@@ -86,6 +86,7 @@ class State(StrEnum):
     HEALTHY = "healthy"
     EXCLUDED = "excluded"
     PROBATION = "probation"
+    PAUSED = "paused"  # no blame, so never in a `Decision`; to the outside the place is healthy
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,10 +96,12 @@ class Restriction:
     place: Place
     state: State
     since: float
-    until: float | None  # None on probation, and for an override with no end
+    until: float | None  # None on probation, in a pause, and for an override with no end
     reason: str
     probes: int = 0
     manual: bool = False
+    kinds: tuple[str, ...] = ()  # of the jobs that avoid it; none: all do
+    vacate: bool = False  # the jobs that were running there at `since` are moved
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +132,7 @@ class Override:
     time: float
     until: float | None = None
     by: str = "the user"
+    vacate: bool = False
 
 
 class RetryDecision(StrEnum):
@@ -140,7 +144,7 @@ class RetryDecision(StrEnum):
     CHARGE = "charge"  # may still turn into a refund, if its place is excluded later
 
 
-# A node's try goes by its cluster. A failure that its job stays in the queue for goes by `try_id`.
+# A node's try goes by its cluster. A failure that leaves its job parked or held goes by `try_id`.
 TryId = int | str
 
 
@@ -165,6 +169,7 @@ class Decisions:
     # These two are costly to work out, so they can be a second old.
     suspects: tuple[str, ...] = ()  # the pools on whose account failed tries wait
     failing_everywhere: bool = False
+    pauses: tuple[Restriction, ...] = ()  # each reason says what the pause waits for
 
 
 class AnswerPending(Exception):

@@ -95,6 +95,9 @@ class Policy:
         if failed := self._tries.failed.get(cluster):
             failed.has_retry = True
 
+    def forewarn(self, place: Place, now: float) -> None:
+        """Another DAG has lately excluded the place. A repeat does nothing."""
+
     def override(self, override: Override) -> None:
         self._breaker.override(override)
 
@@ -111,7 +114,7 @@ class Policy:
         self._now = now  # a step back of the clock is measured from here
         return False
 
-    def decide(self, now: float, machines: Machines) -> Decisions:
+    def decide(self, now: float, machines: Machines, *, has_idle_jobs: bool = False) -> Decisions:
         states, tries = self._states, self._tries
         if now < self._now - CLOCK_STEP:
             self._step_back(now, self._now - now)

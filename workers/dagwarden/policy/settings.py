@@ -12,6 +12,7 @@ class PolicySettings:
     exclusion_seconds: float = 60.0  # the first exclusion; under "threshold", every one
     max_exclusion_seconds: float = 3600.0
     max_wait_seconds: float = 3600.0  # of a node, while its place is suspect
+    vacate_stuck: bool = False
     threshold_failures: int = 5
     threshold_share: float = 0.5
     job_fault_exit_codes: tuple[int, ...] = ()

@@ -21,6 +21,7 @@ class DesiredState(
     overrides: tuple[str, ...] = ()  # the ids of the last ones that the policy has taken in
     decided: float = 0.0  # when the restrictions last changed
     requeued: float = 0.0  # when there was last news of a job that stays in the queue
+    pauses: tuple[Restriction, ...] = ()
 
     @staticmethod
     def from_json(text: str | None) -> DesiredState:

@@ -123,6 +123,7 @@ class Decider:
         self.desired = replace(
             before,
             restrictions=decisions.restrictions,
+            pauses=decisions.pauses,
             trusted=decisions.trusted,
             suspects=decisions.suspects if settings.max_refunds and not settings.observe else (),
             failing_everywhere=decisions.failing_everywhere,
