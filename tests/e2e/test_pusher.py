@@ -5,14 +5,14 @@ import shutil
 
 import pytest
 
-from dagwarden.condor.expressions import PROBE_FIRST
-from dagwarden.demo.pool import AS_ORDINARY_USER, sites
+from dagwarden.condor.expressions import CLAUSE, PROBE_FIRST
+from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from dagwarden.model import Place, Restriction, State
 from dagwarden.pipeline.push import placement
 from dagwarden.pipeline.push.pusher import Pusher
 from dagwarden.store import keys, readings, records
 from dagwarden.store.desired import DesiredState
-from tests.support import rig
+from tests.support import gated, rig
 from tests.support.access_point import cluster_in
 from tests.support.clock import ManualClock
 from tests.support.waiting import wait_until
@@ -21,27 +21,35 @@ from tests.support.waiting import wait_until
 class Ticks:
     """A held job stands for DAGMan. No slot takes a job, so its jobs stay idle."""
 
-    def __init__(self, ap, exhibit):
+    def __init__(self, ap, exhibit, **settings):
         self.ap, self.exhibit, self.clock = ap, exhibit, ManualClock()
         self.cluster = self.submit("universe = scheduler\nhold = true")
-        for tool in ("condor_q", "condor_qedit", "condor_status", "condor_history"):
+        for name in ("q", "qedit", "status", "history", "submit", "release", "vacate_job"):
+            tool = f"condor_{name}"
             as_user = shlex.join([*AS_ORDINARY_USER, shutil.which(tool)])
             ap.write(f"bin/{tool}", f'#!/bin/sh\nexec {as_user} "$@"\n', 0o755)
         path = f"{ap.work}/bin:{ap.pool.env['PATH']}"
         environment = {"PATH": path, "CONDOR_CONFIG": ap.pool.env["CONDOR_CONFIG"]}
-        self.key, _ = rig.register(exhibit.registry, ap.work, environment, self.cluster)
+        self.key, _ = rig.register(exhibit.registry, ap.work, environment, self.cluster, **settings)
         self.pusher = Pusher(exhibit.plan, self.clock)
 
     def submit(self, lines, count=1):
         job = self.ap.write("job.sub", f"executable = /bin/true\n{lines}\nqueue {count}\n")
         return cluster_in(self.ap.run("condor_submit", job).stdout)
 
-    def queue_jobs(self, count):
-        self.submit(f'+DagwardenDag = "{self.key}"', count)
+    def queue_jobs(self, count, lines=""):
+        ours = f'+DagwardenDag = "{self.key}"\nrequirements = {CLAUSE}'
+        return self.submit(f"{ours}\n{lines}", count)
 
-    def want(self, *restrictions):
-        desired = records.encode(DesiredState(restrictions, decided=self.clock.time()))
+    def want(self, *restrictions, **more):
+        desired = records.encode(DesiredState(restrictions, decided=self.clock.time(), **more))
         self.exhibit.client.set(keys.of_dag(self.key, keys.DESIRED), desired)
+
+    def pause(self, pool):
+        return Restriction(Place(pool), State.PAUSED, self.clock.time(), None, "")
+
+    def tick_until(self, condition):
+        return wait_until(lambda: self.tick(1) or condition(), every=0.3)
 
     def exclusion(self, pool):
         return Restriction(Place(pool), State.EXCLUDED, self.clock.time(), None, "", manual=True)
@@ -126,3 +134,38 @@ def test_a_probe_stands_first_in_a_long_queue_for_a_limited_time(ticks):
     ticks.clock.advance(placement.FIRST_SECONDS)
 
     wait_until(lambda: first_until() not in (first, [], None), seconds=30, every=0.3)
+
+
+def test_a_pause_keeps_jobs_off_a_pool_strands_none_and_ends_without_a_wait(start_pool, exhibit):
+    """By itself this pool negotiates once an hour."""
+    quiet = "NEGOTIATOR_INTERVAL = 3600\nSCHEDD_INTERVAL = 3600\nCLAIM_WORKLIFE = 0"
+    ticks = Ticks(ap := start_pool(sites(3, 2), quiet), exhibit)
+    ap.write("wait.sh", gated.WAIT, 0o755)
+    waits = f"{gated.waits_for(ap, 'never')}\njob_machine_attrs = {POOL_ATTRIBUTE}\nhold = true"
+    picky = ticks.queue_jobs(1, f'{waits}\nrequirements = {CLAUSE} && {POOL_ATTRIBUTE} != "pool2"')
+    ticks.queue_jobs(3, waits)
+
+    def pools(constraint="true"):
+        jobs = ap.queue(f"JobUniverse == 5 && JobStatus == 2 && {constraint}")
+        return sorted(job[gated.WHERE] for job in jobs)
+
+    ticks.want(exclusion := ticks.exclusion("pool0"), pauses=(ticks.pause("pool1"),))
+    ticks.tick()
+    assert len(ap.queue('regexp("pool1", unparse(DagwardenAvoid))')) == 4
+    ap.run("condor_release", "-constraint", "JobUniverse == 5")
+    ticks.tick_until(lambda: pools() == ["pool1", "pool2", "pool2"])
+    assert pools(f"ClusterId == {picky}") == ["pool1"]
+
+    ticks.want(exclusion)
+
+    ticks.tick_until(lambda: pools() == ["pool1", "pool1", "pool2", "pool2"])
+
+
+def test_an_observed_dags_jobs_are_not_paused(start_pool, exhibit):
+    ticks = Ticks(start_pool(sites(1, 1), "START = false"), exhibit, observe=True)
+    ticks.queue_jobs(1)
+    ticks.want(pauses=(ticks.pause("pool0"),))
+
+    ticks.tick(1)
+
+    assert not ticks.jobs("DagwardenAvoid isnt undefined")

@@ -75,6 +75,22 @@ def test_an_exclusion_lapses_inside_the_expression():
     assert may_run([restriction("A", until=time.time() - 100)], {"Site": "A"})
 
 
+def test_a_pause_lapses_inside_the_expression_unless_it_is_renewed():
+    pause = Restriction(Place("A"), State.PAUSED, 1000, None, "")
+
+    (lapse,) = re.findall(r"time\(\) < (\d+)", expressions.restricted([pause], NAMING, 1000))
+
+    assert int(lapse) == 1000 + expressions.LEASE_SECONDS
+    assert not may_run([pause], {"Site": "A"})
+
+
+def test_a_job_that_is_spared_the_pauses_still_avoids_the_exclusions():
+    avoided = [restriction("A", state=State.PAUSED), restriction("B")]
+    job = f"DagwardenSpared = {expressions.SPARED_PAUSES}"
+    assert may_run(avoided, {"Site": "A"}, job)
+    assert not may_run(avoided, {"Site": "B"}, job)
+
+
 def test_exclusions_that_end_together_share_a_term_and_lapse_only_a_little_late():
     ends = [1_000_000 + 3600 + n for n in range(30)]
     many = [Restriction(Place(f"p{end}"), State.EXCLUDED, end - 3600, end, "") for end in ends]

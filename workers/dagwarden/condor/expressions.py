@@ -24,7 +24,7 @@ PROBE_FIRST = "DagwardenProbeFirstUntil"
 SPARED = "DagwardenSpared"
 FOR_ONE_RUN = (PROBE, PROBE_FIRST, SPARED)
 CLAUSE = f"(MY.{AVOID} =!= true)"
-SPARED_DETOUR, SPARED_ALL = 1, 2
+SPARED_DETOUR, SPARED_ALL, SPARED_PAUSES = 1, 2, 3
 GOES_FIRST = f"time() < (MY.{PROBE_FIRST} ?: 0)"
 PRIORITY, HIGHEST_PRIORITY = "PreJobPrio1", 2**31 - 1  # it outranks JobPrio, which we leave alone
 # The DAGMan job's attribute
@@ -107,7 +107,7 @@ def ticket(restriction: Restriction) -> int:
 
 
 def lease_end(since: float, now: float) -> int:
-    """When probation lapses unless we renew it. Leases double, since a renewal costs an edit."""
+    """When a probation or a pause lapses. Leases double, since a renewal costs an edit."""
     end = since + LEASE_SECONDS
     while end < now + LEASE_SECONDS / 2:
         end += min(end - since, LONGEST_LEASE_SECONDS)
@@ -152,6 +152,8 @@ def _conditions(restriction: Restriction, now: float) -> list[str]:
     if restriction.state is State.PROBATION:
         lease = lease_end(restriction.since, now)
         return [f"MY.{PROBE} =!= {ticket(restriction)}", f"time() < {lease}"]
+    if restriction.state is State.PAUSED:
+        return [f"MY.{SPARED} =!= {SPARED_PAUSES}", f"time() < {lease_end(restriction.since, now)}"]
     if restriction.until is None:
         return []
     if restriction.manual:

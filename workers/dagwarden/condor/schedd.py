@@ -107,11 +107,6 @@ class Schedd:
         with self._in_turn():
             self._change(RELEASE, constraint, {})
 
-    def reschedule(self) -> None:
-        """Ask for an early negotiation cycle. Recent schedds ignore this."""
-        with self._in_turn():
-            self._run("condor_reschedule")
-
     def ask_for_scan(self) -> None:
         """Have it go through its queue, which is when it ends no-op jobs.
 

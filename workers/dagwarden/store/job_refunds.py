@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dagwarden.model import DecidedTry
 from dagwarden.store import keys
 from dagwarden.store.connection import Client
+from dagwarden.store.desired import DesiredState
 
 _DECISIONS = {letter: decision for decision, letter in keys.RETRY_LETTERS.items()}
 
@@ -16,6 +17,7 @@ class JobRefunds:
         self._client = client
         self._retries = keys.of_dag(key, keys.RETRIES)
         self._granted = keys.of_dag(key, keys.GRANTED)
+        self._desired = keys.of_dag(key, keys.DESIRED)
 
     def decisions(self, tries: Sequence[str]) -> dict[str, DecidedTry]:
         texts = self._client.hmget(self._retries, tries) if tries else []
@@ -24,6 +26,10 @@ class JobRefunds:
             for each, text in zip(tries, texts, strict=True)
             if text
         }
+
+    def is_ahead_of(self, pushed: DesiredState) -> bool:
+        """Whether decisions just read may rest on an exclusion that the jobs have yet to get."""
+        return DesiredState.from_json(self._client.get(self._desired)).avoids_more_than(pushed)
 
     def grant(self, job: str, wanted: Sequence[str], most: int) -> list[str]:
         """Those of the wanted refunds that the job gets. Asking again changes nothing.

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 class Decided(NamedTuple):
     publication: Publication
     detours: Mapping[str, str]  # node: the pool that its retry avoids
-    is_urgent: bool  # for restrictions and parked jobs, the schedd should hear at once
+    is_urgent: bool  # for restrictions, pauses and parked jobs, the schedd should hear at once
 
 
 class Decider:
@@ -82,10 +82,10 @@ class Decider:
     def wants_review(self, now: float) -> bool:
         return self.has_news or bool(self._detours) or self.policy.wants_review(now)
 
-    def decide(self, now: float) -> Decided:
-        before = self.desired.restrictions, self.desired.requeued
+    def decide(self, now: float, has_idle_jobs: bool = False) -> Decided:
+        before = self.desired.avoided, self.desired.requeued
         if self.policy.wants_review(now):
-            self._take(self.policy.decide(now, self._machines), now)
+            self._take(self.policy.decide(now, self._machines, has_idle_jobs=has_idle_jobs), now)
         if detours := self._useful_detours():
             self.desired = replace(self.desired, detours_until=detour_end(now))
         if self._has_requeues or any(isinstance(each, str) for each in self._news.retries):
@@ -93,7 +93,7 @@ class Decider:
         news, self._news, self.has_news = self._news, Publication(), False
         if self.desired != self._published:
             news.desired = self._published = self.desired
-        return Decided(news, detours, (self.desired.restrictions, self.desired.requeued) != before)
+        return Decided(news, detours, (self.desired.avoided, self.desired.requeued) != before)
 
     def _observe(self, record: Record) -> None:
         match record:
@@ -119,6 +119,7 @@ class Decider:
 
     def _take(self, decisions: Decisions, now: float) -> None:
         before, settings = self.desired, self._settings
+        is_same = decisions.restrictions + decisions.pauses == before.avoided
         may_steer = self._registration.guard and not settings.observe
         self.desired = replace(
             before,
@@ -127,7 +128,7 @@ class Decider:
             trusted=decisions.trusted,
             suspects=decisions.suspects if settings.max_refunds and not settings.observe else (),
             failing_everywhere=decisions.failing_everywhere,
-            decided=before.decided if decisions.restrictions == before.restrictions else now,
+            decided=before.decided if is_same else now,
         )
         self._detours |= decisions.detours if may_steer else {}
         self._news.retries = {} if settings.observe else decisions.retries

@@ -43,6 +43,7 @@ class DagPush:
         self._hook_edits = HookEdits(registration, folder)
         self._desired, self._desired_text = DesiredState(), ""
         self._unpushed_since: float | None = None
+        self._has_lifted = False  # a restriction or a pause, so idle jobs may now match
         self._has_new_jobs = registration.guard is None
         self._version = self._version_in_ad = self._status_in_ad = ""
         self._ad_due, self._lease_due = Every(self._clock, 1.0), Every(self._clock, 10.0)
@@ -108,6 +109,11 @@ class DagPush:
             self._update_ad()
             self._hook_edits.apply(self.session.schedd, is_time_up)
         self._placement.work(is_time_up, self.session.load.slowdown)
+        if self._has_lifted and not self._exclusions.jobs_are_behind:
+            self.session.wants_matching |= self._placement.finds_idle_jobs()
+            self._has_lifted = False
+        self.session.wants_matching |= self._placement.has_opened
+        self._placement.has_opened = False
 
     def report(self) -> None:
         """Tell Redis what `status` shows of all this."""
@@ -141,6 +147,7 @@ class DagPush:
         is_news = self._desired_text and desired.decided != self._desired.decided
         if is_news and self._exclusions.jobs_are_behind:
             self._unpushed_since = self._unpushed_since or desired.decided
+        self._has_lifted |= self._desired.avoids_more_than(desired)
         self._desired, self._desired_text = desired, text
         self._placement.want(desired)
         self._parked.want(desired)

@@ -43,7 +43,7 @@ class Exclusions:
 
     def want(self, desired: DesiredState) -> None:
         now = self._clock.time()
-        places = expressions.restricted(desired.restrictions, self._registration.naming, now)
+        places = expressions.restricted(desired.avoided, self._registration.naming, now)
         if places == self._pushed.places:
             return
         # By the clock, so that an epoch that a full disk failed to keep is not used again.

@@ -70,6 +70,9 @@ class ParkedJobs:
     def _edits(self, jobs: Sequence[Job]) -> dict[Edit, list[history.JobId]]:
         decisions = self._refunds.decisions([each for job in jobs for each in _tries_of(job)])
         edits: dict[Edit, list[history.JobId]] = defaultdict(list)
+        if decisions and self._refunds.is_ahead_of(self._desired):
+            self._due.hurry()
+            return edits
         for job in jobs:
             values = self._answer(job, decisions) if job.is_parked else self._pass_over(job)
             if job.sites_cool_down >= 0:

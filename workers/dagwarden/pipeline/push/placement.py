@@ -22,8 +22,9 @@ from dagwarden.condor.expressions import (
     SPARED,
     SPARED_ALL,
     SPARED_DETOUR,
+    SPARED_PAUSES,
 )
-from dagwarden.model import Restriction, State
+from dagwarden.model import Place, Restriction, State
 from dagwarden.parking import IDLE, PARKED
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
@@ -50,6 +51,7 @@ class Placement:
         self._schedd, self._clock = session.schedd, session.clock
         self._naming = registration.naming
         self._ours = expressions.of_dag(registration.key)
+        self._idle = f"{self._ours} && JobStatus == {IDLE} && {PARKED} =!= true"
         self._capacity = Capacity(
             session.collector, session.bindings, self._naming.pool, self._clock
         )
@@ -60,11 +62,12 @@ class Placement:
         self._slices, self._slice = 1, 0
         self._first_until: dict[int, int] = {}  # by ticket
         self.spared = 0
+        self.has_opened = False  # some idle job may now match where it did not
 
     def want(self, desired: DesiredState) -> None:
         self.note_detours(desired.detours_until)
-        if desired.restrictions != self._restrictions:
-            self._restrictions, self._round = desired.restrictions, None
+        if desired.avoided != self._restrictions:
+            self._restrictions, self._round = desired.avoided, None
             self.look_soon()
         if not self._restrictions:
             self.spared, self._first_until = 0, {}
@@ -74,6 +77,9 @@ class Placement:
 
     def look_soon(self) -> None:
         self._due.seconds = SOON_SECONDS
+
+    def finds_idle_jobs(self) -> bool:
+        return bool(self._schedd.query(self._idle, ["ClusterId"], 1))
 
     def work(self, is_time_up: Callable[[], bool], slowdown: float) -> None:
         """Go on with the round until the time is up, so that no exclusion waits long."""
@@ -88,7 +94,7 @@ class Placement:
                 return
 
     def _steps(self) -> Iterator[None]:
-        groups, has_spared = self._next_groups(), False
+        groups = self._next_groups()
         for group in groups:
             yield
             if (needed := self._sparing_for(group)) != group.spared:
@@ -97,10 +103,8 @@ class Placement:
                 )
                 self._schedd.edit(jobs, {SPARED: str(needed or "undefined")})
                 self.spared += needed == SPARED_ALL
-                has_spared |= needed is not None
-        if has_spared:
-            self._schedd.reschedule()
-        probations = [r for r in self._restrictions if r.state is State.PROBATION and r.probes]
+                self.has_opened |= needed is not None
+        probations = [r for r in self._restrictions if r.probes and not self._is_paused(r)]
         if self._restrictions and (self.spared or probations or any(g.spared for g in groups)):
             tickets = self._count_exceptions()
             live = {expressions.ticket(restriction) for restriction in self._restrictions}
@@ -118,11 +122,19 @@ class Placement:
                     held = 0
                 self._hand_out(probation, held, free, is_long)
 
+    def _is_paused(self, probation: Restriction) -> bool:
+        """A probe would only wait for such a place."""
+        around = probation.place, Place(probation.place.pool)
+        return any(
+            each.state is State.PAUSED and each.place in around and not each.kinds
+            for each in self._restrictions
+        )
+
     def _next_groups(self) -> list[Group]:
         self._slice = (self._slice + 1) % self._slices
         in_slice = f"(AutoClusterId ?: 0) % {self._slices} == {self._slice}"
         found = self._schedd.groups(
-            f"{self._ours} && JobStatus == {IDLE} && {PARKED} =!= true && {in_slice}",
+            f"{self._idle} && {in_slice}",
             [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE],
             GROUPS_AT_ONCE,
         )
@@ -166,7 +178,11 @@ class Placement:
             return None
         if has_detour and exists(job, f"!({restricted})"):
             return SPARED_DETOUR
-        if self._restrictions and exists(job, restricted):
+        blamed = [each.place for each in self._restrictions if each.state is not State.PAUSED]
+        has_pause = len(blamed) < len(self._restrictions)
+        if has_pause and exists(job, f"!({self._naming.within(blamed)})"):
+            return SPARED_PAUSES
+        if blamed and exists(job, restricted):
             return SPARED_ALL
         # No machine in sight would run it. A detour is too small a thing to risk a wait for.
         return group.spared or (SPARED_DETOUR if has_detour else None)

@@ -109,6 +109,8 @@ class Pusher:
             return
         if not session.routine_due(session.load.slowdown):
             return
+        if session.wants_matching:
+            session.ask_for_scan()
         if session.discovery_due(session.load.slowdown):
             self._attempt(
                 partial(self._take_discovery, session, pushes), pushes, "routine", cooldown

@@ -27,6 +27,7 @@ class ScheddSession:
         self.load = Load(clock)
         self.clock = clock
         self.name = ""  # the schedd's, once a job has told it
+        self.wants_matching = False  # a scan also makes the schedd ask for a negotiation cycle
         self.urgent_cooldown = Cooldown(clock, 1.0, 8.0)
         self.parked_cooldown = Cooldown(clock, 1.0, 8.0)
         self.routine_cooldown = Cooldown(clock, 2.0, 30.0)
@@ -38,12 +39,13 @@ class ScheddSession:
     def ask_for_scan(self) -> None:
         """One scan serves all DAGs. If the site refuses our job, its own scan comes in time."""
         if self._scan_due():
+            self.wants_matching = False
             try:
                 self.schedd.ask_for_scan()
                 self._scan_due.seconds = SCAN_SECONDS
             except CondorError as error:
                 self._scan_due.seconds = 60 * SCAN_SECONDS
-                log.warning("Charged jobs wait for the schedd's next scan: %s", error)
+                log.warning("Jobs wait for the schedd's next scan: %s", error)
 
     def learn_duty_cycle(self) -> None:
         """From the collector, so that asking adds nothing to it."""
