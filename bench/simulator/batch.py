@@ -13,15 +13,15 @@ from pathlib import Path
 
 import dagwarden
 from bench.simulator.run import RULES, simulate
+from bench.simulator.scenario import Scenario
 from bench.simulator.shipped import Shipped
-from bench.simulator.world import Result, Scenario
+from bench.simulator.world import Result
 
 HERE = Path(__file__).parent
 PRODUCT = Path(dagwarden.__file__).parent
-MODEL = [
-    HERE / f"{name}.py" for name in ("clock", "dagman", "guard", "rivals", "run", "schedd", "world")
-]
-POLICY = [HERE / "shipped.py", PRODUCT / "model.py", *sorted(PRODUCT.glob("policy/*.py"))]
+NOT_MODEL = {"__main__", "batch", "plot", "report", "scenarios", "shipped", "summary", "targets"}
+MODEL = [path for path in sorted(HERE.glob("*.py")) if path.stem not in NOT_MODEL]
+POLICY = [HERE / "shipped.py", PRODUCT / "model.py", *sorted(PRODUCT.glob("policy/**/*.py"))]
 
 
 class Batch:

@@ -2,44 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from typing import Protocol
 
-from bench.simulator.clock import Clock
-from bench.simulator.world import Job, Result, Slot
+from bench.simulator.machines import Machines
+from bench.simulator.world import Job, Run, Slot, World
+from dagwarden.model import Place
 
 PUSH_SECONDS = 0.3  # on average, from an event to its exclusion in the schedd; for every rule
+
+
+class JobControl(Protocol):
+    """What a user can do to their jobs."""
+
+    def resume(self, run: Run) -> None: ...
+
+    def charge(self, run: Run) -> None: ...
+
+    def vacate(self, place: Place, started_by: float, kinds: tuple[str, ...]) -> None: ...
 
 
 class Guard:
     in_job_retries = 0
     has_post_script = False
+    has_probes = False  # waiting for a slot
 
-    def __init__(self, clock: Clock, slots: Sequence[Slot], result: Result) -> None:
-        self.clock = clock
-        self.result = result
-        self.hosts: dict[str, set[str]] = {}
-        for slot in slots:
-            self.hosts.setdefault(slot.pool.pool, set()).add(slot.host.host or "")
+    def __init__(self, world: World, machines: Machines, jobs: JobControl) -> None:
+        self.clock = world.clock
+        self.result = world.result
+        self.machines = machines
 
-    def admits(self, slot: Slot, job: Job) -> bool:
-        """Whether the slot is open to jobs of this kind."""
-        return True
+    def is_closed(self, slot: Slot, kind: str) -> bool:
+        """Whether jobs of this kind avoid the slot."""
+        return False
+
+    def spares(self, job: Job) -> bool:
+        """Whether the job may run on closed slots, having no others."""
+        return job.node.pinned_to is not None
+
+    def lifts_detour(self, job: Job) -> bool:
+        """Whether the job may run on the places that it avoids, having no others."""
+        return False
+
+    def wants_probe(self, slot: Slot, kind: str) -> bool:
+        """Whether one job of this kind may run on this closed slot."""
+        return False
+
+    def probed(self, slot: Slot, job: Job) -> None: ...
 
     def submitted(self, job: Job) -> None: ...
 
-    def matched(self, slot: Slot, job: Job) -> None: ...
+    def started(self, run: Run) -> None: ...
 
-    def started(self, slot: Slot, job: Job) -> None: ...
+    def parks(self, job: Job) -> bool:
+        """Whether the job stays in the queue if it fails now, until it is resumed or charged."""
+        return False
 
-    def ended(self, slot: Slot, job: Job, started: float, has_failed: bool, is_held: bool) -> None:
-        """An attempt has ended."""
+    def ended(self, run: Run) -> None: ...
 
     def retried(self, job: Job) -> None:
         """The node of this failed job goes on to another try."""
 
-    def is_refunded(self, job: Job) -> bool:
-        return False
-
-    def must_wait(self, job: Job) -> bool:
-        """Whether a node that has failed its last try waits for a decision."""
-        return False
+    def count_exclusion(self, place: Place) -> None:
+        self.result.exclusions += 1
+        self.result.false_exclusions += not self.machines.has_been_bad(place)

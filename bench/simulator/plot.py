@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from bench.simulator.run import OURS
+from bench.simulator.run import OURS, RELEASED
 from bench.simulator.summary import Summaries
 
 # Marker, colour, and an offset within the row so that equal values all show.
@@ -18,6 +18,7 @@ STYLES = {
     "threshold": ("^", "#e69f00", -0.16),
     "Envoy": ("v", "#009e73", 0.2),
     "Spark": ("D", "#cc79a7", 0.33),
+    RELEASED: ("o", "#0072b2", 0.1),
     OURS: ("o", "#000000", 0.0),
 }
 # The figure, its title, and the value below which its axis is linear.
@@ -39,7 +40,7 @@ def draw(summaries: Summaries, path: Path) -> None:
         axes.set_title(title)
     panels[0].set_yticks(range(len(summaries)), list(summaries))
     panels[0].set_ylim(len(summaries) - 0.5, -0.5)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=7)
     figure.supxlabel("Means over the seeds; further left is better", fontsize="medium")
     figure.savefig(path, dpi=100)
 
@@ -48,6 +49,8 @@ def _draw_panel(axes: Axes, summaries: Summaries, name: str) -> None:
     for row in range(0, len(summaries), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f1f1f1", zorder=0)
     for rule, (marker, color, offset) in STYLES.items():
+        if rule not in next(iter(summaries.values())):
+            continue
         values = [getattr(by_rule[rule], name) for by_rule in summaries.values()]
         rows = [row + offset for row in range(len(values))]
         axes.scatter(values, rows, 42 if rule == OURS else 22, color, marker=marker, label=rule)

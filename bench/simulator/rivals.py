@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from statistics import fmean, pstdev
 
-from bench.simulator.clock import Clock
-from bench.simulator.guard import PUSH_SECONDS, Guard
-from bench.simulator.world import Job, Result, Slot
+from bench.simulator.guard import PUSH_SECONDS, Guard, JobControl
+from bench.simulator.machines import Machines
+from bench.simulator.world import End, Job, Run, Slot, World
 from dagwarden.model import Place
 
 
@@ -17,16 +16,16 @@ class StockRecipe(Guard):
 
     in_job_retries = 3
 
-    def matched(self, slot: Slot, job: Job) -> None:
-        if job.node.pinned_to is None:
-            job.avoids = (*job.avoids[-2:], slot.pool)
+    def started(self, run: Run) -> None:
+        if run.job.node.pinned_to is None:
+            run.job.avoids = (*run.job.avoids[-2:], run.slot.pool)
 
 
 class AllKnowing(Guard):
     """The limit: no job goes to a slot while it is bad."""
 
-    def admits(self, slot: Slot, job: Job) -> bool:
-        return not slot.is_bad(self.clock.now) or job.node.pinned_to is not None
+    def is_closed(self, slot: Slot, kind: str) -> bool:
+        return slot.is_bad(self.clock.now, kind)
 
 
 class Envoy(Guard):
@@ -41,21 +40,21 @@ class Envoy(Guard):
     MIN_VOLUME = 100
     SIGMAS = 1.9
 
-    def __init__(self, clock: Clock, slots: Sequence[Slot], result: Result) -> None:
-        super().__init__(clock, slots, result)
+    def __init__(self, world: World, machines: Machines, jobs: JobControl) -> None:
+        super().__init__(world, machines, jobs)
         self._in_a_row: Counter[Place] = Counter()
         self._multiplier: Counter[Place] = Counter()
         self._outcomes: defaultdict[Place, list[bool]] = defaultdict(list)
         self._ejected: dict[Place, tuple[float, float]] = {}
-        clock.after(self.SWEEP_SECONDS, self._sweep)
+        self.clock.after(self.SWEEP_SECONDS, self._sweep)
 
-    def admits(self, slot: Slot, job: Job) -> bool:
+    def is_closed(self, slot: Slot, kind: str) -> bool:
         ejection = self._ejected.get(slot.pool)
-        return ejection is None or self.clock.now < ejection[0] or job.node.pinned_to is not None
+        return ejection is not None and self.clock.now >= ejection[0]
 
-    def ended(self, slot: Slot, job: Job, started: float, has_failed: bool, is_held: bool) -> None:
-        pool = slot.pool
-        if pool not in self._ejected:
+    def ended(self, run: Run) -> None:
+        pool, has_failed = run.slot.pool, run.has_failed
+        if pool not in self._ejected and run.end is not End.EVICTION:
             self._outcomes[pool].append(not has_failed)
             self._in_a_row[pool] = self._in_a_row[pool] + 1 if has_failed else 0
             if self._in_a_row[pool] >= self.FAILURES_IN_A_ROW:
@@ -63,14 +62,14 @@ class Envoy(Guard):
 
     def _eject(self, pool: Place) -> None:
         self._in_a_row[pool] = 0
-        is_full = len(self._ejected) >= self.MAX_EJECTED_SHARE * len(self.hosts)
+        is_full = len(self._ejected) >= self.MAX_EJECTED_SHARE * len(self.machines.pools)
         if is_full or pool in self._ejected:
             return
         if self.BASE_SECONDS * self._multiplier[pool] < self.MAX_SECONDS:
             self._multiplier[pool] += 1
         begins = self.clock.now + PUSH_SECONDS
         self._ejected[pool] = begins, begins + self.BASE_SECONDS * self._multiplier[pool]
-        self.result.exclusions += 1
+        self.count_exclusion(pool)
 
     def _sweep(self) -> None:
         for pool in self._multiplier:
@@ -98,20 +97,20 @@ class Spark(Guard):
     TIMEOUT_SECONDS = 3600.0
     AVOID_SECONDS = 120.0  # its patience with a task that nothing can run
 
-    def __init__(self, clock: Clock, slots: Sequence[Slot], result: Result) -> None:
-        super().__init__(clock, slots, result)
+    def __init__(self, world: World, machines: Machines, jobs: JobControl) -> None:
+        super().__init__(world, machines, jobs)
+        self._hosts_in_a_pool = world.scenario.hosts
         self._failed: defaultdict[tuple[str, Place], set[str]] = defaultdict(set)
         self._excluded: defaultdict[str, dict[Place, float]] = defaultdict(dict)  # since when
         self._closed_pools: defaultdict[str, set[str]] = defaultdict(set)
         self._failed_on: defaultdict[str, list[Place]] = defaultdict(list)
 
-    def admits(self, slot: Slot, job: Job) -> bool:
-        kind = job.node.kind
+    def is_closed(self, slot: Slot, kind: str) -> bool:
         excluded = self._excluded.get(kind)
-        if not excluded or job.node.pinned_to or len(self._closed_pools[kind]) == len(self.hosts):
-            return True
+        if not excluded or len(self._closed_pools[kind]) == len(self.machines.pools):
+            return False
         now = self.clock.now
-        return now < excluded.get(slot.pool, now + 1) and now < excluded.get(slot.host, now + 1)
+        return now >= excluded.get(slot.pool, now + 1) or now >= excluded.get(slot.host, now + 1)
 
     def submitted(self, job: Job) -> None:
         hosts = self._failed_on.get(job.node.name)
@@ -120,9 +119,10 @@ class Spark(Guard):
             job.avoids = (*hosts, *(Place(pool) for pool in counts if counts[pool] >= 2))
             job.avoids_until = self.clock.now + self.AVOID_SECONDS
 
-    def ended(self, slot: Slot, job: Job, started: float, has_failed: bool, is_held: bool) -> None:
-        if not has_failed:
+    def ended(self, run: Run) -> None:
+        if not run.has_failed:
             return
+        slot, job = run.slot, run.job
         kind, pool = job.node.kind, slot.pool.pool
         self._failed_on[job.node.name].append(slot.host)
         self.submitted(job)
@@ -130,8 +130,8 @@ class Spark(Guard):
         nodes.add(job.node.name)
         if len(nodes) >= self.NODES_FOR_A_HOST and slot.host not in self._excluded[kind]:
             self._exclude(kind, slot.host)
-            hosts = sum((pool, host) in self._excluded[kind] for host in self.hosts[pool])
-            is_enough = hosts >= min(self.HOSTS_FOR_A_POOL, len(self.hosts[pool]))
+            hosts = sum(place.pool == pool for place in self._excluded[kind] if place.host)
+            is_enough = hosts >= min(self.HOSTS_FOR_A_POOL, self._hosts_in_a_pool)
             if is_enough and slot.pool not in self._excluded[kind]:
                 self._exclude(kind, slot.pool)
 
@@ -139,7 +139,7 @@ class Spark(Guard):
         self._excluded[kind][place] = self.clock.now + PUSH_SECONDS
         if place.host is None:
             self._closed_pools[kind].add(place.pool)
-        self.result.exclusions += 1
+        self.count_exclusion(place)
         self.clock.after(self.TIMEOUT_SECONDS, self._readmit, kind, place)
 
     def _readmit(self, kind: str, place: Place) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bench.simulator.world import Fault, Scenario
+from bench.simulator.scenario import SECOND_KIND, Effect, Fault, Scenario
 
 TWO_HOLES = (Fault(pools=2),)
 UP_TO_HALF = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
+UP_TO_A_TENTH = (0.0, 0.02, 0.1)
 
 REFERENCE = Scenario(
     name="reference",
@@ -19,6 +20,7 @@ REFERENCE = Scenario(
     job_seconds=10.0,
     failure_seconds=(0.05, 0.25),
     negotiation_seconds=2.0,
+    charge_seconds=(0.0, 2.0),
 )
 GRID = Scenario(
     name="total holes",
@@ -50,11 +52,17 @@ HUGE = replace(
     even_failure_shares=(0.02,),
     negotiation_seconds=60.0,
     submits_per_scan=1000,
+    offers=None,  # at 20 a cycle, it would take nine hours to claim these machines
 )
 
-_ALL = (
+# Holes that fail jobs beside pools that run them, and failures that are no pool's fault.
+BASIC = (
     REFERENCE,
-    replace(REFERENCE, name="reference, hold loop", faults=(Fault(pools=2, holds=True),)),
+    replace(
+        REFERENCE,
+        name="reference, hold loop",
+        faults=(Fault(pools=2, effect=Effect.HOLDS_AND_RELEASES),),
+    ),
     replace(REFERENCE, name="reference, 1,000 nodes", nodes=1000),
     replace(REFERENCE, name="reference, no RETRY", retries=0),
     replace(REFERENCE, name="reference, 20 nodes, no RETRY", nodes=20, retries=0),
@@ -107,7 +115,79 @@ _ALL = (
         nodes=2000,
         even_failure_shares=UP_TO_HALF,
         submits_per_scan=1000,
+        offers=None,
     ),
     HUGE,
 )
-SCENARIOS = {scenario.name: scenario for scenario in _ALL}
+
+BUSY = replace(
+    REFERENCE,
+    name="good pools busy, no RETRY",
+    nodes=32,
+    retries=0,
+    busy_pools=8,
+    busy_seconds=(60.0, 120.0),
+)
+HOLES_FIRST = replace(
+    REFERENCE, name="holes get the first jobs", holes_rank_first=True, first_offers=4
+)
+SECOND_DAG = replace(REFERENCE, name="second DAG after two holes", forewarned_pools=2)
+HANGS = replace(GRID, name="jobs hang on a pool", faults=(Fault(pools=1, effect=Effect.HANGS),))
+REQUEUES = replace(GRID, name="self-requeue, two holes", nodes=300, job_seconds=360.0, requeues=2)
+PILOTS = (300.0, 900.0)  # short, so that hosts change within a run
+
+# Holes that are harder to see, and good pools that look like them.
+HARD = (
+    BUSY,
+    HOLES_FIRST,
+    replace(
+        REFERENCE,
+        name="hole holds its jobs",
+        nodes=30,
+        faults=(Fault(pools=1, effect=Effect.HOLDS),),
+    ),
+    HANGS,
+    replace(HANGS, name="jobs hang on a pool, vacate_stuck", vacate_stuck=True),
+    replace(HEALTHY, name="one pool 3x slower", one_slow_pool=3.0),
+    replace(HEALTHY, name="one pool 6x slower", one_slow_pool=6.0),
+    replace(
+        GRID, name="pool evicts within moments", faults=(Fault(pools=1, effect=Effect.EVICTS),)
+    ),
+    replace(HEALTHY, name="preemption everywhere", preemption_seconds=600.0),
+    replace(HEALTHY, name="one pool evicts all now and then", mass_eviction_seconds=300.0),
+    SECOND_DAG,
+    replace(HEALTHY, name="second DAG after two false alarms", forewarned_pools=2),
+    REQUEUES,
+    replace(REQUEUES, name="self-requeue, no hole", faults=()),
+    replace(HEALTHY, name="block of nodes with bad input", poisoned_block=range(200, 260)),
+    replace(
+        GRID,
+        name="pool bad for one kind",
+        second_kind_share=0.5,
+        faults=(Fault(pools=1, kind=SECOND_KIND),),
+    ),
+    replace(GRID, name="two holes, pilots", pilot_seconds=PILOTS),
+    replace(GRID, name="two holes, dependencies", level_width=60),
+    replace(
+        HEALTHY,
+        name="healthy pools, pilots",
+        pilot_seconds=PILOTS,
+        even_failure_shares=UP_TO_A_TENTH,
+    ),
+    replace(
+        HEALTHY,
+        name="healthy pools, dependencies, heavy tails",
+        level_width=60,
+        job_spread=1.2,
+        even_failure_shares=UP_TO_A_TENTH,
+    ),
+    replace(
+        HEALTHY,
+        name="bug everywhere, some pools busy",
+        nodes=200,
+        poisoned_share=1.0,
+        busy_pools=5,
+        busy_seconds=(300.0, 900.0),
+    ),
+)
+SCENARIOS = {scenario.name: scenario for scenario in (*BASIC, *HARD)}

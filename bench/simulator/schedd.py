@@ -1,147 +1,188 @@
-"""The schedd, the negotiator and the slots.
+"""The schedd and the negotiator, as in HTCondor 25.14.
 
-A free slot waits for a negotiation cycle. A claimed one takes the oldest job that it matches as
-soon as its last has ended, which is how a black hole eats a queue.
+A free slot waits for a negotiation cycle, which sees only the user's oldest jobs. A claimed one
+takes the oldest job that it matches as soon as its last has left the queue, which is how a black
+hole eats a queue. A job that stays in the queue, parked, held or evicted, gives up its claim.
 """
 
 from __future__ import annotations
 
-from bisect import insort
-from collections import Counter
-from collections.abc import Sequence
-from random import Random
+from math import inf
+from operator import attrgetter
 
+from bench.simulator.fate import Fate
 from bench.simulator.guard import Guard
-from bench.simulator.world import Job, Result, Scenario, Slot
+from bench.simulator.idle_jobs import IdleJobs
+from bench.simulator.machines import Machines
+from bench.simulator.scenario import Effect, Span
+from bench.simulator.slot_time import SlotTime
+from bench.simulator.world import End, Job, Run, Slot, World
+from dagwarden.model import Place
 
 CLAIM_SECONDS = (0.05, 0.35)  # from a match to the start of its job
 REUSE_SECONDS = (0.05, 0.15)  # from one job's end to the next one's start on the same claim
 RELEASE_SECONDS = 2.0  # periodic_release
+KEEP_CLAIM_SECONDS = 20.0  # DAGMAN_HOLD_CLAIM_TIME, which DAGMan gives to nodes with children
+KEPT_CLAIM_LOOK_SECONDS = 1.0  # from a submit until the schedd tries its idle claims
 
 
 class Schedd:
-    def __init__(
-        self,
-        scenario: Scenario,
-        random: Random,
-        slots: Sequence[Slot],
-        guard: Guard,
-        result: Result,
-        even_failure_share: float,
-    ) -> None:
-        self._scenario = scenario
-        self._random = random
-        self._guard = guard
-        self._clock = guard.clock
-        self._result = result
-        self._even_failure_share = even_failure_share
-        self._slot_count = len(slots)
-        self._faults = Counter(slot.fault for slot in slots if slot.fault)
-        self._free = list(slots)
-        self._queue: list[Job] = []  # oldest first
-        self._pinned: list[Job] = []
-        self._exits: list[tuple[Job, bool]] = []
-        self._clock.after(random.uniform(0.1, scenario.negotiation_seconds), self._negotiate)
+    def __init__(self, world: World, machines: Machines, rule: type[Guard]) -> None:
+        self._scenario, self._clock, self._result = world.scenario, world.clock, world.result
+        self._random = world.random("schedd")
+        self._machines = machines
+        self._fate = Fate(world)
+        self._idle = IdleJobs(world.clock)
+        self._stopped = 0  # parked or held
+        self._running: dict[Slot, Run] = {}
+        self._kept: dict[Slot, float] = {}  # idle claims, and until when
+        self._is_look_due = False
+        self._exits: list[Run] = []
+        self.busy_until = 0.0  # the latest end of a run that does its job's work
+        self.slot_time = SlotTime(world, machines, self._idle)
+        self.guard = rule(world, machines, self)
+        if self._scenario.first_offers is None:
+            first = self._random.uniform(0.1, self._scenario.negotiation_seconds)
+            self._clock.after(first, self._negotiate)
 
     @property
-    def idle(self) -> int:
-        return len(self._queue) + len(self._pinned)
+    def waiting(self) -> int:
+        """The jobs that count toward DAGMan's idle limit."""
+        return self._idle.count + self._stopped
 
-    def enqueue(self, job: Job) -> None:
-        self._guard.submitted(job)
-        queue = self._pinned if job.node.pinned_to else self._queue
-        if job.runs:
-            insort(queue, job)
-        else:
-            queue.append(job)
+    def submit(self, job: Job) -> None:
+        self.guard.submitted(job)
+        self._enqueue(job)
+        if job.cluster == self._scenario.first_offers:
+            self._negotiate()
 
-    def take_exits(self) -> list[tuple[Job, bool]]:
+    def take_exits(self) -> list[Run]:
         exits, self._exits = self._exits, []
         return exits
 
+    def resume(self, run: Run) -> None:
+        if run.job.stopped_by is run:
+            self._unstop(run.job)
+            self._enqueue(run.job)
+
+    def charge(self, run: Run) -> None:
+        self._clock.after(self._random.uniform(*self._scenario.charge_seconds), self._drop, run)
+
+    def vacate(self, place: Place, started_by: float, kinds: tuple[str, ...]) -> None:
+        for slot, run in list(self._running.items()):
+            is_meant = run.started <= started_by and (not kinds or run.job.node.kind in kinds)
+            if is_meant and place in (slot.pool, slot.host):
+                run.end = End.EVICTION
+                self._end(run)
+
+    def _drop(self, run: Run) -> None:
+        self._unstop(run.job)
+        self._exits.append(run)
+
+    def _unstop(self, job: Job) -> None:
+        job.stopped_by = None
+        self._stopped -= 1
+
+    def _enqueue(self, job: Job) -> None:
+        self._idle.add(job)
+        if self._kept and not self._is_look_due:
+            self._is_look_due = True
+            self._clock.after(KEPT_CLAIM_LOOK_SECONDS, self._try_kept_claims)
+
     def _negotiate(self) -> None:
-        if self.idle:
-            self._random.shuffle(self._free)
-            self._free = [slot for slot in self._free if not self._claim(slot, CLAIM_SECONDS)]
-        self._account(self._scenario.negotiation_seconds)
+        if self._kept:
+            self._try_kept_claims()
+        offers = min(self._scenario.offers or self._idle.count, self._idle.count)
+        if offers:
+            offers -= self._match_free_slots(offers)
+        self.slot_time.note_cycle(self._machines.free, offers, self.guard)
         self._clock.after(self._scenario.negotiation_seconds, self._negotiate)
 
-    def _account(self, seconds: float) -> None:
-        """Whatever is free now stays so until the next cycle."""
-        now, result = self._clock.now, self._result
-        bad = sum(slots for fault, slots in self._faults.items() if fault.is_active(now))
-        result.healthy_seconds += (self._slot_count - bad) * seconds
-        if self._queue:
-            for slot in self._free:
-                if not slot.is_bad(now) and not self._guard.admits(slot, self._queue[0]):
-                    result.blocked_seconds += seconds
-                    if slot.fault is not None and now >= slot.fault.opens:
-                        result.blocked_after_repair_seconds += seconds
+    def _match_free_slots(self, offers: int) -> int:
+        idle, guard = self._idle, self.guard
+        free = sorted((s for s in self._machines.free if not s.is_retired), key=attrgetter("rank"))
+        matched: set[Slot] = set()
+        for slot in free if guard.has_probes else ():  # probes stand first in the queue
+            if len(matched) < offers and (job := idle.take_probe(slot, guard)):
+                self._match(slot, job, CLAIM_SECONDS)
+                matched.add(slot)
+        last_offered = idle.last_of_first(offers - len(matched))
+        for slot in free:
+            if len(matched) == offers:
+                break
+            if slot not in matched and (job := idle.take_oldest(slot, guard, last_offered)):
+                self._match(slot, job, CLAIM_SECONDS)
+                matched.add(slot)
+        self._machines.free = [slot for slot in free if slot not in matched]
+        return len(matched)
 
-    def _claim(self, slot: Slot, delay: tuple[float, float]) -> bool:
-        job = self._take_match(slot)
-        if job is None:
+    def _try_kept_claims(self) -> None:
+        kept, self._kept, self._is_look_due = self._kept, {}, False
+        for slot, until in kept.items():
+            if until <= self._clock.now:
+                self._machines.free.append(slot)
+            elif not self._reuse(slot):
+                self._kept[slot] = until
+
+    def _reuse(self, slot: Slot) -> bool:
+        idle, guard = self._idle, self.guard
+        if slot.is_retired or not idle.count:
             return False
-        job.runs += 1
-        self._guard.matched(slot, job)
+        job = idle.take_probe(slot, guard) if guard.has_probes else None
+        if job := job or idle.take_oldest(slot, guard):
+            self._match(slot, job, REUSE_SECONDS)
+        else:
+            self.slot_time.note_refusal(slot, guard)
+        return job is not None
+
+    def _match(self, slot: Slot, job: Job, delay: Span) -> None:
+        self.slot_time.note_match(slot)
         self._clock.after(self._random.uniform(*delay) + self._jitter(), self._start, slot, job)
-        return True
-
-    def _take_match(self, slot: Slot) -> Job | None:
-        queue, pinned = self._queue, self._pinned
-        index = self._first_match(slot) if queue else None
-        may_run_pinned = pinned and pinned[0].node.pinned_to == slot.pool.pool
-        if may_run_pinned and (index is None or pinned[0] < queue[index]):
-            return pinned.pop(0)
-        return None if index is None else queue.pop(index)
-
-    def _first_match(self, slot: Slot) -> int | None:
-        if not self._guard.admits(slot, self._queue[0]):
-            return None
-        for index, job in enumerate(self._queue):
-            avoids = job.avoids
-            if slot.pool not in avoids and slot.host not in avoids:
-                return index
-            if job.avoids_until <= self._clock.now:
-                return index
-        return None
 
     def _start(self, slot: Slot, job: Job) -> None:
-        now, random = self._clock.now, self._random
+        job.runs += 1
+        run = self._running[slot] = self._fate.run(slot, job, self._clock.now)
         self._result.attempts += 1
-        self._guard.started(slot, job)
-        fault = slot.fault
-        is_wasted = fault is not None and fault.is_active(now) and random.random() < fault.share
-        job.was_failed_by_fault = is_wasted
-        self._result.wasted_attempts += is_wasted
-        seconds, has_failed = job.node.seconds, True
-        outage = self._scenario.outage
-        if is_wasted or job.node.is_broken or outage[0] <= now < outage[1]:
-            seconds = random.uniform(*self._scenario.failure_seconds)
-        elif random.random() >= self._even_failure_share:
-            has_failed = False
-        elif random.random() < 0.5:  # half of a job's own failures come at once, half at any time
-            seconds = random.uniform(*self._scenario.failure_seconds)
-        else:
-            seconds *= random.random()
-        self._clock.after(
-            seconds * slot.slowness + self._jitter(), self._end, slot, job, now, has_failed
-        )
+        self._result.wasted_attempts += run.is_wasted
+        self.guard.started(run)
+        if run.end is End.SUCCESS or run.end is End.OWN_REQUEUE:
+            self.busy_until = max(self.busy_until, run.started + run.seconds)
+        if run.seconds < inf:
+            self._clock.after(run.seconds + self._jitter(), self._end, run)
 
-    def _end(self, slot: Slot, job: Job, started: float, has_failed: bool) -> None:
-        is_held = job.was_failed_by_fault and slot.fault is not None and slot.fault.holds
-        self._guard.ended(slot, job, started, has_failed, is_held)
-        if is_held:
-            self._clock.after(RELEASE_SECONDS, self.enqueue, job)
-        elif has_failed and job.runs <= self._guard.in_job_retries:
-            # On the real pool an in-job retry gives up its claim.
-            self.enqueue(job)
-            self._free.append(slot)
+    def _end(self, run: Run) -> None:
+        slot, job, end, guard = run.slot, run.job, run.end, self.guard
+        if self._running.get(slot) is not run:  # it was vacated
             return
+        del self._running[slot]
+        job.failures += end is End.FAILURE
+        job.requeues += end is End.OWN_REQUEUE
+        if end is End.HOLD or (end in (End.FAILURE, End.OWN_REQUEUE) and guard.parks(job)):
+            self._stop(run)
+        guard.ended(run)
+        if job.stopped_by:
+            self._machines.free.append(slot)
+        elif end is End.SUCCESS or (end is End.FAILURE and job.failures > guard.in_job_retries):
+            self._exit(run)
         else:
-            self._exits.append((job, has_failed))
-        if not self._claim(slot, REUSE_SECONDS):
-            self._free.append(slot)
+            self._enqueue(job)
+            self._machines.free.append(slot)
+
+    def _stop(self, run: Run) -> None:
+        run.job.stopped_by = run
+        self._stopped += 1
+        fault = run.slot.fault
+        if run.end is End.HOLD and fault and fault.effect is Effect.HOLDS_AND_RELEASES:
+            self._clock.after(RELEASE_SECONDS, self.resume, run)
+
+    def _exit(self, run: Run) -> None:
+        self._exits.append(run)
+        if self._reuse(run.slot):
+            return
+        if run.job.node.children:
+            self._kept[run.slot] = self._clock.now + KEEP_CLAIM_SECONDS
+        else:
+            self._machines.free.append(run.slot)
 
     def _jitter(self) -> float:
         most = self._scenario.jitter_seconds

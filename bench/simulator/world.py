@@ -2,60 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from math import inf
+from random import Random
 
+from bench.simulator.clock import Clock
+from bench.simulator.scenario import Fault, Scenario
 from dagwarden.model import Place
-
-Span = tuple[float, float]  # drawn from evenly
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fault:
-    """What is wrong with some pools, or with the first host of each."""
-
-    pools: int
-    is_one_host: bool = False
-    share: float = 1.0  # of the jobs that it fails
-    opens: float = 0.0
-    heals: float = inf
-    flaps_every: float = inf
-    holds: bool = False  # the job is held and released, and its node's try goes on
-
-    def stretched(self, factor: float) -> Fault:
-        times = self.opens * factor, self.heals * factor, self.flaps_every * factor
-        return replace(self, opens=times[0], heals=times[1], flaps_every=times[2])
-
-    def is_active(self, now: float) -> bool:
-        return self.opens <= now < self.heals and (now - self.opens) // self.flaps_every % 2 == 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scenario:
-    name: str
-    # The machines
-    pools: int
-    hosts: int  # in each pool
-    slots: int  # on each host
-    faults: tuple[Fault, ...] = ()
-    slowest_pool: float = 1.0  # each pool takes from 1 to this many times as long
-    # The DAG, whose nodes are independent
-    nodes: int
-    retries: int = 3
-    job_seconds: float
-    job_spread: float = 0.0  # sigma of a log-normal factor
-    failure_seconds: Span
-    has_kind_for_each_node: bool = False
-    # Failures that are no machine's fault
-    poisoned_share: float = 0.0  # nodes that always fail
-    pinned_share: float = 0.0  # nodes of a broken kind that only the first pool can run
-    even_failure_shares: tuple[float, ...] = (0.0,)  # the seeds take these in turn
-    outage: Span = (inf, inf)  # every job that starts within it fails
-    # The access point
-    scan_seconds: float = 5.0
-    negotiation_seconds: float
-    submits_per_scan: int = 100
-    jitter_seconds: float = 0.0  # the most by which load delays a start or an end
 
 
 @dataclass(slots=True, eq=False)
@@ -65,7 +19,12 @@ class Node:
     seconds: float
     is_broken: bool
     pinned_to: str | None
-    failed_tries: list[Job] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
+    parents_left: int = 0
+    failed_tries: int = 0
+    refunds: int = 0
+    was_charged_for_fault: bool = False
+    is_futile: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -75,10 +34,13 @@ class Job:
     cluster: int
     node: Node
     runs: int = 0
+    failures: int = 0
+    requeues: int = 0
+    refunds: int = 0
+    idle_since: float = 0.0
     avoids: tuple[Place, ...] = ()
     avoids_until: float = inf
-    was_failed_by_fault: bool = False
-    waiting_since: float = inf  # for a decision, on its node's last try
+    stopped_by: Run | None = None  # while it is parked or held
 
     def __lt__(self, other: Job) -> bool:
         return self.cluster < other.cluster
@@ -90,22 +52,68 @@ class Slot:
     host: Place
     fault: Fault | None
     slowness: float
+    rank: float  # the negotiator fills the lowest first
+    mass_eviction_seconds: float = inf
+    is_retired: bool = False
 
-    def is_bad(self, now: float) -> bool:
-        return self.fault is not None and self.fault.is_active(now)
+    def is_bad(self, now: float, kind: str | None = None) -> bool:
+        """For jobs of this kind; with none, for all jobs."""
+        fault = self.fault
+        return fault is not None and fault.kind in (None, kind) and fault.is_active(now)
+
+
+class End(Enum):
+    SUCCESS = auto()
+    FAILURE = auto()
+    HOLD = auto()
+    EVICTION = auto()
+    OWN_REQUEUE = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """One attempt, with the truth about it."""
+
+    job: Job
+    number: int
+    slot: Slot
+    started: float
+    seconds: float  # infinite if it hangs
+    end: End
+    is_wasted: bool  # a bad machine is the cause of its end
+
+    @property
+    def has_failed(self) -> bool:
+        return self.end is End.FAILURE or self.end is End.HOLD
 
 
 @dataclass(slots=True)
 class Result:
-    wasted_attempts: int = 0  # failed by a bad machine
+    wasted_attempts: int = 0  # failed, held, hung or evicted by a bad machine
     attempts: int = 0
-    nodes_lost: int = 0  # failed for good, with a retry spent on a bad machine
+    nodes_lost: int = 0  # failed for good with a retry spent on a bad machine, or below such a node
+    nodes_stranded: int = 0  # unfinished in a run that could never end
     nodes_done: int = 0
     refunds: int = 0
+    false_refunds: int = 0  # of failures that no bad machine caused
     exclusions: int = 0
-    deferrals: int = 0  # runs of the POST shim that only asked for a decision again
-    longest_wait: float = 0.0  # of a node, for a decision
-    healthy_seconds: float = 0.0  # of all slots
+    false_exclusions: int = 0  # of places in which no machine had been bad
+    pauses: int = 0
+    longest_wait: float = 0.0  # of a parked or held job, for its answer
+    healthy_seconds: float = 0.0  # of all slots that the DAG could have had
     blocked_seconds: float = 0.0  # of healthy slots, kept idle by the rule while jobs waited
-    blocked_after_repair_seconds: float = 0.0  # the part of that on slots that had been bad
-    makespan: float = 0.0
+    repairs: int = 0
+    return_seconds: float = 0.0  # from each repair until its pool was open again, in all
+    makespan: float = 0.0  # until the last node that ended
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    scenario: Scenario
+    seed: int
+    clock: Clock = field(default_factory=Clock)
+    result: Result = field(default_factory=Result)
+
+    def random(self, purpose: str) -> Random:
+        """A stream for each purpose, so that all rules meet the same machines and nodes."""
+        return Random(f"{purpose} {self.seed}")
