@@ -68,6 +68,22 @@ def test_it_updates_itself_keeps_evidence_open_and_tells_of_an_outage(exhibit, v
     expect(page.get_by_role("alert")).to_contain_text("out of date")
 
 
+def test_it_shows_pauses_and_the_jobs_that_run_or_are_held(exhibit, visit):
+    dag = black_hole(exhibit)
+    dag.start("Hung", ago=5 * 3600)
+    dag.hold(12, 2, "No output file")
+    dag.pause("Hung", reason="It waits for one of its jobs to end.")
+
+    page = visit()
+
+    expect(row(page, "Hung").locator(".badge")).to_have_text("paused")
+    expect(row(page, "Hung").locator(".number").nth(1)).to_have_text("5 h")
+    expect(page.get_by_text("Jobs: 1 running, 1 held")).to_be_visible()
+    expect(page.locator("#summary .notice").last).to_contain_text("It waits for one of its jobs")
+    expect(page.get_by_text("1 job held with code 12.2: No output file")).to_be_visible()
+    assert page.errors == []
+
+
 def test_text_from_outside_stays_text(exhibit, visit):
     hostile(exhibit)
     page = visit()

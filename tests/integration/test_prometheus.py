@@ -54,6 +54,7 @@ def filled(query):
 
 def test_every_query_of_the_dashboard_finds_data_and_an_exclusion_alerts(exhibit, ask):
     dag = black_hole(exhibit, settings=Settings(hooks=("a:b",)))
+    dag.start("Good")
     exhibit.service.note_hook(dag.key, "a:b", "It broke.")
     exhibit.service.note_beat()
     exhibit.count("not JSON")

@@ -42,8 +42,8 @@ def test_each_pool_has_a_row_with_the_worst_first(exhibit):
     assert list(table)[-4:] == ["Hole", "Mixed", "sick7", "Good"]
     state, left, *counts = table["Hole"]
     assert (state, left[-3:]) == ("excluded", "min")
-    assert counts == ["0", "4", "100%", "0.5 s", "1", "hold 12.2: Transfer failed"]
-    assert table["Good"] == ["healthy", "-", "9", "1", "10%", "2 s", "0", "exit 1"]
+    assert counts == ["0", "-", "4", "100%", "0.5 s", "1", "hold 12.2: Transfer failed"]
+    assert table["Good"] == ["healthy", "-", "9", "2 s", "1", "10%", "2 s", "0", "exit 1"]
     assert table["sick7"][0] == "excluded"
 
 

@@ -60,7 +60,7 @@ def test_the_paragraph_on_an_excluded_pool_stands_alone(exhibit):
     assert text.startswith("Pool Hole is excluded for DAG 12 (work.dag, on ")
     for words in (
         "All 4 failed.",
-        "4 of 4 attempts there failed (100%), against 3 of 14 (21%) in other pools",
+        "4 of 4 attempts there failed (100%), against 3 of 14 (21%) in 2 healthy pools",
         "after 0.5 s on average, most often with hold 12.2: Transfer failed",
         "112.0 on bad1 at 20",
     ):

@@ -11,6 +11,7 @@ import sys
 import time
 import uuid
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
@@ -22,6 +23,7 @@ from dagwarden.cli import main
 from dagwarden.config import Settings
 from dagwarden.home import Home
 from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, Restriction, State
+from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store import records
@@ -31,7 +33,9 @@ from dagwarden.store.dag_state import DagState, Publication
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.service_state import ServiceState, event
+from tests.support import traffic
 from tests.support.access_point import DAGWARDEN
+from tests.support.clock import ManualClock
 from tests.support.waiting import wait_until
 
 PASSWORD = "hush-4711"
@@ -146,7 +150,7 @@ class Dag:
         self.exhibit, self.registration, self.key = exhibit, registration, registration.key
         self._calls = Batch(exhibit.client)
         self.state = DagState(self._calls, self.key)
-        self.state.open(exhibit.home.id)
+        self.reopen()
         self.state.coarsen_timeline(5)
         self._clusters = count(100)
         self._restrictions = {}
@@ -172,12 +176,22 @@ class Dag:
         self.exhibit.count(records.encode(refund))
 
     def decide(
-        self, pool, state, *, host=None, ago=0, seconds=600, examples=(), reason="It fails."
+        self,
+        pool,
+        state,
+        *,
+        host=None,
+        ago=0,
+        seconds=600,
+        examples=(),
+        reason="It fails.",
+        kinds=(),
+        numbers=None,
     ):
         place, state, at = Place(pool, host), State(state), time.time() - ago
         until = at + seconds if state is State.EXCLUDED else None
-        self._restrictions[place] = Restriction(place, state, at, until, reason)
-        numbers = {"failed_jobs": len(examples)}
+        self._restrictions[place] = Restriction(place, state, at, until, reason, kinds=kinds)
+        numbers = numbers or {"failed_jobs": len(examples)}
         decision = Decision(at, place, state, until, reason, numbers, tuple(examples))
         told = event(state, self.registration.cluster, reason, **place._asdict(), until=until)
         self._publish(Publication(self._desired(), [decision], events=[told]))
@@ -188,6 +202,47 @@ class Dag:
     def _publish(self, news):
         self.state.publish(news)
         self._calls.send()
+
+    def pause(self, *places, reason="It waits for the other pools.", **fields):
+        since = time.time()
+        places = (each if isinstance(each, Place) else Place(each) for each in places)
+        pauses = (Restriction(each, State.PAUSED, since, None, reason, **fields) for each in places)
+        self.stand(pauses=tuple(pauses))
+
+    def log(self, text, ago=0):
+        """Read more of its log, as the monitor does."""
+        with self._log.open("a") as file:
+            file.write(text)
+        if ago:  # or the reader would take an old event for one from another time zone
+            os.utime(self._log, (time.time() - ago,) * 2)
+        self._reader.read()
+        self.state.advance(self._reader.take_progress())
+        self._calls.send()
+        while entries := self.exhibit.inbox.take():
+            self.exhibit.inbox.count(entries)
+
+    def submit(self, node, kind="work"):
+        """Log a new job, and return its cluster."""
+        cluster = next(self._clusters)
+        self.log(traffic.submitted(cluster, node, f"dagwarden {self.key} 0 {kind}"))
+        return cluster
+
+    def start(self, pool, *, ago=0, node="fit", kind="work"):
+        cluster = self.submit(node, kind)
+        self.log(traffic.started(cluster, pool, "wn1", time.time() - ago), ago)
+        return cluster
+
+    def hold(self, code, subcode, reason):
+        self.log(traffic.held(cluster := self.submit("fit"), code, subcode, reason))
+        return cluster
+
+    def reopen(self):
+        """As a new monitor does."""
+        stored = self.state.open(self.exhibit.home.id)
+        self._log = self.exhibit.home.root / f"{self.key}.log"
+        settings = Settings(pool_attribute="GLIDEIN_Site")  # as `traffic` names pools
+        watched = replace(self.registration, log=self._log, settings=settings)
+        self._reader = LogReader(watched, stored.cursors, stored.jobs, None, ManualClock())
 
     def note(self, **info):
         self.exhibit.service.note(self.key, **info)

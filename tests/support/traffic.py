@@ -39,6 +39,22 @@ def exited(cluster: int, code: int, when: float | None = None) -> str:
     return event(5, cluster, text.rstrip("\n"), when)
 
 
+def evicted(cluster: int, when: float | None = None) -> str:
+    return event(4, cluster, "Job was evicted.\n\t(0) CPU times", when)
+
+
+def held(cluster: int, code: int, subcode: int, reason: str, when: float | None = None) -> str:
+    return event(12, cluster, f"Job was held.\n\t{reason}\n\tCode {code} Subcode {subcode}", when)
+
+
+def released(cluster: int, when: float | None = None) -> str:
+    return event(13, cluster, "Job was released.\n\tvia condor_release (by user alice)", when)
+
+
+def removed(cluster: int, when: float | None = None) -> str:
+    return event(9, cluster, "Job was aborted.\n\tvia condor_rm (by user alice)", when)
+
+
 def posted(cluster: int, code: int, when: float | None = None) -> str:
     text = f"POST Script terminated.\n\t(1) Normal termination (return value {code})"
     return event(16, cluster, text, when)

@@ -37,7 +37,8 @@ def _meant(place: Place, dag: DagReport) -> Place:
     for pool in sorted(dag.pools, key=lambda pool: pool.name != place.pool):
         if place.pool in (pool.name, plain(pool.name)):
             return Place(pool.name, place.host)
-    decided = [each.place for each in dag.decisions] + [each.place for each in dag.restrictions]
+    decided = [each.place for each in dag.decisions]
+    decided += [each.place for each in (*dag.restrictions, *dag.pauses)]
     hosts = {each for each in decided if each.host == place.pool and place.host is None}
     if len(hosts) == 1:
         return hosts.pop()
@@ -48,4 +49,4 @@ def _meant(place: Place, dag: DagReport) -> Place:
         raise DagError(f"{name} is a host in several pools: {pools}.", remedy)
     near = difflib.get_close_matches(place.pool, [pool.name for pool in dag.pools], n=1)
     remedy = f"Did you mean {plain(near[0])}?" if near else "`dagwarden status` lists its pools."
-    raise DagError(f"No job of this DAG has ended on a pool named {name}.", remedy, plain(dag.file))
+    raise DagError(f"No job of this DAG has run on a pool named {name}.", remedy, plain(dag.file))

@@ -6,13 +6,15 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from dagwarden.model import Place, Restriction
+from dagwarden.model import Place, Restriction, State
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.report.snapshot import (
     DagReport,
     Histogram,
+    Hold,
     HookReport,
     PoolReport,
     Report,
@@ -23,6 +25,7 @@ from dagwarden.service_plan import ServicePlan, exporter_url, supervisor_pid
 from dagwarden.store import readings
 from dagwarden.store.connection import RedisError, connect, explain
 from dagwarden.store.desired import DesiredState
+from dagwarden.store.queue import JobGroup, Queue
 from dagwarden.store.readings import DagReading, Tally
 from dagwarden.store.records import UNKNOWN_POOL
 
@@ -83,11 +86,15 @@ def _files_in(folder: Path) -> int:
 
 
 def _dag(registration: Registration, reading: DagReading) -> DagReport:
-    info, desired = reading.info, reading.desired
+    if registration.phase is not Phase.RUNNING:  # its log may never tell of its last jobs' ends
+        reading = replace(reading, queue=Queue(kinds=reading.queue.kinds))
+    info, desired, queue = reading.info, reading.desired, reading.queue
     restricted: dict[str, list[Restriction]] = defaultdict(list)
-    for restriction in desired.restrictions:
+    for restriction in (*desired.restrictions, *desired.pauses):
         restricted[restriction.place.pool].append(restriction)
     names = {*reading.tallies, *restricted, *(place.pool for place in desired.trusted)}
+    names |= queue.in_state("running").keys()
+    cited = {each.kind: each.node for decision in reading.decisions for each in decision.examples}
     return DagReport(
         id=registration.cluster,
         key=registration.key,
@@ -101,6 +108,9 @@ def _dag(registration: Registration, reading: DagReading) -> DagReport:
         ended=registration.ended,
         exit_code=registration.exit_code,
         nodes={n.removeprefix("nodes_"): int(v) for n, v in info.items() if n.startswith("nodes_")},
+        jobs=_jobs(queue, int(info.get("parked", 0))),
+        holds=_holds(queue),
+        kinds={**cited, **queue.kinds},
         completions=reading.tallies.get(UNKNOWN_POOL, Tally()).numbers["completions"],
         pools=[_pool(n, reading, restricted.get(n, ())) for n in sorted(names - {UNKNOWN_POOL})],
         unknown=_pool(UNKNOWN_POOL, reading, ()),
@@ -118,25 +128,51 @@ def _dag(registration: Registration, reading: DagReading) -> DagReport:
     )
 
 
-def _pool(name: str, reading: DagReading, restrictions: Sequence[Restriction]) -> PoolReport:
+def _jobs(queue: Queue, parked: int) -> dict[str, int]:
+    running, idle, held = (
+        sum(group.jobs for group in queue.in_state(state).values())
+        for state in ("running", "idle", "held")
+    )
+    parked = min(parked, idle)  # to the log they are idle; the pusher saw them a moment ago
+    return {"running": running, "idle": idle - parked, "parked": parked, "held": held}
+
+
+def _holds(queue: Queue) -> list[Hold]:
+    holds = []
+    for cause, group in queue.in_state("held").items():
+        code, subcode = map(int, cause.split("."))
+        holds.append(Hold(code, subcode, group.jobs, group.reason))
+    return sorted(holds, key=lambda hold: (-hold.jobs, hold.code, hold.subcode))
+
+
+def _pool(name: str, reading: DagReading, avoided: Sequence[Restriction]) -> PoolReport:
+    restrictions = [each for each in avoided if each.state is not State.PAUSED]
+    pauses = [each for each in avoided if each.state is State.PAUSED]
+    running = reading.queue.in_state("running").get(name, JobGroup())
     tally = reading.tallies.get(name) or Tally()
-    failures = tally.numbers["failure"]
     cause = max(sorted(+tally.causes), key=tally.causes.__getitem__, default=None)
     trusted = reading.desired.trusted
     steps = sorted(reading.timeline.get(name, {}).items())
     return PoolReport(
         name=name,
         successes=tally.numbers["success"],
-        failures=failures,
+        failures=tally.numbers["failure"],
         neutral=tally.numbers["neutral"],
+        evictions=tally.numbers["evictions"],
         refunds=tally.numbers["refunds"],
-        seconds_to_failure=tally.numbers["failure_ms"] / failures / 1000 if failures else None,
+        running=running.jobs,
+        oldest_started=running.since if running.jobs else None,
+        seconds_to_success=tally.mean_seconds("success_ms", "timed"),
+        seconds_to_failure=tally.mean_seconds("failure_ms", "failure"),
+        seconds_to_eviction=tally.mean_seconds("eviction_ms", "evictions"),
         cause=cause,
         reason=tally.reasons.get(cause or ""),
         restriction=next((each for each in restrictions if each.place.host is None), None),
+        pause=next((each for each in pauses if each.place.host is None), None),
         trusted=Place(name) in trusted,
         is_suspect=name in reading.desired.suspects,
         hosts=[each for each in restrictions if each.place.host is not None],
+        paused_hosts=[each for each in pauses if each.place.host is not None],
         trusted_hosts=[host for pool, host in trusted if pool == name and host is not None],
         timeline=[Step(start, ends["success"], ends["failure"]) for start, ends in steps],
     )

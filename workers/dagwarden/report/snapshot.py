@@ -28,14 +28,21 @@ class PoolReport:
     successes: int
     failures: int
     neutral: int
+    evictions: int  # among the neutral ones
     refunds: int
-    seconds_to_failure: float | None  # the mean
+    running: int
+    oldest_started: float | None  # of the running jobs
+    seconds_to_success: float | None  # these three are means
+    seconds_to_failure: float | None
+    seconds_to_eviction: float | None
     cause: str | None  # the commonest, such as "exit 1" or "hold 12.2"
     reason: str | None  # HTCondor's last words for that cause
     restriction: Restriction | None
+    pause: Restriction | None
     trusted: bool
     is_suspect: bool  # nodes that failed their last try there wait for a decision
     hosts: Sequence[Restriction]  # its excluded hosts, and those on probation
+    paused_hosts: Sequence[Restriction]
     trusted_hosts: Sequence[str]
     timeline: Sequence[Step]
 
@@ -44,9 +51,33 @@ class PoolReport:
         return self.restriction.state if self.restriction else State.HEALTHY
 
     @property
+    def shown_state(self) -> State:
+        """For people. To scripts a paused pool is healthy."""
+        return State.PAUSED if self.pause and not self.restriction else self.state
+
+    @property
+    def shown_hosts(self) -> list[Restriction]:
+        restricted = {each.place for each in self.hosts}
+        return [*self.hosts, *(each for each in self.paused_hosts if each.place not in restricted)]
+
+    @property
     def failure_share(self) -> float | None:
         total = self.successes + self.failures
         return self.failures / total if total else None
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The jobs that are held for one cause."""
+
+    code: int
+    subcode: int
+    jobs: int
+    reason: str  # HTCondor's words, for the one that was held first
+
+    @property
+    def label(self) -> str:
+        return f"{self.code}.{self.subcode}" if self.subcode else str(self.code)
 
 
 @dataclass(frozen=True)
@@ -71,6 +102,9 @@ class DagReport:
     ended: float | None
     exit_code: int | None
     nodes: Mapping[str, int]  # total, done, failed, queued: those that DAGMan has told of
+    jobs: Mapping[str, int]  # running, idle, parked, held: in the queue now
+    holds: Sequence[Hold]  # the commonest first
+    kinds: Mapping[str, str]  # a node of each, where one is known
     completions: int
     pools: Sequence[PoolReport]  # by name
     unknown: PoolReport  # the attempts whose pool is not known
@@ -89,6 +123,10 @@ class DagReport:
     @property
     def restrictions(self) -> list[Restriction]:
         return [each for pool in self.pools for each in (pool.restriction, *pool.hosts) if each]
+
+    @property
+    def pauses(self) -> list[Restriction]:
+        return [each for pool in self.pools for each in (pool.pause, *pool.paused_hosts) if each]
 
 
 @dataclass(frozen=True)

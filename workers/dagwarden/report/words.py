@@ -8,21 +8,23 @@ from math import ceil
 from dagwarden.condor.log.legibility import Fact
 from dagwarden.model import Attempt, Decision, Outcome, Restriction, State
 from dagwarden.registry import Phase, Registration
+from dagwarden.report import job_words
+from dagwarden.report.job_words import STATE_PHRASES, some
 from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
 from dagwarden.report.units import counted, percent, span
 from dagwarden.store.counters import cause_of
 
-STATE_PHRASES = {
-    State.HEALTHY: "in full use",
-    State.EXCLUDED: "excluded",
-    State.PROBATION: "on probation",
-}
-MOST_NAMED = 5
-_CONCERN = {State.EXCLUDED: 0, State.PROBATION: 1, State.HEALTHY: 2}
+_RESTRICTED = (State.EXCLUDED, State.PROBATION, State.PAUSED)
+_CONCERN = {state: rank for rank, state in enumerate((*_RESTRICTED, State.HEALTHY))}
 
 
 def by_concern(pools: Sequence[PoolReport]) -> list[PoolReport]:
-    return sorted(pools, key=lambda p: (_CONCERN[p.state], not p.hosts, -p.failures, p.name))
+    def concern(pool: PoolReport) -> tuple[int, bool, int, bool, str]:
+        has_yet_to_work = not pool.successes and bool(pool.running or pool.evictions)
+        state = _CONCERN[pool.shown_state]
+        return state, not pool.shown_hosts, -pool.failures, not has_yet_to_work, pool.name
+
+    return sorted(pools, key=concern)
 
 
 def by_interest(dags: Sequence[Registration]) -> list[Registration]:
@@ -48,7 +50,9 @@ def phase(dag: DagReport, now: float) -> str:
 def progress(dag: DagReport) -> str | None:
     if "total" not in dag.nodes:
         return None
-    rest = [f"{dag.nodes[name]:,} {name}" for name in ("queued", "failed") if dag.nodes.get(name)]
+    # DAGMan calls a held job's node queued, so the counts of jobs speak instead where we have them.
+    names = ("failed",) if dag.ended or any(dag.jobs.values()) else ("queued", "failed")
+    rest = [f"{dag.nodes[name]:,} {name}" for name in names if dag.nodes.get(name)]
     done = f"{dag.nodes.get('done', 0):,} of {counted(dag.nodes['total'], 'node')} done"
     return ", ".join([done, *rest])
 
@@ -56,17 +60,18 @@ def progress(dag: DagReport) -> str | None:
 def pool_summary(dag: DagReport) -> str:
     """Such as "10 pools by GLIDEIN_Site, 2 excluded"."""
     parts = [f"{counted(len(dag.pools), 'pool')} by {dag.pool_attribute}"]
-    for state in (State.EXCLUDED, State.PROBATION):
-        if pools := sum(pool.state is state for pool in dag.pools):
+    for state in _RESTRICTED:
+        if pools := sum(pool.shown_state is state for pool in dag.pools):
             parts.append(f"{pools:,} {STATE_PHRASES[state]}")
-    for state in (State.EXCLUDED, State.PROBATION):
-        if hosts := sum(host.state is state for pool in dag.pools for host in pool.hosts):
+    for state in _RESTRICTED:
+        if hosts := sum(host.state is state for pool in dag.pools for host in pool.shown_hosts):
             parts.append(f"{counted(hosts, 'host')} {STATE_PHRASES[state]}")
     return ", ".join(parts)
 
 
 def state(pool: PoolReport) -> str:
-    return "trusted" if pool.trusted and not pool.restriction else pool.state.value
+    is_free = pool.shown_state is State.HEALTHY
+    return "trusted" if pool.trusted and is_free else pool.shown_state.value
 
 
 def share(pool: PoolReport) -> str:
@@ -75,6 +80,14 @@ def share(pool: PoolReport) -> str:
 
 def time_to_failure(pool: PoolReport) -> str:
     return "" if pool.seconds_to_failure is None else span(pool.seconds_to_failure)
+
+
+def run_time(pool: PoolReport) -> str:
+    return "" if pool.seconds_to_success is None else span(pool.seconds_to_success)
+
+
+def oldest(pool: PoolReport, now: float) -> str:
+    return "" if pool.oldest_started is None else span(now - pool.oldest_started)
 
 
 def time_left(restriction: Restriction | None, dag: DagReport, now: float) -> str:
@@ -86,6 +99,8 @@ def time_left(restriction: Restriction | None, dag: DagReport, now: float) -> st
 
 
 def cause(pool: PoolReport) -> str:
+    if not pool.cause and not pool.successes and pool.seconds_to_eviction is not None:
+        return f"evicted after {span(pool.seconds_to_eviction)}"
     return ": ".join(filter(None, (pool.cause, pool.reason)))
 
 
@@ -99,10 +114,12 @@ def ending(attempt: Attempt) -> str:
 
 
 def numbers(decision: Decision) -> list[tuple[str, str]]:
-    return [
-        (name.replace("_", " "), f"{value:,.3f}".rstrip("0").rstrip("."))
-        for name, value in decision.numbers.items()
-    ]
+    return [(name.replace("_", " "), _figure(value)) for name, value in decision.numbers.items()]
+
+
+def _figure(value: float) -> str:
+    """Odds can have a hundred digits."""
+    return f"{value:.1e}" if abs(value) >= 1e12 else f"{value:,.3f}".rstrip("0").rstrip(".")
 
 
 def new_state(decision: Decision) -> str:
@@ -139,10 +156,11 @@ def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
         yield "Observed only: decisions are reported, and no job is changed."
     if dag.failing_everywhere:
         yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."
-    if dag.phase is Phase.RUNNING and (suspects := [p.name for p in dag.pools if p.is_suspect]):
-        more = f" and {len(suspects) - MOST_NAMED:,} more" if len(suspects) > MOST_NAMED else ""
+    yield from job_words.notes(dag)
+    suspects = [pool.name for pool in dag.pools if pool.is_suspect and not pool.pause]
+    if dag.phase is Phase.RUNNING and suspects:
         yield (
-            f"Suspect: {', '.join(suspects[:MOST_NAMED])}{more}. A job that has failed"
+            f"Suspect: {some(suspects)}. A job that has failed"
             " there waits until the running jobs show whose fault it was."
         )
     if dag.phase is Phase.RUNNING and dag.spared:

@@ -43,14 +43,25 @@ def cause_of(attempt: Attempt) -> str:
     return _OTHER_CAUSES.get(attempt.ending, "unknown")
 
 
+def is_eviction(attempt: Attempt) -> bool:
+    """One for a fault of the machine counts as a failure instead."""
+    return attempt.ending is Ending.EVICT and attempt.outcome is Outcome.NEUTRAL
+
+
 def _of_attempt(attempt: Attempt, sign: int) -> list[Increment]:
     if attempt.outcome is Outcome.RUNNING or attempt.host == ACCESS_POINT:
         return []
     pool = attempt.pool or UNKNOWN_POOL
     found = [Increment(attempt.outcome, pool, sign)]
-    if attempt.outcome is Outcome.FAILURE:
-        cause, seconds = cause_of(attempt), max(attempt.ended - attempt.started, 0)
-        found.append(Increment("failure_ms", pool, sign * round(seconds * 1000)))
+    milliseconds = sign * round(max(attempt.ended - attempt.started, 0) * 1000)
+    if attempt.outcome is Outcome.SUCCESS:
+        # An older release counted successes, and not their time.
+        found += Increment("timed", pool, sign), Increment("success_ms", pool, milliseconds)
+    elif is_eviction(attempt):
+        found += Increment("evictions", pool, sign), Increment("eviction_ms", pool, milliseconds)
+    elif attempt.outcome is Outcome.FAILURE:
+        cause = cause_of(attempt)
+        found.append(Increment("failure_ms", pool, milliseconds))
         found.append(Increment(f"cause:{cause}", pool, sign))
         if attempt.reason and sign > 0:
             found.append(Increment(f"reason:{cause}", pool, attempt.reason))

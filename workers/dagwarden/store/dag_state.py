@@ -24,6 +24,7 @@ class Progress(NamedTuple):
     cursors: Mapping[str, str]  # by log
     jobs: Mapping[str, str]  # those that changed; an empty state deletes one
     arrivals: Mapping[str, int]  # newly submitted jobs, by the template epoch that they saw
+    queue: Mapping[str, str] = {}  # the fields that changed; an empty one is deleted
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Publication:
     retries: Mapping[TryId, DecidedTry] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    # The tries that ended in a hold, each with its code; None if that is no failure.
+    holds: dict[str, int | None] = field(default_factory=dict)
 
 
 class Stored(NamedTuple):
@@ -75,7 +78,7 @@ class DagState:
         return Stored(cursors, jobs, snapshot, desired, self.take_journal()[0])
 
     def advance(self, progress: Progress) -> None:
-        reading = {name: getattr(progress, name) for name in ("cursors", "jobs", "arrivals")}
+        reading = {name: part for name, part in progress._asdict().items() if name != "records"}
         self._write("advance", encode(reading), *progress.records)
 
     def fetch_journal(self) -> None:
@@ -96,6 +99,10 @@ class DagState:
             "retries": {
                 cluster: keys.RETRY_LETTERS[decision] + (pool or records.UNKNOWN_POOL)
                 for cluster, (decision, pool) in news.retries.items()
+            }
+            | {
+                name + keys.HOLD_SUFFIX: f"{keys.HOLD_LETTER}{'' if code is None else code}"
+                for name, code in news.holds.items()
             },
             "events": news.events,
             "calls": list(map(encode, news.calls)),

@@ -20,12 +20,14 @@ dagwarden:1:
     timeline          hash    START<tab>OUTCOME<tab>POOL
     seen              zset    ids of the records that may be sent twice, by when they were counted
     cursors, jobs     hash    how far each log is read, and the jobs that are open at that point
+    queue             hash    STATE<tab>GROUP: those jobs, counted; kind<tab>KIND: one of its nodes
     arrivals          hash    jobs newly submitted, by the template epoch that they saw
     journal           list    counted records that the snapshot does not hold yet
     judge             string  a snapshot of the policy
     verdict           string  the DesiredState
     rulings           hash    failed try's cluster, or CLUSTER.PROC.RUN of a job that stays queued:
-                              one of RETRY_LETTERS, then POOL
+                              one of RETRY_LETTERS, then POOL;
+                              CLUSTER.PROC.RUN.hold: h, then the code if the hold is a failure
     granted           hash    DAGMAN PROC NODE: the attempts of that job that were refunded
     decisions         list    the newest decisions
     hooks             hash    calls, failures and the last error of each hook
@@ -43,6 +45,7 @@ REJECTS = PREFIX + "rejects"
 TOTALS = PREFIX + "totals"
 CELERY = PREFIX + "celery:"
 SNAPSHOT, DESIRED, RETRIES, GRANTED = "judge", "verdict", "rulings", "granted"
+HOLD_SUFFIX, HOLD_LETTER = ".hold", "h"
 # The shims of running DAGs read these.
 RETRY_LETTERS = {
     RetryDecision.REFUND: "r",
@@ -51,7 +54,7 @@ RETRY_LETTERS = {
     RetryDecision.CHARGE: "c",
 }
 
-SUMMARY_PARTS = ("info", "counts", "timeline", "cursors", DESIRED, "decisions", "hooks")
+SUMMARY_PARTS = ("info", "counts", "timeline", "cursors", DESIRED, "decisions", "hooks", "queue")
 WORKING_PARTS = (
     "home",
     "version",

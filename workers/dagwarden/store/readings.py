@@ -13,6 +13,7 @@ from dagwarden.model import Decision, State
 from dagwarden.store import caps, keys
 from dagwarden.store.connection import Client, ResponseError
 from dagwarden.store.desired import DesiredState
+from dagwarden.store.queue import Queue
 from dagwarden.store.records import UNKNOWN_POOL
 
 
@@ -23,6 +24,10 @@ class Tally:
     numbers: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)
     reasons: dict[str, str] = field(default_factory=dict)  # the last text of each cause
+
+    def mean_seconds(self, milliseconds: str, attempts: str) -> float | None:
+        number = self.numbers[attempts]
+        return max(self.numbers[milliseconds], 0) / number / 1000 if number > 0 else None
 
 
 class PoolCount(NamedTuple):
@@ -39,6 +44,7 @@ class DagReading:
     hooks: Mapping[str, Mapping[str, str]]
     decisions: Sequence[Decision]
     timeline: Mapping[str, Mapping[int, Counter[str]]]  # pool, start of the step, outcome
+    queue: Queue = field(default_factory=Queue)
 
 
 @dataclass(frozen=True)
@@ -69,13 +75,13 @@ def pool_counts(tallies: Mapping[str, Tally], desired: DesiredState) -> dict[str
 def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
     """One moment's state. `history` adds the decisions and the timeline."""
     with client.pipeline() as batch:
-        for part in ("info", "counts", "hooks"):
+        for part in ("info", "counts", "hooks", "queue"):
             batch.hgetall(keys.of_dag(key, part))
         batch.get(keys.of_dag(key, keys.DESIRED))
         if history:
             batch.lrange(keys.of_dag(key, "decisions"), 0, -1)
             batch.hgetall(keys.of_dag(key, "timeline"))
-        info, counts, hooks, desired, *past = batch.execute()
+        info, counts, hooks, queue, desired, *past = batch.execute()
     decisions, timeline = past or ([], {})
     return DagReading(
         info=info,
@@ -84,6 +90,7 @@ def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
         hooks=_hooks(hooks),
         decisions=[msgspec.json.decode(text, type=Decision) for text in decisions],
         timeline=_timeline(timeline),
+        queue=Queue.of(queue),
     )
 
 

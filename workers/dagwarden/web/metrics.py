@@ -51,10 +51,14 @@ class Metrics(Collector):
             yield from self._counts(dags)
             yield from _progress(dags)
             yield from _decisions(running)
+            yield from _pauses(running)
+            yield from _jobs(running)
+            yield from self._runs(running, report.time)
 
     def _counts(self, dags: Dags) -> Iterator[Metric]:
         attempts: Counter[tuple[str, ...]] = Counter()
         refunds: Counter[tuple[str, ...]] = Counter()
+        evictions: Counter[tuple[str, ...]] = Counter()
         for label, dag in dags.items():
             for pool in (*dag.pools, dag.unknown):
                 name = self._pools.of(dag, pool)
@@ -62,6 +66,7 @@ class Metrics(Collector):
                 attempts[label, name, "failure"] += pool.failures
                 attempts[label, name, "neutral"] += pool.neutral
                 refunds[label, name] += pool.refunds
+                evictions[label, name] += pool.evictions
         # A POST script can turn a counted success into a failure. Prometheus would take a counter
         # that falls for a reset, and count all of it again, so it waits for the truth to catch up.
         for series, count in attempts.items():
@@ -69,6 +74,26 @@ class Metrics(Collector):
         self._attempts, names = attempts, ["dag", "pool", "outcome"]
         yield _family("attempts_total", "Runs of jobs that have ended.", names, attempts.items())
         yield _family("refunds_total", "Retries given back.", names[:2], refunds.items())
+        yield _family(
+            "evictions_total", "Attempts that were evicted.", names[:2], evictions.items()
+        )
+
+    def _runs(self, dags: Dags, now: float) -> Iterator[Metric]:
+        running: Counter[tuple[str, ...]] = Counter()
+        oldest: dict[tuple[str, ...], float] = {}
+        means = []
+        for label, dag in dags.items():
+            for pool in (*dag.pools, dag.unknown):
+                series = label, self._pools.of(dag, pool)
+                if pool.oldest_started is not None:
+                    running[series] += pool.running
+                    oldest[series] = max(oldest.get(series, 0), now - pool.oldest_started)
+                if pool.seconds_to_success is not None and series[1] != labels.OTHER:
+                    means.append((series, pool.seconds_to_success))
+        names = ["dag", "pool"]
+        yield _family("running_jobs", "Jobs that run now.", names, running.items())
+        yield _family("oldest_job_seconds", "The longest that one has run.", names, oldest.items())
+        yield _family("run_seconds", "The mean run time of a success.", names, means)
 
 
 def _service(service: ServiceReport) -> Iterator[Metric]:
@@ -121,6 +146,27 @@ def _decisions(dags: Dags) -> Iterator[Metric]:
     yield _family("failing_everywhere", "Whether jobs fail on every pool.", ["dag"], failing)
     yield _family("push_failing", "Whether the last push failed.", ["dag"], unpushed)
     yield _family("read_failing", "Whether the DAG's log cannot be read.", ["dag"], unread)
+
+
+def _pauses(dags: Dags) -> Iterator[Metric]:
+    counts, pools = [], []
+    for label, dag in dags.items():
+        paused = [pool for pool in dag.pools if pool.pause]
+        counts += [((label, "pool"), len(paused)), ((label, "host"), len(dag.pauses) - len(paused))]
+        paused.sort(key=lambda pool: -pool.failures)
+        pools += [((label, pool.name), 1) for pool in paused[:MOST_RESTRICTED_POOLS]]
+    yield _family("pauses", "Places that get no new jobs for now.", ["dag", "scope"], counts)
+    yield _family("pool_paused", "1 for a pool that is paused.", ["dag", "pool"], pools)
+
+
+def _jobs(dags: Dags) -> Iterator[Metric]:
+    jobs = [((label, state), n) for label, dag in dags.items() for state, n in dag.jobs.items()]
+    held: Counter[tuple[str, ...]] = Counter()
+    for label, dag in dags.items():
+        for hold in dag.holds:  # a job's own policy can choose any subcode
+            held[label, str(hold.code)] += hold.jobs
+    yield _family("jobs", "Jobs in the queue.", ["dag", "state"], jobs)
+    yield _family("held_jobs", "Held jobs, by their hold code.", ["dag", "code"], held.items())
 
 
 def _restriction_counts(label: str, dag: DagReport) -> Samples:

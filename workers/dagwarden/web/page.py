@@ -13,7 +13,7 @@ from jinja2 import DictLoader, Environment, StrictUndefined
 from markupsafe import Markup
 
 from dagwarden.registry import Registration
-from dagwarden.report import DagReport, Reporter, units, words
+from dagwarden.report import DagReport, Reporter, job_words, units, words
 from dagwarden.web import timeline
 
 MOST_DAGS = 30
@@ -34,7 +34,8 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(words=words, units=units, WIDTH=timeline.WIDTH, HEIGHT=timeline.HEIGHT)
+TEMPLATES.globals.update(words=words, job_words=job_words, units=units)
+TEMPLATES.globals.update(WIDTH=timeline.WIDTH, HEIGHT=timeline.HEIGHT)
 TEMPLATES.filters["number"] = "{:,}".format
 
 
@@ -84,7 +85,7 @@ def _details(dag: DagReport, choice: Choice, now: float) -> dict[str, Any]:
     pools = [
         pool
         for pool in dag.pools
-        if choice.finds(pool.name, *(host.place.host for host in pool.hosts))
+        if choice.finds(pool.name, *(host.place.host for host in pool.shown_hosts))
     ]
     decisions = [each for each in dag.decisions if choice.finds(*each.place)]
     return {
@@ -94,6 +95,6 @@ def _details(dag: DagReport, choice: Choice, now: float) -> dict[str, Any]:
         "timeline": timeline.Timeline(dag, now),
         "totals": {
             name: sum(getattr(pool, name) for pool in (*dag.pools, dag.unknown))
-            for name in ("successes", "failures", "refunds")
+            for name in ("successes", "failures", "evictions", "refunds")
         },
     }

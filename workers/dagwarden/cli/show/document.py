@@ -43,29 +43,48 @@ def _dag(dag: DagReport) -> Object:
         "missing_from_log": list(dag.missing_from_log),
         "dropped_records": dag.dropped_records,
         "nodes": dict(dag.nodes),
-        "pools": [_pool(pool) for pool in dag.pools],
+        "jobs": dict(dag.jobs),
+        "holds": [_picked(hold, "code subcode jobs reason") for hold in dag.holds],
+        "pauses": [_pause(pause, dag) for pause in dag.pauses],
+        "pools": [_pool(pool, dag) for pool in dag.pools],
         "unknown": _picked(dag.unknown, "successes failures neutral"),
         "hooks": [_picked(hook, "name calls failures last_error") for hook in dag.hooks],
         "decisions": [_decision(decision) for decision in dag.decisions],
     }
 
 
-def _pool(pool: PoolReport) -> Object:
+def _pool(pool: PoolReport, dag: DagReport) -> Object:
     return {
         **_picked(pool, "name state successes failures neutral refunds trusted"),
         "in_doubt": pool.is_suspect,
         **_picked(pool, "failure_share seconds_to_failure cause"),
         "cause_text": pool.reason,
-        **_terms(pool.restriction),
+        "paused": pool.pause is not None,
+        **_picked(pool, "running oldest_started seconds_to_success evictions seconds_to_eviction"),
+        **_terms(pool.restriction, dag),
         "hosts": [
-            {"name": host.place.host, "state": host.state, **_terms(host)} for host in pool.hosts
+            {"name": host.place.host, "state": host.state, **_terms(host, dag)}
+            for host in pool.hosts
         ],
         "trusted_hosts": list(pool.trusted_hosts),
     }
 
 
-def _terms(restriction: Restriction | None) -> Object:
-    return {name: getattr(restriction, name, None) for name in ("until", "reason")}
+def _terms(restriction: Restriction | None, dag: DagReport) -> Object:
+    terms = {name: getattr(restriction, name, None) for name in ("until", "reason")}
+    return terms | {"kinds": _kinds(restriction, dag) if restriction else []}
+
+
+def _pause(pause: Restriction, dag: DagReport) -> Object:
+    return {
+        **_picked(pause.place, "pool host"),
+        **_picked(pause, "since reason"),
+        "kinds": _kinds(pause, dag),
+    }
+
+
+def _kinds(restriction: Restriction, dag: DagReport) -> list[Object]:
+    return [{"id": kind, "node": dag.kinds.get(kind)} for kind in restriction.kinds]
 
 
 def _decision(decision: Decision) -> Object:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from dagwarden.cli.show.comparison import comparison
 from dagwarden.model import Attempt, Decision, Outcome, Place, Restriction, State
-from dagwarden.report import DagReport, PoolReport, words
-from dagwarden.report.units import counted, moment, percent
+from dagwarden.report import DagReport, PoolReport, job_words, words
+from dagwarden.report.units import moment
+from dagwarden.store.counters import is_eviction
 
 MOST_JOBS = 10
 MOST_NAMED = 3  # jobs or hosts in the paragraph
 MOST_DECISIONS = 10
+_SORTS = {Outcome.FAILURE: "Failed", Outcome.RUNNING: "Stuck"}
 
 
 def explanation(dag: DagReport, place: Place, access_point: str, now: float) -> Iterator[str]:
@@ -18,18 +22,23 @@ def explanation(dag: DagReport, place: Place, access_point: str, now: float) -> 
     pool = next(each for each in dag.pools if each.name == place.pool)
     related = [each for each in dag.decisions if each.place.pool == place.pool]
     decisions = [d for d in related if place.host is None or d.place.host in (None, place.host)]
-    failed = _failed_jobs(related, place)
+    restriction = _restriction(pool, place)
+    decided = restriction.place if restriction else place
+    own = [each for each in decisions if each.place == decided]
+    cited = defaultdict(list)
+    for attempt in _cited_jobs(related, place):
+        cited[_sort_of(attempt) or ""].append(attempt)
     sentences = [
         *_desired(dag, pool, place, access_point, now),
-        *_finding(decisions, place, _restriction(pool, place)),
-        *_record(dag, pool, place),
-        *_named_jobs(failed),
+        *_finding(own, restriction),
+        *comparison(dag, pool, place, own, now),
+        *(_named_jobs(sort, jobs) for sort, jobs in cited.items()),
         *_other_hosts(pool, place),
     ]
     yield " ".join(sentences)
-    if failed:
-        yield from ("", "Failed jobs:")
-        yield from (f"  {_job(attempt)}" for attempt in failed)
+    for sort, jobs in cited.items():
+        yield from ("", f"{sort} jobs:")
+        yield from (f"  {_job(attempt)}" for attempt in jobs)
     if decisions:
         shown = decisions[-MOST_DECISIONS:]
         yield ""
@@ -40,7 +49,8 @@ def explanation(dag: DagReport, place: Place, access_point: str, now: float) -> 
 
 def _restriction(pool: PoolReport, place: Place) -> Restriction | None:
     """A host that has no decision of its own is under its pool's."""
-    return next((each for each in pool.hosts if each.place == place), pool.restriction)
+    own = (each for each in pool.shown_hosts if each.place == place)
+    return next(own, pool.restriction or pool.pause)
 
 
 def _desired(
@@ -49,7 +59,7 @@ def _desired(
     restriction = _restriction(pool, place)
     subject = f"Pool {pool.name}" if place.host is None else f"Host {place}"
     verb, ending = ("was", " when that ended") if dag.ended else ("is", "")
-    state = words.STATE_PHRASES[restriction.state] if restriction else "healthy"
+    state = job_words.STATE_PHRASES[restriction.state] if restriction else "healthy"
     if restriction and restriction.place != place:
         state += " with its whole pool"
     workflow = f"DAG {dag.id} ({dag.file.name}, on {access_point})"
@@ -58,6 +68,8 @@ def _desired(
     yield f"{subject} {verb} {state} for {workflow}{ending}."
     if restriction:
         yield _terms(restriction, now)
+        if restriction.kinds:
+            yield f"That applies only to {job_words.kinds(restriction, dag)}."
     elif pool.trusted or place.host in pool.trusted_hosts:
         yield "It is trusted, so it is never excluded."
     if restriction and dag.observing:
@@ -68,6 +80,8 @@ def _desired(
 
 def _terms(restriction: Restriction, now: float) -> str:
     since = moment(restriction.since)
+    if restriction.state is State.PAUSED:
+        return f"The pause began at {since}. It keeps new jobs away, and blames nobody."
     if restriction.state is State.PROBATION:
         return f"Probation began at {since}, and allows it only a few jobs until they run well."
     if restriction.until is None:
@@ -76,17 +90,13 @@ def _terms(restriction: Restriction, now: float) -> str:
     return f"The exclusion began at {since} and {ends} at {moment(restriction.until)}."
 
 
-def _finding(
-    decisions: Sequence[Decision], place: Place, restriction: Restriction | None
-) -> Iterator[str]:
+def _finding(own: Sequence[Decision], restriction: Restriction | None) -> Iterator[str]:
     """Why it stands as it does, and what first told against it."""
-    decided = restriction.place if restriction else place
-    own = [each for each in decisions if each.place == decided]
     first = next((each for each in own if each.state is not State.HEALTHY), None)
     if restriction:
         yield restriction.reason
     if first and not (restriction and restriction.since == first.time):
-        state = words.STATE_PHRASES[first.state]
+        state = job_words.STATE_PHRASES[first.state]
         yield f"It was first {state} at {moment(first.time)}: {_lowered(first.reason)}"
     if first and not restriction:
         yield f"It returned to use at {moment(own[-1].time)}: {_lowered(own[-1].reason)}"
@@ -94,53 +104,43 @@ def _finding(
         yield "No decision has gone against it."
 
 
-def _record(dag: DagReport, pool: PoolReport, place: Place) -> Iterator[str]:
-    where = "there" if place.host is None else "in its pool"
-    if pool.failure_share is None:
-        yield f"No attempt has succeeded or failed {where} yet."
-        return
-    attempts = counted(pool.successes + pool.failures, "attempt")
-    own = f"{pool.failures:,} of {attempts} {where} failed ({percent(pool.failure_share)})"
-    others = [each for each in dag.pools if each is not pool]
-    failures = sum(each.failures for each in others)
-    if total := failures + sum(each.successes for each in others):
-        own += f", against {failures:,} of {total:,} ({percent(failures / total)}) in other pools"
-    yield f"In all, {own}."
-    if pool.failures:
-        after, cause = words.time_to_failure(pool), words.cause(pool).rstrip(".")
-        yield f"The failures came after {after} on average, most often with {cause}."
-    if pool.refunds:
-        yield f"Tries that failed {where} and were given back to their nodes: {pool.refunds:,}."
-
-
-def _failed_jobs(decisions: Sequence[Decision], place: Place) -> list[Attempt]:
-    """The latest that decisions cite."""
+def _cited_jobs(decisions: Sequence[Decision], place: Place) -> list[Attempt]:
+    """The latest that decisions cite against the place."""
     cited = {
         attempt.id: attempt
         for decision in decisions
         for attempt in decision.examples
-        if attempt.outcome is Outcome.FAILURE and place.host in (None, attempt.host)
+        if _sort_of(attempt) and place.host in (None, attempt.host)
+        if attempt.outcome is not Outcome.RUNNING or "stuck_jobs" in decision.numbers
     }
-    return sorted(cited.values(), key=lambda attempt: -attempt.ended)[:MOST_JOBS]
+    return sorted(cited.values(), key=lambda attempt: -_time_of(attempt))[:MOST_JOBS]
 
 
-def _named_jobs(failed: Sequence[Attempt]) -> Iterator[str]:
-    if failed:
-        jobs = (f"{_id(a)} on {a.host} at {moment(a.ended)}" for a in failed[:MOST_NAMED])
-        yield f"Failed jobs include {'; '.join(jobs)}."
+def _sort_of(attempt: Attempt) -> str | None:
+    return "Evicted" if is_eviction(attempt) else _SORTS.get(attempt.outcome)
+
+
+def _time_of(attempt: Attempt) -> float:
+    return attempt.started if attempt.outcome is Outcome.RUNNING else attempt.ended
+
+
+def _named_jobs(sort: str, jobs: Sequence[Attempt]) -> str:
+    when = "since" if jobs[0].outcome is Outcome.RUNNING else "at"
+    named = (f"{_id(a)} on {a.host} {when} {moment(_time_of(a))}" for a in jobs[:MOST_NAMED])
+    return f"{sort} jobs include {'; '.join(named)}."
 
 
 def _other_hosts(pool: PoolReport, place: Place) -> Iterator[str]:
-    if place.host is None and pool.hosts:
-        named = [f"{each.place.host} ({each.state})" for each in pool.hosts[:MOST_NAMED]]
-        if rest := len(pool.hosts) - len(named):
+    if place.host is None and (hosts := pool.shown_hosts):
+        named = [f"{each.place.host} ({each.state})" for each in hosts[:MOST_NAMED]]
+        if rest := len(hosts) - len(named):
             named.append(f"and {rest:,} more")
         yield f"Hosts that the DAG avoids there: {', '.join(named)}."
 
 
 def _job(attempt: Attempt) -> str:
     where = f"{_id(attempt)}  node {attempt.node}  on {attempt.host}"
-    return f"{moment(attempt.ended)}  {where}  {words.ending(attempt)}"
+    return f"{moment(_time_of(attempt))}  {where}  {words.ending(attempt)}"
 
 
 def _decision(decision: Decision) -> Iterator[str]:

@@ -9,11 +9,13 @@ from rich.text import Text
 from dagwarden.cli.show.terminal import STYLES, Cell, columns, line
 from dagwarden.model import Restriction
 from dagwarden.registry import Phase
-from dagwarden.report import DagReport, PoolReport, Report, words
+from dagwarden.report import DagReport, PoolReport, Report, job_words, words
 from dagwarden.report.units import counted
 
-HEADS = ("POOL", "STATE", "LEFT", "OK", "FAILED", "SHARE", "FAILS IN", "REFUNDS", "CAUSE")
-NUMERIC = frozenset(range(2, 8))
+HEADS = (
+    *("POOL", "STATE", "LEFT", "RUNNING", "OLDEST", "OK", "RUN TIME"),
+    *("FAILED", "SHARE", "FAILS IN", "EVICTED", "REFUNDS", "CAUSE"),
+)
 MOST_POOLS = 20  # when folded
 MOST_HOSTS = 3
 
@@ -55,6 +57,8 @@ def _dag(dag: DagReport, report: Report, folded: bool) -> Iterator[Text]:
     if report.service.redis_error or dag.phase is Phase.PREPARED:
         return
     yield line("  " + "; ".join(filter(None, (words.progress(dag), words.pool_summary(dag)))))
+    if jobs := job_words.jobs(dag):
+        yield line(f"  Jobs: {jobs}")
     yield from (line((f"  {note}", "yellow")) for note in words.dag_notes(dag))
     if dag.pools:
         yield from _pools(dag, report.time, folded)
@@ -65,17 +69,26 @@ def _pools(dag: DagReport, now: float, folded: bool) -> Iterator[Text]:
     shown = pools[:MOST_POOLS] if folded else pools
     rows: list[Sequence[Cell]] = [[(head, "dim") for head in HEADS]]
     for pool in shown:
-        hosts = pool.hosts[:MOST_HOSTS] if folded else pool.hosts
+        hosts = pool.shown_hosts[: MOST_HOSTS if folded else None]
         rows.append(_pool_row(pool, dag, now))
         rows += [_host_row(host, dag, now) for host in hosts]
         rows += [_padded(f"  {host}", ("trusted", "cyan")) for host in pool.trusted_hosts]
-        if hidden := len(pool.hosts) - len(hosts):
+        if hidden := len(pool.shown_hosts) - len(hosts):
             rows.append(_padded((f"  and {hidden:,} more", "dim")))
-    yield from columns(rows, NUMERIC, cut=folded)
+    empty = _empty_columns(shown)
+    kept = [index for index, head in enumerate(HEADS) if head not in empty]
+    rows = [[row[index] for index in kept] for row in rows]
+    yield from columns(rows, set(range(2, len(kept) - 1)), cut=folded)
     if rest := pools[len(shown) :]:
         successes, failures = sum(p.successes for p in rest), sum(p.failures for p in rest)
         counts = f"{successes:,} ok, {failures:,} failed"
         yield line((f"  and {len(rest):,} more ({counts}); --all lists them.", "dim"))
+
+
+def _empty_columns(pools: Sequence[PoolReport]) -> list[str]:
+    """They would push the cause off a terminal."""
+    empty = [] if any(pool.running for pool in pools) else ["RUNNING", "OLDEST"]
+    return empty if any(pool.evictions for pool in pools) else [*empty, "EVICTED"]
 
 
 def _pool_row(pool: PoolReport, dag: DagReport, now: float) -> list[Cell]:
@@ -83,10 +96,14 @@ def _pool_row(pool: PoolReport, dag: DagReport, now: float) -> list[Cell]:
         pool.name,
         (words.state(pool), STYLES[words.state(pool)]),
         words.time_left(pool.restriction, dag, now) or "-",
+        f"{pool.running:,}",
+        words.oldest(pool, now) or "-",
         f"{pool.successes:,}",
+        words.run_time(pool) or "-",
         f"{pool.failures:,}",
         words.share(pool) or "-",
         words.time_to_failure(pool) or "-",
+        f"{pool.evictions:,}",
         f"{pool.refunds:,}",
         words.cause(pool),
     ]

@@ -12,7 +12,13 @@ from rich.text import Text
 
 from dagwarden.report.units import plain
 
-STYLES = {"excluded": "bold red", "probation": "yellow", "healthy": "green", "trusted": "cyan"}
+STYLES = {
+    "excluded": "bold red",
+    "probation": "yellow",
+    "paused": "magenta",
+    "healthy": "green",
+    "trusted": "cyan",
+}
 WIDEST_COLUMN = 40  # a longer cell is cut, or pushes its own row out of line and no other
 Cell = str | tuple[str, str]  # text, or text and style
 

@@ -20,6 +20,7 @@ from typing import NamedTuple
 import msgspec
 
 from dagwarden.condor.log.events import Event, Kind, Notes, slot_in
+from dagwarden.condor.log.job_counts import JobCounts, Member
 from dagwarden.condor.log.legibility import Fact, Legibility
 from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.policy.outcome import classify
@@ -30,6 +31,7 @@ MOST_EXITS_KEPT = 10_000
 MOST_EXITS_OF_A_CLUSTER = 100
 MOST_FORGIVEN = 1000
 NO_EPOCH = "?"
+SUBMITTED_ON_HOLD = 15  # HTCondor's hold code
 
 Where = tuple[str | None, str]  # pool, host
 News = Attempt | Amendment | Removal
@@ -55,6 +57,16 @@ class Job(msgspec.Struct, array_like=True):
     submit_host: str = ""
     has_notes: bool = True
     requeued: Attempt | None = None  # its last attempt, if that exited
+    held: End | None = None
+
+    def member(self) -> Member:
+        if held := self.held:
+            return Member("held", f"{held.code}.{held.subcode}", held.time, held.reason)
+        if self.started is None or self.halted:
+            return Member("idle")
+        # A service outlasts all other jobs, and would make its pool look hung.
+        pool = None if self.kind == SERVICE_KIND else self.pool
+        return Member("running", pool or "", self.started)
 
     def attempt(self, job_id: tuple[int, int]) -> Attempt:
         cluster, proc = job_id
@@ -85,13 +97,19 @@ class Tracker:
         self._jobs: dict[tuple[int, int], Job] = {}
         self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
         self._halted: set[tuple[int, int]] = set()
+        self._idle: set[tuple[int, int]] = set()  # never started, and not held
         self._changed: set[tuple[int, int] | int] = set()
         self._forgiven: set[tuple[str, int]] = set()  # by POST scripts: a kind, and its exit code
         self._news: list[News] = []
         self._arrivals: Counter[str] = Counter()
         self.legibility = Legibility()
+        self.counts = JobCounts()  # as of the last `take_changes`
         for name, state in sorted((stored or {}).items(), key=lambda item: float(item[0])):
             self._restore(name, state)
+
+    @property
+    def has_idle_jobs(self) -> bool:
+        return bool(self._idle)
 
     def feed(self, event: Event, scope: str = "", services: Container[str] = ()) -> None:
         job_id = event.cluster, event.proc
@@ -106,6 +124,7 @@ class Tracker:
                 self._jobs[job_id] = Job(f"{scope}{event.cluster}.{event.proc}", str(event.cluster))
             self._changed.add(job_id)
             _STEPS[event.kind](self, self._jobs[job_id], event)
+        self._note_if_idle(job_id)
 
     def overrule(self, cluster: int, result: int) -> bool:
         """Take a POST script's word on a cluster. False if none of its exits is known."""
@@ -152,7 +171,8 @@ class Tracker:
             if isinstance(name, int):
                 changes[str(name)] = _to_json(self._exits.get(name))
             else:
-                changes["{}.{}".format(*name)] = _to_json(self._jobs.get(name))
+                changes["{}.{}".format(*name)] = _to_json(job := self._jobs.get(name))
+                self.counts.update(name, job.member() if job else None)
         self._changed.clear()
         return changes
 
@@ -162,8 +182,17 @@ class Tracker:
             self._exits[int(cluster)] = msgspec.json.decode(state, type=list[Attempt])
             return
         job = self._jobs[int(cluster), int(proc)] = msgspec.json.decode(state, type=Job)
+        self.counts.update((int(cluster), int(proc)), job.member())
         if job.halted:
             self._halted.add((int(cluster), int(proc)))
+        self._note_if_idle((int(cluster), int(proc)))
+
+    def _note_if_idle(self, job_id: tuple[int, int]) -> None:
+        job = self._jobs.get(job_id)
+        if job and not (job.runs or job.held or job.halted):
+            self._idle.add(job_id)
+        else:
+            self._idle.discard(job_id)
 
     def _submit(self, event: Event, scope: str, is_service: bool) -> None:
         notes = Notes.of(event)
@@ -176,8 +205,11 @@ class Tracker:
         digest = zlib.crc32((notes.kind if notes else alike).encode())
         kind = SERVICE_KIND if is_service else f"{digest:08x}"
         job = Job(node, kind, submit_host=_ip_of(event.address), has_notes=bool(notes))
+        if notes and notes.is_held:
+            job.held = End(Ending.HOLD, SUBMITTED_ON_HOLD, 0, "submitted on hold", event.time)
         self._jobs.setdefault((event.cluster, event.proc), job)
         self.legibility.note(Fact.NODE, event.node)
+        self.counts.name_kind(kind, node)
         self._changed.add((event.cluster, event.proc))
         self._arrivals[notes.epoch if notes else NO_EPOCH] += 1
 
@@ -187,7 +219,7 @@ class Tracker:
             job.halted = job.halted or End(Ending.EVICT, 0, 0, "", event.time)
         self._confirm_halt(job_id, job)
         job.runs += 1
-        job.slot, job.started = event.slot, event.time
+        job.slot, job.started, job.held = event.slot, event.time, None
         if job.submit_host and not event.slot and job.submit_host == _ip_of(event.address):
             job.pool, job.host = None, ACCESS_POINT
         else:
@@ -216,9 +248,12 @@ class Tracker:
         self._halted.add(job_id)
 
     def _hold(self, job: Job, event: Event) -> None:
+        job.held = End(Ending.HOLD, event.code, event.subcode, event.reason, event.time)
         if job.started is not None or job.halted or slot_in(event.reason):
-            how = End(Ending.HOLD, event.code, event.subcode, event.reason, event.time)
-            self._end((event.cluster, event.proc), job, how)
+            self._end((event.cluster, event.proc), job, job.held)
+
+    def _release(self, job: Job, event: Event) -> None:
+        job.held = None
 
     def _terminate(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
@@ -303,6 +338,7 @@ _HALTS: dict[int, Ending] = {
 _STEPS: dict[int, Callable[[Tracker, Job, Event], None]] = {
     Kind.EXECUTE: Tracker._execute,
     Kind.HELD: Tracker._hold,
+    Kind.RELEASED: Tracker._release,
     Kind.TERMINATED: Tracker._terminate,
     Kind.ABORTED: Tracker._abort,
     **dict.fromkeys(_HALTS, Tracker._halt),

@@ -25,6 +25,7 @@ class Kind(IntEnum):
     SHADOW_EXCEPTION = 7
     ABORTED = 9
     HELD = 12
+    RELEASED = 13
     POST_SCRIPT = 16
     RECONNECT_FAILED = 24
     JOB_AD = 28
@@ -62,16 +63,19 @@ class Notes(NamedTuple):
     ends_with: str  # "job" or "post" if no shim reports the end of its node's try
     retry: int
     kind: str
+    is_held: bool = False  # submitted on hold
 
     @staticmethod
     def of(event: Event) -> Notes | None:
         if not (found := _NOTES.fullmatch(event.notes)):
             return None
-        key, epoch, ends_with, retry, kind = found.groups("")
-        return Notes(key, epoch, ends_with, int(retry or 0), kind)
+        key, epoch, ends_with, retry, held, kind = found.groups("")
+        return Notes(key, epoch, ends_with, int(retry or 0), kind, bool(held))
 
 
-_NOTES = re.compile(r"dagwarden ([0-9a-f]{32}) (\d+) ?(?:(shim|job|post):(\d{0,9})\S* )?(.*)")
+_NOTES = re.compile(
+    r"dagwarden ([0-9a-f]{32}) (\d+) ?(?:(shim|job|post):(\d{0,9})\S*?(:held)? )?(.*)"
+)
 _TIME = r"(?:\d{4}-\d\d-\d\d[ T]|\d\d/\d\d )\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 _HEADER = re.compile(rf"(\d{{3}}) \((-?\d{{1,15}})\.(-?\d{{1,15}})\.-?\d+\) ({_TIME}) ")
 _EXIT = re.compile(
@@ -205,6 +209,7 @@ _READERS: dict[int, Callable[[Event, str], bool | None]] = {
     Kind.SHADOW_EXCEPTION: _reason,
     Kind.ABORTED: _reason,
     Kind.HELD: _held,
+    Kind.RELEASED: _reason,
     Kind.POST_SCRIPT: _terminated,
     Kind.RECONNECT_FAILED: _reason,
     Kind.JOB_AD: _job_ad,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 from dagwarden.clock import Clock, Every
@@ -17,10 +18,11 @@ from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
 from dagwarden.registry import Registration
-from dagwarden.store import records
+from dagwarden.store import queue, records
 from dagwarden.store.dag_state import Progress
 
 LOGS_POLLED_QUICKLY = 50  # of a DAG with many sub-DAGs, those that were written last
+IDLE_LINGER_SECONDS = 2.0  # the policy hears of a job's start only once that has been counted
 
 
 @dataclass
@@ -78,6 +80,13 @@ class LogReader:
         self._early_results: dict[int, int] = {}
         self._moved: dict[str, str] = {}
         self._error, self._noted = "", dict[str, str]()
+        self._last_idle = -inf
+
+    @property
+    def has_idle_jobs(self) -> bool:
+        """Whether some job waits for its first run."""
+        is_recent = self._clock.monotonic() - self._last_idle < IDLE_LINGER_SECONDS
+        return is_recent or self._tracker.has_idle_jobs
 
     def read(self) -> None:
         """Take one chunk from each log that has grown."""
@@ -107,7 +116,8 @@ class LogReader:
         texts, self._completed = texts + self._completed, []
         moved, self._moved = self._moved, {}
         changes = tracker.take_changes() | self._completions.take_changes()
-        return Progress(texts, moved, changes, tracker.take_arrivals())
+        counts = queue.changes(tracker.counts.take_groups(), tracker.counts.take_kinds())
+        return Progress(texts, moved, changes, tracker.take_arrivals(), counts)
 
     def take_notes(self) -> dict[str, str]:
         """What `status` should say of the logs, if that has changed."""
@@ -161,7 +171,10 @@ class LogReader:
             log.services = service_nodes(self._registration.guard, log.scope)
         if reading.events or reading.is_foreign:
             self._tracker.legibility.note(Fact.EVENT, reading.events)
+        now = self._clock.monotonic()
         for event in reading.events:
+            if self._tracker.has_idle_jobs:
+                self._last_idle = now
             self._tracker.feed(event, log.scope, log.services or ())
             if ended := self._completions.feed(event, log.scope):
                 self._completed.append(records.encode(self._completion(ended, event)))

@@ -29,6 +29,7 @@ def status(tallies: Mapping[str, Tally], desired: DesiredState) -> str:
         Successes=sum(tally.numbers["success"] for tally in tallies.values()),
         Failures=sum(tally.numbers["failure"] for tally in tallies.values()),
         Excluded=list_of(map(literal, excluded[:MOST_POOLS])),
+        Paused=list_of(literal(str(each.place)) for each in desired.pauses[:MOST_POOLS]),
         Pools=list_of(pools),
     )
 

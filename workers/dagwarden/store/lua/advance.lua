@@ -8,11 +8,13 @@ redis.call('INCR', of_dag(key, 'version'))
 for log, cursor in pairs(reading.cursors) do
   redis.call('HSET', of_dag(key, 'cursors'), log, cursor)
 end
-for job, state in pairs(reading.jobs) do
-  if state == '' then
-    redis.call('HDEL', of_dag(key, 'jobs'), job)
-  else
-    redis.call('HSET', of_dag(key, 'jobs'), job, state)
+for _, part in ipairs({'jobs', 'queue'}) do
+  for field, value in pairs(reading[part]) do
+    if value == '' then
+      redis.call('HDEL', of_dag(key, part), field)
+    else
+      redis.call('HSET', of_dag(key, part), field, value)
+    end
   end
 end
 for epoch, jobs in pairs(reading.arrivals) do
