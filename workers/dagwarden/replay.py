@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Set
+from math import inf
 from pathlib import Path
 
 from dagwarden.condor.collector import POOL_ATTRIBUTES
@@ -14,11 +15,24 @@ from dagwarden.condor.log.locator import host_of, parent_of
 from dagwarden.condor.machines import ENOUGH_HOSTS
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
-from dagwarden.model import Amendment, Attempt, Decision, Outcome, Place, Removal, State
+from dagwarden.model import (
+    Amendment,
+    Attempt,
+    Decision,
+    Outcome,
+    Place,
+    Removal,
+    Restriction,
+    State,
+)
 from dagwarden.policy.policy import Policy
+from dagwarden.store.counters import is_eviction
 
 EVENTS_BETWEEN_TIDYING = 10_000
-LONGEST_QUIET = 24 * 3600.0  # the rest is skipped: a damaged date can lie centuries ahead
+LONGEST_QUIET = 30 * 86400.0  # the rest is skipped: a damaged date can lie centuries ahead
+# A policy that waits on running jobs wants a review each second, through days without an event.
+# So a review may be late by this share of the quiet so far. An exclusion still ends on time.
+LATE_SHARE = 0.05
 
 
 class LoggedMachines:
@@ -61,11 +75,14 @@ class Replay:
         self.machines = LoggedMachines(path, settings)
         self.decisions: list[Decision] = []
         self.counts: dict[str | None, Counter[str]] = defaultdict(Counter)
-        self.avoidable = 0  # failed attempts that began where the DAG would have been excluded
+        self.evictions: Counter[str | None] = Counter()
+        self.pauses: dict[Place, Restriction] = {}  # the first of each place
+        self.wasted_in: Counter[tuple[State, Outcome]] = Counter()  # by their place's state
         self.began = self._now = 0.0
+        self._next_expiry = inf
         self._policy = Policy(settings)
         self._tracker = Tracker(settings, self.machines.locate)
-        self._excluded: dict[Place, tuple[float, float | None]] = {}  # since, until
+        self._avoided: dict[Place, list[Restriction]] = {}  # exclusions first, then pauses
         for number, event in enumerate(whole_log.read(path)):
             self._advance_to(event.time)
             self._tracker.feed(event)
@@ -75,9 +92,14 @@ class Replay:
         if not self.began:
             remedy = "Give a DAG's .nodes.log, or the file that a submit file names as its log."
             raise DagError("No job event can be read in this file.", remedy, str(path))
-        self._tracker.settle(float("inf"))
+        self._tracker.settle(inf)
         self._take_news()
         self._review()
+
+    @property
+    def avoidable(self) -> int:
+        """The failed attempts that began where the DAG would have been excluded."""
+        return self.wasted_in[State.EXCLUDED, Outcome.FAILURE]
 
     def _advance_to(self, time: float) -> None:
         """Review in the quiet between events too: a job that is still running is evidence."""
@@ -85,12 +107,13 @@ class Replay:
             self.began = self._now = time
         last_event = self._now
         settled = last_event + SEQUEL_SECONDS + 0.01  # when an eviction is known to be just that
-        while self._now < time and (self._excluded or self._now - last_event < LONGEST_QUIET):
+        while self._now < time and self._now - last_event < LONGEST_QUIET:
             self._tracker.settle(self._now)
             self._take_news()
             self._review()
             latest = min(settled, time) if self._now < settled else time
-            self._now = min(self._policy.next_review, latest)
+            late = min(self._now + (self._now - last_event) * LATE_SHARE, self._next_expiry)
+            self._now = min(max(self._policy.next_review, late), latest)
         self._now = max(self._now, time)
 
     def _take_news(self) -> None:
@@ -110,14 +133,30 @@ class Replay:
     def _count(self, attempt: Attempt, sign: int) -> None:
         if attempt.outcome is not Outcome.RUNNING:
             self.counts[attempt.pool][attempt.outcome] += sign
-        if attempt.outcome is Outcome.FAILURE and attempt.pool:
-            places = Place(attempt.pool), Place(attempt.pool, attempt.host)
-            spans = (self._excluded[place] for place in places if place in self._excluded)
-            self.avoidable += sign * any(since < attempt.started for since, _ in spans)
+        if is_eviction(attempt):
+            self.evictions[attempt.pool] += sign
+        is_wasted = attempt.outcome is Outcome.FAILURE or is_eviction(attempt)
+        if is_wasted and (state := self._state_at_start(attempt)):
+            self.wasted_in[state, attempt.outcome] += sign
+
+    def _state_at_start(self, attempt: Attempt) -> State | None:
+        """The exclusion or pause that would have kept this attempt away, if one would."""
+        pool = attempt.pool
+        for place in (Place(pool), Place(pool, attempt.host)) if pool else ():
+            for each in self._avoided.get(place, ()):
+                if each.since < attempt.started and (attempt.kind in each.kinds or not each.kinds):
+                    return each.state
+        return None
 
     def _review(self) -> None:
         while self._policy.wants_review(self._now):
-            decided = self._policy.decide(self._now, self.machines)
+            has_idle_jobs = self._tracker.has_idle_jobs
+            decided = self._policy.decide(self._now, self.machines, has_idle_jobs=has_idle_jobs)
             self.decisions += decided.decisions
-            excluded = (each for each in decided.restrictions if each.state is State.EXCLUDED)
-            self._excluded = {each.place: (each.since, each.until) for each in excluded}
+            excluded = [each for each in decided.restrictions if each.state is State.EXCLUDED]
+            ends = (each.until for each in excluded if each.until and each.until > self._now)
+            self._next_expiry, self._avoided = min(ends, default=inf), {}
+            for each in (*excluded, *decided.pauses):
+                self._avoided.setdefault(each.place, []).append(each)
+            for each in decided.pauses:
+                self.pauses.setdefault(each.place, each)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from dagwarden.errors import DagError
 from dagwarden.home import Home
 from dagwarden.model import Outcome, State
 from dagwarden.replay import Replay
+
+MOST_EVICTING_POOLS = 5
 
 
 @click.command("replay")
@@ -43,8 +46,11 @@ def _as_data(replay: Replay) -> dict[str, Any]:
     return {
         "pool_attribute": replay.machines.attribute,
         "avoidable_failures": replay.avoidable,
+        "avoidable_evictions": replay.wasted_in[State.EXCLUDED, Outcome.NEUTRAL],
+        "paused_attempts": _wasted_in(replay, State.PAUSED),
         "pools": [
             {"name": name, "successes": ends[Outcome.SUCCESS], "failures": ends[Outcome.FAILURE]}
+            | {"evictions": replay.evictions[name]}
             for name, ends in sorted(replay.counts.items(), key=lambda item: item[0] or "")
         ],
         "decisions": [
@@ -52,18 +58,40 @@ def _as_data(replay: Replay) -> dict[str, Any]:
             | {"time": each.time, "state": each.state, "until": each.until, "reason": each.reason}
             for each in replay.decisions
         ],
+        "pauses": [
+            each.place._asdict() | {"time": each.since, "reason": each.reason}
+            for each in replay.pauses.values()
+        ],
     }
 
 
 def _as_lines(replay: Replay) -> list[str]:
+    changes = [(each.since, each.place, each.state, each.reason) for each in replay.pauses.values()]
+    changes += [(each.time, each.place, each.state, each.reason) for each in replay.decisions]
     lines = [
-        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(each.time))}  "
-        f"+{each.time - replay.began:.0f} s  {each.place}: {each.state}. {each.reason}"
-        for each in replay.decisions
+        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(when))}  "
+        f"+{when - replay.began:.0f} s  {place}: {state}. {reason}"
+        for when, place, state, reason in sorted(changes, key=lambda change: change[0])
     ]
+    lines += [
+        f"{pool or 'An unknown pool'}: {count} of {replay.counts[pool].total()} attempts evicted."
+        for pool, count in (+replay.evictions).most_common(MOST_EVICTING_POOLS)
+    ]
+    return [*lines, " ".join(_summary(replay))]
+
+
+def _summary(replay: Replay) -> Iterator[str]:
     attempts = sum(ends.total() for ends in replay.counts.values())
     failures = sum(ends[Outcome.FAILURE] for ends in replay.counts.values())
-    summary = f"{attempts} attempts, {failures} failed."
+    evicted = f", {evictions} evicted" if (evictions := replay.evictions.total()) else ""
+    yield f"{attempts} attempts, {failures} failed{evicted}."
+    if paused := _wasted_in(replay, State.PAUSED):
+        yield f"{paused} of those began during a pause."
     if any(each.state is State.EXCLUDED for each in replay.decisions):
-        return [*lines, f"{summary} {replay.avoidable} of those began during an exclusion."]
-    return [*lines, f"{summary} Nothing would have been excluded."]
+        yield f"{_wasted_in(replay, State.EXCLUDED)} of those began during an exclusion."
+    else:
+        yield "Nothing would have been excluded."
+
+
+def _wasted_in(replay: Replay, state: State) -> int:
+    return replay.wasted_in[state, Outcome.FAILURE] + replay.wasted_in[state, Outcome.NEUTRAL]
