@@ -9,7 +9,7 @@ import sys
 import tarfile
 from functools import cache
 from importlib import import_module
-from importlib.abc import MetaPathFinder, SourceLoader
+from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -53,15 +53,13 @@ def _sources() -> dict[str, bytes]:
     return sources
 
 
-class _Importer(MetaPathFinder, SourceLoader):
+class _Importer(MetaPathFinder, Loader):
     def __init__(self, sources: dict[str, bytes]) -> None:
         self._sources = sources
 
     def find_spec(self, fullname: str, path: object, target: object = None) -> ModuleSpec | None:
         return ModuleSpec(fullname, self, is_package=True) if fullname in self._sources else None
 
-    def get_filename(self, fullname: str) -> str:
-        return fullname
-
-    def get_data(self, path: str) -> bytes:
-        return self._sources[path]
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        exec(compile(self._sources[name], name, "exec", dont_inherit=True), vars(module))

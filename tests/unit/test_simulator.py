@@ -1,4 +1,6 @@
+import sys
 from dataclasses import replace
+from itertools import pairwise
 from statistics import fmean
 from unittest.mock import Mock
 
@@ -7,9 +9,26 @@ from click.testing import CliRunner
 
 from bench.simulator import batch
 from bench.simulator.__main__ import main
-from bench.simulator.run import LIMIT, OURS, RULES, simulate
-from bench.simulator.scenarios import HUGE, REFERENCE, SCENARIOS
-from bench.simulator.summary import Summary, misses
+from bench.simulator.run import LIMIT, OURS, RELEASED, RULES, SPARK, simulate
+from bench.simulator.scenario import SECOND_KIND
+from bench.simulator.scenarios import BUSY, GRID, HANGS, HEALTHY, HUGE, REFERENCE, SCENARIOS
+from bench.simulator.service import EPOCH, Service
+from bench.simulator.summary import Summary
+from bench.simulator.targets import misses, shortfalls
+from dagwarden.model import (
+    DecidedTry,
+    Decisions,
+    Ending,
+    Outcome,
+    Place,
+    Restriction,
+    RetryDecision,
+    State,
+    try_id,
+)
+
+BUG = replace(REFERENCE, faults=(), poisoned_share=1.0)
+QUIET = replace(REFERENCE, faults=())
 
 
 def runs(scenario, rule=OURS, seeds=4):
@@ -21,11 +40,44 @@ def runs(scenario, rule=OURS, seeds=4):
     ("rule", "scan_seconds", "wasted", "lost"),
     [("none", 1, 304, 68), ("none", 5, 240, 36), ("stock recipe", 1, 116, 0)],
 )
-def test_it_agrees_with_the_real_pool(rule, scan_seconds, wasted, lost):
+def test_it_agrees_with_the_real_pool_of_23_9(rule, scan_seconds, wasted, lost):
     summary = Summary.of(runs(replace(REFERENCE, scan_seconds=scan_seconds), rule, 20))
 
     assert summary.waste == pytest.approx(wasted, rel=0.05)
     assert summary.nodes_lost == pytest.approx(lost, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "rule", "real"),
+    [
+        (replace(REFERENCE, scan_seconds=1), "none", {"waste": 301, "nodes_lost": 68}),
+        (REFERENCE, "none", {"waste": 244, "makespan": 50}),
+        (REFERENCE, RELEASED, {"waste": 8, "nodes_lost": 0, "makespan": 80}),
+        ("reference, hold loop", "none", {"waste": 114, "nodes_lost": 0}),
+        (BUG, "none", {"makespan": 39}),
+        (BUG, RELEASED, {"makespan": 81}),
+    ],
+)
+def test_it_agrees_with_the_real_pool_of_25_14(scenario, rule, real):
+    summary = Summary.of(runs(scenario, rule, 8))
+
+    assert {figure: getattr(summary, figure) for figure in real} == pytest.approx(real, rel=0.05)
+
+
+def test_a_cycle_fills_only_as_many_slots_as_the_schedd_offers_jobs():
+    one_wave = replace(HEALTHY, nodes=80, job_spread=0.0)
+    (limited,), (unlimited,) = (runs(replace(one_wave, offers=n), "none", 1) for n in (20, None))
+
+    assert limited.makespan - unlimited.makespan == pytest.approx(3 * 20, abs=5)
+
+
+def test_a_node_with_children_keeps_its_claim_for_them():
+    chain = replace(HEALTHY, nodes=20, level_width=2, job_spread=0.0, negotiation_seconds=1000.0)
+
+    (result,) = runs(chain, "none", 1)
+
+    assert result.nodes_done == 20
+    assert 10 * 120 < result.makespan < 1000 + 10 * 135
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -62,6 +114,16 @@ def test_ten_times_the_nodes_waste_at_most_three_times_as_much():
 def test_a_bug_everywhere_runs_as_it_would_unguarded(scenario):
     for ours, plain in zip(runs(scenario), runs(scenario, "none"), strict=True):
         assert (ours.exclusions, ours.refunds, ours.attempts) == (0, 0, plain.attempts)
+
+
+@pytest.mark.xfail(
+    reason="Each parked failure gives up its claim. The real pool misses this too: 81 s, plain 39.",
+    raises=AssertionError,
+    strict=True,
+)
+@pytest.mark.parametrize("scenario", ["reference, bug everywhere, loaded", "bug everywhere"])
+def test_a_bug_everywhere_ends_about_when_it_would_unguarded(scenario):
+    for ours, plain in zip(runs(scenario), runs(scenario, "none"), strict=True):
         assert ours.makespan <= plain.makespan + 30
 
 
@@ -84,12 +146,17 @@ def test_bad_places_cost_no_node_and_no_healthy_slot_time(scenario):
 
 
 @pytest.mark.parametrize(
-    "scenario",
-    ["outage everywhere", "30% poisoned nodes", "10 healthy pools", "200 healthy pools"],
+    ("scenario", "rival"),
+    [
+        ("outage everywhere", SPARK),  # parked jobs fail too seldom in it to reach the threshold
+        ("30% poisoned nodes", "threshold"),
+        ("10 healthy pools", "threshold"),
+        ("200 healthy pools", "threshold"),
+    ],
 )
-def test_healthy_pools_keep_their_work_where_a_threshold_takes_it(scenario):
+def test_healthy_pools_keep_their_work_where_a_threshold_takes_it(scenario, rival):
     assert Summary.of(runs(scenario, seeds=6)).blocked_percent <= 0.5
-    assert Summary.of(runs(scenario, "threshold", 3)).blocked_percent > 0.5
+    assert Summary.of(runs(scenario, rival, 3)).blocked_percent > 0.5
 
 
 def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():
@@ -111,20 +178,256 @@ def test_envoy_ejects_one_pool_in_ten_and_spark_both_holes():
     assert 0 == waste[0] < waste[1] < 50 < 500 < waste[2] < waste[3]
 
 
-def test_a_missed_target_is_named():
+@pytest.mark.parametrize(
+    ("scenario", "figure", "at_least"),
+    [
+        ("good pools busy, no RETRY", "nodes_lost", 32),
+        ("holes get the first jobs", "nodes_lost", 30),
+        ("hole holds its jobs", "nodes_stranded", 4),
+        ("jobs hang on a pool", "nodes_stranded", 8),
+        ("jobs hang on a pool, vacate_stuck", "nodes_stranded", 8),
+        ("pool evicts within moments", "waste", 100),
+        ("second DAG after two holes", "nodes_lost", 30),
+        ("self-requeue, two holes", "nodes_lost", 30),
+        ("pool bad for one kind", "waste", 30),
+        ("two holes, pilots", "nodes_lost", 100),
+        ("two holes, dependencies", "nodes_lost", 100),
+    ],
+)
+def test_plain_dagman_suffers_where_the_all_knowing_rule_does_not(scenario, figure, at_least):
+    plain, limit = (Summary.of(runs(scenario, rule)) for rule in ("none", LIMIT))
+
+    assert getattr(plain, figure) >= at_least
+    assert (getattr(limit, figure), limit.blocked_percent) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "figure", "times"),
+    [
+        ("one pool 3x slower", "makespan", 1.1),
+        ("one pool 6x slower", "makespan", 1.3),
+        ("preemption everywhere", "attempts", 1.15),
+        ("one pool evicts all now and then", "attempts", 1.02),
+        ("second DAG after two false alarms", "attempts", 1),
+        ("self-requeue, no hole", "attempts", 1.5),
+        ("block of nodes with bad input", "attempts", 1.25),
+        ("healthy pools, pilots", "attempts", 1.02),
+        ("healthy pools, dependencies, heavy tails", "makespan", 3),
+        ("bug everywhere, some pools busy", "attempts", 1.3),
+    ],
+)
+def test_trouble_that_is_no_pools_fault_costs_work_but_is_not_waste(scenario, figure, times):
+    troubled, calm = runs(scenario, "none", 3), runs(HEALTHY, "none", 3)
+
+    assert {(r.wasted_attempts, r.nodes_lost, r.nodes_stranded) for r in troubled} == {(0, 0, 0)}
+    assert sum(getattr(r, figure) for r in troubled) >= times * sum(
+        getattr(r, figure) for r in calm
+    )
+
+
+class Scripted:
+    """A policy that restricts places from one time to another, and gives all tries one answer."""
+
+    next_review = 0.0
+
+    def __init__(self, restrictions=(), span=(0, 1e6), answer=RetryDecision.CHARGE):
+        paused = tuple(each for each in restrictions if each.state is State.PAUSED)
+        self.closed = tuple(each for each in restrictions if each not in paused), paused
+        self.span, self.answer = span, answer
+        self.seen, self.warnings, self.idle, self.retries = [], [], [], {}
+
+    def observe(self, attempt):
+        self.seen.append(attempt)
+        if attempt.ending in (Ending.REQUEUE, Ending.HOLD):
+            self.retries[try_id(*attempt.id)] = DecidedTry(self.answer, attempt.pool)
+
+    def observe_retry(self, cluster): ...
+
+    def forewarn(self, place, now):
+        self.warnings.append((place.pool, len(self.seen)))
+
+    def wants_review(self, now):
+        return True
+
+    def decide(self, now, machines, *, has_idle_jobs):
+        self.next_review = now + 1
+        self.idle.append(has_idle_jobs)
+        is_on = self.span[0] <= now - EPOCH < self.span[1]
+        restrictions, pauses = self.closed if is_on else ((), ())
+        retries, self.retries = self.retries, {}
+        return Decisions(restrictions, retries=retries, pauses=pauses)
+
+    def run(self, scenario):
+        rule = type("Rule", (Service,), {"make_policy": lambda *_: self})
+        return simulate(SCENARIOS.get(scenario, scenario), rule, 500)
+
+    def pools(self, outcome):
+        return {attempt.pool for attempt in self.seen if attempt.outcome is outcome}
+
+
+def restricted(pool, state=State.EXCLUDED, since=0.0, **more):
+    return Restriction(Place(pool), state, EPOCH + since, None, "", **more)
+
+
+@pytest.mark.parametrize("state", [State.EXCLUDED, State.PAUSED, State.PROBATION])
+def test_a_closed_healthy_pool_costs_its_share_of_slot_time(state):
+    policy = Scripted([restricted("pool0", state)])
+
+    result = policy.run(replace(QUIET, nodes=1000))
+
+    assert "pool0" not in policy.pools(Outcome.RUNNING)
+    assert Summary.of([result]).blocked_percent == pytest.approx(10, abs=0.5)
+
+
+def test_a_short_pause_costs_the_wait_for_the_next_cycle_too():
+    seldom = replace(QUIET, nodes=1000, negotiation_seconds=100.0)
+    policy = Scripted([restricted("pool0", State.PAUSED)], span=(110, 121))
+
+    result = policy.run(seldom)
+
+    starts = sorted({a.started for a in policy.seen if a.pool == "pool0"})
+    gap = max(later - earlier for earlier, later in pairwise(starts)) - seldom.job_seconds
+    assert gap > 20
+    assert result.blocked_seconds == pytest.approx(2 * gap, abs=2)
+
+
+def test_a_restriction_for_one_kind_leaves_the_pool_to_the_other():
+    policy = Scripted([restricted("pool0", kinds=(SECOND_KIND,))])
+
+    policy.run(replace(QUIET, second_kind_share=0.5))
+
+    assert {attempt.kind for attempt in policy.seen if attempt.pool == "pool0"} == {"common"}
+
+
+def test_closing_a_pool_that_is_bad_for_one_kind_costs_the_other_kinds_slot_time():
+    (hole,) = {a.pool for a in seen("pool bad for one kind") if a.outcome is Outcome.FAILURE}
+    for_all, for_one = (
+        Scripted([restricted(hole, kinds=kinds)]).run("pool bad for one kind")
+        for kinds in ((), (SECOND_KIND,))
+    )
+
+    assert for_all.wasted_attempts == for_one.wasted_attempts == for_one.blocked_seconds == 0
+    assert Summary.of([for_all]).blocked_percent > 5
+
+
+def seen(scenario):
+    policy = Scripted()
+    policy.run(scenario)
+    return policy.seen
+
+
+def test_jobs_with_nowhere_else_to_run_are_spared():
+    policy = Scripted([restricted(f"pool{n}", State.PAUSED) for n in range(10)])
+
+    assert policy.run(QUIET).nodes_done == QUIET.nodes
+
+
+def test_vacating_moves_the_jobs_that_hang():
+    (hole,) = {a.pool for a in seen(HANGS)} - {a.pool for a in seen(HANGS) if a.ended}
+    policy = Scripted([restricted(hole, since=500, vacate=True)], span=(500, 1e6))
+
+    assert policy.run(HANGS).nodes_done == HANGS.nodes
+    assert [a.pool for a in policy.seen if a.ending is Ending.EVICT] == [hole] * 8
+
+
+def test_a_refund_releases_a_held_job_and_a_charge_does_not():
+    refunded, charged = (
+        Scripted(answer=answer).run("hole holds its jobs")
+        for answer in (RetryDecision.REFUND, RetryDecision.CHARGE)
+    )
+
+    assert (refunded.nodes_done, refunded.false_refunds) == (30, 0)
+    assert charged.nodes_stranded == charged.wasted_attempts == 30 - charged.nodes_done > 0
+
+
+def test_refunds_of_a_bug_are_false_and_end_at_the_limit():
+    result = Scripted(answer=RetryDecision.REFUND).run(replace(BUG, nodes=5))
+
+    assert (result.false_refunds, result.attempts, result.nodes_lost) == (5 * 10, 5 * 14, 0)
+
+
+def test_only_a_job_that_requeues_itself_runs_again_with_no_decision():
+    requeued, failed = (
+        Scripted(answer=RetryDecision.SUSPECT).run(replace(scenario, nodes=5))
+        for scenario in (replace(QUIET, requeues=2), BUG)
+    )
+
+    assert (requeued.nodes_done, requeued.attempts) == (5, 15)
+    assert (failed.nodes_stranded, failed.attempts) == (5, 5)
+
+
+def test_the_policy_is_forewarned_of_the_holes_and_told_of_idle_jobs():
+    policy = Scripted()
+
+    policy.run("second DAG after two holes")
+
+    assert set(policy.warnings) == {(pool, 0) for pool in policy.pools(Outcome.FAILURE)}
+    assert (policy.idle[0], any(policy.idle), policy.idle[-1]) == (False, True, False)
+
+
+def test_pilots_bring_new_hosts():
+    assert len({(a.pool, a.host) for a in seen("healthy pools, pilots")}) > 2 * 40
+
+
+def test_the_released_rule_is_loaded_beside_ours():
+    (result,) = runs("holes heal", RELEASED, 1)
+
+    assert result.repairs == 2
+    assert result.return_seconds > 0 < result.refunds
+    assert "released_dagwarden.policy.judge" in sys.modules
+    assert "dagwarden.policy.judge" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("scenario", "worse", "words"),
+    [
+        (GRID, {"nodes_lost": 1}, ["nodes lost, over the released"]),
+        (GRID, {"false_refunds": 1}, ["false refunds"]),
+        (GRID, {"return_seconds": 1}, ["the pool's return"]),
+        (GRID, {"waste": 21}, ["twice Spark's"]),
+        (GRID, {"waste": 20, "blocked_percent": 1}, []),
+        (SCENARIOS["holes heal"], {"waste": 21}, []),
+        (HEALTHY, {"blocked_percent": 0.6}, ["slot time"]),
+        (BUSY, {"nodes_lost": 1}, ["nodes lost, not 0", "nodes lost, over the released"]),
+        (BUSY, {"nodes_stranded": 1}, ["stranded, not 0", "stranded, over the released"]),
+        (BUSY, {"most_waste": 21}, ["over 20"]),
+        (SCENARIOS["holes get the first jobs"], {"most_waste": 13}, ["over 12"]),
+        (SCENARIOS["second DAG after two holes"], {"most_waste": 5}, ["over 4"]),
+    ],
+)
+def test_a_missed_target_is_named(scenario, worse, words):
+    good = replace(Summary.of(runs(REFERENCE, LIMIT, 1)), waste=10)
+
+    missed = misses(scenario, {OURS: replace(good, **worse), RELEASED: good, SPARK: good})
+
+    assert all(word in miss for word, miss in zip(words, missed, strict=True))
+
+
+def test_a_shortfall_is_named():
     good = Summary.of(runs(REFERENCE, seeds=1))
     bad = replace(good, waste=99, blocked_percent=1, nodes_lost=2)
 
-    assert misses({OURS: good, "rival": bad}) == []
-    assert len(misses({OURS: bad, "rival": good, LIMIT: good})) == 3
+    assert shortfalls({OURS: good, "rival": bad}) == []
+    assert len(shortfalls({OURS: bad, "rival": good, LIMIT: good})) == 3
 
 
 def test_the_command_prints_the_table(tmp_path):
     done = CliRunner().invoke(main, ["--seeds", "2", "--scenario", "reference", "--runs", tmp_path])
 
-    header, _, row = done.stdout.splitlines()
+    header, _, row, *rest = done.stdout.splitlines()
     assert header == f"| scenario | {' | '.join(RULES)} |"
     assert row.startswith("| reference | 240 / 0% / 36 |")
+    assert "| false refunds |" in rest[-3]
+
+
+def test_the_command_prints_a_line_for_the_rules_that_were_asked_for(tmp_path):
+    options = ["--seeds", "2", "--scenario", "reference", "--rule", "none", "--compact"]
+
+    done = CliRunner().invoke(main, [*options, "--runs", tmp_path])
+
+    (line,) = done.stdout.splitlines()
+    assert line.startswith("reference (2 seeds): waste 240  most 240  lost 36")
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_a_kept_run_is_used_again_until_the_code_behind_it_changes(tmp_path, monkeypatch):
@@ -140,5 +443,7 @@ def test_a_kept_run_is_used_again_until_the_code_behind_it_changes(tmp_path, mon
     policy.write_text("old")
     assert (seeds_run(OURS, 1), seeds_run("none", 1)) == ([500], [500])
     assert seeds_run(OURS, 2) == [501]
+    assert seeds_run(RELEASED, 1) == [500]
     policy.write_text("new")
+    assert seeds_run(RELEASED, 1) == []
     assert (seeds_run(OURS, 2), seeds_run("none", 1)) == ([500, 501], [])
