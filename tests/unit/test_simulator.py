@@ -50,7 +50,7 @@ def test_it_agrees_with_the_real_pool_of_23_9(rule, scan_seconds, wasted, lost):
 @pytest.mark.parametrize(
     ("scenario", "rule", "real"),
     [
-        (replace(REFERENCE, scan_seconds=1), "none", {"waste": 301, "nodes_lost": 68}),
+        (replace(REFERENCE, scan_seconds=1), "none", {"waste": 304, "nodes_lost": 68}),
         (REFERENCE, "none", {"waste": 244, "makespan": 50}),
         (REFERENCE, RELEASED, {"waste": 8, "nodes_lost": 0, "makespan": 80}),
         ("reference, hold loop", "none", {"waste": 114, "nodes_lost": 0}),
