@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dagwarden.dag.guard import parking_rules
 from dagwarden.dag.layout import Manifest, Scope
 from dagwarden.dag.parse.settings import DagmanSettings
+from dagwarden.parking import HELD
 
 CLAUSE = "(MY.DagwardenAvoid =!= true)"
 # Submit appends one of these to a job's requirements: the most specific that is set.
@@ -65,8 +66,9 @@ def _notes(key: str) -> str:
     """
     parts = ['replace(".*/", strcat("/", Cmd), "")', *(f"unparse({a})" for a in KIND_ATTRIBUTES)]
     kind = f'replaceAll("[[:space:]]+", join("|", {", ".join(parts)}), " ")'
-    heading = f'"dagwarden {key} $(DagwardenEpoch) $(DagwardenReport):", $Fq(RETRY), " "'
-    return f"strcat({heading}, {kind})"
+    heading = f'"dagwarden {key} $(DagwardenEpoch) $(DagwardenReport):", $Fq(RETRY)'
+    on_hold = f'JobStatus =?= {HELD} ? ":held " : " "'  # no event tells of such a hold
+    return f"strcat({heading}, {on_hold}, {kind})"
 
 
 def _extend_list(command: str, attribute: str, names: list[str]) -> list[str]:
