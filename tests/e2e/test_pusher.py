@@ -2,10 +2,14 @@
 
 import shlex
 import shutil
+import time
+from dataclasses import replace
 
+import msgspec
 import pytest
 
 from dagwarden.condor.expressions import CLAUSE, PROBE_FIRST
+from dagwarden.condor.log.attempts import Job
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from dagwarden.model import Place, Restriction, State
 from dagwarden.pipeline.push import placement
@@ -44,6 +48,13 @@ class Ticks:
     def want(self, *restrictions, **more):
         desired = records.encode(DesiredState(restrictions, decided=self.clock.time(), **more))
         self.exhibit.client.set(keys.of_dag(self.key, keys.DESIRED), desired)
+
+    def log_jobs(self, cluster, count, kind, **more):
+        """What the log reader stores of them."""
+        state = msgspec.json.encode(Job("node", kind, **more))
+        states = {f"{cluster}.{proc}": state for proc in range(count)}
+        self.exhibit.client.hset(keys.of_dag(self.key, "jobs"), mapping=states)
+        self.exhibit.client.hset(keys.of_dag(self.key, "arrivals"), "0", count)
 
     def pause(self, pool):
         return Restriction(Place(pool), State.PAUSED, self.clock.time(), None, "")
@@ -169,3 +180,52 @@ def test_an_observed_dags_jobs_are_not_paused(start_pool, exhibit):
     ticks.tick(1)
 
     assert not ticks.jobs("DagwardenAvoid isnt undefined")
+
+
+def test_jobs_get_their_kinds_when_needed_and_a_probe_is_of_the_probations_kind(ticks):
+    for kind in ("merge", "fit", "plot"):
+        ticks.log_jobs(ticks.queue_jobs(2, f'+Truth = "{kind}"'), 2, kind)
+    ticks.want(ticks.exclusion("pool1"))
+    ticks.tick()
+    assert not ticks.jobs("DagwardenKind isnt undefined")
+
+    probation = Restriction(Place("pool0"), State.PROBATION, ticks.clock.time(), None, "", 1)
+    ticks.want(replace(probation, kinds=("fit",)))
+    ticks.tick()
+
+    assert len(ticks.ap.queue("DagwardenKind == Truth")) == 6
+    ticks.log_jobs(ticks.queue_jobs(1, '+Truth = "late"'), 1, "late")
+    probes = ticks.tick_until(lambda: ticks.ap.queue("DagwardenProbe isnt undefined"))
+    assert [job["Truth"] for job in probes] == ["fit"]
+    assert ticks.ap.queue('DagwardenKind == "late"')
+
+
+def test_vacating_moves_only_the_jobs_that_ran_there_and_can_run_elsewhere(start_pool, exhibit):
+    ticks = Ticks(ap := start_pool(sites(2, 5)), exhibit)
+    ap.write("wait.sh", gated.WAIT, 0o755)
+    on_pool0 = f'{POOL_ATTRIBUTE} == "pool0"'
+    free, logged = f"({on_pool0} || MY.Moves =?= true)", f"job_machine_attrs = {POOL_ATTRIBUTE}"
+
+    def start(kind, requirements, lines=logged, **known):
+        waits = f"{gated.waits_for(ap, 'never')}\nrequirements = {CLAUSE} && {requirements}"
+        cluster = ticks.queue_jobs(1, f"{waits}\n{lines}")
+        ticks.log_jobs(cluster, 1, kind, **known)
+        running = f"ClusterId == {cluster} && JobCurrentStartDate > 0"
+        return wait_until(lambda: ap.queue(running), every=0.3)[0]
+
+    hung = start("fit", free)
+    watched = start("fit", free, "", pool="pool0", host="h", started=1.0)
+    stay = [start("fit", on_pool0), start("plot", free), last := start("fit", f"!({on_pool0})")]
+    since = last["JobCurrentStartDate"]
+    wait_until(lambda: time.time() > since + 2)
+    stay.append(start("fit", free))
+    ap.run("condor_qedit", "-constraint", "true", "Moves", "true")
+
+    ticks.want(replace(ticks.exclusion("pool0"), since=since, kinds=("fit",), vacate=True))
+
+    ticks.tick_until(lambda: len(ap.queue("NumShadowStarts == 2")) == 2)
+    ticks.tick(60)
+    moved = ap.queue("NumShadowStarts > 1 || JobStatus == 1")
+    assert {job["ClusterId"] for job in moved} == {hung["ClusterId"], watched["ClusterId"]}
+    assert ap.queue(f"ClusterId == {hung['ClusterId']}")[0][gated.WHERE] == "pool1"
+    assert len(ap.queue("JobStatus == 2 && NumShadowStarts == 1")) == len(stay)

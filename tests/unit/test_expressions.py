@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 
 import classad2
 import htcondor2
@@ -89,6 +90,16 @@ def test_a_job_that_is_spared_the_pauses_still_avoids_the_exclusions():
     job = f"DagwardenSpared = {expressions.SPARED_PAUSES}"
     assert may_run(avoided, {"Site": "A"}, job)
     assert not may_run(avoided, {"Site": "B"}, job)
+
+
+@pytest.mark.parametrize("state", [State.EXCLUDED, State.PROBATION, State.PAUSED])
+def test_a_restriction_for_some_kinds_binds_those_and_jobs_of_no_known_kind(state):
+    avoided = [replace(restriction("A", state=state), kinds=("fit", "plot")), restriction("B")]
+
+    assert may_run(avoided, {"Site": "A"}, 'DagwardenKind = "merge"')
+    assert not may_run(avoided, {"Site": "A"}, 'DagwardenKind = "plot"')
+    assert not may_run(avoided, {"Site": "A"})
+    assert not may_run(avoided, {"Site": "B"}, 'DagwardenKind = "merge"')
 
 
 def test_exclusions_that_end_together_share_a_term_and_lapse_only_a_little_late():

@@ -8,7 +8,7 @@ import pytest
 
 from dagwarden.condor import expressions
 from dagwarden.home import Home
-from dagwarden.model import RetryDecision
+from dagwarden.model import Action, Override, Place, RetryDecision
 from dagwarden.pipeline import celery_app, edit_queue
 from dagwarden.pipeline.decide import checkpoint
 from dagwarden.pipeline.push import exclusions
@@ -45,7 +45,8 @@ def test_redis_keys():
     assert keys.GROUP == "counters"
     assert keys.of_dag("K", "part") == "dagwarden:1:dag:K:part"
     assert keys.of_access_point("H", "part") == "dagwarden:1:ap:H:part"
-    assert " ".join(keys.SUMMARY_PARTS) == "info counts timeline cursors verdict decisions hooks"
+    released = "info counts timeline cursors verdict decisions hooks"
+    assert " ".join(keys.SUMMARY_PARTS) == f"{released} queue"
     released = "home version seen jobs arrivals journal judge rulings"
     assert " ".join(keys.WORKING_PARTS) == f"{released} granted"
     assert " ".join(keys.ACCESS_POINT_PARTS) == "metrics events calls dirty"
@@ -91,13 +92,19 @@ def test_each_record_is_read_and_written_with_its_released_keys(kind):
     assert json.loads(records.encode(records.read(json.dumps(released)))) == released
 
 
+def test_an_override_that_vacates_says_so_when_it_is_read_again():
+    override = Override(Action.EXCLUDE, Place("A"), 1.0, vacate=True)
+
+    assert records.read(records.encode(records.from_override(KEY, "x", override))).override.vacate
+
+
 @pytest.mark.parametrize(
     ("stored", "names"),
     [
         (
             DesiredState,
             "restrictions trusted in_doubt failing_everywhere detours_until orders decided "
-            "requeued",
+            "requeued pauses has_holds",
         ),
         (exclusions.Pushed, "format epoch places"),
         (edit_queue.EditQueue, "format calls template waiting"),

@@ -13,6 +13,9 @@ from collections.abc import Iterable
 
 SETTLED = "DagwardenSettled"  # the job's exits that have been answered; undefined: it never parks
 REFUNDS = "DagwardenRefunds"
+REFUNDED_RUNS = "DagwardenRefundedRuns"  # their numbers, so that none is given back twice
+# Each of these two names a hold by the job's NumShadowStarts. NumHolds may count one hold thrice.
+HOLD_STAYS, HOLD_REFUNDED = "DagwardenHoldStays", "DagwardenHoldRefunded"
 PARKED = "DagwardenParked"
 PARKED_UNTIL = "DagwardenParkedUntil"  # the service puts this off while the job should wait
 UNANSWERED = "DagwardenUnanswered"
@@ -32,6 +35,9 @@ HAS_COOL_DOWN = f'regexp("{PARKED}", unparse({COOL_DOWN}))'
 FIRST_VERSION = (23, 8)  # an older schedd has no cool-down, and would run a parked job again
 FAILED = "(ExitBySignal =?= true || (ExitCode ?: 0) != 0)"
 IDLE, HELD = 1, 5
+BY_A_PERSON, BY_ITS_POLICY, BY_THE_SITES_POLICY = 1, 3, 26  # hold codes
+# condor_hold overwrites the code of a job that is held already.
+HELD_IN_A_RUN = f"JobStatus == {HELD} && LastJobStatus > {IDLE} && HoldReasonCode != {BY_A_PERSON}"
 UNIVERSES = "{5, 10}"  # vanilla, which takes in container and docker, and java
 HEARTBEAT_SECONDS = 60
 
@@ -75,8 +81,19 @@ def on_exit_remove(own: str, max_refunds: int, final_codes: str, futile: str = "
     return f"ifThenElse(({' && '.join(conditions)}) =?= true, false, {own})"
 
 
-def policy(own: str) -> str:
-    return f"{PARKED} =!= true && {without_refunds(own)}"
+def policy(attribute: str, own: str, max_refunds: int) -> str:
+    """One of `POLICIES`. A job is not removed for a hold that may yet be refunded."""
+    waits = PARKED
+    if attribute == POLICIES["periodic_remove"]:
+        hold_waits = [
+            HELD_IN_A_RUN,
+            f"{SETTLED} isnt undefined && {HOLD_STAYS} =!= NumShadowStarts",
+            f"time() < {DEADLINE}",
+            # Or a job that is released each time would never be removed.
+            f"PeriodicRelease =!= true && NumShadowStarts <= {max_refunds}",
+        ]
+        waits = f"({PARKED} || {' && '.join(hold_waits)})"
+    return f"{waits} =!= true && {without_refunds(own)}"
 
 
 def without_refunds(expression: str) -> str:

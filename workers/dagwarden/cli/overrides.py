@@ -46,10 +46,13 @@ def duration(_context: click.Context, _option: click.Parameter, text: str | None
 @click.command()
 @place_arguments
 @click.option("--for", "seconds", metavar="TIME", callback=duration, help=FOR_HELP)
-def exclude(dag: str, pool: str, host: str | None, seconds: float | None) -> None:
+@click.option("--vacate", is_flag=True, help="Also move the jobs that run there now.")
+def exclude(dag: str, pool: str, host: str | None, seconds: float | None, vacate: bool) -> None:
     """Keep a DAG's jobs off a pool or a host."""
-    place = _give(Action.EXCLUDE, dag, Place(pool, host), seconds)
+    place = _give(Action.EXCLUDE, dag, Place(pool, host), seconds, vacate)
     click.echo(f"Excluded {place} {f'for {seconds:g} s' if seconds else 'until you readmit it'}.")
+    if vacate:
+        click.echo("Its running jobs will start again elsewhere, if they can run anywhere else.")
 
 
 @click.command()
@@ -66,7 +69,9 @@ def trust(dag: str, pool: str, host: str | None) -> None:
     click.echo(f"Trusting {_give(Action.TRUST, dag, Place(pool, host))}.")
 
 
-def _give(action: Action, dag: str, place: Place, seconds: float | None = None) -> Place:
+def _give(
+    action: Action, dag: str, place: Place, seconds: float | None = None, vacate: bool = False
+) -> Place:
     """Return, once the policy has taken the override in, the place that it was about."""
     home = Home.locate()
     registration = Registry(home).find(dag)
@@ -80,7 +85,7 @@ def _give(action: Action, dag: str, place: Place, seconds: float | None = None) 
     client, key, record_id = connect(url), registration.key, f"override-{uuid.uuid4().hex}"
     try:
         place, now = _meant(place, registration, client), time.time()
-        override = Override(action, place, now, seconds and now + seconds)
+        override = Override(action, place, now, seconds and now + seconds, vacate=vacate)
         text = _checked(records.from_override(key, record_id, override))
         Inbox(client).spool_and_send(home.spool, key, record_id, text)
         _wait_until_taken(client, key, record_id)

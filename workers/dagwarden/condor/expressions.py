@@ -19,6 +19,7 @@ from dagwarden.model import Place, Restriction, State
 DAG = "DagwardenDag"
 AVOID = "DagwardenAvoid"
 DETOUR = "DagwardenDetour"
+KIND = "DagwardenKind"
 PROBE = "DagwardenProbe"
 PROBE_FIRST = "DagwardenProbeFirstUntil"
 SPARED = "DagwardenSpared"
@@ -125,7 +126,8 @@ def restricted(restrictions: Iterable[Restriction], naming: Naming, now: float) 
         pool, host = restriction.place
         within = [naming.at(Place(pool), "TARGET.")] if host else []
         attribute = naming.host if host else naming.pool
-        terms[attribute, *within, *_conditions(restriction, now)].append(literal(host or pool))
+        conditions = *within, *_kinds(restriction), *_conditions(restriction, now)
+        terms[attribute, *conditions].append(literal(host or pool))
     places = _any_named(terms, "TARGET.")
     # A probe that goes first waits for its place, or it would take the next free slot anywhere.
     elsewhere = [
@@ -146,6 +148,17 @@ def probe(restriction: Restriction, priority: str, first_until: int) -> dict[str
         first = f"MY.JobStatus == 1 && {GOES_FIRST}"
         values[PRIORITY] = f"ifThenElse({first}, {HIGHEST_PRIORITY}, {priority})"
     return values
+
+
+def _kinds(restriction: Restriction) -> list[str]:
+    """A job that has yet to be given its kind may be of any."""
+    kinds = list_of(map(literal, sorted(restriction.kinds)))
+    return [f"member(MY.{KIND}, {kinds}) =!= false"] if restriction.kinds else []
+
+
+def binds(restriction: Restriction, kind: str | None) -> bool:
+    """Whether a job of this kind avoids the place, as the expression has it."""
+    return not (restriction.kinds and kind) or kind in restriction.kinds
 
 
 def _conditions(restriction: Restriction, now: float) -> list[str]:

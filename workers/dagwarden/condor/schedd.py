@@ -18,7 +18,6 @@ from dagwarden.files import locked
 
 QUERY = ("condor_q", "-allusers")
 EDIT = ("condor_qedit", "-edits:long", "-")  # from stdin, since a value can outgrow an argument
-RELEASE = ("condor_release", "-reason", "released by a dagwarden hook")
 SCAN_JOB = """\
 universe = local
 executable = /bin/true
@@ -103,9 +102,14 @@ class Schedd:
             if factories := self._texts(["-factory"], constraint, ["ClusterId"]):
                 self._change(EDIT, [ad["clusterid"] for ad in factories], values)
 
-    def release(self, constraint: str) -> None:
+    def release(self, constraint: str, reason: str = "released by a dagwarden hook") -> None:
         with self._in_turn():
-            self._change(RELEASE, constraint, {})
+            self._change(("condor_release", "-reason", reason), constraint, {})
+
+    def vacate(self, constraint: str) -> None:
+        """The jobs stay in the queue, and get their usual time to save their work."""
+        with self._in_turn():
+            self._change(("condor_vacate_job",), constraint, {})
 
     def ask_for_scan(self) -> None:
         """Have it go through its queue, which is when it ends no-op jobs.
@@ -149,7 +153,7 @@ class Schedd:
             if not any(words in str(error) for words in NOT_DONE):
                 raise
             if self._run(*QUERY, *which, *_limit(1), "-af", "ClusterId").strip():
-                problem = f"The schedd refused to change {', '.join(values) or 'held jobs'}."
+                problem = f"The schedd refused to change {', '.join(values) or 'some jobs'}."
                 remedy = "Its SchedLog says why. The site may protect an attribute."
                 raise CondorError(problem, remedy, command[0]) from error
             return False

@@ -24,6 +24,7 @@ class DesiredState(
     decided: float = 0.0  # when the restrictions or the pauses last changed
     requeued: float = 0.0  # when there was last news of a job that stays in the queue
     pauses: tuple[Restriction, ...] = ()
+    has_holds: bool = False  # some attempt has ended in one
 
     @property
     def avoided(self) -> tuple[Restriction, ...]:

@@ -1,4 +1,4 @@
-"""What the pusher needs from Redis to answer a parked job: decisions, and the refunds so far."""
+"""What the pusher needs from Redis to answer a parked or held job: decisions and refunds."""
 
 from __future__ import annotations
 
@@ -23,6 +23,19 @@ class JobRefunds:
         texts = self._client.hmget(self._retries, tries) if tries else []
         return {
             each: DecidedTry(_DECISIONS[text[0]], text[1:] or None)
+            for each, text in zip(tries, texts, strict=True)
+            if text
+        }
+
+    def holds(self, tries: Sequence[str]) -> dict[str, int | None]:
+        """Those that ended in a hold, each with its code; None if that is no failure.
+
+        Ask after `decisions`: a hold is stored no later than the decision on it.
+        """
+        names = [each + keys.HOLD_SUFFIX for each in tries]
+        texts = self._client.hmget(self._retries, names) if names else []
+        return {
+            each: int(text[1:]) if text[1:] else None
             for each, text in zip(tries, texts, strict=True)
             if text
         }

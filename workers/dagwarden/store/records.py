@@ -10,7 +10,7 @@ import re
 from typing import Annotated, Final, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from dagwarden.model import Action, Amendment, Attempt, Override, Place, Removal
 from dagwarden.store import caps
@@ -80,10 +80,12 @@ class OverrideRecord(Spooled, tag="order"):
     by: str
     host: str | None = None
     until: Time | None = None
+    vacate: bool | UnsetType = UNSET  # left out unless it is true
 
     @property
     def override(self) -> Override:
-        return Override(self.action, Place(self.pool, self.host), self.time, self.until, self.by)
+        place, vacate = Place(self.pool, self.host), self.vacate is True
+        return Override(self.action, place, self.time, self.until, self.by, vacate)
 
 
 class Reclassification(Spooled, tag="reclassify"):
@@ -110,8 +112,9 @@ def from_log(key: str, news: Attempt | Amendment | Removal) -> str:
 
 def from_override(key: str, record_id: str, override: Override) -> OverrideRecord:
     action, (pool, host), until = override.action, override.place, override.until
+    vacate = override.vacate or UNSET
     return OverrideRecord(
-        VERSION, key, record_id, override.time, action, pool, override.by, host, until
+        VERSION, key, record_id, override.time, action, pool, override.by, host, until, vacate
     )
 
 

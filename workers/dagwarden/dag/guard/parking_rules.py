@@ -20,7 +20,7 @@ def submit_lines(manifest: Manifest) -> list[str]:
         f"if ! defined MY.{REFUNDS}",  # only before the first of several queue lines
         *(f"MY.{name} = {value}" for name, value in shared.items()),
         *_exit_policy(manifest),
-        *(line for names in parking.POLICIES.items() for line in _other_policy(*names)),
+        *(line for name in parking.POLICIES for line in _other_policy(name, manifest.max_refunds)),
         "endif",
         f"include ifexist : {manifest.heartbeat}",
     ]
@@ -55,11 +55,12 @@ def _removes(listed: str) -> str:
     return parking.without_refunds(f"!member(false, {listed})")
 
 
-def _other_policy(command: str, attribute: str) -> list[str]:
-    lines = []
+def _other_policy(command: str, max_refunds: int) -> list[str]:
+    attribute, lines = parking.POLICIES[command], []
     for word, name in (("if", f"MY.{attribute}"), ("elif", command), ("elif", attribute)):
         fires = f'anyCompare("!=", {{$({name})}}, 0)'
-        lines += [f"{word} defined {name}", f"MY.{attribute} = {parking.policy(fires)}"]
+        value = parking.policy(attribute, fires, max_refunds)
+        lines += [f"{word} defined {name}", f"MY.{attribute} = {value}"]
     return [*lines, "endif"]
 
 

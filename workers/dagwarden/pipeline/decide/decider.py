@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from dagwarden.condor.machines import LiveMachines
-from dagwarden.model import AnswerPending, Attempt, Decisions, Ending, Outcome
+from dagwarden.model import AnswerPending, Attempt, Decisions, Ending, Outcome, try_id
 from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
 from dagwarden.store import hook_calls
@@ -100,6 +100,7 @@ class Decider:
             case AttemptRecord():
                 self.policy.observe(record.attempt)
                 self._note_pool(record.attempt)
+                self._note_hold(record.attempt)
                 self._has_requeues |= _may_need_an_answer(record.attempt)
             case RemovalRecord():
                 self.policy.observe_removal(record.removal)
@@ -116,6 +117,12 @@ class Decider:
             known[pool] = attempt.outcome is not Outcome.RUNNING
             if attempt.outcome is Outcome.FAILURE:
                 self._machines.look_ahead(pool)
+
+    def _note_hold(self, attempt: Attempt) -> None:
+        if attempt.ending is Ending.HOLD and not self._settings.observe:
+            code = attempt.code if attempt.outcome is Outcome.FAILURE else None
+            self._news.holds[try_id(*attempt.id)] = code
+            self.desired = replace(self.desired, has_holds=True)
 
     def _take(self, decisions: Decisions, now: float) -> None:
         before, settings = self.desired, self._settings

@@ -83,7 +83,11 @@ def _parking_of(job: Mapping[str, str], registration: Registration) -> dict[str,
     policies = {name: job.get(name.lower(), "false") for name in parking.POLICIES.values()}
     return {
         **parking.attributes(settings.park_seconds),
-        **{name: parking.policy(text) for name, text in policies.items() if text != "false"},
+        **{
+            name: parking.policy(name, text, settings.max_refunds)
+            for name, text in policies.items()
+            if text != "false"
+        },
         parking.ON_EXIT_REMOVE: ends,
         parking.SETTLED: job.get(EXITS.lower(), "0"),
     }

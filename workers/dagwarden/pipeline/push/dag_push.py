@@ -9,13 +9,17 @@ from dagwarden.clock import Every
 from dagwarden.condor import dagman, expressions
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
+from dagwarden.model import Place
 from dagwarden.pipeline.push import dag_ad
 from dagwarden.pipeline.push.attach import attach
 from dagwarden.pipeline.push.exclusions import Exclusions
+from dagwarden.pipeline.push.held_jobs import HeldJobs
 from dagwarden.pipeline.push.hook_edits import HookEdits
+from dagwarden.pipeline.push.kinds import Kinds
 from dagwarden.pipeline.push.parked_jobs import ParkedJobs
 from dagwarden.pipeline.push.placement import Placement
 from dagwarden.pipeline.push.session import ScheddSession
+from dagwarden.pipeline.push.vacating import Vacating
 from dagwarden.registry import Registration
 from dagwarden.store import readings
 from dagwarden.store.connection import Client
@@ -38,8 +42,12 @@ class DagPush:
         self._service = service
         self._may_edit = not registration.settings.observe
         self._exclusions = Exclusions(registration, folder, self._clock)
+        self._kinds = Kinds(registration.key, client, self._clock)
         self._placement = Placement(registration, session)
+        self._vacating = Vacating(registration, session, client)
         self._parked = ParkedJobs(registration, session, client)
+        self._held = HeldJobs(registration, session, client)
+        self._to_answer: list[ParkedJobs | HeldJobs] = []
         self._hook_edits = HookEdits(registration, folder)
         self._desired, self._desired_text = DesiredState(), ""
         self._unpushed_since: float | None = None
@@ -63,6 +71,7 @@ class DagPush:
         if arrivals:
             self._has_new_jobs = self.registration.guard is None
             self._exclusions.note_arrivals(arrivals)
+            self._kinds.note_arrivals()
             self._placement.look_soon()
         try:
             self._hook_edits.refresh()
@@ -80,27 +89,35 @@ class DagPush:
 
     @property
     def is_urgent(self) -> bool:
-        return self._may_edit and (self._has_new_jobs or self._exclusions.jobs_are_behind)
+        is_behind = self._exclusions.jobs_are_behind or self._kinds.are_due
+        return self._may_edit and (self._has_new_jobs or is_behind)
 
     def push_exclusions(self) -> None:
         schedd = self.session.schedd
         if self._has_new_jobs:
             self._has_new_jobs = attach(self.registration, schedd, self._hook_edits.template)
             self._exclusions.note_jobs_behind()
+            self._kinds.note_arrivals()
         if self._exclusions.jobs_are_behind:
             self._exclusions.edit_jobs(schedd)
         if self._unpushed_since is not None:
             self._service.note_push_latency(max(self._clock.time() - self._unpushed_since, 0))
             self._unpushed_since = None
+        if self._kinds.are_due:
+            self._kinds.give(schedd)
 
     def has_jobs_to_answer(self) -> bool:
-        return self._may_edit and not self._exclusions.jobs_are_behind and self._parked.is_due()
+        if not self._may_edit or self._exclusions.jobs_are_behind:
+            return False
+        self._to_answer = [jobs for jobs in (self._parked, self._held) if jobs.is_due()]
+        return bool(self._to_answer)
 
     def answer_parked_jobs(self) -> None:
         """After the exclusions, or a refunded job could go back to the place that failed it."""
-        if self._parked.answer():
-            self._placement.note_detours(detour_end(self._clock.time()))
-            self._placement.look_soon()
+        for jobs in self._to_answer:
+            if jobs.answer():
+                self._placement.note_detours(detour_end(self._clock.time()))
+                self._placement.look_soon()
 
     def do_routine(self, is_time_up: Callable[[], bool]) -> None:
         if not self._may_edit:
@@ -108,6 +125,8 @@ class DagPush:
         if self._is_in_queue:
             self._update_ad()
             self._hook_edits.apply(self.session.schedd, is_time_up)
+        if not self._exclusions.jobs_are_behind and (vacated := self._vacating.work()):
+            self._announce_vacated(*vacated)
         self._placement.work(is_time_up, self.session.load.slowdown)
         if self._has_lifted and not self._exclusions.jobs_are_behind:
             self.session.wants_matching |= self._placement.finds_idle_jobs()
@@ -125,7 +144,7 @@ class DagPush:
         if spared and not self._noted.get("spared"):
             text = "Some jobs can run only where the DAG is excluded, so they may run there."
             self._service.announce(event("spared", cluster, text))
-        self._note(push_error=error, spared=spared)
+        self._note(push_error=error, spared=spared, parked=self._parked.count)
         output = Path(f"{self.registration.dag}.dagman.out")
         if (stamp := tail.stamp(output)) != self._output_stamp:
             self._output_stamp = stamp
@@ -139,7 +158,9 @@ class DagPush:
         self._noted, self._output_stamp, self._version_in_ad = {}, None, ""
         self._has_new_jobs = self.registration.guard is None
         self._exclusions.note_jobs_behind()
+        self._kinds.note_arrivals()
         self._parked.look_soon()
+        self._held.look_at_all()
 
     def _take_desired(self, text: str) -> None:
         desired = DesiredState.from_json(text)
@@ -149,8 +170,12 @@ class DagPush:
             self._unpushed_since = self._unpushed_since or desired.decided
         self._has_lifted |= self._desired.avoids_more_than(desired)
         self._desired, self._desired_text = desired, text
-        self._placement.want(desired)
-        self._parked.want(desired)
+        for part in (self._kinds, self._placement, self._vacating, self._parked, self._held):
+            part.want(desired)
+
+    def _announce_vacated(self, place: Place, jobs: int) -> None:
+        text = f"Moving {jobs} running job{'s' * (jobs != 1)} elsewhere."
+        self._service.announce(event("vacated", self.registration.cluster, text, **place._asdict()))
 
     def _update_ad(self) -> None:
         if self._version == self._version_in_ad or not self._ad_due():

@@ -16,6 +16,7 @@ from dagwarden.condor.capacity import Capacity, machine_constraint
 from dagwarden.condor.expressions import (
     DAG,
     DETOUR,
+    KIND,
     PRIORITY,
     PROBE,
     PROBE_FIRST,
@@ -43,6 +44,7 @@ class Group(NamedTuple):
     size: int
     spared: int | None
     ticket: int | None
+    kind: str | None
     job: Mapping[str, str]
 
 
@@ -126,8 +128,9 @@ class Placement:
         """A probe would only wait for such a place."""
         around = probation.place, Place(probation.place.pool)
         return any(
-            each.state is State.PAUSED and each.place in around and not each.kinds
+            not each.kinds or set(probation.kinds or [""]) <= set(each.kinds)
             for each in self._restrictions
+            if each.state is State.PAUSED and each.place in around
         )
 
     def _next_groups(self) -> list[Group]:
@@ -135,7 +138,7 @@ class Placement:
         in_slice = f"(AutoClusterId ?: 0) % {self._slices} == {self._slice}"
         found = self._schedd.groups(
             f"{self._idle} && {in_slice}",
-            [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE],
+            [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE, KIND],
             GROUPS_AT_ONCE,
         )
         if len(found) >= GROUPS_AT_ONCE:
@@ -155,6 +158,7 @@ class Placement:
                 ad["JobCount"],
                 ad.get(SPARED),
                 ad.get(PROBE),
+                ad.get(KIND),
                 jobs[some[-1]],
             )
             for ad, some in zip(grouped, ids, strict=True)
@@ -169,17 +173,18 @@ class Placement:
     def _sparing_for(self, group: Group) -> int | None:
         """How much a job must be let off, to have any machine at all."""
         job, exists = group.job, self._capacity.exists
-        restricted = self._naming.within(each.place for each in self._restrictions)
+        binding = [each for each in self._restrictions if expressions.binds(each, group.kind)]
+        restricted = self._naming.within(each.place for each in binding)
         has_detour = DETOUR.lower() in job
-        if not (has_detour or self._restrictions):
-            return group.spared
+        if not (has_detour or binding):
+            return None if self._restrictions else group.spared
         detour = machine_constraint(job, DETOUR.lower()) if has_detour else "false"
         if exists(job, f"!({restricted}) && !({detour})"):
             return None
         if has_detour and exists(job, f"!({restricted})"):
             return SPARED_DETOUR
-        blamed = [each.place for each in self._restrictions if each.state is not State.PAUSED]
-        has_pause = len(blamed) < len(self._restrictions)
+        blamed = [each.place for each in binding if each.state is not State.PAUSED]
+        has_pause = len(blamed) < len(binding)
         if has_pause and exists(job, f"!({self._naming.within(blamed)})"):
             return SPARED_PAUSES
         if blamed and exists(job, restricted):
@@ -207,6 +212,7 @@ class Placement:
     ) -> None:
         """To the newest jobs, which are the least likely to start elsewhere first."""
         there, wanted = self._naming.at(probation.place), probation.probes - held
+        free = [(g, ids) for g, ids in free if not probation.kinds or g.kind in probation.kinds]
         able = (ids for group, ids in free if ids and self._capacity.exists(group.job, there))
         if chosen := _take(able, wanted) or _take((ids for _, ids in free if not held), wanted):
             until = int(self._clock.time()) + FIRST_SECONDS if is_long else 0

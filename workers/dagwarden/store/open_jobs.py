@@ -1,0 +1,15 @@
+"""What the log reader has stored of the jobs that are in the queue."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dagwarden.store import keys
+from dagwarden.store.connection import Client
+
+
+def states(client: Client, key: str, ids: Sequence[tuple[int, int]]) -> dict[tuple[int, int], str]:
+    """A job that it has yet to read of is left out."""
+    names = [f"{cluster}.{proc}" for cluster, proc in ids]
+    texts = client.hmget(keys.of_dag(key, "jobs"), names) if names else []
+    return {job: text for job, text in zip(ids, texts, strict=True) if text}
