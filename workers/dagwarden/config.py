@@ -33,6 +33,7 @@ class Settings(PolicySettings):
     observe: bool = False
     max_refunds: int = 10
     post_shim: bool = True
+    share_exclusions: bool = True
     park_seconds: int = 120  # for which a parked job waits with no word from the service
     hooks: tuple[str, ...] = ()
     hook_seconds: float = 30.0

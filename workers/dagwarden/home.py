@@ -74,6 +74,11 @@ class Home:
         return self.state / "heartbeat.sub"
 
     @property
+    def shared_exclusions(self) -> Path:
+        """The places that this user's DAGs have excluded lately."""
+        return self.state / "exclusions.json"
+
+    @property
     def revive(self) -> Path:
         """The program that a restarting DAGMan runs to bring the service back."""
         return self.state / "revive"

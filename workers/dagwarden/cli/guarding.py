@@ -19,11 +19,16 @@ from dagwarden.dag.guard import Guard, GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, DagError
 from dagwarden.home import Home
+from dagwarden.model import Restriction, State
+from dagwarden.pipeline.decide.sharing import SharedExclusions
+from dagwarden.pipeline.push.exclusions import Exclusions
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store.connection import RedisError, connect
+from dagwarden.store.desired import DesiredState
 from dagwarden.store.service_state import ServiceState
 
+MOST_NAMED = 5
 Command = TypeVar("Command", bound=Callable[..., Any])
 DagCommand = Callable[[Home, Invocation, Settings], None]
 
@@ -117,7 +122,27 @@ def guard_and_register(
     )
     home.create()
     guard = prepare(invocation, options)
-    return guard, Registry(home).update(registration, guard=guard.folder, copy=guard.dag)
+    registration = Registry(home).update(registration, guard=guard.folder, copy=guard.dag)
+    _forewarn(home, registration)
+    return guard, registration
+
+
+def _forewarn(home: Home, registration: Registration) -> None:
+    """DAGMan may submit before the service writes the template, so its first text is ours."""
+    now = time.time()
+    places = [
+        each.place for each in SharedExclusions(home.shared_exclusions).told_to(registration, now)
+    ]
+    if not places or registration.settings.observe:
+        return
+    exclusions = Exclusions(registration, Registry(home).folder_of(registration.key), time)
+    exclusions.want(
+        DesiredState(tuple(Restriction(p, State.PROBATION, now, None, "") for p in places))
+    )
+    with suppress(OSError):  # the service's probation then comes a moment later
+        exclusions.write_template({})
+    names = ", ".join(map(str, places[:MOST_NAMED])) + ", ..." * (len(places) > MOST_NAMED)
+    click.echo(f"On probation, since another DAG has lately excluded them: {names}.", err=True)
 
 
 def register(dag: Path, settings: Settings) -> Registration:

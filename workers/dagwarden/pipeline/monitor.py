@@ -20,6 +20,7 @@ from dagwarden.condor.machines import LiveMachines
 from dagwarden.dag.guard import key_of
 from dagwarden.files import replace_file
 from dagwarden.parking import HEARTBEAT_SECONDS, heartbeat
+from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.ingest.sweeper import Sweeper
 from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared
 from dagwarden.registry import Phase, Registration, Registry
@@ -44,8 +45,8 @@ class Monitor:
         self._keep_seconds = plan.settings.keep_days * 86400
         self._client = connect(plan.redis_url)
         self._inbox, self._service = Inbox(self._client), ServiceState(self._client, plan.home.id)
-        lookups = ThreadPoolExecutor(2)
-        self._shared = Shared(plan.home.id, self._inbox, self._service, lookups, clock)
+        lookups, exclusions = ThreadPoolExecutor(2), SharedExclusions(plan.home.shared_exclusions)
+        self._shared = Shared(plan.home.id, self._inbox, self._service, lookups, exclusions, clock)
         self._registry = Registry(plan.home)
         self._machines: dict[object, LiveMachines] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, clock, 1.0, 60.0))

@@ -11,6 +11,7 @@ from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.decider import Decider
+from dagwarden.pipeline.decide.sharing import Entry, SharedExclusions
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.push.detours import Detours
 from dagwarden.registry import Registration
@@ -37,6 +38,7 @@ class Shared:
     inbox: Inbox
     service: ServiceState
     lookups: Executor
+    exclusions: SharedExclusions
     clock: Clock
 
 
@@ -67,6 +69,8 @@ class MonitoredDag:
         self._was_all_counted = self._has_caught_up = False
         self._reviewed, self._finishing_since = shared.clock.monotonic(), inf
         self._step, self._tidy = 0, Every(shared.clock, 30.0)
+        self._forewarned: set[Entry] = set()
+        self._forewarned_version: int | None = None
         self._consume(stored.consumed, is_repeat=True)
         self._coarsen_timeline()
         if stored.desired is None:  # a new DAG, or Redis has lost this one
@@ -86,7 +90,7 @@ class MonitoredDag:
         progress = self.reader.take_progress()
         if any(progress):
             self.state.advance(progress)
-        if progress.arrivals and (self._decider.desired.restrictions or not self._detours):
+        if progress.arrivals and (self._decider.desired.avoided or not self._detours):
             wait = STRAGGLER_WAIT_SECONDS if self.registration.guard else 0.0
             self.arrivals_due = min(self.arrivals_due, self._clock.monotonic() + wait)
         return bool(progress.records) or self.reader.is_behind
@@ -131,10 +135,13 @@ class MonitoredDag:
 
     def _review(self) -> None:
         now, has_news = self._clock.time(), self._decider.has_news
+        self._forewarn(now)
         if self._decider.wants_review(now) or self._checkpoint.is_due():
             self._reviewed = self._clock.monotonic()
-            publication, detours, is_urgent = self._decider.decide(now)
+            publication, detours, is_urgent = self._decider.decide(now, self.reader.has_idle_jobs)
             self.is_urgent |= is_urgent
+            in_force = self._decider.desired.restrictions
+            self._shared.exclusions.note(self.registration, publication.decisions, in_force, now)
             if detours and self._detours and self.registration.own_guard():
                 self._detours.write(detours, now)
             if self._checkpoint.is_due(has_decision=bool(publication.decisions)):
@@ -145,6 +152,15 @@ class MonitoredDag:
             self._coarsen_timeline()
             if self._detours:
                 self._detours.remove_lapsed(now)
+
+    def _forewarn(self, now: float) -> None:
+        exclusions = self._shared.exclusions
+        if exclusions.version != self._forewarned_version and self.registration.ended is None:
+            entries = exclusions.told_to(self.registration, now)
+            for entry in entries:
+                if entry not in self._forewarned:
+                    self._decider.policy.forewarn(entry.place, now)
+            self._forewarned, self._forewarned_version = set(entries), exclusions.version
 
     def _is_reading_late(self) -> bool:
         """A job whose failure we have not heard of yet would pass for one that is running well."""

@@ -1,0 +1,101 @@
+"""The places that a user's DAGs have excluded lately. Their other DAGs start them on probation.
+
+They are in a file, to outlast Redis and the service. Only the monitor writes it, and no error here
+stops the deciding.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from dagwarden.files import replace_file
+from dagwarden.model import Decision, Place, Restriction, State
+from dagwarden.registry import Registration
+
+KEEP_SECONDS = 3600.0  # after an exclusion's end
+MOST_ENTRIES = 200  # each costs every new DAG a probe, and a term in its jobs' ads
+log = logging.getLogger(__name__)
+
+
+class Entry(msgspec.Struct, frozen=True):
+    attributes: tuple[str, ...]  # those that name the place: the pool's, and perhaps the host's
+    place: Place
+    since: float
+    expires: float
+    dag: str  # its key
+
+
+class Stored(msgspec.Struct):
+    format: Literal[1] = 1
+    entries: list[Entry] = []
+
+
+class SharedExclusions:
+    def __init__(self, file: Path) -> None:
+        self.version = 0  # moves when the entries do
+        self._file = file
+        self._entries: list[Entry] = []
+        try:
+            self._entries = msgspec.json.decode(file.read_bytes(), type=Stored).entries
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError) as error:
+            log.warning("%s: starting without what earlier DAGs found: %s", file, error)
+
+    def told_to(self, dag: Registration, now: float) -> list[Entry]:
+        if not _shares(dag):
+            return []
+        live = (each for each in self._entries if each.expires > now and each.dag != dag.key)
+        return [each for each in live if each.attributes == _attributes(dag, each.place)]
+
+    def note(
+        self,
+        dag: Registration,
+        decisions: Sequence[Decision],
+        restrictions: Sequence[Restriction],
+        now: float,
+    ) -> None:
+        """`restrictions` are those in force after the decisions."""
+        if not (decisions and _shares(dag)) or dag.settings.observe:
+            return
+        entries = {(each.attributes, each.place): each for each in self._entries}
+        in_force = {each.place: each for each in restrictions if _is_shared(each)}
+        for decision in decisions:
+            name = _attributes(dag, decision.place), decision.place
+            if decision.state is State.EXCLUDED and (excluded := in_force.get(decision.place)):
+                expires = (excluded.until or now) + KEEP_SECONDS
+                entries[name] = Entry(*name, excluded.since, expires, dag.key)
+            # After the loss of Redis, old overrides are taken in again.
+            is_newer = name in entries and decision.time >= entries[name].since
+            if decision.state is State.HEALTHY and is_newer:
+                del entries[name]
+        live = (each for each in entries.values() if each.expires > now)
+        self._store(sorted(live, key=lambda each: (each.place.host is not None, -each.since)))
+
+    def _store(self, entries: list[Entry]) -> None:
+        if entries[:MOST_ENTRIES] == self._entries:
+            return
+        self._entries, self.version = entries[:MOST_ENTRIES], self.version + 1
+        try:
+            replace_file(self._file, msgspec.json.encode(Stored(1, self._entries)), sync=False)
+        except (OSError, ValueError) as error:
+            log.warning("Later DAGs may not hear of these exclusions: %s", error)
+
+
+def _shares(dag: Registration) -> bool:
+    """The threshold rule cannot tell a bad place from bad jobs, and has no use for a prior."""
+    return dag.settings.share_exclusions and dag.settings.rule != "threshold"
+
+
+def _is_shared(restriction: Restriction) -> bool:
+    return restriction.state is State.EXCLUDED and not (restriction.manual or restriction.kinds)
+
+
+def _attributes(dag: Registration, place: Place) -> tuple[str, ...]:
+    naming = dag.naming
+    return (naming.pool.lower(), *([naming.host.lower()] if place.host else []))
