@@ -25,11 +25,14 @@ class Answers:
 
     def note_stop(self, run: Run) -> None:
         job, now = run.job, self._clock.now
-        self._unrefunded.setdefault(job.cluster, {})[_name(run)] = run
+        # A hold's refund is its release, so it pays for no later failure.
+        earlier = self._unrefunded.get(job.cluster, {}).items()
+        runs = {name: each for name, each in earlier if each.end is not End.HOLD}
+        self._unrefunded[job.cluster] = runs | {_name(run): run}
         self._waiting[job.cluster] = run, now
         if run.end is End.HOLD:  # in case its own policy releases it
             self._give_detour(run)
-        if run.end is End.OWN_REQUEUE or len(self._unrefunded[job.cluster]) > 1:
+        if run.end is End.OWN_REQUEUE or runs:
             self._look_soon(job.cluster)
 
     def note_exit(self, cluster: int) -> None:
