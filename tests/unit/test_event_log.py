@@ -213,6 +213,14 @@ def test_a_charged_job_is_one_attempt_which_its_post_script_can_forgive():
     assert (amendment.before.outcome, amendment.after.outcome) == ("failure", "success")
 
 
+def test_a_charged_job_that_is_removed_on_its_way_out_ends_only_once():
+    """An ending DAGMan removes it, and the schedd then logs the no-op job's end again."""
+    removed = event(9, 7, "Job was aborted.\n\tDAG Abort: DAG is exiting")
+    charged = START + parked(7, 3) + exited(7, 3)
+
+    assert news_of(charged + removed + exited(7, 3)) == news_of(charged)
+
+
 def test_a_parked_exit_code_that_post_scripts_forgive_counts_against_no_pool():
     def job(cluster, code, post):
         start = submitted(cluster, f"n{cluster}", "") + started(cluster, "A", "h")

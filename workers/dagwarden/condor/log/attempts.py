@@ -3,7 +3,8 @@
 - A failed transfer is an eviction and then a hold, with other jobs' events between: one attempt.
 - A failed input transfer has no execute event at all.
 - An in-job retry, or a job that parks, is an eviction that carries an exit code.
-- A charged job terminates without running again: that is no new attempt.
+- A charged job terminates without running again: that is no new attempt. If it is removed on its
+  way out of the queue, it terminates once more.
 - A local job, or a sub-DAG's DAGMan, starts on the host that it was submitted from, with no slot.
 - The user's POST script may overrule a job's exit, after the attempt has been counted.
 """
@@ -30,6 +31,7 @@ SEQUEL_SECONDS = 2.0  # how long an eviction waits for a hold or a removal that 
 MOST_EXITS_KEPT = 10_000
 MOST_EXITS_OF_A_CLUSTER = 100
 MOST_FORGIVEN = 1000
+MOST_CHARGED_KEPT = 1000
 NO_EPOCH = "?"
 SUBMITTED_ON_HOLD = 15  # HTCondor's hold code
 
@@ -97,6 +99,7 @@ class Tracker:
         self._jobs: dict[tuple[int, int], Job] = {}
         self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
         self._halted: set[tuple[int, int]] = set()
+        self._charged: dict[tuple[int, int], None] = {}  # those that have ended, oldest first
         self._idle: set[tuple[int, int]] = set()  # never started, and not held
         self._changed: set[tuple[int, int] | int] = set()
         self._forgiven: set[tuple[str, int]] = set()  # by POST scripts: a kind, and its exit code
@@ -114,11 +117,14 @@ class Tracker:
     def feed(self, event: Event, scope: str = "", services: Container[str] = ()) -> None:
         job_id = event.cluster, event.proc
         if event.kind == Kind.SUBMIT:
+            self._charged.pop(job_id, None)
             self._submit(event, scope, event.node in services)
         elif event.kind == Kind.POST_SCRIPT:
             self.overrule(event.cluster, event.code)
             if not self._keep_exits and self._exits.pop(event.cluster, None) is not None:
                 self._changed.add(event.cluster)
+        elif job_id in self._charged:
+            return
         elif event.kind in _STEPS and (job_id in self._jobs or event.cluster > self._after_cluster):
             if job_id not in self._jobs:
                 self._jobs[job_id] = Job(f"{scope}{event.cluster}.{event.proc}", str(event.cluster))
@@ -260,6 +266,10 @@ class Tracker:
         if job.started is None:
             self._confirm_halt(job_id, job)
         attempt = job.requeued if job.started is None else None
+        if attempt:
+            self._charged[job_id] = None
+            if len(self._charged) > MOST_CHARGED_KEPT:
+                del self._charged[next(iter(self._charged))]
         attempt = attempt or self._end(job_id, job, End(Ending.EXIT, event.code, 0, "", event.time))
         del self._jobs[job_id]
         if attempt.host != ACCESS_POINT:
