@@ -163,6 +163,7 @@ def test_observing_reports_the_decision_and_changes_nothing(start_pool):
 @pytest.mark.soak
 def test_ten_times_the_nodes_waste_at_most_three_times_as_many(start_pool, record_property):
     ap = start_pool(scenario.SLOTS)
+    ap.configure("share_exclusions = false")
     wasted = {}
     for nodes in (100, 1000):
         cluster = reference.submit(ap, folder=str(nodes), nodes=nodes)

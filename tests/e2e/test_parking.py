@@ -10,8 +10,8 @@ from tests.support import reference
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
 
-# Exit code 9 always means a bad pool, so that one failure decides.
-CERTAIN = "pool_fault_exit_codes = [9]\n"
+# Exit code 9 always means a bad pool, so that one failure decides. Each DAG must find it itself.
+CERTAIN = "pool_fault_exit_codes = [9]\nshare_exclusions = false\n"
 # job.sh FOLDER NAME ENDINGS. It writes down where it ran. On a broken pool it exits with 9.
 # Elsewhere its n-th run ends in the n-th way, or the last: a code, a signal's name, `gate`,
 # or `sinks`, which is a gate and then 9.

@@ -142,7 +142,7 @@ def _forewarn(home: Home, registration: Registration) -> None:
     with suppress(OSError):  # the service's probation then comes a moment later
         exclusions.write_template({})
     names = ", ".join(map(str, places[:MOST_NAMED])) + ", ..." * (len(places) > MOST_NAMED)
-    click.echo(f"On probation, since another DAG has lately excluded them: {names}.", err=True)
+    click.echo(f"Lately excluded for your DAGs, and so on probation: {names}.", err=True)
 
 
 def register(dag: Path, settings: Settings) -> Registration:
