@@ -283,3 +283,13 @@ def test_text_from_outside_stays_text_and_the_manuals_name_all_that_is_new(exhib
     assert exhibit.metrics().value("pool_paused", pool=HOSTILE) == 1
     (hold,), (pause,) = shown(exhibit)["holds"], shown(exhibit)["pauses"]
     assert {*hold, *pause, *pause["kinds"][0]} <= set(re.findall(r"`(\w+)`", manual))
+
+
+def test_a_narrow_terminal_loses_lesser_columns_and_keeps_the_cause(exhibit):
+    black_hole(exhibit).start("Good")
+    terminal = {"TTY_COMPATIBLE": "1", "TERM": "xterm"}
+
+    narrow, wide = (exhibit.run("status", COLUMNS=n, **terminal).stdout for n in ("80", "130"))
+
+    assert all(words in narrow for words in ("hold 12.2", "OLDEST", "RUN TIME"))
+    assert ("SHARE" in narrow, "SHARE" in wide) == (False, True)

@@ -86,21 +86,24 @@ def _print_text(looks: Iterator[Look], watch: bool, everything: bool) -> Report:
     # Scripts poll --json, and should not pay for loading Rich.
     from rich.console import Group
     from rich.live import Live
+    from rich.text import Text
 
     from dagwarden.cli.show import terminal
     from dagwarden.cli.show.overview import overview
 
     output = terminal.console()
     folded = output.is_terminal and not everything
+
+    def lines(report: Report, unlisted: int) -> Iterator[Text]:
+        return overview(report, width=output.width if folded else None, unlisted=unlisted)
+
     if watch and output.is_interactive:
         with Live(console=output, auto_refresh=False) as live:
             for report, unlisted in looks:
-                live.update(
-                    Group(*overview(report, folded=folded, unlisted=unlisted)), refresh=True
-                )
+                live.update(Group(*lines(report, unlisted)), refresh=True)
         return report
     for number, (report, unlisted) in enumerate(looks):
         if number:
             click.echo()
-        terminal.show(output, overview(report, folded=folded, unlisted=unlisted), crop=folded)
+        terminal.show(output, lines(report, unlisted), crop=folded)
     return report

@@ -16,17 +16,22 @@ HEADS = (
     *("POOL", "STATE", "LEFT", "RUNNING", "OLDEST", "OK", "RUN TIME"),
     *("FAILED", "SHARE", "FAILS IN", "EVICTED", "REFUNDS", "CAUSE"),
 )
+LESSER = ("SHARE", "REFUNDS", "FAILS IN")  # in the order in which a narrow terminal loses them
+ROOM_FOR_CAUSE = 12
 MOST_POOLS = 20  # when folded
 MOST_HOSTS = 3
 
 
-def overview(report: Report, *, folded: bool, unlisted: int = 0) -> Iterator[Text]:
-    """The DAGs that run in full, or else the first, and a line for each of the others."""
+def overview(report: Report, *, width: int | None, unlisted: int = 0) -> Iterator[Text]:
+    """The DAGs that run in full, or else the first, and a line for each of the others.
+
+    With a `width`, tables are folded to suit a terminal.
+    """
     yield from _service(report)
     full = [dag for dag in report.dags if dag.phase is Phase.RUNNING] or report.dags[:1]
     for dag in full:
         yield Text()
-        yield from _dag(dag, report, folded)
+        yield from _dag(dag, report, width)
     if others := [dag for dag in report.dags if not any(dag is each for each in full)]:
         yield Text()
         yield line(("Other DAGs", "bold"))
@@ -49,7 +54,7 @@ def _service(report: Report) -> Iterator[Text]:
     yield from (line((note, "yellow")) for note in words.service_notes(service))
 
 
-def _dag(dag: DagReport, report: Report, folded: bool) -> Iterator[Text]:
+def _dag(dag: DagReport, report: Report, width: int | None) -> Iterator[Text]:
     phase = words.phase(dag, report.time)
     if dag.phase is Phase.RUNNING and not report.service.running:
         phase = "running when last seen"
@@ -61,11 +66,11 @@ def _dag(dag: DagReport, report: Report, folded: bool) -> Iterator[Text]:
         yield line(f"  Jobs: {jobs}")
     yield from (line((f"  {note}", "yellow")) for note in words.dag_notes(dag))
     if dag.pools:
-        yield from _pools(dag, report.time, folded)
+        yield from _pools(dag, report.time, width)
 
 
-def _pools(dag: DagReport, now: float, folded: bool) -> Iterator[Text]:
-    pools = words.by_concern(dag.pools)
+def _pools(dag: DagReport, now: float, width: int | None) -> Iterator[Text]:
+    pools, folded = words.by_concern(dag.pools), width is not None
     shown = pools[:MOST_POOLS] if folded else pools
     rows: list[Sequence[Cell]] = [[(head, "dim") for head in HEADS]]
     for pool in shown:
@@ -75,18 +80,24 @@ def _pools(dag: DagReport, now: float, folded: bool) -> Iterator[Text]:
         rows += [_padded(f"  {host}", ("trusted", "cyan")) for host in pool.trusted_hosts]
         if hidden := len(pool.shown_hosts) - len(hosts):
             rows.append(_padded((f"  and {hidden:,} more", "dim")))
-    empty = _empty_columns(shown)
-    kept = [index for index, head in enumerate(HEADS) if head not in empty]
-    rows = [[row[index] for index in kept] for row in rows]
-    yield from columns(rows, set(range(2, len(kept) - 1)), cut=folded)
+    yield from _table(rows, _empty_columns(shown), width)
     if rest := pools[len(shown) :]:
         successes, failures = sum(p.successes for p in rest), sum(p.failures for p in rest)
         counts = f"{successes:,} ok, {failures:,} failed"
         yield line((f"  and {len(rest):,} more ({counts}); --all lists them.", "dim"))
 
 
+def _table(rows: Sequence[Sequence[Cell]], empty: Sequence[str], width: int | None) -> list[Text]:
+    for lost in range(len(LESSER) + 1):
+        kept = [index for index, head in enumerate(HEADS) if head not in (*empty, *LESSER[:lost])]
+        cells = [[row[index] for index in kept] for row in rows]
+        lines = list(columns(cells, set(range(2, len(kept) - 1)), cut=width is not None))
+        if width is None or lines[0].plain.index(HEADS[-1]) + ROOM_FOR_CAUSE <= width:
+            break
+    return lines
+
+
 def _empty_columns(pools: Sequence[PoolReport]) -> list[str]:
-    """They would push the cause off a terminal."""
     empty = [] if any(pool.running for pool in pools) else ["RUNNING", "OLDEST"]
     return empty if any(pool.evictions for pool in pools) else [*empty, "EVICTED"]
 
