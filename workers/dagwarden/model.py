@@ -157,6 +157,13 @@ class DecidedTry(NamedTuple):
     pool: str | None  # where the try failed
 
 
+class Bug(NamedTuple):
+    """A kind of job that has never succeeded, and the result that it has on most pools."""
+
+    kind: str
+    code: int
+
+
 @dataclass(frozen=True, slots=True)
 class Decisions:
     """What the policy wants now. `decisions`, `retries` and `detours` hold only what is new."""
@@ -170,6 +177,7 @@ class Decisions:
     suspects: tuple[str, ...] = ()  # the pools on whose account failed tries wait
     failing_everywhere: bool = False
     pauses: tuple[Restriction, ...] = ()  # each reason says what the pause waits for
+    bug: Bug | None = None  # such failures are not parked: a parked job gives up its slot
 
 
 class AnswerPending(Exception):

@@ -109,6 +109,7 @@ class Story:
 
     def get_excluded(self, pool="bad"):
         self.keep_busy()
+        self.wait(4)
         failures = self.fail(pool, 4)
         assert self.state(pool) is State.EXCLUDED
         return failures

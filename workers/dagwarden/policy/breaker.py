@@ -1,192 +1,342 @@
 """The circuit breaker: how a place goes from one state to the next.
 
-healthy --proposal--> excluded --time--> probation --probes pass--> healthy
-healthy --tentative proposal--> probation --a probe fails--> excluded, for longer
-excluded or probation --the jobs that it was compared with fail too--> healthy
+healthy <--the evidence is out--> paused
+healthy or paused --convicted--> excluded --time--> probation --probes pass--> healthy
+healthy or paused --convicted on little, or by another DAG--> probation
+probation --a probe fails--> excluded, for longer
 """
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
-from math import nextafter
+from math import ceil, inf, nextafter
+
+from msgspec import Struct, field
 
 from dagwarden.model import (
+    SERVICE_KIND,
     Action,
     Attempt,
+    Decision,
     Ending,
-    Machines,
-    Outcome,
     Override,
     Place,
     Restriction,
     State,
 )
-from dagwarden.policy.odds import horizon
-from dagwarden.policy.outage import fails_on_open_pools
-from dagwarden.policy.refunds import Refunds
-from dagwarden.policy.rule import Proposal, Rule, counted
-from dagwarden.policy.states import Backoff
+from dagwarden.policy import tuning
+from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.outcome import is_named_pool_fault
+from dagwarden.policy.score import duration
+from dagwarden.policy.settings import PolicySettings
+from dagwarden.policy.verdict import Moment, Trouble, Verdict, counted
+from dagwarden.policy.window import EVICTION, FAILURE, SUCCESS
+from dagwarden.tables import Restrictions, Table
 
-MIN_PASS_AGE = 5.0
-POST_WAIT = 30.0
-TOTAL_SHARE = 0.8  # a place that failed less than this may pass one probe by luck
-PASSES_AFTER_PARTIAL_FAILURE = 4
-NOISY_PEER_SHARE = 0.2  # where sound pools fail this often, one failed probe shows little
+MAX_PLACES, MAX_EXAMPLES = 4096, 5
 UNUSED_PROBATION_SECONDS = 6 * 3600.0  # then it is dropped: pilots' hosts never come back
-MAX_RESTRICTIONS = 4096
-MAX_PACE = 4  # each change of state is an edit of the queue
+
+
+class Backoff(Struct, array_like=True):
+    """What a place's exclusions leave behind: its back-off, and what its probation takes."""
+
+    exclusions: int = 0
+    successes: int = 0
+    passes_needed: int = 1
+    failures_allowed: int = 0
+    pass_age: float = tuning.GRACE - 1  # a probe that has run this long has passed, or is stuck
+    post_wait: float = 0.0  # for the POST script that may yet fail a probe
+    pace: int = 1  # exclusions for each doubling of their length
+    trouble: Trouble = "failed"
+    kind: str | None = None  # of the jobs that it was compared with
+    code: int = 0  # of its latest failure then
+    is_hearsay: bool = False  # only another DAG has excluded it, so it is not blamed
+
+
+class PlaceStates(Struct):
+    restricted: Restrictions = field(default_factory=Restrictions)
+    paused: Restrictions = field(default_factory=Restrictions)
+    trusted: Table[Place, float | None] = field(default_factory=Table)  # until when
+    backoffs: Table[Place, Backoff] = field(default_factory=Table, name="pasts")
+    decisions: deque[Decision] = field(default_factory=deque)  # not yet told
 
 
 class Breaker:
-    def __init__(self, rule: Rule, refunds: Refunds) -> None:
-        self._rule = rule
-        self._evidence = rule.evidence
-        self._states = rule.states
-        self._refunds = refunds
+    def __init__(self, settings: PolicySettings, evidence: Evidence, states: PlaceStates) -> None:
+        self.settings, self.evidence, self.states = settings, evidence, states
+        self.convicted: list[Restriction] = []  # whose victims have yet to be refunded
+        self.has_changed = True
+        self._is_threshold = settings.rule == "threshold"
 
-    def restrict(self, proposal: Proposal, now: float, machines: Machines) -> None:
-        if len(self._states.restricted) >= MAX_RESTRICTIONS:
-            return
-        pass_age = max(MIN_PASS_AGE, horizon(proposal.failures))
-        pace = self._pace(proposal.place, pass_age, machines)  # first, as its answer may be pending
-        backoff = self._states.backoff(proposal.place)
-        is_total = proposal.failure_share >= TOTAL_SHARE
-        backoff.passes_needed = 1 if is_total else PASSES_AFTER_PARTIAL_FAILURE
-        backoff.failures_allowed = int(proposal.peer_failure_share >= NOISY_PEER_SHARE)
-        backoff.pass_age = pass_age
-        by_post = any(failure.ending is Ending.POST for failure in proposal.failures)
-        backoff.post_wait = POST_WAIT if by_post else 0.0
-        backoff.change_pace(pace)
-        backoff.provisional_since = now if proposal.is_from_peers else 0.0
-        backoff.kind = proposal.kind
-        if proposal.is_tentative:
-            # Jobs that followed the failures there serve as its probes.
-            since = nextafter(max(failure.started for failure in proposal.failures), now + 1)
-            self._begin_probation(proposal, now, since)
-        else:
-            self._exclude(proposal, now)
+    def covers(self, place: Place, kind: str | None) -> bool:
+        """Whether the place, or the pool around it, is blamed for this kind's failures."""
+        for each in (place, Place(place.pool)) if self.states.restricted else ():
+            found, backoff = self.states.restricted.get(each), self.states.backoffs.get(each)
+            if found and (not found.kinds or kind in found.kinds):
+                if found.manual or not (backoff and backoff.is_hearsay):
+                    return True
+        return False
 
-    def end_expired(self, now: float) -> None:
-        for restriction in self._states.expire(now):
-            place = restriction.place
-            if restriction.manual:
-                self._evidence.restart(place, now)
-                self._states.lift(place, now, "The manual exclusion has run out.")
-            else:
-                backoff = self._states.backoff(place)
-                reason = "Its exclusion has run out, so it gets a few jobs to prove itself."
-                numbers: dict[str, float] = {"exclusions": backoff.exclusions}
-                numbers["good_runs_needed"] = backoff.passes_needed
-                self._begin_probation(Proposal(place, reason, numbers), now, now)
+    def is_closed(self, pool: str, kind: str | None) -> bool:
+        """Whether it is blamed, or its running jobs are stuck and so no good runs."""
+        is_stuck = (pool, None) in self.states.paused and not self.evidence.window(
+            Place(pool)
+        ).failing_since
+        return is_stuck or (
+            (pool, None) in self.states.restricted and self.covers(Place(pool), kind)
+        )
 
-    def review_probation(self, restriction: Restriction, now: float, machines: Machines) -> None:
-        place = restriction.place
-        backoff = self._states.backoff(place)
-        if not self._evidence.knows(place):  # crowded out by other places
-            self._evidence.restart(place, now)
-        passed, failed, open_probes = self._probes(place, backoff, now)
-        numbers: dict[str, float] = {"failed_probes": len(failed), "good_probes": len(passed)}
-        if len(failed) > backoff.failures_allowed:
-            if self._rule.may_exclude(place, machines):
-                reason = f"It failed {counted(len(failed), 'job')} on probation."
-                self._exclude(Proposal(place, reason, numbers, failed), now)
-            else:
-                self._states.lift(place, now, "It is the last pool left.", numbers, failed)
-        elif len(passed) >= backoff.passes_needed:
-            reason = f"It ran {counted(len(passed), 'job')} well on probation."
-            self._states.lift(place, now, reason, numbers, passed)
-        elif not open_probes and now - restriction.since > UNUSED_PROBATION_SECONDS:
-            self._states.lift(place, now, "No job has gone there for hours.", numbers)
-        else:
-            wanted = min(1 + len(passed), backoff.passes_needed - len(passed))
-            if (probes := max(0, wanted - open_probes)) != restriction.probes:
-                self._states.put(replace(restriction, probes=probes))
+    def trusts(self, place: Place) -> bool:
+        return place in self.states.trusted or (place.pool, None) in self.states.trusted
 
-    def lift_unfounded(self, now: float) -> None:
-        """Lift the restrictions that rested on running jobs, if those have failed in the end."""
-        states, evidence = self._states, self._evidence
-        by_kind: dict[str | None, dict[Place, Backoff]] = {}
-        for place, restriction in states.restricted.items():
-            backoff = states.backoffs.get(place)
-            if backoff and backoff.provisional_since and not restriction.manual:
-                by_kind.setdefault(backoff.kind, {})[place] = backoff
-        for kind, provisional in by_kind.items():
-            latest = max(backoff.provisional_since for backoff in provisional.values())
-            if evidence.has_a_success(kind):
-                for backoff in provisional.values():
-                    backoff.provisional_since = 0.0
-            elif fails_on_open_pools(evidence, states.restricted, kind, latest, now):
-                for place in provisional:
-                    states.lift(place, now, "The jobs that ran on elsewhere have failed too.")
-                    del states.backoffs[place]
+    def counts(self, failure: Attempt) -> bool:
+        """Whether it counts against its place. A node that also fails on a working pool does not."""
+        if self.trusts(Place(failure.pool or "", failure.host)):
+            return False
+        others = (pool for pool in self.evidence.history(failure).pools if pool != failure.pool)
+        is_cleared = not self._is_threshold and any(self._works(pool, failure) for pool in others)
+        return not is_cleared or is_named_pool_fault(failure, self.settings)
+
+    def is_spread(self, place: Place, bad: Sequence[Attempt], hosts: int, moment: Moment) -> bool:
+        """Whether so many hosts of a pool had these runs, or all. A sole host stands for its pool."""
+        failing = len({each.host for each in bad})
+        if place.host is None and failing >= hosts:
+            return True
+        live = len(self._hosts(place.pool, moment))
+        return failing >= live if place.host is None else live > 1
+
+    def is_last_pool(self, place: Place, moment: Moment) -> bool:
+        closed = {each.pool for each in (place, *self.states.restricted) if each.host is None}
+        has_another = moment.machines.has_pool_besides(closed)
+        return self.evidence.pools.keys() <= closed if has_another is None else not has_another
+
+    def apply(self, place: Place, verdict: Verdict, moment: Moment) -> None:
+        now, states = moment.now, self.states
+        before, backoff = states.restricted.get(place), states.backoffs.get(place)
+        is_convicted = verdict.state in (State.EXCLUDED, State.PROBATION)
+        if is_convicted and len(states.restricted) < MAX_PLACES:
+            self._convict(place, verdict, moment)
+        elif before and before.state is State.PROBATION and backoff:
+            self._review_probation(before, backoff, verdict, moment)
+        paused = states.paused.get(place)
+        if verdict.state is not State.PAUSED:
+            self.has_changed |= states.paused.pop(place, None) is not None
+        elif (kinds := self._kinds(place, verdict.kind, now)) != (paused and paused.kinds):
+            states.paused[place] = Restriction(
+                place, State.PAUSED, now, None, verdict.reason, kinds=kinds
+            )
+            self.has_changed = True
+
+    def expire(self, now: float) -> list[Place]:
+        """End the trust and the exclusions whose time is up. Returns the places of the latter."""
+        states = self.states
+        states.trusted = Table((p, e) for p, e in states.trusted.items() if e is None or e > now)
+        ended = [r for r in states.restricted.values() if r.until is not None and r.until <= now]
+        for each in ended:
+            self.evidence.restart(each.place, now)
+            if each.manual:
+                self.lift(each.place, now, Verdict(reason="The manual exclusion has run out."))
+                continue
+            backoff = self._backoff(each.place)
+            reason = "Its exclusion has run out, so it gets a few jobs to prove itself."
+            numbers = {"exclusions": backoff.exclusions, "good_runs_needed": backoff.passes_needed}
+            self._put_on_probation(
+                each.place, now, Verdict(reason=reason, numbers=numbers), each.kinds
+            )
+        self.has_changed = True
+        return [each.place for each in ended]
+
+    def forewarn(self, place: Place, now: float) -> None:
+        self.states.backoffs.put(place, Backoff(exclusions=1, is_hearsay=True), MAX_PLACES)
+        self.evidence.restart(place, 0.0)
+        reason = "Another of your DAGs has excluded it lately, so it gets a few jobs first."
+        self._put_on_probation(place, now, Verdict(reason=reason), ())
 
     def override(self, override: Override) -> None:
-        place, states = override.place, self._states
+        place, states, now = override.place, self.states, override.time
         states.trusted.pop(place, None)
         if override.action is Action.EXCLUDE:
-            reason = f"Excluded by {override.by}."
-            excluded = Restriction(place, State.EXCLUDED, override.time, override.until, reason)
-            states.restrict(replace(excluded, manual=True), {})
-            self._refunds.refund(place)
+            verdict = Verdict(reason=f"Excluded by {override.by}.")
+            excluded = Restriction(place, State.EXCLUDED, now, override.until, verdict.reason)
+            self._restrict(replace(excluded, manual=True, vacate=override.vacate), verdict)
             return
         verb = "Trusted" if override.action is Action.TRUST else "Readmitted"
-        hosts = states.automatic_hosts(place.pool) if place.host is None else []
-        for each in (place, *hosts):
-            states.lift(each, override.time, f"{verb} by {override.by}.")
+        for each in (place, *self._automatic_hosts(place)):
+            self.lift(each, now, Verdict(reason=f"{verb} by {override.by}."))
             states.backoffs.pop(each, None)
-        self._evidence.restart(place, override.time)
+        self._end_pauses(place)
+        self.evidence.restart(place, now)
         if override.action is Action.TRUST:
-            states.trust(place, override.until)
+            states.trusted[place] = override.until
 
-    def _pace(self, place: Place, pass_age: float, machines: Machines) -> int:
-        """A pool is probed as often as its hosts would be one by one: they all stand idle."""
-        is_probe_dear = pass_age > self._rule.settings.exclusion_seconds
-        if place.host is not None or is_probe_dear:
-            return 1
-        hosts = machines.hosts(place.pool) or self._evidence.window(place).hosts
-        return max(1, min(len(hosts), MAX_PACE))
+    def credit(self, place: Place) -> None:
+        """Count a success towards a shorter back-off."""
+        if (backoff := self.states.backoffs.get(place)) and place not in self.states.restricted:
+            backoff.successes += 1
+            if backoff.successes * backoff.pace >= tuning.SUCCESSES_FOR_A_HALVING:
+                backoff.successes, backoff.exclusions = 0, backoff.exclusions - 1
+                if backoff.exclusions <= 0:
+                    del self.states.backoffs[place]
 
-    def _exclude(self, proposal: Proposal, now: float) -> None:
-        place = proposal.place
-        backoff = self._states.backoff(place)
-        seconds = self._rule.exclusion_seconds(backoff.exclusions, backoff.pace)
-        before = self._rule.exclusion_seconds(backoff.exclusions - 1, backoff.pace)
-        # Exclusions at the cap add no back-off that good runs would then have to work off.
-        if not backoff.exclusions or seconds > before:
-            backoff.exclusions += 1
-        backoff.successes = 0
-        numbers = {**proposal.numbers, "exclusion_seconds": seconds}
-        restriction = Restriction(place, State.EXCLUDED, now, now + seconds, proposal.reason)
-        self._states.restrict(restriction, numbers, proposal.failures)
-        self._follow_up(place, now)
+    def lift(self, place: Place, now: float, why: Verdict) -> None:
+        self.states.restricted.pop(place, None)
+        self._tell(Restriction(place, State.HEALTHY, now, None, why.reason), why)
 
-    def _begin_probation(self, proposal: Proposal, now: float, counts_from: float) -> None:
-        place = proposal.place
-        self._evidence.restart(place, counts_from)
-        probes = 0 if any(self._evidence.running(place)) else 1
-        restriction = Restriction(place, State.PROBATION, now, None, proposal.reason, probes)
-        self._states.restrict(restriction, proposal.numbers, proposal.failures)
-        self._follow_up(place, now)
+    def _convict(self, place: Place, verdict: Verdict, moment: Moment) -> None:
+        now, before = moment.now, self.states.restricted.get(place)
+        pass_age = max(Backoff().pass_age, tuning.PASS_RATIO * max(map(duration, verdict.bad)))
+        pass_age = verdict.numbers.get("seconds_to_count_as_stuck", pass_age)
+        # A pool is probed as often as its hosts would be one by one: they all stand idle.
+        is_cheap = place.host is None and pass_age <= self.settings.exclusion_seconds
+        pace = min(len(self._hosts(place.pool, moment)), tuning.QUICKEST_PACE) if is_cheap else 1
+        old, by_post = self._backoff(place), any(a.ending is Ending.POST for a in verdict.bad)
+        self.states.backoffs[place] = Backoff(
+            exclusions=ceil(old.exclusions * pace / old.pace),
+            passes_needed=1 if verdict.share >= tuning.TOTAL_SHARE else tuning.PASSES,
+            failures_allowed=int(verdict.peer_share >= 2 * tuning.CLEAN_SHARE),
+            pass_age=pass_age,
+            post_wait=tuning.PUSH * by_post,
+            pace=pace,
+            trouble=verdict.trouble,
+            code=verdict.bad[0].code,
+            kind=verdict.kind,
+        )
+        kinds = self._kinds(place, verdict.kind, now)
+        kinds = kinds and (*(before.kinds if before else ()), *kinds)
+        if verdict.state is State.EXCLUDED or before:
+            self._exclude(place, now, verdict, kinds)
+        else:  # jobs that followed the failures there serve as its probes
+            self.evidence.restart(place, nextafter(max(a.started for a in verdict.bad), inf))
+            self._put_on_probation(place, now, verdict, kinds)
 
-    def _follow_up(self, place: Place, now: float) -> None:
-        self._refunds.refund(place)
-        # Were its hosts restricted too, a pool's probes might have nowhere to land.
-        if place.host is None:
-            for host in self._states.automatic_hosts(place.pool):
-                self._states.lift(host, now, "The decision on its pool replaces its own.")
+    def _review_probation(
+        self, probation: Restriction, backoff: Backoff, verdict: Verdict, moment: Moment
+    ) -> None:
+        place, now, kinds = probation.place, moment.now, probation.kinds
+        passed, failed, open_probes = self._probes(probation, backoff, now)
+        why = Verdict(numbers={"failed_probes": len(failed), "good_probes": len(passed)})
+        wanted = min(1 + len(passed), backoff.passes_needed - len(passed)) - open_probes
+        if failed and backoff.is_hearsay:
+            if verdict.state is State.PAUSED or verdict.is_near:
+                wanted = 0
+            else:
+                why.reason = "Its failures here do not stand out from those elsewhere."
+        elif len(failed) > backoff.failures_allowed:
+            why.bad, why.reason = failed, "It is the last pool left."
+            if not (self._is_threshold and self.is_last_pool(place, moment)):
+                why.reason = f"It failed {counted(len(failed), 'job')} on probation."
+                self._exclude(place, now, why, kinds)
+                return
+        elif len(passed) >= backoff.passes_needed:
+            why.bad, why.reason = passed, f"It ran {counted(len(passed), 'job')} well on probation."
+        elif not open_probes and now - probation.since > UNUSED_PROBATION_SECONDS:
+            why.reason = "No job has gone there for hours."
+        if why.reason:
+            self.lift(place, now, why)
+            if backoff.is_hearsay:
+                del self.states.backoffs[place]
+        elif max(0, wanted) != probation.probes:
+            self.states.restricted[place] = replace(probation, probes=max(0, wanted))
+            self.has_changed = True
 
     def _probes(
-        self, place: Place, backoff: Backoff, now: float
+        self, probation: Restriction, backoff: Backoff, now: float
     ) -> tuple[list[Attempt], list[Attempt], int]:
         """The probes that passed, those that failed, and how many are still open."""
-        results = self._evidence.window(place).results
-        running = list(self._evidence.running(place))
-        latest = self._evidence.clock(now) - backoff.pass_age
-        survivors = [attempt for attempt in running if attempt.started <= latest]
-        successes = [result for result in results if result.outcome is Outcome.SUCCESS]
+        place, kinds, age = probation.place, probation.kinds, backoff.pass_age
+        if not (window := self.evidence.window(place)).counts_from and not backoff.is_hearsay:
+            self.evidence.restart(place, probation.since)  # other places had crowded it out
+        probes = [*window.results, *self.evidence.running(place)]
+        probes = [each for each in probes if not kinds or each.kind in kinds]
+        good = [each for each in probes if each.outcome is SUCCESS or not each.ended]
+        old = [each for each in good if not each.ended and now - each.started >= age]
         passed = [
-            s for s in successes if not backoff.post_wait or now - s.ended >= backoff.post_wait
+            each for each in good if each.ended and max(0, now - each.ended) >= backoff.post_wait
         ]
-        failed = [r for r in results if r.outcome is Outcome.FAILURE and self._rule.counts(r)]
-        passed += survivors
-        return passed, failed, len(running) + len(successes) - len(passed)
+        failed = [each for each in probes if each.outcome is FAILURE and self.counts(each)]
+        if backoff.trouble == "evicted":
+            failed += [a for a in probes if a.outcome is EVICTION and duration(a) < age]
+        (failed if backoff.trouble == "stuck" else passed).extend(old)
+        return passed, failed, len(good) - len(passed)
+
+    def _exclude(self, place: Place, now: float, why: Verdict, kinds: tuple[str, ...]) -> None:
+        backoff, first = self._backoff(place), self.settings.exclusion_seconds
+        most = max(first, self.settings.max_exclusion_seconds)
+        seconds = first / backoff.pace * 2.0 ** (backoff.exclusions / backoff.pace)
+        # Exclusions at the cap add no back-off that good runs would then have to work off.
+        backoff.exclusions += seconds < most or not backoff.exclusions
+        seconds, backoff.successes = first if self._is_threshold else min(seconds, most), 0
+        excluded = Restriction(place, State.EXCLUDED, now, now + seconds, why.reason, kinds=kinds)
+        why = replace(why, numbers={**why.numbers, "exclusion_seconds": seconds})
+        self._restrict(replace(excluded, vacate=backoff.trouble == "stuck"), why)
+
+    def _put_on_probation(
+        self, place: Place, now: float, why: Verdict, kinds: tuple[str, ...]
+    ) -> None:
+        probes = int(not any(not kinds or a.kind in kinds for a in self.evidence.running(place)))
+        self._restrict(
+            Restriction(place, State.PROBATION, now, None, why.reason, probes, kinds=kinds), why
+        )
+
+    def _restrict(self, new: Restriction, why: Verdict) -> None:
+        self.states.restricted[new.place] = new
+        self._tell(new, why)
+        self.convicted.append(new)
+        self._end_pauses(new.place)
+        # Were its hosts restricted too, a pool's probes might have nowhere to land.
+        for host in self._automatic_hosts(new.place) if not new.manual else ():
+            if not new.kinds or set(new.kinds) >= set(self.states.restricted[host].kinds or [""]):
+                self.lift(
+                    host, new.since, Verdict(reason="The decision on its pool replaces its own.")
+                )
+
+    def _tell(self, new: Restriction, why: Verdict) -> None:
+        shown, self.has_changed = tuple(why.bad[:MAX_EXAMPLES]), True
+        decision = Decision(
+            new.since, new.place, new.state, new.until, new.reason, why.numbers, shown
+        )
+        self.states.decisions.append(decision)
+
+    def _end_pauses(self, place: Place) -> None:
+        for each in [p for p in self.states.paused if place in (p, Place(p.pool))]:
+            del self.states.paused[each]
+
+    def _kinds(self, place: Place, kind: str | None, now: float) -> tuple[str, ...]:
+        """Only this kind, if another runs well there. Otherwise none, which is all."""
+        pool = self.evidence.window(Place(place.pool))
+        does_well = {
+            a.kind: True for a in self.evidence.running(place) if now - a.started > tuning.GRACE
+        }
+        for each in pool.results:
+            if place.host in (None, each.host) and each.outcome is not EVICTION:
+                does_well[each.kind] = each.outcome is SUCCESS
+        others = (
+            k for k, is_well in does_well.items() if is_well and k not in (kind, SERVICE_KIND)
+        )
+        return (kind,) if kind and any(not self.evidence.is_rare(k) for k in others) else ()
+
+    def _works(self, pool: str, failure: Attempt) -> bool:
+        """Whether the pool has no streak of other nodes' failures, and a good run to show."""
+        window = self.evidence.window(Place(pool))
+        results = [each for each in reversed(window.results) if each.node != failure.node]
+        if self.is_closed(pool, failure.kind) or [a.outcome for a in results[:2]] == [FAILURE] * 2:
+            return False
+        oldest = next(iter(window.running.values()), failure)
+        is_old = failure.ended - oldest.started > 2 * duration(failure) + tuning.WAVE
+        return is_old or any(each.outcome is SUCCESS for each in results[:2])
+
+    def _hosts(self, pool: str, moment: Moment) -> Sequence[str]:
+        return list(moment.machines.hosts(pool) or self.evidence.window(Place(pool)).hosts or [""])
+
+    def _automatic_hosts(self, pool: Place) -> list[Place]:
+        hosts = (
+            p for p, r in self.states.restricted.items() if p.host is not None and not r.manual
+        )
+        return [host for host in hosts if Place(host.pool) == pool]
+
+    def _backoff(self, place: Place) -> Backoff:
+        backoff = self.states.backoffs.get(place) or Backoff()
+        self.states.backoffs.put(place, backoff, MAX_PLACES)
+        return backoff

@@ -80,6 +80,10 @@ def is_named_pool_fault(attempt: Attempt, settings: PolicySettings) -> bool:
     return attempt.ending in _HOLDS and attempt.code in settings.pool_fault_hold_codes
 
 
+def named_fault(attempt: Attempt) -> str:
+    return f"{'exit' if attempt.ending in _EXITS else 'hold'} code {attempt.code}"
+
+
 def _of_exit(code: int, settings: PolicySettings) -> Outcome:
     if code == 0:
         return Outcome.SUCCESS

@@ -5,234 +5,291 @@ A driver passes on what it observes, and calls `decide` whenever `wants_review` 
 
 from __future__ import annotations
 
-import json
+from collections import Counter
+from dataclasses import replace
 from math import inf
 
-from msgspec import Struct, ValidationError, field
-
+from dagwarden import tables
 from dagwarden.model import (
     AnswerPending,
     Attempt,
+    Bug,
+    Decision,
     Decisions,
+    Ending,
     Machines,
     Outcome,
     Override,
     Place,
     Removal,
+    RetryDecision,
+    State,
 )
-from dagwarden.policy import tables
-from dagwarden.policy.breaker import Breaker
+from dagwarden.policy import saved, stuck, threshold, tuning
+from dagwarden.policy.breaker import MAX_PLACES, Breaker, PlaceStates
 from dagwarden.policy.evidence import Evidence
-from dagwarden.policy.outage import is_failing_everywhere
-from dagwarden.policy.outcome import is_named_pool_fault
-from dagwarden.policy.refunds import Refunds
-from dagwarden.policy.review_queue import ReviewQueue
-from dagwarden.policy.rule import OLDEST_FAILURE, Review
-from dagwarden.policy.score import PeerRule
+from dagwarden.policy.outage import RECENT_SECONDS, failure_everywhere
+from dagwarden.policy.refunds import Look, Refunds, Tries
+from dagwarden.policy.rule import SEVERITY, Review
 from dagwarden.policy.settings import PolicySettings
-from dagwarden.policy.states import PlaceStates
-from dagwarden.policy.threshold import ThresholdRule
-from dagwarden.policy.tries import Tries
+from dagwarden.policy.verdict import Moment, Verdict
 
-STATE_FORMAT = 1
 INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
-PROBATION_LOOK = 1.0  # a probe can pass by age alone
-MAX_REVIEWS_IN_VAIN = 12  # in one decision, so that one DAG's storm delays no other's
+# These set what deciding costs, and how soon it notices what time alone has changed.
+MAX_REVIEWS = 24  # in one decision, so that one DAG's storm delays no other's
 ANSWER_WAIT = 0.02  # for the collector
-SUMMARY_SECONDS, IDLE_SECONDS = 1.0, 30.0  # between summaries, if they may have changed and if not
-CLOCK_STEP = 1.0  # less than this is two processes reading one clock
-
-
-class PolicyState(Struct):
-    format: int
-    now: float
-    evidence: Evidence
-    states: PlaceStates = field(name="standings")
-    tries: Tries = field(name="docket")
-    queue: ReviewQueue = field(name="agenda")
+ROUND, SWEEP, IDLE = 1.0, 15.0, 30.0
 
 
 class Policy:
-    def __init__(self, settings: PolicySettings, saved: PolicyState | None = None) -> None:
-        self._settings = settings
-        self._now = saved.now if saved else 0.0
-        self._evidence = saved.evidence if saved else Evidence()
-        self._states = saved.states if saved else PlaceStates()
-        self._tries = saved.tries if saved else Tries()
-        self._queue = saved.queue if saved else ReviewQueue()
-        rule = ThresholdRule if settings.rule == "threshold" else PeerRule
-        self._rule = rule(settings, self._evidence, self._states)
-        self._evidence.resize(self._rule.window_size)
-        self._refunds = Refunds(self._rule, self._tries)
-        self._breaker = Breaker(self._rule, self._refunds)
-        # The summary: the two parts of a decision that are costly to work out.
-        self._suspects: tuple[str, ...] = ()
-        self._is_failing_everywhere = False
-        self._summarised = -inf
-        self._is_summary_stale = False
+    def __init__(self, settings: PolicySettings, state: saved.PolicyState | None = None) -> None:
+        parts = Evidence(), PlaceStates(), Tries()
+        self._state = state = state or saved.PolicyState(
+            saved.FORMAT, 0, *parts, tables.FlatTable()
+        )
+        self._evidence, self._states, self._looks = state.evidence, state.states, state.looks
+        self._is_threshold = settings.rule == "threshold"
+        room = 4 * settings.threshold_failures * self._is_threshold  # for successes among them
+        self._evidence.resize(max(tuning.WINDOW, room))
+        self._breaker = Breaker(settings, state.evidence, state.states)
+        self._refunds = Refunds(self._breaker, state.tries)
+        self._told = Decisions()  # the parts that stand until they change
+        self._next_look = self._next_expiry = 0.0
+        self._summarised, self._is_summary_stale = -inf, False
 
     def observe(self, attempt: Attempt) -> None:
-        pool, outcome = attempt.pool, attempt.outcome
+        pool, outcome, states = attempt.pool, attempt.outcome, self._states
         self._is_summary_stale = True
-        if outcome is Outcome.RUNNING:
-            if pool is not None:
-                self._evidence.start(attempt, pool)
-        else:
+        if outcome is not Outcome.RUNNING:
             if not attempt.started:  # it failed before its start event
                 attempt = attempt._replace(started=attempt.ended)
             self._refunds.observe(attempt)
-            if pool is not None:
-                self._evidence.end(attempt, pool)
-        if pool is not None and (outcome is Outcome.FAILURE or self._states.backoffs):
-            self._take_note(attempt, Place(pool))
-            self._take_note(attempt, Place(pool, attempt.host))
+        if pool is None:
+            return
+        (self._evidence.start if outcome is Outcome.RUNNING else self._evidence.end)(attempt, pool)
+        is_bad = outcome is Outcome.FAILURE or attempt.ending is Ending.EVICT
+        if is_bad or states.backoffs or states.paused:
+            for place in (Place(pool), Place(pool, attempt.host)):
+                self._take_note(attempt, place, is_bad)
 
     def observe_removal(self, removal: Removal) -> None:
         self._refunds.observe_removal(removal)
 
     def observe_retry(self, cluster: int) -> None:
         """The node of this failed try has another, so it does not wait on a suspect."""
-        if failed := self._tries.failed.get(cluster):
+        if failed := self._state.tries.failed.get(cluster):
             failed.has_retry = True
 
     def forewarn(self, place: Place, now: float) -> None:
-        """Another DAG has lately excluded the place. A repeat does nothing."""
+        """Another DAG has lately excluded the place. What this one has seen of it outranks that."""
+        pool, states = self._evidence.window(Place(place.pool)), self._states
+        is_known = place in self._evidence.hosts or place in states.backoffs or pool.counts_from
+        is_known = is_known or any(place.host in (None, each.host) for each in pool.results)
+        is_decided = {place, Place(place.pool)} & {*states.restricted, *states.trusted}
+        if not (is_known or is_decided or any(self._evidence.running(place))):
+            self._breaker.forewarn(place, now)
+            self._look_at(place)
 
     def override(self, override: Override) -> None:
         self._breaker.override(override)
+        self._refund()
 
     @property
     def next_review(self) -> float:
         """When `decide` next has work to do. That may be in the past."""
-        dues = self._queue.next_due, self._states.next_due, self._tries.next_due(self._now)
-        return max(0.0, min(*dues, self._next_summary))
+        state, tries = self._state, self._state.tries
+        if tries.new or tries.unsent or tries.detours or self._breaker.has_changed:
+            return 0.0
+        dues = self._next_look, self._next_expiry, self._next_summary
+        return min(*dues, state.next_round if tries.waiting else inf, self._next_sweep)
 
     def wants_review(self, now: float) -> bool:
         """Whether to call `decide` now."""
-        if now < self._now or now >= self.next_review:
+        if now < self._state.now or now >= self.next_review:
             return True
-        self._now = now  # a step back of the clock is measured from here
+        self._state.now = now  # a step back of the clock is measured from here
         return False
 
     def decide(self, now: float, machines: Machines, *, has_idle_jobs: bool = False) -> Decisions:
-        states, tries = self._states, self._tries
-        if now < self._now - CLOCK_STEP:
-            self._step_back(now, self._now - now)
-        self._now = now
-        if now >= states.next_expiry:
-            self._breaker.end_expired(now)
-            self._watch_probations()
-        if tries.are_suspects_due(now, self._evidence):  # no wait may end without a last review
-            for place in tries.suspects():
-                self._queue.add(place)
-        if now >= self._queue.next_due:
-            self._work_through_queue(now, machines)
-        self._refunds.decide(now, self._queue.unanswered)
-        self._is_summary_stale |= bool(states.decisions or tries.unsent)
+        state, tries, moment = self._state, self._state.tries, Moment(now, machines, has_idle_jobs)
+        if now < state.now - ROUND:  # less than that is two processes reading one clock
+            self._step_back(now, state.now - now)
+        state.now = now
+        self._note_changes()
+        is_round = bool(tries.waiting) and now >= state.next_round
+        for place in self._due_by_time(moment, is_round):
+            self._look_at(place)
+        if now >= self._next_look:
+            self._review_places(moment)
+        self._refunds.decide(now, self._looks, with_waiting=is_round)
+        self._is_summary_stale |= bool(self._states.decisions or tries.unsent)
         if now >= self._next_summary:
             self._summarise(now)
-        decided = Decisions(
-            states.restrictions(),
-            tuple(states.decisions),
-            dict(tries.unsent),
-            dict(tries.detours),
-            tuple(sorted(states.trusted, key=str)),
-            self._suspects,
-            self._is_failing_everywhere,
+        self._note_changes()
+        decided = replace(
+            self._told,
+            decisions=tuple(self._states.decisions),
+            retries=dict(tries.unsent),
+            detours=dict(tries.detours),
         )
-        for told in (states.decisions, tries.unsent, tries.detours):
+        for told in (self._states.decisions, tries.unsent, tries.detours):
             told.clear()
         return decided
 
     def save(self) -> str:
-        parts = self._evidence, self._states, self._tries, self._queue
-        return tables.encode(PolicyState(STATE_FORMAT, self._now, *parts))
+        return tables.encode(self._state)
 
     @classmethod
     def load(cls, settings: PolicySettings, text: str | bytes) -> Policy:
         """Carry on from what `save` gave. Raises ValueError if that cannot be read."""
-        return cls(settings, _read(text))
+        return cls(settings, saved.read(text))
 
     @classmethod
     def inherit(cls, settings: PolicySettings, text: str | bytes, now: float) -> Policy:
         """Start a rescue run from what the run before saved. Raises ValueError as `load` does."""
-        saved = _read(text)
-        saved.tries, saved.queue = Tries(), ReviewQueue()
-        policy = cls(settings, saved)
+        state = saved.read(text)
+        state.tries, states = Tries(), state.states
+        policy = cls(settings, state)
         # A bug that failed everywhere is what the user has mended since.
-        was_broken = is_failing_everywhere(saved.evidence, saved.now)
-        saved.evidence.carry_over(now if was_broken else now - INHERITED_SECONDS)
-        saved.states.carry_over(now)
-        policy._watch_probations()
+        was_broken = bool(state.evidence.pools) and failure_everywhere(state.evidence, state.now)
+        state.evidence.carry_over(now if was_broken else now - INHERITED_SECONDS)
+        for told in (states.decisions, states.paused, state.looks):
+            told.clear()
+        for each in states.restricted.values():
+            policy._look_at(each.place)
+            if each.until is None or each.until > now:
+                reason = f"From the run before: {each.reason[:1].lower()}{each.reason[1:]}"
+                states.decisions.append(Decision(now, each.place, each.state, each.until, reason))
         return policy
+
+    def _take_note(self, attempt: Attempt, place: Place, is_bad: bool) -> None:
+        restriction, pause = self._states.restricted.get(place), self._states.paused.get(place)
+        if pause and not pause.kinds and attempt.started > pause.since + tuning.PUSH:
+            self._evidence.window(place).is_needed = True
+        if is_bad or (pause and attempt.ended) or (restriction and restriction.until is None):
+            self._look_at(place)
+        if attempt.outcome is Outcome.SUCCESS:
+            self._breaker.credit(place)
+
+    def _look_at(self, place: Place) -> None:
+        """At once. Its victims wait for the outcome, and it keeps its position in the queue."""
+        self._looks[place] = self._looks.get(place, Look())._replace(due=0.0, is_near=True)
+        self._next_look = 0.0
+        if len(self._looks) > 2 * MAX_PLACES:
+            self._states.paused.pop(self._looks.popitem(last=False)[0], None)
+
+    def _due_by_time(self, moment: Moment, is_round: bool) -> list[Place]:
+        state, now = self._state, moment.now
+        places = self._breaker.expire(now) if now >= self._next_expiry else []
+        if now >= self._next_sweep:
+            state.next_sweep = now + SWEEP
+            places += stuck.places_with_stuck_jobs(self._evidence, now)
+        if is_round:
+            was_busy, state.next_round = state.is_busy, now + ROUND
+            state.is_busy = moment.has_idle_jobs or self._evidence.is_running(None)
+            places += self._looks if was_busy and not state.is_busy else ()  # no more will show
+        return places
+
+    def _review_places(self, moment: Moment) -> None:
+        due = [place for place, look in self._looks.items() if look.due <= moment.now]
+        for place in due[:MAX_REVIEWS]:
+            look = self._looks.pop(place)
+            try:
+                if again := self._review(place, moment):
+                    self._looks[place] = again
+            except AnswerPending:
+                self._looks[place] = look._replace(due=moment.now + ANSWER_WAIT, is_near=True)
+        self._refund()
+        self._next_look = min((look.due for look in self._looks.values()), default=inf)
+
+    def _review(self, place: Place, moment: Moment) -> Look | None:
+        breaker, now, verdict = self._breaker, moment.now, Verdict()
+        results = self._evidence.window(place).results
+        latest = next((a for a in reversed(results) if a.outcome is not Outcome.SUCCESS), None)
+        age = now - latest.ended if latest else inf
+        if breaker.trusts(place) or breaker.covers(place, None):
+            pass
+        elif self._is_threshold:
+            verdict = threshold.review(breaker, place, moment)
+        else:
+            is_recent = age <= 2 * RECENT_SECONDS
+            verdict = Review(breaker, place, moment).verdict() if is_recent else verdict
+            if (hung := stuck.review(breaker, place, moment)).state is not State.HEALTHY:
+                verdict = max(verdict, hung, key=lambda each: SEVERITY.index(each.state))
+        breaker.apply(place, verdict, moment)
+        restriction = self._states.restricted.get(place)
+        if restriction and restriction.state is State.PROBATION:  # a probe can pass by age alone
+            probes = [each.started for each in self._evidence.running(place)]
+            age = min(age, now - max(probes, default=restriction.since))
+        elif not (verdict.is_open or verdict.state is State.PAUSED):
+            return None
+        since = None if verdict.suspect_since == inf else max(0.0, verdict.suspect_since)
+        # The longer nothing has come of it, the later the next look.
+        return Look(now + min(SWEEP, max(ROUND, age / 4)), verdict.is_near, since)
+
+    def _refund(self) -> None:
+        if convicted := self._breaker.convicted:
+            self._refunds.refund({each.place.pool for each in convicted})
+            convicted.clear()
+
+    def _note_changes(self) -> None:
+        states = self._states
+        if self._breaker.has_changed:
+            self._breaker.has_changed = False
+            ends = [*states.trusted.values(), *(each.until for each in states.restricted.values())]
+            self._next_expiry = min((end for end in ends if end is not None), default=inf)
+            restrictions, pauses = (
+                tuple(table[place] for place in sorted(table, key=lambda p: (p.pool, p.host or "")))
+                for table in (states.restricted, states.paused)
+            )
+            trusted = tuple(sorted(states.trusted, key=str))
+            self._told = replace(
+                self._told, restrictions=restrictions, pauses=pauses, trusted=trusted
+            )
+
+    @property
+    def _next_sweep(self) -> float:
+        return inf if self._is_threshold or not self._evidence.longest else self._state.next_sweep
 
     @property
     def _next_summary(self) -> float:
         # A running job ends "failing everywhere" by age alone.
-        may_change = self._is_summary_stale or self._is_failing_everywhere
-        return self._summarised + (SUMMARY_SECONDS if may_change else IDLE_SECONDS)
+        may_change = self._is_summary_stale or self._told.failing_everywhere
+        return self._summarised + (ROUND if may_change else IDLE)
 
     def _summarise(self, now: float) -> None:
-        self._suspects = tuple(sorted({place.pool for place in self._tries.suspects()}))
-        self._is_failing_everywhere = is_failing_everywhere(self._evidence, now)
+        tries, states = self._state.tries, self._states
+        waiting = (tries.failed[name] for name in tries.waiting if name in tries.failed)
+        suspects = {t.pool for t in waiting if t.pool and t.decision is RetryDecision.SUSPECT}
+        has_hope = states.paused or any(k.suspect_since is not None for k in self._looks.values())
+        failures = [] if has_hope else failure_everywhere(self._evidence, now)
+        bugs = Counter(
+            Bug(a.kind, a.code) for a in failures if a.kind not in self._evidence.longest
+        )
+        bug = next((each for each, pools in bugs.items() if 2 * pools > len(failures)), None)
+        self._told = replace(
+            self._told, suspects=tuple(sorted(suspects)), failing_everywhere=bool(failures), bug=bug
+        )
         self._summarised, self._is_summary_stale = now, False
-
-    def _take_note(self, attempt: Attempt, place: Place) -> None:
-        if place in self._states.restricted:
-            if self._states.probation(place):
-                self._queue.add(place)
-        elif attempt.outcome is Outcome.FAILURE:
-            self._queue.note_failure(place, is_urgent=is_named_pool_fault(attempt, self._settings))
-        elif attempt.outcome is Outcome.SUCCESS:
-            self._states.credit(place)
-
-    def _work_through_queue(self, now: float, machines: Machines) -> None:
-        in_vain, due = 0, self._queue.due(now)
-        if due:
-            self._breaker.lift_unfounded(now)
-        for place in due:
-            try:
-                in_vain += self._review(place, now, machines).was_costly
-            except AnswerPending:
-                self._queue.await_answer(place, now + ANSWER_WAIT)
-            if in_vain == MAX_REVIEWS_IN_VAIN:
-                break
-        self._queue.update_next_due()
-
-    def _review(self, place: Place, now: float, machines: Machines) -> Review:
-        is_exempt = self._states.covers(place) or self._states.trusts(place)
-        review = Review() if is_exempt else self._rule.review(place, now, machines)
-        if review.proposal:
-            self._breaker.restrict(review.proposal, now, machines)
-        if probation := self._states.probation(place):
-            self._breaker.review_probation(probation, now, machines)
-        waited = self._queue.take(place)  # only now, when no answer can be pending
-        if review.wait is not None and waited < OLDEST_FAILURE:
-            self._queue.look_again(place, now, waited, review.wait)
-        if review.failures_short:
-            self._queue.rest(place, review.failures_short)
-        if probation:
-            self._queue.look_again(place, now, waited, PROBATION_LOOK)
-        return review
-
-    def _watch_probations(self) -> None:
-        for restriction in self._states.restrictions():
-            if self._states.probation(restriction.place):
-                self._queue.add(restriction.place)
+        for place, each in list(states.restricted.items()) if bug else ():
+            backoff = states.backoffs.get(place)
+            if backoff and not each.manual and Bug(backoff.kind or "", backoff.code) == bug:
+                why = Verdict(reason="The jobs that ran on elsewhere have failed too.")
+                self._breaker.lift(place, now, why)
+                del states.backoffs[place]
 
     def _step_back(self, now: float, seconds: float) -> None:
-        self._states.step_back(seconds)
-        self._tries.step_back(seconds)
-        self._evidence.step_back(now, seconds)
-        self._queue.step_back()
-        self._summarised = -inf
-
-
-def _read(text: str | bytes) -> PolicyState:
-    try:
-        data = json.loads(text)  # msgspec's parser refuses lone surrogates
-        if (found := data["format"]) != STATE_FORMAT:
-            raise ValueError(f"It has format {found}; this version reads {STATE_FORMAT}.")
-        return tables.decode(data, PolicyState)
-    except (ValueError, ValidationError, LookupError, TypeError, RecursionError) as error:
-        raise ValueError(f"The policy's saved state cannot be read: {error}") from error
+        """Let no time of ours lie in the future, and keep automatic restrictions at their length."""
+        state, states = self._state, self._states
+        for table in (states.restricted, states.paused):
+            for place, each in table.items():
+                if not each.manual:
+                    until = each.until and each.until - seconds
+                    table[place] = replace(each, since=each.since - seconds, until=until)
+        for window in (*self._evidence.pools.values(), *self._evidence.hosts.values()):
+            window.step_back(now, seconds)
+        state.tries.waiting.update({name: t - seconds for name, t in state.tries.waiting.items()})
+        for place in list(self._looks):
+            self._look_at(place)
+        state.next_round = state.next_sweep = 0.0
+        self._summarised, self._breaker.has_changed = -inf, True

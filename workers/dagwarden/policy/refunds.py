@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Mapping
 from math import inf
+from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from dagwarden.model import (
     Attempt,
@@ -16,103 +19,155 @@ from dagwarden.model import (
     TryId,
     try_id,
 )
-from dagwarden.policy.rule import Rule
-from dagwarden.policy.tables import Table
-from dagwarden.policy.tries import FailedTry, Tries
+from dagwarden.policy.breaker import Breaker
+from dagwarden.tables import FlatTable, Table
 
-MAX_TRIES = 4096  # that can still be refunded
-MAX_UNSENT = 65536
+MAX_TRIES, MAX_UNSENT = 4096, 65536
 MAX_PLACES = 8  # for one try
 MAX_PENDING = 15.0  # the shim must hear of a suspect before its own patience ends
 MAX_SUSPECT_TRIES = 200  # DAGMan may run the shim for each of them at each scan of its log
 STALE_SECONDS = 600.0  # nobody begins to wait on a failure this old
 _WHOLE_CLUSTER = -1  # in place of a proc, for a condor_rm
-_ENDS_OF_A_TRY = (Ending.EXIT, Ending.POST)
 _UNDECIDED = (RetryDecision.PENDING, RetryDecision.SUSPECT)
 
 
+class Look(NamedTuple):
+    """When a place is next reviewed, and what its last review means for its victims."""
+
+    due: float = 0.0
+    is_near: bool = True
+    suspect_since: float | None = None
+
+
+class FailedTry(Struct, array_like=True):
+    pool: str | None
+    failed: float
+    places: Table[int, Place | None]  # by proc, those not yet refunded; None: the job's own fault
+    decision: RetryDecision | None = None
+    may_wait: bool = True
+    node: str = ""
+    has_retry: bool = False
+    kind: str | None = None
+
+
+class Tries(Struct):
+    failed: FlatTable[TryId, FailedTry] = field(default_factory=FlatTable, name="tries")
+    # By cluster and proc, where a job that is still queued last failed.
+    setbacks: FlatTable[tuple[int, int], Place] = field(default_factory=FlatTable)
+    new: list[TryId] = field(default_factory=list)
+    waiting: Table[TryId, float] = field(default_factory=Table)  # since when
+    unsent: FlatTable[TryId, DecidedTry] = field(default_factory=FlatTable, name="rulings")
+    detours: Table[str, str] = field(default_factory=Table)
+
+
 class Refunds:
-    def __init__(self, rule: Rule, tries: Tries) -> None:
-        self._rule = rule
-        self._tries = tries
+    def __init__(self, breaker: Breaker, tries: Tries) -> None:
+        self._breaker, self._tries = breaker, tries
 
     def observe(self, attempt: Attempt) -> None:
         if attempt.outcome is Outcome.SUCCESS:
             self._forget(attempt)
             return
-        place = None
+        place, ending = None, attempt.ending
         if attempt.outcome is Outcome.FAILURE and attempt.pool is not None:
             place = Place(attempt.pool, attempt.host)
-            if not self._rule.states.trusts(place):
+            if not self._breaker.trusts(place):
                 self._tries.detours.put(attempt.node, attempt.pool, MAX_TRIES)
-        if attempt.ending in (*_ENDS_OF_A_TRY, Ending.REQUEUE):
-            name = try_id(*attempt.id) if attempt.ending is Ending.REQUEUE else attempt.cluster
-            self._open(name, attempt.node, attempt.proc, attempt.pool, place, attempt.ended)
-            if not self._rule.counts(attempt):
+        ends_the_try = ending in (Ending.EXIT, Ending.POST)
+        if ends_the_try or ending is Ending.REQUEUE or (ending is Ending.HOLD and place):
+            name = attempt.cluster if ends_the_try else try_id(*attempt.id)
+            self._open(name, attempt, attempt.pool, place)
+            # A held job waits anyway, and a charge can still turn into a refund.
+            if ending is Ending.HOLD or not self._breaker.counts(attempt):
                 self._tries.failed[name].may_wait = False
-        if attempt.ending not in _ENDS_OF_A_TRY and place is not None:
+        if place and not ends_the_try:
             self._note_setback(attempt, place)
 
     def observe_removal(self, removal: Removal) -> None:
-        place = self._tries.setbacks.pop((removal.cluster, removal.proc), None)
-        pool = place.pool if place else None
-        if removal.by_policy:
-            self._open(removal.cluster, removal.node, removal.proc, pool, place, removal.time)
+        cluster, proc, node, time, by_policy = removal
+        place = self._tries.setbacks.pop((cluster, proc), None)
+        pool, proc = place.pool if place else None, proc if by_policy else _WHOLE_CLUSTER
         # DAGMan removes the other procs of a try that has failed, which changes nothing.
-        elif removal.cluster not in self._tries.failed:
-            self._open(removal.cluster, removal.node, _WHOLE_CLUSTER, pool, None, removal.time)
+        if by_policy or cluster not in self._tries.failed:
+            attempt = Attempt(cluster, proc, 0, node, "", pool, "", time, time)
+            self._open(cluster, attempt, pool, place if by_policy else None)
 
-    def refund(self, restricted: Place) -> None:
-        """Give back every remembered try that failed on this place and on no sound one."""
-        for name in sorted(self._tries.unrefunded.get(restricted.pool, ()), key=_in_order):
-            failed = self._tries.failed[name]
-            left = Table((p, at) for p, at in failed.places.items() if not _is_in(at, restricted))
-            if len(left) < len(failed.places):
-                self._tries.set_places(name, failed, left)
-                if not left:
-                    self._apply(name, failed, RetryDecision.REFUND)
+    def refund(self, pools: set[str]) -> None:
+        """Give back every remembered try that failed on these pools' blamed places only."""
+        for name, failed in self._tries.failed.items():
+            for proc, place in list(failed.places.items()) if failed.places else ():
+                if place and place.pool in pools and self._breaker.covers(place, failed.kind):
+                    del failed.places[proc]
+                    if not failed.places:
+                        self._apply(name, failed, RetryDecision.REFUND)
 
-    def decide(self, now: float, unanswered: Set[Place]) -> None:
-        outlook = Outlook(self._rule, now, unanswered)
-        for name in self._tries.take_due(now, self._rule.evidence):
-            if failed := self._tries.failed.get(name):
-                self._apply(name, failed, self._decision(name, failed, outlook), now)
-
-    def _open(
-        self, name: TryId, node: str, proc: int, pool: str | None, place: Place | None, time: float
-    ) -> None:
+    def decide(self, now: float, looks: Mapping[Place, Look], *, with_waiting: bool) -> None:
         tries = self._tries
-        failed = tries.failed.get(name)
-        if failed is None:
-            failed = tries.failed[name] = FailedTry(pool, time, Table(), node=node)
-            if len(tries.failed) > MAX_TRIES:
-                self._close_oldest()
-        elif proc >= 0 and failed.places.pop(_WHOLE_CLUSTER, True) is None:
-            failed.pool = pool  # the removal of its siblings was seen before the cause
-        is_refunded = place is not None and self._rule.states.covers(place)
-        if not is_refunded and len(failed.places) < MAX_PLACES:
-            tries.set_places(name, failed, Table([*failed.places.items(), (proc, place)]))
-        if name not in tries.new[-1:]:
-            tries.new.append(name)
-            if len(tries.new) > 2 * MAX_TRIES:
-                tries.new = [each for each in dict.fromkeys(tries.new) if each in tries.failed]
+        due, tries.new = [*(tries.waiting if with_waiting else ()), *tries.new], []
+        shims = sum(isinstance(name, int) for name in tries.waiting) if due else 0
+        for name in dict.fromkeys(due):
+            if failed := tries.failed.get(name):
+                # A parked job waits at no cost.
+                has_room = isinstance(name, str) or shims <= MAX_SUSPECT_TRIES
+                since = tries.waiting.get(name, now)
+                decision = self._decision(failed, since, now - since, looks, has_room)
+                shims -= (
+                    isinstance(name, int) and name in tries.waiting and decision not in _UNDECIDED
+                )
+                self._apply(name, failed, decision, now)
 
-    def _close_oldest(self) -> None:
-        name, failed = self._tries.failed.popitem(last=False)
-        if failed.decision in (None, *_UNDECIDED):
-            decision = RetryDecision.CHARGE if failed.places else RetryDecision.REFUND
-            self._apply(name, failed, decision)
-        self._tries.set_places(name, failed, Table())
+    def _decision(
+        self,
+        failed: FailedTry,
+        since: float,
+        waited: float,
+        looks: Mapping[Place, Look],
+        has_room: bool,
+    ) -> RetryDecision:
+        if not failed.places:
+            return RetryDecision.REFUND
+        is_stale = since - failed.failed > STALE_SECONDS or failed.decision is RetryDecision.CHARGE
+        hosts = [host for host in failed.places.values() if host]
+        if is_stale or len(hosts) < len(failed.places) or not failed.may_wait:
+            return RetryDecision.CHARGE
+        is_near = is_suspect = True
+        for host in hosts:
+            found = [looks[place] for place in (Place(host.pool), host) if place in looks]
+            starts = [look.suspect_since for look in found if look.suspect_since is not None]
+            is_suspect &= failed.failed >= min(starts, default=inf)
+            is_near &= any(look.is_near for look in found)
+        if waited < MAX_PENDING and (is_near or is_suspect):
+            return RetryDecision.PENDING
+        may_wait = has_room and waited < self._breaker.settings.max_wait_seconds
+        if is_suspect and may_wait and not failed.has_retry:
+            return RetryDecision.SUSPECT
+        return RetryDecision.CHARGE
+
+    def _open(self, name: TryId, attempt: Attempt, pool: str | None, place: Place | None) -> None:
+        tries, failed = self._tries, self._tries.failed.get(name)
+        if failed is None:
+            failed = FailedTry(pool, attempt.ended, Table(), node=attempt.node, kind=attempt.kind)
+            tries.failed[name] = failed
+            if len(tries.failed) > MAX_TRIES:
+                oldest, lapsed = tries.failed.popitem(last=False)
+                if lapsed.decision in (None, *_UNDECIDED):
+                    decision = RetryDecision.CHARGE if lapsed.places else RetryDecision.REFUND
+                    self._apply(oldest, lapsed, decision)
+        elif attempt.proc >= 0 and failed.places.pop(_WHOLE_CLUSTER, True) is None:
+            failed.pool = pool  # the removal of its siblings was seen before the cause
+        is_refunded = place is not None and self._breaker.covers(place, attempt.kind)
+        if not is_refunded and len(failed.places) < MAX_PLACES:
+            failed.places[attempt.proc] = place
+        tries.new.append(name)
+        if len(tries.new) > 2 * MAX_TRIES:
+            tries.new = [each for each in dict.fromkeys(tries.new) if each in tries.failed]
 
     def _note_setback(self, attempt: Attempt, place: Place) -> None:
         failed = self._tries.failed.get(attempt.cluster)
         if failed is not None and failed.places.get(attempt.proc, place) is None:
-            # Its removal by policy was seen first.
-            del failed.places[attempt.proc]
+            del failed.places[attempt.proc]  # its removal by policy was seen first
             failed.pool = place.pool
-            self._open(
-                attempt.cluster, attempt.node, attempt.proc, place.pool, place, attempt.ended
-            )
+            self._open(attempt.cluster, attempt, place.pool, place)
         else:
             self._tries.setbacks.put((attempt.cluster, attempt.proc), place, MAX_TRIES)
 
@@ -122,69 +177,20 @@ class Refunds:
             tries.setbacks.pop((success.cluster, success.proc), None)
         if success.ending is Ending.POST:
             tries.detours.pop(success.node, None)
-            if failed := tries.failed.pop(success.cluster, None):
-                tries.set_places(success.cluster, failed, Table())
-                if failed.decision in _UNDECIDED:
-                    self._apply(success.cluster, failed, RetryDecision.CHARGE)
-
-    def _decision(self, name: TryId, failed: FailedTry, outlook: Outlook) -> RetryDecision:
-        if not failed.places:
-            return RetryDecision.REFUND
-        hosts = [host for host in failed.places.values() if host is not None]
-        since = self._tries.waiting_since(name, outlook.now)
-        is_own_fault = len(hosts) < len(failed.places) or not failed.may_wait
-        is_stale = since - failed.failed > STALE_SECONDS
-        if is_own_fault or is_stale or failed.decision is RetryDecision.CHARGE:
-            return RetryDecision.CHARGE
-        waited = outlook.now - since
-        if waited < MAX_PENDING and all(map(outlook.is_decision_near, hosts)):
-            return RetryDecision.PENDING
-        has_room = name in self._tries.suspect or len(self._tries.suspect) < MAX_SUSPECT_TRIES
-        has_room |= isinstance(name, str)  # a parked job waits at no cost
-        may_wait_on = not failed.has_retry and waited < self._rule.settings.max_wait_seconds
-        if has_room and may_wait_on and all(outlook.is_suspect(h, failed.failed) for h in hosts):
-            return RetryDecision.SUSPECT
-        return RetryDecision.CHARGE
+            failed = tries.failed.pop(success.cluster, None)
+            if failed and failed.decision in _UNDECIDED:
+                self._apply(success.cluster, failed, RetryDecision.CHARGE)
 
     def _apply(
-        self, name: TryId, failed: FailedTry, decision: RetryDecision, now: float = 0.0
+        self, name: TryId, failed: FailedTry, decision: RetryDecision, now: float = 0
     ) -> None:
-        self._tries.note_wait(name, decision, now)
+        if decision in _UNDECIDED:
+            self._tries.waiting.setdefault(name, now)
+        else:
+            self._tries.waiting.pop(name, None)
         if decision is not failed.decision:
             failed.decision = decision
             self._tries.unsent.put(name, DecidedTry(decision, failed.pool), MAX_UNSENT)
             if decision is RetryDecision.REFUND:
                 # Or the pool, once mended, would count against the node.
-                self._rule.evidence.nodes.withdraw(failed.node, failed.pool, is_refund=True)
-
-
-class Outlook:
-    """What a rule expects of places at one moment. Many tries share each answer."""
-
-    def __init__(self, rule: Rule, now: float, unanswered: Set[Place]) -> None:
-        self.now = now
-        self._rule = rule
-        # A wait goes on while the review that could refund it lacks the collector's answer.
-        self._near = {place.pool: True for place in unanswered}
-        self._since = dict.fromkeys(unanswered, -inf)
-
-    def is_decision_near(self, host: Place) -> bool:
-        if host.pool not in self._near:
-            self._near[host.pool] = self._rule.is_decision_near(host.pool, self.now)
-        return self._near[host.pool]
-
-    def is_suspect(self, host: Place, failed: float) -> bool:
-        return any(failed >= self._suspect_since(place) for place in (Place(host.pool), host))
-
-    def _suspect_since(self, place: Place) -> float:
-        if place not in self._since:
-            self._since[place] = self._rule.suspect_since(place, self.now)
-        return self._since[place]
-
-
-def _is_in(host: Place | None, place: Place) -> bool:
-    return host is not None and host.pool == place.pool and place.host in (None, host.host)
-
-
-def _in_order(name: TryId) -> tuple[bool, TryId]:
-    return isinstance(name, str), name
+                self._breaker.evidence.withdraw(failed.node, failed.pool, is_refund=True)

@@ -1,196 +1,162 @@
-"""The default rule: a place is bad if it fails jobs that do well elsewhere.
-
-The hard cases:
-- A bug fails everywhere, so no peer has a good run to show.
-- Two black holes must not hide each other, so failing peers are left out of the comparison.
-- With most peers left out, a slow log or an outage that began a moment ago could pass for health,
-  so the rest must then show more.
-- One sick host must not take its pool with it.
-- A kind of job that runs on one pool only has no peers, and gets no place excluded.
-"""
+"""The score: how much worse a place's latest jobs have done than the same jobs on working peers."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
-from math import inf
-from operator import attrgetter
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf, lgamma
+from typing import NamedTuple
 
-from dagwarden.model import Attempt, Ending, Machines, Outcome, Place
-from dagwarden.policy.baseline import has_good_run
-from dagwarden.policy.comparison import MIN_FAILURES, Comparison
-from dagwarden.policy.odds import duration, horizon
-from dagwarden.policy.outcome import is_named_pool_fault
-from dagwarden.policy.rule import OLDEST_FAILURE, PATIENCE, Proposal, Review, Rule
-from dagwarden.policy.sample import SETTLING_SECONDS, Sample, at_most, take_sample
-from dagwarden.policy.suspect import fewest_failures, suspect_since
-
-# ln of the odds that an exclusion takes. A place that has done well takes more.
-BAR = 9.0
-BAR_IF_UNPROVEN = 6.0
-BAR_FOR_SPREAD = 4.0  # that failures which are no accident are not those of a host or two
-SEVERAL = 3  # hosts that speak for a pool, and kinds that speak for all kinds
-MANY_KINDS = 7
-MAX_PROCS = 2  # of one node: they may all share the node's own fault
-LATEST_FAILURES = 8  # that say how long a pool takes to fail
-
-Filter = Callable[[Attempt], bool]
+from dagwarden.model import Attempt, Ending
+from dagwarden.policy import tuning
+from dagwarden.policy.tuning import PEER_RESULTS, PEERS, SETTLING, SEVERAL, SPEED_RATIO, WAVE
+from dagwarden.policy.window import SUCCESS, Window
 
 
-class PeerRule(Rule):
-    def review(self, place: Place, now: float, machines: Machines) -> Review:
-        if place.host is not None and len(self.evidence.window(Place(place.pool)).hosts) < 2:
-            return Review()  # the review of its pool sees the same evidence
-        review = self._weigh(place, now, self.counts, self._bar(place))
-        if review.proposal is None or place.host is not None:
-            return review
-        if review.proposal.is_tentative:
-            return Review(self._narrowed(review.proposal, machines))
-        return self._pool_or_host(review.proposal, now, machines)
+class Counts(NamedTuple):
+    bad: int
+    good: int
 
-    def exclusion_seconds(self, earlier_exclusions: int, pace: int) -> float:
-        first, most = self.settings.exclusion_seconds, self.settings.max_exclusion_seconds
-        return min(first / pace * 2.0 ** (earlier_exclusions / pace), max(first, most))
+    @property
+    def share(self) -> float:
+        return self.bad / max(1, self.bad + self.good)
 
-    def is_decision_near(self, pool: str, now: float) -> bool:
-        window = self.evidence.window(Place(pool))
-        latest = window.latest_failure()
-        if latest is None:
-            return False
-        quiet = now - latest.ended
-        if window.has_succeeded and quiet > PATIENCE + 2 * duration(latest):
-            return False
-        if now - (window.failing_since or latest.started) < PATIENCE + 2 * duration(latest):
-            return True
-        return self._runs_well_somewhere(window.failures(), now)
 
-    def suspect_since(self, place: Place, now: float) -> float:
-        failures = self.evidence.window(place).failures()
-        if len(failures) < fewest_failures(place, self.states) or self.states.trusts(place):
-            return inf
-        # This keeps a bug that fails everywhere cheap to watch.
-        have_all_failed = all(window.failing_since for window in self.evidence.pools.values())
-        if have_all_failed and not self._runs_well_somewhere(failures, now):
-            return inf
-        samples = [self._sample(place, failures[0].kind, now, self.counts)]
-        if self._are_kinds_narrow(failures):
-            samples.append(self._sample(place, None, now, self._few_of_each_kind(self.counts)))
-        return min(suspect_since(self.evidence, self.states, place, s, now) for s in samples)
+def score(place: Counts, peers: Counts, excess: float = tuning.LEAST_EXCESS) -> float:
+    """ln of the Bayes factor for "the place has its own, high share of bad runs" over "its peers'"."""
+    if place.share < peers.share + excess or not place.bad:
+        return -inf
+    scale = min(1.0, PEER_RESULTS / max(1, sum(peers)))
+    bad = max(peers.bad, tuning.LEAST_PEER_SHARE * sum(peers)) * scale + tuning.SOUND[0]
+    good = peers.good * scale + tuning.SOUND[1]
+    return _log_chance(place, *tuning.SICK) - _log_chance(place, bad, good)
 
-    def counts(self, failure: Attempt) -> bool:
-        """A node that also fails on a working pool clears this one."""
-        if not super().counts(failure):
-            return False
-        for pool in self.evidence.nodes.other_pools(failure):
-            if self._is_working(Place(pool), failure):
-                return is_named_pool_fault(failure, self.settings)
-        return True
 
-    def _runs_well_somewhere(self, failures: list[Attempt], now: float) -> bool:
-        kind = None if self.evidence.is_rare(failures[0].kind) else failures[0].kind
-        age = max(map(duration, failures[:LATEST_FAILURES])) + SETTLING_SECONDS
-        return has_good_run(self.evidence, kind, self.evidence.clock(now) - age)
+def duration(attempt: Attempt) -> float:
+    return max(0.0, attempt.ended - attempt.started)
 
-    def _bar(self, place: Place) -> float:
-        is_unproven = self.evidence.is_unproven(place) or place in self.states.backoffs
-        return BAR_IF_UNPROVEN if is_unproven else BAR
 
-    def _is_working(self, pool: Place, failure: Attempt) -> bool:
-        if pool in self.states.restricted:
-            return False
-        window = self.evidence.window(pool)
-        begun_by = failure.ended - horizon([failure]) if window.running else 0.0
-        if not (window.has_lately_succeeded() or window.has_survivor(0.0, begun_by)):
-            return False
-        if not window.failing_since or window.has_survivor(window.failing_since, begun_by):
-            return True
-        # A hole that has just opened still has its jobs from before.
-        spell = {each.node for each in window.in_spell(window.failures())}
-        return failure.node not in spell or len(spell) < MIN_FAILURES
+class Sample:
+    """A place's bad runs of one kind, or of any, and its good runs since each of them began."""
 
-    def _weigh(self, place: Place, now: float, counts: Filter, bar: float) -> Review:
-        window = self.evidence.window(place)
-        failures = window.failures()
-        if not failures or now - failures[0].ended > OLDEST_FAILURE:
-            return Review()
-        if window.has_recovered_from(failures[0]):
-            return Review()
-        if named := self._named_faults(place):
-            sort = "exit" if named[0].ending in (Ending.EXIT, Ending.REQUEUE) else "hold"
-            code = f"{sort} code {named[0].code}"
-            reason = f"A job ended with {code}, which the settings blame on the pool."
-            return Review(Proposal(place, reason, {"failed_jobs": len(named)}, named))
-        if len(failures) < MIN_FAILURES and (place.host or window.has_succeeded):
-            return Review()
-        review = self._compare(place, failures[0].kind, now, counts, bar)
-        if review.proposal is not None or not self._are_kinds_narrow(failures):
-            return review
-        wider = self._compare(place, None, now, self._few_of_each_kind(counts), bar)
-        waits = [each.wait for each in (review, wider) if each.wait is not None]
-        return wider._replace(wait=min(waits, default=None))
+    def __init__(
+        self, bad: Sequence[Attempt], kind: str | None, others: Iterable[Attempt], now: float
+    ) -> None:
+        self.bad, self.kind = bad, kind  # newest first
+        self.slowest = slowest = max(map(duration, bad))
+        # A job elsewhere that has run this long is a good run, even on a slower machine.
+        self.horizon = min(SPEED_RATIO * slowest + SETTLING, 2 * slowest + tuning.LONGEST_PATIENCE)
+        # Here, one that has outlived them is. We hear late of evictions.
+        outlived = now - (self.horizon if bad[0].ending is Ending.EVICT else slowest + WAVE)
+        good = sorted(
+            each.started
+            for each in others
+            if kind in (None, each.kind)
+            and (each.outcome is SUCCESS or (not each.ended and each.started <= outlived))
+        )
+        self.tails: list[Counts] = []  # shortest first, so that a long good past hides no fault
+        onset = inf
+        for number, each in enumerate(bad, 1):
+            onset = min(onset, each.started)
+            self.tails.append(Counts(number, len(good) - bisect_left(good, onset - WAVE)))
+        self.streak = sum(not tail.good for tail in self.tails)
 
-    def _compare(
-        self, place: Place, kind: str | None, now: float, counts: Filter, bar: float
-    ) -> Review:
-        sample = self._sample(place, kind, now, counts)
-        return Comparison(self.evidence, self.states, place, sample, now, bar).review()
+    def strongest(self, peers: Counts, fewest: int) -> tuple[float, Counts]:
+        longest = {tail.good: tail for tail in self.tails[fewest - 1 :]}.values()
+        return max(((score(tail, peers), tail) for tail in longest), default=(-inf, self.tails[0]))
 
-    def _sample(self, place: Place, kind: str | None, now: float, counts: Filter) -> Sample:
-        results, running = self.evidence.window(place).results, self.evidence.running(place)
-        # With so few nodes, the good runs elsewhere are those of the node's own jobs.
-        most_procs = inf if kind is not None and self.evidence.is_rare(kind) else MAX_PROCS
-        return take_sample(results, running, kind, self.evidence.clock(now), counts, most_procs)
 
-    @staticmethod
-    def _few_of_each_kind(counts: Filter) -> Filter:
-        """No one kind may carry a sample of all: it could be a broken kind that runs only here."""
-        return at_most(2, attrgetter("kind"), counts)
+@dataclass
+class Peers:
+    """How the sample's kind fares elsewhere."""
 
-    def _pool_or_host(self, proposal: Proposal, now: float, machines: Machines) -> Review:
-        pool = proposal.place
-        failing = Counter(failure.host for failure in proposal.failures)
-        live = machines.hosts(pool.pool) or set(self.evidence.window(pool).hosts)
-        closed = {host.host for host in self.states.automatic_hosts(pool.pool)}
-        repeaters = {host for host, failures in failing.items() if failures > 1}
-        if len(live) == 1 or (len(live) < SEVERAL and live <= repeaters | closed):
-            return Review(proposal)
-        if len(failing) >= SEVERAL:
-            # Weigh it again with no host failing more than the third worst.
-            limit = failing.most_common(SEVERAL)[-1][1]
-            evenly = at_most(limit, attrgetter("host"), self.counts)
-            spread = self._weigh(pool, now, evenly, BAR_FOR_SPREAD).proposal
-            hosts = {failure.host for failure in spread.failures} if spread else set()
-            if spread and not spread.is_tentative and len(hosts) >= SEVERAL:
-                return Review(proposal)
-        if len(failing) == 1 and not self.states.covers(host := Place(pool.pool, *failing)):
-            return Review(proposal._replace(place=host))
-        return Review()
+    sample: Sample
+    now: float
+    usual_code: int | None  # of most pools' failures, if the sample's is another
+    working: list[Counts] = field(default_factory=list)
+    failing: list[int] = field(default_factory=list)  # the streaks of those that are not blamed
+    blamed: int = 0
+    turned: int = 0  # pools that have worked, and now fail job after job
+    open: int = 0  # pools on which the jobs may well run
+    young: int = 0  # jobs on those, too young to tell
+    good_starts: list[float] = field(default_factory=list)
+    reruns: int = 0  # successes that were not their job's first run
 
-    def _narrowed(self, tentative: Proposal, machines: Machines) -> Proposal | None:
-        """In a pool that has worked, what one host did alone is that host's."""
-        pool, failing = tentative.place, {failure.host for failure in tentative.failures}
-        window = self.evidence.window(pool)
-        live = machines.hosts(pool.pool) or window.hosts
-        if not window.has_succeeded or len(failing) > 1 or len(live) == 1:
-            return tentative
-        host = Place(pool.pool, *failing)
-        return None if self.states.covers(host) else tentative._replace(place=host)
+    @cached_property
+    def counts(self) -> Counts:
+        """Failing pools are left out, so that two holes do not excuse each other. But if they are
+        the most, the rest may just be lucky: then only those that stand out are."""
+        bad, good = sum(p.bad for p in self.working), sum(p.good for p in self.working)
+        streaks = self.failing if len(self.failing) > len(self.working) else []
+        alike = (n for n in streaks if score(Counts(n, 0), Counts(bad, good)) < tuning.PAUSE_BAR)
+        return Counts(bad + sum(alike), good)
 
-    def _are_kinds_narrow(self, failures: list[Attempt]) -> bool:
-        if len({failure.kind for failure in failures}) >= SEVERAL:
-            return True
-        return self.evidence.is_rare(failures[0].kind) and len(self.evidence.kinds) >= MANY_KINDS
+    @cached_property
+    def at_best(self) -> Counts:
+        """Were all the young jobs to end well, and each failing pool a hole."""
+        good = sum(p.good for p in self.working) + self.young
+        return Counts(sum(p.bad for p in self.working), good)
 
-    def _named_faults(self, place: Place) -> list[Attempt]:
-        """The place's latest run of failures whose codes are always the pool's."""
-        named: list[Attempt] = []
-        if self.settings.pool_fault_exit_codes or self.settings.pool_fault_hold_codes:
-            for result in reversed(self.evidence.window(place).results):
-                if result.outcome is Outcome.SUCCESS:
-                    if named:
-                        break
-                elif is_named_pool_fault(result, self.settings) and self.counts(result):
-                    named.append(result)
-        hosts = {Place(place.pool, failure.host) for failure in named}
-        is_dealt_with = len(hosts) < SEVERAL and all(map(self.states.covers, hosts))
-        return [] if is_dealt_with else named
+    @property
+    def is_complete(self) -> bool:
+        return len(self.working) >= PEERS or len(self.failing) >= PEERS * SEVERAL
+
+    @property
+    def is_trouble_widespread(self) -> bool:
+        troubled = max(len(self.failing), self.turned)
+        return troubled >= SEVERAL and SEVERAL * troubled > self.open
+
+    @property
+    def do_the_same(self) -> bool:
+        """Whether jobs end so on purpose: they do it where they work, and then run again."""
+        is_common = self.at_best._replace(good=self.counts.good).share >= tuning.NORMAL_SHARE
+        return is_common and 2 * self.reruns > self.counts.good
+
+    def add(self, window: Window) -> None:
+        successes, bad = self._results(window)
+        # Jobs from before the results that we have would come without their failed siblings.
+        cut = window.results[0].started if window.is_full else 0.0
+        kind, begun_by = self.sample.kind, self.now - self.sample.horizon
+        running = window.running.values()
+        starts = [a.started for a in running if a.started >= cut and kind in (None, a.kind)]
+        survivors = [start for start in starts if start <= begun_by]
+        latest_good = max(successes + survivors, default=0.0)
+        streak = sum(start > latest_good for start in bad) if bad else 0
+        self.turned += streak > 1 and bool(latest_good or window.has_succeeded)
+        if streak > SEVERAL or (bad and not latest_good):
+            self.failing.append(streak)
+            return
+        self.open += streak <= 1
+        self.young += len(starts) - len(survivors)
+        if latest_good:
+            # Not their sum: the failures beside one generation of jobs would be set against two.
+            self.working.append(Counts(len(bad), max(len(successes), len(survivors))))
+            self.good_starts += successes + survivors
+
+    def _results(self, window: Window) -> tuple[list[float], list[float]]:
+        """When its successes began, and its runs that ended as the sample's did."""
+        successes, bad, kind, latest = [], [], self.sample.kind, self.sample.bad[0]
+        # A success may yet be failed by its POST script, as the sample's were.
+        confirmed_by = latest.ended - SETTLING if latest.ending is Ending.POST else inf
+        slowest = SEVERAL * self.sample.horizon  # a failure that took longer is another story
+        for each in window.results:
+            if kind is not None and each.kind != kind:
+                continue
+            if each.outcome is SUCCESS:
+                if each.ended <= confirmed_by:
+                    successes.append(each.started)
+                    self.reruns += each.run > 1
+            elif each.outcome is latest.outcome and each.code != self.usual_code:
+                if each.ended - each.started <= slowest:
+                    bad.append(each.started)
+        return successes, bad
+
+
+def _log_chance(counts: Counts, alpha: float, beta: float) -> float:
+    return _log_beta(alpha + counts.bad, beta + counts.good) - _log_beta(alpha, beta)
+
+
+def _log_beta(alpha: float, beta: float) -> float:
+    return lgamma(alpha) + lgamma(beta) - lgamma(alpha + beta)

@@ -1,0 +1,41 @@
+"""What a rule is given, and what it makes of a place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Literal, NamedTuple
+
+from dagwarden.model import Attempt, Machines, State
+
+Trouble = Literal["failed", "evicted", "stuck"]
+
+
+class Moment(NamedTuple):
+    now: float
+    machines: Machines
+    has_idle_jobs: bool
+
+
+@dataclass(slots=True)
+class Verdict:
+    state: State = State.HEALTHY  # the most that the evidence warrants
+    reason: str = ""
+    numbers: Mapping[str, float] = field(default_factory=dict)
+    bad: Sequence[Attempt] = ()  # newest first
+    kind: str | None = None  # of the jobs compared; None: any
+    trouble: Trouble = "failed"
+    share: float = 1.0  # of bad runs
+    peer_share: float = 0.0
+    is_near: bool = False  # a decision may be seconds away
+    suspect_since: float = inf  # jobs that failed there from then on do well to wait longer
+    may_ripen: bool = False  # young jobs elsewhere could convict it
+
+    @property
+    def is_open(self) -> bool:
+        return self.is_near or self.may_ripen or self.suspect_since < inf
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
