@@ -217,3 +217,17 @@ def test_a_counting_task_hands_over_when_its_shift_is_up(exhibit):
     assert count.drain(exhibit.inbox, clock) == 3 * BATCH
     assert count.drain(exhibit.inbox, ManualClock()) == 2 * BATCH
     assert exhibit.status()["dags"][0]["completions"] == 5 * BATCH
+
+
+def test_a_hole_that_one_dag_finds_is_on_probation_for_running_and_later_ones(loop):
+    first, running, alone = loop.follow(), loop.follow(), loop.follow(share_exclusions=False)
+    open_hole(first)
+    loop.run_until_excluded(first, "hole")
+    loop.run(turns=2, seconds=1)
+    assert (loop.states(running), loop.states(alone)) == ({"hole": State.PROBATION}, {})
+
+    loop.exhibit.registry.remove(first.key)
+    loop.exhibit.client.delete(*loop.exhibit.client.keys(keys.of_dag("*", "*")))
+    loop.monitor = Monitor(loop.exhibit.plan, loop.clock)
+
+    assert loop.states(loop.follow()) == {"hole": State.PROBATION}

@@ -17,9 +17,9 @@ def other(**settings):
     return replace(FIRST, key="cd" * 16, settings=replace(FIRST.settings, **settings))
 
 
-def decide(shared, dag, restriction):
+def decide(shared, dag, restriction, **numbers):
     decision = Decision(
-        restriction.since, restriction.place, restriction.state, restriction.until, ""
+        restriction.since, restriction.place, restriction.state, restriction.until, "", numbers
     )
     shared.note(dag, [decision], [restriction], restriction.since)
 
@@ -80,6 +80,16 @@ def test_any_dags_readmission_drops_an_entry_unless_it_is_older(file):
     assert places(file) == [Place("A")]
     decide(shared, other(), replace(HOLE, state=State.HEALTHY, since=NOW + 5))
     assert places(file) == []
+
+
+@pytest.mark.parametrize(("good_probes", "left"), [(0, [Place("A")]), (1, [])])
+def test_a_probation_that_ends_with_no_good_probe_drops_nothing(file, good_probes, left):
+    """A DAG whose jobs fail everywhere has learnt nothing of the place."""
+    decide(shared := SharedExclusions(file), FIRST, HOLE)
+
+    decide(shared, other(), replace(HOLE, state=State.HEALTHY), good_probes=good_probes)
+
+    assert places(file) == left
 
 
 def test_the_file_is_bounded_and_keeps_pools_before_hosts(file, monkeypatch):

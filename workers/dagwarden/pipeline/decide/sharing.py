@@ -72,7 +72,8 @@ class SharedExclusions:
                 entries[name] = Entry(*name, excluded.since, expires, dag.key)
             # After the loss of Redis, old overrides are taken in again.
             is_newer = name in entries and decision.time >= entries[name].since
-            if decision.state is State.HEALTHY and is_newer:
+            is_unproven = decision.numbers.get("good_probes") == 0  # its probation merely ended
+            if decision.state is State.HEALTHY and is_newer and not is_unproven:
                 del entries[name]
         live = (each for each in entries.values() if each.expires > now)
         self._store(sorted(live, key=lambda each: (each.place.host is not None, -each.since)))
