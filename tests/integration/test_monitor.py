@@ -136,7 +136,7 @@ def test_a_restart_does_not_cut_short_the_wait_on_a_suspect_pool(loop):
     traffic = loop.follow()
     notes, earlier = f"dagwarden {traffic.key} 0 work", loop.clock.time() - 60
     traffic.append(submitted(8, "runs", notes, earlier) + started(8, "pool1", "h", earlier))
-    (cluster, *_) = traffic.write(3, ["hole"], code=1)
+    (cluster,) = traffic.write(1, ["hole"], code=1)
     retries, letters = keys.of_dag(traffic.key, keys.RETRIES), ""
 
     for second in range(26):
