@@ -77,10 +77,11 @@ def test_files():
     ]
     of_a_dag = checkpoint.RECORDS_FILE, checkpoint.EVIDENCE_FILE, edit_queue.FILE
     assert of_a_dag == ("kept.jsonl", "evidence.json", "edits.json")
+    assert str(home.shared_exclusions) == "/h/ap/exclusions.json"
     assert exclusions.TEMPLATE == "template.sub"
 
 
-@pytest.mark.parametrize("name", ["Dag", "Avoid", "Detour", "Probe", "Spared", "Status"])
+@pytest.mark.parametrize("name", ["Dag", "Avoid", "Detour", "Kind", "Probe", "Spared", "Status"])
 def test_job_attributes(name):
     assert getattr(expressions, name.upper()) == f"Dagwarden{name}"
 
