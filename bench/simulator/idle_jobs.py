@@ -10,6 +10,8 @@ from bench.simulator.clock import Clock
 from bench.simulator.guard import Guard
 from bench.simulator.world import Job, Slot
 
+PROBE_REFUNDS = 5  # a job that has used half of its refunds is no probe
+
 
 class IdleJobs:
     def __init__(self, clock: Clock) -> None:
@@ -68,10 +70,11 @@ class IdleJobs:
         """The newest job, and if possible one that has not failed, as the service chooses."""
         for kind in self.kinds_for(slot):
             if guard.wants_probe(slot, kind):
-                group = self._groups[kind]
-                job = next((job for job in reversed(group) if not job.avoids), group[-1])
-                guard.probed(slot, job)
-                return self._take(job)
+                able = [job for job in self._groups[kind] if job.refunds < PROBE_REFUNDS]
+                if able:
+                    job = next((job for job in reversed(able) if not job.avoids), able[-1])
+                    guard.probed(slot, job)
+                    return self._take(job)
         return None
 
     def _avoids(self, job: Job, slot: Slot, guard: Guard) -> bool:

@@ -12,6 +12,7 @@ from dagwarden.model import (
     Place,
     Removal,
     State,
+    try_id,
 )
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
@@ -55,7 +56,7 @@ class Story:
         self.decisions = []
         self.retries = {}
         self.detours = {}
-        self.is_deciding = True
+        self.is_deciding, self.has_idle_jobs = True, False
         self._clusters = count(1)
 
     def attempt(self, pool, host="host", node=None, kind="fit", cluster=None, proc=0, run=1):
@@ -100,6 +101,12 @@ class Story:
         """Start two jobs on each of these pools."""
         return [self.start(pool, **details) for pool in pools for _ in range(2)]
 
+    def run_well(self, pools=GOOD_POOLS, **details):
+        """The same, and let them run long enough to speak against quick failures."""
+        jobs = self.keep_busy(pools, **details)
+        self.wait(4)
+        return jobs
+
     def do_well(self, pools=GOOD_POOLS, rounds=1, **details):
         for _ in range(rounds):
             jobs = self.keep_busy(pools, **details)
@@ -108,8 +115,7 @@ class Story:
                 self.end(job, Outcome.SUCCESS, code=0)
 
     def get_excluded(self, pool="bad"):
-        self.keep_busy()
-        self.wait(4)
+        self.run_well()
         failures = self.fail(pool, 4)
         assert self.state(pool) is State.EXCLUDED
         return failures
@@ -127,7 +133,7 @@ class Story:
     def decide(self):
         if not self.is_deciding:
             return None
-        decided = self.policy.decide(self.now, self.machines)
+        decided = self.policy.decide(self.now, self.machines, has_idle_jobs=self.has_idle_jobs)
         self.latest = decided
         self.restrictions = decided.restrictions
         self.decisions += decided.decisions
@@ -146,8 +152,14 @@ class Story:
         restriction = self.restriction(Place(pool, host))
         return restriction.state if restriction else State.HEALTHY
 
+    @property
+    def paused(self):
+        return {str(pause.place) for pause in self.latest.pauses}
+
     def retry_decisions(self, attempts):
-        return {self.retries[attempt.cluster].decision for attempt in attempts}
+        stays = (Ending.REQUEUE, Ending.HOLD)
+        names = (try_id(*a.id) if a.ending in stays else a.cluster for a in attempts)
+        return {self.retries[name].decision for name in names}
 
     def _run(self, pool, seconds, outcome, ending, code, details):
         attempt = self.start(pool, **details)

@@ -1,4 +1,4 @@
-"""The saved state stays format 1, both ways.
+"""The saved state: each format opens.
 
 The first release saved `released_state.json`, with something under every key. Never write it anew.
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dagwarden.model import Action, Place, State
+from dagwarden.model import Action, Place, RetryDecision, State
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
 from tests.unit.policy.story import Story
@@ -24,26 +24,46 @@ def changed(part, key, value):
     return json.dumps(state)
 
 
-def test_what_the_release_saved_is_saved_again_unchanged():
+def test_what_the_release_saved_opens_whole():
     released = json.loads(RELEASED)
     parts = [part for part in released.values() if isinstance(part, dict)]
     assert all(value for part in parts for value in part.values())
 
-    assert json.loads(Policy.load(SETTINGS, RELEASED).save()) == released
+    assert_holds(json.loads(Policy.load(SETTINGS, RELEASED).save()), released)
 
 
-def test_a_state_from_before_the_optional_keys_loads_whole():
+def test_a_state_from_before_the_optional_keys_opens_whole():
     _, text = OLDEST.read_bytes().splitlines()
-    expected = json.loads(text)
-    expected["docket"] |= {"in_doubt": [], "next_doubt_look": 0}
-    for row in expected["docket"]["tries"]:
-        row += ["", False]
-    for row in expected["evidence"]["failed_on"]:
-        row += [0]
-    for _, backoff in expected["standings"]["pasts"]:
-        backoff += [1, 0, None]
 
-    assert json.loads(Policy.load(SETTINGS, text).save()) == expected
+    assert_holds(json.loads(Policy.load(SETTINGS, text).save()), json.loads(text))
+
+
+def assert_holds(new, old):
+    """Only times of reviews are dropped, and fields that the old rule alone read."""
+    del old["format"], old["agenda"], old["evidence"]["latest_event"]
+    tries = old["docket"]
+    tries["waiting"] += tries.pop("in_doubt", [])
+    del tries["next_look"]
+    tries.pop("next_doubt_look", None)
+    old["standings"]["pasts"] = [[place, row[:7]] for place, row in old["standings"]["pasts"]]
+
+    def less_new_fields(new, old):
+        if isinstance(old, dict):
+            return {key: less_new_fields(new[key], old[key]) for key in old}
+        return list(map(less_new_fields, new, old)) if isinstance(old, list) else new
+
+    assert less_new_fields(new, old) == old
+
+
+def test_the_tries_that_waited_under_the_release_wait_on_and_are_refunded():
+    story = Story()
+    story.policy, story.now = Policy.load(SETTINGS, RELEASED), json.loads(RELEASED)["now"]
+    story.wait(30)
+    assert not story.retries.keys() & {9, 10, 11}
+    assert story.state("bad") is State.EXCLUDED
+
+    story.wait(720)
+    assert {story.retries[cluster].decision for cluster in (9, 10, 11)} == {RetryDecision.REFUND}
 
 
 @pytest.mark.parametrize("name", ["größe", "line\u2028break\n", "not utf-8 \udcff", "\U0001f600"])
@@ -77,12 +97,11 @@ DAMAGED = {
     "no format": "{}",
     "no parts": '{"format": 1}',
     "too deep": "[" * 100_000,
-    "a time that is text": changed("evidence", "latest_event", "soon"),
+    "a time that is text": changed("docket", "waiting", [[19, "soon"]]),
     "a table that is a number": changed("evidence", "pools", 7),
-    "an empty row": changed("agenda", "resting", [[]]),
+    "an empty row": changed("docket", "setbacks", [[]]),
     "a short row": changed("standings", "restricted", [[["bad", None], "excluded"]]),
     "an unknown decision": changed("docket", "rulings", [[1, "perhaps", "bad"]]),
-    "a wait with no try": changed("docket", "in_doubt", [[12345, 1.0]]),
 }
 
 

@@ -37,7 +37,7 @@ def test_readmission_wipes_the_evidence_and_the_back_off(story):
 
 def test_trust_covers_a_pool_and_its_hosts_until_readmit_ends_it(story):
     story.machines.hosts_of["bad"] = {"a", "b"}
-    story.keep_busy()
+    story.run_well()
     story.fail("bad", 4, host="a")
     story.override(Action.TRUST, BAD)
     failures = story.fail("bad", 10, host="a") + story.fail("bad", 10, host="b")

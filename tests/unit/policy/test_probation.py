@@ -103,7 +103,7 @@ def test_a_probe_that_is_broken_itself_proves_nothing(story):
 
 
 def test_where_post_failed_the_jobs_a_probe_waits_for_its_post(story):
-    story.keep_busy()
+    story.run_well()
     for success in story.succeed("bad", 4):
         story.post_reverses(success)
     story.end_exclusion()
@@ -118,7 +118,7 @@ def test_where_post_failed_the_jobs_a_probe_waits_for_its_post(story):
 def test_a_host_has_its_own_probation(story):
     host = Place("site", "a")
     story.machines.hosts_of["site"] = {"a", "b", "c"}
-    story.keep_busy()
+    story.run_well()
     story.fail("site", 4, host="a")
     story.end_exclusion(host)
     story.succeed("site", host="b")
@@ -144,7 +144,7 @@ def get_site_excluded(story, hosts, seconds=0.2):
     story.wait(seconds)
     for job in jobs:
         story.end(job)
-    story.wait(2 * seconds + 1)
+    story.wait(3 * seconds + 5)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_a_pool_of_several_hosts_is_probed_more_often_unless_probes_are_slow(
     story, hosts, seconds_to_fail, lengths
 ):
     get_site_excluded(story, hosts, seconds_to_fail)
-    while sum(d.state is State.EXCLUDED and d.place == BAD for d in story.decisions) < 5:
+    while story.restriction() and len(story.decisions) < 9:
         if story.state("bad") is State.EXCLUDED:
             story.end_exclusion()
         story.fail("bad", host="a")
@@ -190,7 +190,7 @@ def test_a_pool_that_shrinks_keeps_the_back_off_that_it_had(story):
 )
 def test_an_exclusion_is_lifted_if_the_jobs_that_it_rested_on_all_fail(story, succeeded, state):
     story.succeed("good0", kind=succeeded)
-    others = story.keep_busy()
+    others = story.run_well()
     story.fail("bad", 4)
     story.wait(5)
     for job in others[:-1]:

@@ -6,7 +6,7 @@ from tests.unit.policy.story import BAD, GOOD_POOLS
 
 
 def test_a_failure_waits_for_the_exclusion_and_is_then_refunded(story):
-    story.keep_busy()
+    story.run_well()
     [first] = story.fail("bad")
     assert story.retries == {first.cluster: DecidedTry(RetryDecision.PENDING, "bad")}
 
@@ -55,7 +55,7 @@ def test_no_try_is_pending_for_20_seconds_whatever_the_clock_does(story, step):
     assert story.retry_decisions(failures) == {RetryDecision.PENDING}
 
     story.wait(10)
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
+    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
 
 
 def test_a_lone_failure_on_an_unproven_pool_is_refunded_by_a_probation(story):
@@ -77,10 +77,13 @@ def test_a_lone_failure_beside_a_good_run_is_the_nodes_own(story):
 
 
 def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
-    story.keep_busy()
+    others = story.keep_busy()
     for number in range(6):
         story.fail(f"new{number}", node="broken")
         story.wait(20)
+    for job in others:
+        story.end(job, Outcome.SUCCESS, code=0)
+    story.wait(2)
 
     retry_decisions = [retry.decision for retry in story.retries.values()]
     assert retry_decisions == 3 * [RetryDecision.REFUND] + 3 * [RetryDecision.CHARGE]
@@ -118,10 +121,10 @@ def test_a_job_removed_after_holds_on_a_bad_pool_is_refunded_unless_by_hand(
 ):
     story.override(Action.EXCLUDE, BAD)
     [held] = story.fail("bad", ending=Ending.HOLD)
-    assert not story.retries
+    assert held.cluster not in story.retries
 
     story.remove(held, by_policy)
-    assert story.retries == {held.cluster: DecidedTry(decision, "bad")}
+    assert story.retries[held.cluster] == DecidedTry(decision, "bad")
 
 
 def test_a_removal_that_is_seen_before_its_hold_is_refunded_too(story):
@@ -130,7 +133,7 @@ def test_a_removal_that_is_seen_before_its_hold_is_refunded_too(story):
     story.remove(job, by_policy=True)
     story.end(job, ending=Ending.HOLD)
 
-    assert story.retries == {job.cluster: DecidedTry(RetryDecision.REFUND, "bad")}
+    assert story.retries[job.cluster] == DecidedTry(RetryDecision.REFUND, "bad")
 
 
 @pytest.mark.parametrize("removal_first", [True, False])

@@ -37,12 +37,12 @@ def test_deciding_when_asked_gives_the_same_as_deciding_all_the_time(rule, seed)
     assert skipped > 1000
 
 
-def test_an_idle_policy_asks_every_30_seconds_and_when_the_clock_steps_back(story):
+def test_an_idle_policy_asks_every_15_seconds_and_when_the_clock_steps_back(story):
     assert story.policy.wants_review(story.now)
     story.decide()
 
-    assert story.policy.next_review == story.now + 30
-    assert not story.policy.wants_review(story.now + 20)
+    assert story.policy.next_review == story.now + 15
+    assert not story.policy.wants_review(story.now + 12)
     assert story.policy.wants_review(story.now + 10)
 
 
@@ -101,7 +101,7 @@ def test_the_costly_parts_are_worked_out_once_a_second(story):
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
 def test_a_pending_answer_holds_up_only_its_own_place(rule):
     story = Story(rule=rule)
-    story.keep_busy()
+    story.run_well()
     story.machines.pending = {"bad"}
     failures, others = story.fail("bad", 5), story.fail("worse", 5)
     catch_up(story)

@@ -5,7 +5,7 @@ from tests.unit.policy.story import BAD, GOOD_POOLS, Story
 
 
 def test_jobs_that_still_run_elsewhere_exclude_a_pool_before_the_first_success(story):
-    story.keep_busy()
+    story.run_well()
     failures = story.fail("bad", 3)
 
     [decision] = story.decisions
@@ -24,9 +24,9 @@ def test_jobs_elsewhere_count_only_once_they_are_well_past_the_failures(story):
     for job in doomed:
         story.end(job)
 
-    story.wait(500)
+    story.wait(700)
     assert not story.decisions
-    story.wait(140)
+    story.wait(40)
     assert story.state("bad") is State.EXCLUDED
     assert len(story.decisions[0].examples) == 5
 
@@ -44,7 +44,7 @@ def test_whole_seconds_in_an_old_log_do_not_pass_for_survival(story):
 
 
 def test_two_holes_do_not_hide_each_other(story):
-    story.keep_busy()
+    story.run_well()
     for _ in range(3):
         story.fail("bad", seconds=0.1)
         story.fail("worse", seconds=0.1)
@@ -100,6 +100,7 @@ def test_a_long_good_record_does_not_hide_a_hole_that_opens_late(story):
     story.fail("bad")
     story.keep_busy()
     story.fail("bad", 4)
+    story.wait(5)
 
     assert story.state("bad") is State.EXCLUDED
 
@@ -160,7 +161,7 @@ def test_nodes_that_also_fail_on_a_working_pool_clear_this_one(story):
 
 @pytest.mark.parametrize("ending", [Ending.HOLD, Ending.REQUEUE, Ending.SHADOW])
 def test_failures_that_post_never_hears_count(story, ending):
-    story.keep_busy()
+    story.run_well()
     story.fail("bad", 3, ending=ending)
 
     assert story.state("bad") is State.EXCLUDED
@@ -169,8 +170,10 @@ def test_failures_that_post_never_hears_count(story, ending):
 def test_preemption_and_attempts_with_no_pool_blame_nobody(story):
     story.keep_busy()
     story.fail(None, 10)
-    for _ in range(10):
-        story.end(story.start("bad"), Outcome.NEUTRAL, Ending.EVICT)
+    preempted = [story.start("bad") for _ in range(10)]
+    story.wait(1)
+    for job in preempted:
+        story.end(job, Outcome.NEUTRAL, Ending.EVICT)
     story.wait(10)
 
     assert not story.decisions
@@ -178,7 +181,7 @@ def test_preemption_and_attempts_with_no_pool_blame_nobody(story):
 
 
 def test_failures_with_no_start_count(story):
-    story.keep_busy()
+    story.run_well()
     story.wait(2)
     for _ in range(3):
         story.end(story.attempt("bad")._replace(started=0.0), ending=Ending.HOLD, code=13)
@@ -207,6 +210,7 @@ def test_a_broken_kind_that_runs_on_one_pool_excludes_nothing(story):
 def test_nodes_that_each_have_their_own_kind_are_compared_together(story):
     for number, pool in enumerate(GOOD_POOLS * 2):
         story.start(pool, kind=f"good{number}")
+    story.wait(4)
     for number in range(3):
         story.fail("bad", kind=f"bad{number}")
 
@@ -215,7 +219,7 @@ def test_nodes_that_each_have_their_own_kind_are_compared_together(story):
 
 def test_a_sick_host_is_excluded_and_its_pool_only_once_several_fail(story):
     story.machines.hosts_of["site"] = set("abcdefgh")
-    story.keep_busy()
+    story.run_well()
     story.fail("site", 12, host="a")
     story.fail("site", 12, host="b")
     assert [each.place for each in story.restrictions] == [Place("site", "a"), Place("site", "b")]
@@ -230,13 +234,14 @@ def test_a_sick_host_is_found_among_the_hosts_of_a_single_pool(story):
     for host in "bcdefgh" * 2:
         story.start("site", host=host)
     story.fail("site", 8, host="a")
+    story.wait(4)
 
     assert [each.place for each in story.restrictions] == [Place("site", "a")]
 
 
 def test_unknown_machines_are_taken_to_be_the_hosts_seen(story):
     story.machines.is_known = False
-    story.keep_busy()
+    story.run_well()
     story.start("site", host="b")
     story.fail("bad", 3)
     story.fail("site", 8, host="a")
@@ -246,10 +251,10 @@ def test_unknown_machines_are_taken_to_be_the_hosts_seen(story):
 
 def test_the_machines_are_asked_only_when_a_decision_is_at_hand(story):
     story.do_well()
-    story.fail("bad", 2)
+    story.fail("bad")
     assert story.machines.questions == 0
 
-    story.fail("bad")
+    story.fail("bad", 2)
     assert story.machines.questions > 0
 
 
@@ -263,7 +268,7 @@ def test_a_code_that_is_always_the_pools_needs_no_peers():
 
 
 def test_a_post_script_that_fails_jobs_excludes_their_pool(story):
-    story.keep_busy()
+    story.run_well()
     for success in story.succeed("bad", 4):
         story.post_reverses(success)
 
@@ -308,7 +313,7 @@ def test_a_storm_on_other_pools_does_not_keep_a_hole_from_its_turn(story):
     story.is_deciding = False
     for pool in noisy:
         story.fail(pool, 8, seconds=0.001, kind="broken")
-    story.keep_busy()
+    story.run_well()
     story.is_deciding = True
     for _ in range(8):
         for pool in noisy:
@@ -350,7 +355,7 @@ def test_one_pool_that_goes_on_working_excludes_all_the_rest(story):
     assert {story.state(pool) for pool in holes} == {State.EXCLUDED}
 
 
-def test_two_holes_that_open_together_do_not_clear_each_other_of_the_same_retries(story):
+def test_two_holes_that_fail_the_same_retries_do_not_clear_each_other(story):
     story.do_well([*GOOD_POOLS, "bad", "worse"], rounds=5)
     story.keep_busy(["bad", "worse"])
     story.wait(5)
@@ -359,9 +364,12 @@ def test_two_holes_that_open_together_do_not_clear_each_other_of_the_same_retrie
         story.fail("bad", node=node)
         story.fail("worse", node=node)
         story.keep_busy()
+        story.now += 2
     story.is_deciding = True
-    story.decide()
+    story.wait(5)
+    assert [each.place.pool for each in story.restrictions] == ["bad"]
 
+    story.fail("worse", 3)
     assert [each.place.pool for each in story.restrictions] == ["bad", "worse"]
 
 
@@ -381,7 +389,7 @@ def test_the_trouble_is_dated_from_its_start_however_many_jobs_it_has_eaten(stor
 def test_a_nodes_jobs_each_count_only_if_the_good_runs_are_its_own(story, nodes, state):
     for number, pool in enumerate(GOOD_POOLS * 2):
         story.start(pool, node=f"n{number % nodes}", cluster=1 + number % nodes, proc=number)
-    story.wait(2)
+    story.wait(4)
 
     for proc in range(16, 24):
         story.fail("bad", node="n0", cluster=1, proc=proc, ending=Ending.REQUEUE)

@@ -15,7 +15,7 @@ def through_json(policy):
 
 def without_summary(decisions):
     """It may be a second old, and a policy that was just loaded works it out afresh."""
-    return replace(decisions, suspects=(), failing_everywhere=False)
+    return replace(decisions, suspects=(), failing_everywhere=False, bug=None)
 
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
@@ -33,7 +33,7 @@ def test_a_loaded_policy_carries_on_exactly(rule, seed):
             assert without_summary(decided) == without_summary(story.decide())
 
     assert copy.save() == story.policy.save()
-    assert {decision.state for decision in story.decisions} == set(State)
+    assert {decision.state for decision in story.decisions} == set(State) - {State.PAUSED}
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -48,7 +48,7 @@ def test_the_decisions_tell_every_change_of_state(seed):
 
 
 def test_the_state_stops_growing(monkeypatch):
-    monkeypatch.setattr("dagwarden.policy.nodes.MAX_NODES", 2000)  # to reach it sooner
+    monkeypatch.setattr("dagwarden.policy.evidence.MAX_NODES", 2000)  # to reach it sooner
     story = Story()
     story.is_deciding = False
 
@@ -67,8 +67,8 @@ def test_the_state_stops_growing(monkeypatch):
 
 
 def test_a_state_in_another_format_is_refused(story):
-    with pytest.raises(ValueError, match="format 2"):
-        Policy.load(story.settings, json.dumps(json.loads(story.policy.save()) | {"format": 2}))
+    with pytest.raises(ValueError, match="format 3"):
+        Policy.load(story.settings, json.dumps(json.loads(story.policy.save()) | {"format": 3}))
 
 
 def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):

@@ -27,7 +27,7 @@ def test_the_first_wave_of_a_slow_hole_waits_for_its_exclusion(longest_exclusion
     assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
     assert set(story.summary().suspects) == {"bad"}
 
-    story.wait(120)
+    story.wait(220)
     assert story.retry_decisions(doomed) == {RetryDecision.REFUND}
     assert not set(story.summary().suspects)
 
@@ -36,10 +36,10 @@ def test_the_first_wave_of_a_slow_hole_waits_for_its_exclusion(longest_exclusion
 def test_among_few_pools_the_very_first_failure_waits_until_its_probation(story, peers):
     story.keep_busy(GOOD_POOLS[:peers])
     failures = story.fail("bad", seconds=600)
-    story.wait(1100)
+    story.wait(700)
     assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
 
-    story.wait(150)
+    story.wait(50)
     assert (story.state("bad"), story.retry_decisions(failures)) == (
         State.PROBATION,
         {RetryDecision.REFUND},
@@ -144,7 +144,7 @@ def test_a_node_that_has_another_try_leaves_the_room_to_others(story):
         {RetryDecision.SUSPECT},
     )
 
-    story.wait(620)
+    story.wait(700)
     assert story.retry_decisions([retried]) == {RetryDecision.REFUND}
 
 
@@ -203,8 +203,8 @@ def test_among_few_pools_a_proven_one_stays_suspect_until_its_peers_are_old_enou
     story.wait(600)
     for job in doomed:
         story.end(job)
-    story.wait(1100)
+    story.wait(700)
     assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
 
-    story.wait(150)
+    story.wait(50)
     assert story.retry_decisions(doomed) == {RetryDecision.REFUND}

@@ -19,6 +19,7 @@ from dagwarden.model import (
     SERVICE_KIND,
     Action,
     Attempt,
+    Bug,
     Decision,
     Ending,
     Override,
@@ -183,6 +184,20 @@ class Breaker:
     def lift(self, place: Place, now: float, why: Verdict) -> None:
         self.states.restricted.pop(place, None)
         self._tell(Restriction(place, State.HEALTHY, now, None, why.reason), why)
+
+    def lift_unfounded(self, bug: Bug, now: float) -> None:
+        """Lift what rested on running jobs, once those have all failed in the same way."""
+        running = (
+            job for window in self.evidence.pools.values() for job in window.running.values()
+        )
+        oldest = min((job.started for job in running if job.kind == bug.kind), default=inf)
+        for place, each in list(self.states.restricted.items()):
+            backoff = None if each.manual else self.states.backoffs.get(place)
+            if backoff and (backoff.kind, backoff.code) == bug and each.since < oldest:
+                self.lift(
+                    place, now, Verdict(reason="The jobs that ran on elsewhere have failed too.")
+                )
+                del self.states.backoffs[place]
 
     def _convict(self, place: Place, verdict: Verdict, moment: Moment) -> None:
         now, before = moment.now, self.states.restricted.get(place)

@@ -38,7 +38,7 @@ INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
 # These set what deciding costs, and how soon it notices what time alone has changed.
 MAX_REVIEWS = 24  # in one decision, so that one DAG's storm delays no other's
 ANSWER_WAIT = 0.02  # for the collector
-ROUND, SWEEP, IDLE = 1.0, 15.0, 30.0
+ROUND, SWEEP = 1.0, 15.0
 
 
 class Policy:
@@ -55,7 +55,7 @@ class Policy:
         self._refunds = Refunds(self._breaker, state.tries)
         self._told = Decisions()  # the parts that stand until they change
         self._next_look = self._next_expiry = 0.0
-        self._summarised, self._is_summary_stale = -inf, False
+        self._summarised, self._is_summary_stale = -inf, True
 
     def observe(self, attempt: Attempt) -> None:
         pool, outcome, states = attempt.pool, attempt.outcome, self._states
@@ -101,7 +101,7 @@ class Policy:
         if tries.new or tries.unsent or tries.detours or self._breaker.has_changed:
             return 0.0
         dues = self._next_look, self._next_expiry, self._next_summary
-        return min(*dues, state.next_round if tries.waiting else inf, self._next_sweep)
+        return min(*dues, state.next_round if tries.waiting else inf, state.next_sweep)
 
     def wants_review(self, now: float) -> bool:
         """Whether to call `decide` now."""
@@ -181,8 +181,8 @@ class Policy:
     def _due_by_time(self, moment: Moment, is_round: bool) -> list[Place]:
         state, now = self._state, moment.now
         places = self._breaker.expire(now) if now >= self._next_expiry else []
-        if now >= self._next_sweep:
-            state.next_sweep = now + SWEEP
+        if now >= state.next_sweep:
+            state.next_sweep, self._is_summary_stale = now + SWEEP, True
             places += stuck.places_with_stuck_jobs(self._evidence, now)
         if is_round:
             was_busy, state.next_round = state.is_busy, now + ROUND
@@ -192,13 +192,17 @@ class Policy:
 
     def _review_places(self, moment: Moment) -> None:
         due = [place for place, look in self._looks.items() if look.due <= moment.now]
-        for place in due[:MAX_REVIEWS]:
-            look = self._looks.pop(place)
+        # A pool before its hosts, or they would be convicted one by one.
+        both = dict.fromkeys(each for place in due for each in (Place(place.pool), place))
+        for place in [each for each in both if each in self._looks][:MAX_REVIEWS]:
             try:
-                if again := self._review(place, moment):
-                    self._looks[place] = again
+                again = self._review(place, moment)
             except AnswerPending:
-                self._looks[place] = look._replace(due=moment.now + ANSWER_WAIT, is_near=True)
+                again = self._looks[place]._replace(due=moment.now + ANSWER_WAIT, is_near=True)
+            else:
+                del self._looks[place]
+            if again:
+                self._looks[place] = again
         self._refund()
         self._next_look = min((look.due for look in self._looks.values()), default=inf)
 
@@ -248,14 +252,10 @@ class Policy:
             )
 
     @property
-    def _next_sweep(self) -> float:
-        return inf if self._is_threshold or not self._evidence.longest else self._state.next_sweep
-
-    @property
     def _next_summary(self) -> float:
         # A running job ends "failing everywhere" by age alone.
         may_change = self._is_summary_stale or self._told.failing_everywhere
-        return self._summarised + (ROUND if may_change else IDLE)
+        return self._summarised + ROUND if may_change else inf
 
     def _summarise(self, now: float) -> None:
         tries, states = self._state.tries, self._states
@@ -271,12 +271,8 @@ class Policy:
             self._told, suspects=tuple(sorted(suspects)), failing_everywhere=bool(failures), bug=bug
         )
         self._summarised, self._is_summary_stale = now, False
-        for place, each in list(states.restricted.items()) if bug else ():
-            backoff = states.backoffs.get(place)
-            if backoff and not each.manual and Bug(backoff.kind or "", backoff.code) == bug:
-                why = Verdict(reason="The jobs that ran on elsewhere have failed too.")
-                self._breaker.lift(place, now, why)
-                del states.backoffs[place]
+        if bug and 2 * len(failures) > len(self._evidence.pools):
+            self._breaker.lift_unfounded(bug, now)
 
     def _step_back(self, now: float, seconds: float) -> None:
         """Let no time of ours lie in the future, and keep automatic restrictions at their length."""

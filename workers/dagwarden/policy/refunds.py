@@ -104,17 +104,19 @@ class Refunds:
     def decide(self, now: float, looks: Mapping[Place, Look], *, with_waiting: bool) -> None:
         tries = self._tries
         due, tries.new = [*(tries.waiting if with_waiting else ()), *tries.new], []
-        shims = sum(isinstance(name, int) for name in tries.waiting) if due else 0
-        for name in dict.fromkeys(due):
-            if failed := tries.failed.get(name):
-                # A parked job waits at no cost.
-                has_room = isinstance(name, str) or shims <= MAX_SUSPECT_TRIES
-                since = tries.waiting.get(name, now)
-                decision = self._decision(failed, since, now - since, looks, has_room)
-                shims -= (
-                    isinstance(name, int) and name in tries.waiting and decision not in _UNDECIDED
-                )
-                self._apply(name, failed, decision, now)
+        tried = [(name, tries.failed[name]) for name in dict.fromkeys(due) if name in tries.failed]
+        waiting = (tries.failed.get(name) for name in tries.waiting if isinstance(name, int))
+        shims = (
+            sum(each.decision is RetryDecision.SUSPECT for each in waiting if each) if due else 0
+        )
+        for name, failed in tried:
+            # A parked job waits at no cost.
+            is_new = isinstance(name, int) and failed.decision is not RetryDecision.SUSPECT
+            since, has_room = tries.waiting.get(name, now), not is_new or shims < MAX_SUSPECT_TRIES
+            self._apply(
+                name, failed, self._decision(failed, since, now - since, looks, has_room), now
+            )
+            shims += is_new and failed.decision is RetryDecision.SUSPECT
 
     def _decision(
         self,

@@ -38,7 +38,9 @@ class Review:
         self._evidence, self._settings = self.breaker.evidence, self.breaker.settings
         self._window, self._now = self._evidence.window(self.place), self.moment.now
         self._is_new = self.place.host is None and not self._window.has_succeeded
-        is_doubted = self._is_new or self.place in self.breaker.states.backoffs
+        pool = self._evidence.window(Place(self.place.pool))
+        is_doubted = self._is_new or not (pool.has_succeeded or pool.running)
+        is_doubted |= self.place in self.breaker.states.backoffs
         self._head_start = tuning.HEAD_START * is_doubted
 
     def verdict(self) -> Verdict:
@@ -55,7 +57,9 @@ class Review:
         covers, evidence = self.breaker.covers, self._evidence
         bad = [each for each in self._window.latest(outcome) if not covers(self.place, each.kind)]
         is_too_few = len(bad) < (SEVERAL if outcome is EVICTION else 1)
-        if is_too_few or (self.place.host and len(bad) == 1 and not self._head_start):
+        if is_too_few or (
+            self.place.host and len(bad) == 1 and self.place not in self.breaker.states.backoffs
+        ):
             return
         if not (bad := list(filter(self.breaker.counts, bad))):
             return
@@ -99,22 +103,25 @@ class Review:
             ended = "failed" if latest.outcome is FAILURE else "were evicted"
             reason = f"{tail.bad} of its last {sum(tail)} jobs {ended}, against {elsewhere.bad} "
             reason += f"of {sum(elsewhere)} {_compared(sample)} elsewhere."
-            return _verdict(State.EXCLUDED, reason, tail, peers, self._head_start)
+            return _verdict(State.EXCLUDED, reason, tail, elsewhere, peers, self._head_start)
         # With no job left to eat, a hole never shows enough failures for an exclusion.
         is_quiet = self._now - latest.ended >= self._settings.exclusion_seconds
         is_hearsay = self.place in self.breaker.states.restricted
+        is_last_word = is_quiet or is_hearsay or not self.moment.has_idle_jobs
+        has_only_failed = self._has_only_failed(sample)
+        elsewhere = peers.of_working if len(peers.failing) <= len(peers.working) else elsewhere
+        odds = score(streak, elsewhere) + tuning.HEAD_START * is_last_word
         if (
             latest.outcome is FAILURE
-            and (is_quiet or is_hearsay or not self.moment.has_idle_jobs)
-            and (streak.bad >= SEVERAL or self._has_only_failed(sample))
+            and (has_only_failed or (is_last_word and streak.bad >= SEVERAL))
             and elsewhere.share <= tuning.CLEAN_SHARE
-            and score(streak, elsewhere) + self._head_start >= PAUSE_BAR
+            and odds >= PAUSE_BAR
             and self._now - latest.ended >= SETTLING
             and self._is_own(sample, streak, 1 if self._is_new else REPEATS)
         ):
             reason = f"It has failed {counted(streak.bad, 'job')} and run none well since, while "
             reason += f"{elsewhere.good} {_compared(sample)} did well elsewhere."
-            return _verdict(State.PROBATION, reason, streak, peers)
+            return _verdict(State.PROBATION, reason, streak, elsewhere, peers)
         return None
 
     def _doubt(self, sample: Sample, peers: Peers) -> Verdict:
@@ -154,12 +161,10 @@ class Review:
         hoped = peers.at_best._replace(bad=0) if is_clean else peers.at_best
         bar = tuning.SUSPECT_BAR if is_clean and is_news_due else PAUSE_BAR
         for tail in reversed(sample.tails) if hoped.good else ():
-            if (
-                score(tail, hoped, excess=0)
-                + self._head_start * (not tail.good or not self._is_new)
-                >= bar
-            ):
-                return self._since(sample, tail)
+            # One failure among good runs is the job's own, unless more jobs are to come.
+            if tail.bad > 1 or not tail.good or self.moment.has_idle_jobs:
+                if score(tail, hoped, excess=0) + self._head_start >= bar:
+                    return self._since(sample, tail)
         return inf
 
     def _since(self, sample: Sample, tail: Counts) -> float:
@@ -253,9 +258,9 @@ class Review:
 
 
 def _verdict(
-    state: State, reason: str, tail: Counts, peers: Peers, head_start: float = 0
+    state: State, reason: str, tail: Counts, elsewhere: Counts, peers: Peers, head_start: float = 0
 ) -> Verdict:
-    sample, elsewhere = peers.sample, peers.counts
+    sample = peers.sample
     bad = sample.bad[: tail.bad]
     trouble: Trouble = "failed" if bad[0].outcome is FAILURE else "evicted"
     numbers = {

@@ -81,23 +81,21 @@ class Peers:
     turned: int = 0  # pools that have worked, and now fail job after job
     open: int = 0  # pools on which the jobs may well run
     young: int = 0  # jobs on those, too young to tell
+    at_best: Counts = Counts(0, 0)  # on those, were all the young jobs to end well
     good_starts: list[float] = field(default_factory=list)
     reruns: int = 0  # successes that were not their job's first run
 
     @cached_property
-    def counts(self) -> Counts:
-        """Failing pools are left out, so that two holes do not excuse each other. But if they are
-        the most, the rest may just be lucky: then only those that stand out are."""
-        bad, good = sum(p.bad for p in self.working), sum(p.good for p in self.working)
-        streaks = self.failing if len(self.failing) > len(self.working) else []
-        alike = (n for n in streaks if score(Counts(n, 0), Counts(bad, good)) < tuning.PAUSE_BAR)
-        return Counts(bad + sum(alike), good)
+    def of_working(self) -> Counts:
+        return Counts(sum(p.bad for p in self.working), sum(p.good for p in self.working))
 
     @cached_property
-    def at_best(self) -> Counts:
-        """Were all the young jobs to end well, and each failing pool a hole."""
-        good = sum(p.good for p in self.working) + self.young
-        return Counts(sum(p.bad for p in self.working), good)
+    def counts(self) -> Counts:
+        """Failing pools that stand out are left out, so that two holes do not excuse each other.
+        The rest count, or the working ones could be just the lucky ones."""
+        bad, good = working = self.of_working
+        alike = (n for n in self.failing if score(Counts(n, 0), working) < tuning.PAUSE_BAR)
+        return Counts(bad + sum(alike), good)
 
     @property
     def is_complete(self) -> bool:
@@ -111,7 +109,7 @@ class Peers:
     @property
     def do_the_same(self) -> bool:
         """Whether jobs end so on purpose: they do it where they work, and then run again."""
-        is_common = self.at_best._replace(good=self.counts.good).share >= tuning.NORMAL_SHARE
+        is_common = self.of_working.share >= tuning.NORMAL_SHARE
         return is_common and 2 * self.reruns > self.counts.good
 
     def add(self, window: Window) -> None:
@@ -128,12 +126,14 @@ class Peers:
         if streak > SEVERAL or (bad and not latest_good):
             self.failing.append(streak)
             return
-        self.open += streak <= 1
-        self.young += len(starts) - len(survivors)
-        if latest_good:
-            # Not their sum: the failures beside one generation of jobs would be set against two.
-            self.working.append(Counts(len(bad), max(len(successes), len(survivors))))
+        # Not their sum: the failures beside one generation of jobs would be set against two.
+        good, young = max(len(successes), len(survivors)), len(starts) - len(survivors)
+        if good:
+            self.working.append(Counts(len(bad), good))
             self.good_starts += successes + survivors
+        if streak <= 1:
+            self.open, self.young = self.open + 1, self.young + young
+            self.at_best = Counts(self.at_best.bad + len(bad), self.at_best.good + good + young)
 
     def _results(self, window: Window) -> tuple[list[float], list[float]]:
         """When its successes began, and its runs that ended as the sample's did."""

@@ -41,9 +41,11 @@ def _judge(b: Breaker, place: Place, moment: Moment, ratio: float, state: State)
         here = [a for a in ends if pool == place.pool and place.host in (None, a.host)]
         if any(each.started >= stuck[0].started - tuning.WAVE for each in here):
             return None  # its jobs do end
-        if len(ends) > len(here) and pool != place.pool:
+        if pool != place.pool:
             good += len(ends)
-            stuck_elsewhere += len(_stuck(evidence, pool, now, tuning.STUCK_RATIO))
+            stuck_elsewhere += sum(
+                a.kind == kind for a in _stuck(evidence, pool, now, tuning.STUCK_RATIO)
+            )
     odds = score(Counts(len(stuck), 0), Counts(stuck_elsewhere, good))
     odds += tuning.HEAD_START * (not evidence.pools[place.pool].has_succeeded)
     if odds < tuning.PAUSE_BAR or b.covers(place, kind):
