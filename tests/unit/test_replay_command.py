@@ -92,3 +92,11 @@ def test_long_quiet_spells_cost_few_reviews(log, policy):
     Replay(log, Settings())
 
     assert len(policy.asked) < 10 * 250
+
+
+def test_the_review_that_the_last_event_asks_for_is_made(log, policy):
+    log.write_text(started(1, "A", "h", BEGAN) + exited(1, 0, BEGAN + 30))
+
+    Replay(log, Settings())
+
+    assert 31 <= policy.asked[-1][0] < 40

@@ -33,6 +33,7 @@ LONGEST_QUIET = 30 * 86400.0  # the rest is skipped: a damaged date can lie cent
 # A policy that waits on running jobs wants a review each second, through days without an event.
 # So a review may be late by this share of the quiet so far. An exclusion still ends on time.
 LATE_SHARE = 0.05
+AFTER_THE_END = 3.0  # the policy may put off its review of the last events for a moment
 
 
 class LoggedMachines:
@@ -92,6 +93,7 @@ class Replay:
         if not self.began:
             remedy = "Give a DAG's .nodes.log, or the file that a submit file names as its log."
             raise DagError("No job event can be read in this file.", remedy, str(path))
+        self._advance_to(self._now + AFTER_THE_END)
         self._tracker.settle(inf)
         self._take_news()
         self._review()
