@@ -50,7 +50,7 @@ def test_a_black_hole_is_seen_everywhere(start_pool):
         assert page.errors == []
         status = ap.dagwarden("status", "gated.dag").stdout
         assert status.startswith(f"The service is running at {url}")
-        assert re.search(r"pool1 +excluded +1\d min +0 +2 +100% .* exit 1", status)
+        assert re.search(r"pool1 +excluded +1\d min .* 0 +- +2 +100% .* exit 1", status)
         check_explanation(ap, cluster)
         metrics = Samples(build_opener(ProxyHandler({})).open(f"{url}/metrics").read().decode())
         assert metrics.value("attempts_total", pool="pool1", outcome="failure") == 2
@@ -60,7 +60,7 @@ def test_a_black_hole_is_seen_everywhere(start_pool):
         assert watch.wait() == 0
         last_frame = frames.read_text().rpartition("The service is running")[2]
         assert re.search(r"exit code 1\n +3 of 5 nodes done, 2 failed", last_frame)
-        assert re.search(r"pool0 +healthy +- +2 +0 ", last_frame)
+        assert re.search(r"pool0 +healthy +- +2 +[\d.]+ (s|min) +0 ", last_frame)
 
     told = map(json.loads, ap.dagwarden("events", cluster, "--json").stdout.splitlines())
     kinds = [event["type"] for event in told]

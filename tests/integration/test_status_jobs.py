@@ -52,7 +52,7 @@ def test_a_paused_pool_is_shown_with_what_it_waits_for_and_is_healthy_to_scripts
     text, value = exhibit.run("status").stdout, exhibit.metrics().value
 
     assert "5 pools by Site, 1 excluded, 2 paused" in text
-    assert "Paused: New, Silent. It waits for a job to run elsewhere." in text
+    assert "Paused: New, Silent. For each: It waits for a job to run elsewhere." in text
     assert list(table(exhibit))[:3] == ["Hole", "New", "Silent"]
     assert table(exhibit)["New"]["STATE"] == "paused"
     new = pools(exhibit)["New"]
@@ -79,7 +79,7 @@ def test_a_paused_host_stands_under_its_pool(exhibit):
 def test_many_pauses_make_few_notes_and_an_ended_dag_waits_for_nothing(exhibit):
     dag = exhibit.add_dag()
     dag.pause(*(f"site{n:03}" for n in range(200)))
-    assert "site004 and 195 more. It waits" in exhibit.run("status").stdout
+    assert "site004 and 195 more. For each: It waits" in exhibit.run("status").stdout
 
     dag.end()
 

@@ -63,7 +63,10 @@ def _pauses(dag: DagReport) -> list[str]:
     by_reason = defaultdict(list)
     for pause in dag.pauses:
         by_reason[pause.reason].append(str(pause.place))
-    return [f"Paused: {some(sorted(places))}. {reason}" for reason, places in by_reason.items()]
+    return [
+        f"Paused: {some(sorted(places))}. {'For each: ' * (len(places) > 1)}{reason}"
+        for reason, places in by_reason.items()
+    ]
 
 
 def _kinds(dag: DagReport) -> list[str]:
