@@ -152,28 +152,30 @@ def test_plain_holes_at_either_end_take_nodes(start_pool, record_property, holes
 
 
 def run_beside_an_evicting_pool(start_pool, guarded, nodes=16):
-    """Also gives the number of evictions, by the log's own text."""
+    """Also gives the evictions and the lost connections, by the log's own text."""
     ap = start_pool(sites(1, 2) + sites(5, 2), EVICTING)
     cluster = reference.submit(ap, guarded=guarded, nodes=nodes, seconds=8, bad_pools=())
     assert ap.wait_for_exit(cluster) == 0
-    return ap, cluster, (ap.work / f"{scenario.DAG}.nodes.log").read_text().count("was evicted")
+    log = (ap.work / f"{scenario.DAG}.nodes.log").read_text()
+    lost = log.count("reconnection failed")  # a kill can race a start, and is then logged as both
+    return ap, cluster, lost, log.count("was evicted") - lost
 
 
 def test_a_pool_that_evicts_at_once_is_excluded_and_ordinary_preemption_blames_nobody(
     start_pool, record_property
 ):
-    ap, cluster, evictions = run_beside_an_evicting_pool(start_pool, guarded=True)
+    ap, cluster, lost, evictions = run_beside_an_evicting_pool(start_pool, guarded=True)
 
     dag = reference.settled(ap, cluster)
     counted = reference.counts(dag, "evictions")
     record_property("evictions", dict(counted))
     assert counted.total() == evictions
     assert counted["pool1"] + counted["pool2"] > 0
-    assert not reference.counts(dag, "failures")
+    assert reference.counts(dag, "failures").total() == lost
     assert reference.ever_excluded(dag) == ever_restricted(dag) == {"pool0"}
     assert "Evicted jobs include" in ap.dagwarden("explain", cluster, "pool0").stdout
     replayed = ap.dagwarden("replay", f"{scenario.DAG}.nodes.log").stdout
-    assert f"0 failed, {evictions} evicted" in replayed
+    assert f"{lost} failed, {evictions} evicted" in replayed
     assert "pool0: excluded" in replayed
 
 

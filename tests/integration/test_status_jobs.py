@@ -222,7 +222,8 @@ def test_evictions_are_counted_for_each_pool(exhibit):
     assert (pool["evictions"], pool["neutral"], pool["seconds_to_eviction"]) == (5, 6, 3)
     assert exhibit.metrics().value("evictions_total", pool="Fickle") == 5
     for words in (
-        "5 evicted jobs and 0 good runs there",
+        "5 evicted jobs and 0 good runs there with 1 eviction and",
+        "evictions elsewhere: 1",
         "5 attempts there were evicted, after 3 s on average",
         "Evicted jobs include",
         "eviction after 3 s",
@@ -233,11 +234,13 @@ def test_evictions_are_counted_for_each_pool(exhibit):
 def test_explain_cites_jobs_that_were_still_running(exhibit):
     dag = exhibit.add_dag()
     stuck = dag.attempt("Hung", Outcome.RUNNING, ending=Ending.NONE)._replace(ended=0.0)
-    dag.decide("Hung", "excluded", examples=[stuck], numbers={"stuck_jobs": 1})
+    numbers = {"stuck_jobs": 1, "good_runs": 0, "failures_elsewhere": 0, "good_runs_elsewhere": 9}
+    dag.decide("Hung", "excluded", examples=[stuck], numbers=numbers)
 
     text = explained(exhibit, "Hung")
 
     assert "Stuck jobs include 100.0 on wn1 since 20" in text
+    assert "there with 0 stuck jobs and 9 good runs in other pools." in text
     assert "1970" not in text
 
 

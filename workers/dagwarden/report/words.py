@@ -114,7 +114,18 @@ def ending(attempt: Attempt) -> str:
 
 
 def numbers(decision: Decision) -> list[tuple[str, str]]:
-    return [(name.replace("_", " "), _figure(value)) for name, value in decision.numbers.items()]
+    labels = {"failures_elsewhere": f"{setback(decision)}s elsewhere"}
+    return [
+        (labels.get(name) or name.replace("_", " "), _figure(value))
+        for name, value in decision.numbers.items()
+    ]
+
+
+def setback(decision: Decision) -> str:
+    """What `failures_elsewhere` counts, which is whatever the place itself was faulted for."""
+    if "evicted_jobs" in decision.numbers:
+        return "eviction"
+    return "stuck job" if "stuck_jobs" in decision.numbers else "failure"
 
 
 def _figure(value: float) -> str:

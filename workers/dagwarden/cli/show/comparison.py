@@ -9,7 +9,7 @@ from dagwarden.report import DagReport, PoolReport, words
 from dagwarden.report.units import counted, moment, percent, span
 
 _AGAINST = {"failed_jobs": "failed job", "evicted_jobs": "evicted job", "stuck_jobs": "stuck job"}
-_COMPARED = {"good_runs", "failures_elsewhere", "good_runs_elsewhere", "working_pools_compared"}
+_COMPARED = {"good_runs", "failures_elsewhere", "good_runs_elsewhere"}
 
 
 def comparison(
@@ -35,9 +35,12 @@ def _of_the_rule(decision: Decision) -> str:
 
     bad = next(count(name, noun) for name, noun in _AGAINST.items() if name in decision.numbers)
     own = f"{bad} and {count('good_runs', 'good run')} there"
-    failures = count("failures_elsewhere", "failure")
+    failures = count("failures_elsewhere", words.setback(decision))
     peers = f"{failures} and {count('good_runs_elsewhere', 'good run')}"
-    peers += f" in {count('working_pools_compared', 'working pool')}"
+    if "working_pools_compared" in decision.numbers:
+        peers += f" in {count('working_pools_compared', 'working pool')}"
+    else:
+        peers += " in other pools"
     if decision.numbers.get("other_failing_pools"):
         peers += f", and left out {count('other_failing_pools', 'other failing pool')}"
     return f"The decision of {moment(decision.time)} compared {own} with {peers}."
