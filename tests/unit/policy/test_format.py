@@ -62,7 +62,7 @@ def test_the_tries_that_waited_under_the_release_wait_on_and_are_refunded():
     assert not story.retries.keys() & {9, 10, 11}
     assert story.state("bad") is State.EXCLUDED
 
-    story.wait(720)
+    story.do_well(rounds=3)
     assert {story.retries[cluster].decision for cluster in (9, 10, 11)} == {RetryDecision.REFUND}
 
 

@@ -83,7 +83,7 @@ def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
         story.wait(20)
     for job in others:
         story.end(job, Outcome.SUCCESS, code=0)
-    story.wait(2)
+    story.wait(45)
 
     retry_decisions = [retry.decision for retry in story.retries.values()]
     assert retry_decisions == 3 * [RetryDecision.REFUND] + 3 * [RetryDecision.CHARGE]
@@ -184,7 +184,7 @@ def test_among_few_pools_one_that_breaks_with_the_last_jobs_goes_on_probation(
     if is_news_fresh:
         story.keep_busy(GOOD_POOLS[:2])
     failures = story.fail("bad", 4)
-    story.wait(20)
+    story.wait(45)
 
     assert story.retry_decisions(failures) == {decision}
     assert story.state("bad") is (State.PROBATION if is_news_fresh else State.HEALTHY)

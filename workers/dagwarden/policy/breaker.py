@@ -8,15 +8,10 @@ probation --a probe fails--> excluded, for longer
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil, inf, nextafter
 
-from msgspec import Struct, field
-
 from dagwarden.model import (
-    SERVICE_KIND,
     Action,
     Attempt,
     Bug,
@@ -28,93 +23,29 @@ from dagwarden.model import (
     State,
 )
 from dagwarden.policy import tuning
-from dagwarden.policy.evidence import Evidence
-from dagwarden.policy.outcome import is_named_pool_fault
-from dagwarden.policy.score import duration
-from dagwarden.policy.settings import PolicySettings
-from dagwarden.policy.verdict import Moment, Trouble, Verdict, counted
-from dagwarden.policy.window import EVICTION, FAILURE, SUCCESS
-from dagwarden.tables import Restrictions, Table
+from dagwarden.policy.places import Backoff, Places
+from dagwarden.policy.verdict import Moment, Verdict, counted
+from dagwarden.policy.window import EVICTION, FAILURE, SUCCESS, duration
+from dagwarden.tables import Table
 
 MAX_PLACES, MAX_EXAMPLES = 4096, 5
 UNUSED_PROBATION_SECONDS = 6 * 3600.0  # then it is dropped: pilots' hosts never come back
 
 
-class Backoff(Struct, array_like=True):
-    """What a place's exclusions leave behind: its back-off, and what its probation takes."""
-
-    exclusions: int = 0
-    successes: int = 0
-    passes_needed: int = 1
-    failures_allowed: int = 0
-    pass_age: float = tuning.GRACE - 1  # a probe that has run this long has passed, or is stuck
-    post_wait: float = 0.0  # for the POST script that may yet fail a probe
-    pace: int = 1  # exclusions for each doubling of their length
-    trouble: Trouble = "failed"
-    kind: str | None = None  # of the jobs that it was compared with
-    code: int = 0  # of its latest failure then
-    is_hearsay: bool = False  # only another DAG has excluded it, so it is not blamed
-
-
-class PlaceStates(Struct):
-    restricted: Restrictions = field(default_factory=Restrictions)
-    paused: Restrictions = field(default_factory=Restrictions)
-    trusted: Table[Place, float | None] = field(default_factory=Table)  # until when
-    backoffs: Table[Place, Backoff] = field(default_factory=Table, name="pasts")
-    decisions: deque[Decision] = field(default_factory=deque)  # not yet told
-
-
 class Breaker:
-    def __init__(self, settings: PolicySettings, evidence: Evidence, states: PlaceStates) -> None:
-        self.settings, self.evidence, self.states = settings, evidence, states
-        self.convicted: list[Restriction] = []  # whose victims have yet to be refunded
-        self.has_changed = True
-        self._is_threshold = settings.rule == "threshold"
-
-    def covers(self, place: Place, kind: str | None) -> bool:
-        """Whether the place, or the pool around it, is blamed for this kind's failures."""
-        for each in (place, Place(place.pool)) if self.states.restricted else ():
-            found, backoff = self.states.restricted.get(each), self.states.backoffs.get(each)
-            if found and (not found.kinds or kind in found.kinds):
-                if found.manual or not (backoff and backoff.is_hearsay):
-                    return True
-        return False
-
-    def is_closed(self, pool: str, kind: str | None) -> bool:
-        """Whether it is blamed, or its running jobs are stuck and so no good runs."""
-        is_stuck = (pool, None) in self.states.paused and not self.evidence.window(
-            Place(pool)
-        ).failing_since
-        return is_stuck or (
-            (pool, None) in self.states.restricted and self.covers(Place(pool), kind)
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._settings, self._evidence, self._states = (
+            places.settings,
+            places.evidence,
+            places.states,
         )
-
-    def trusts(self, place: Place) -> bool:
-        return place in self.states.trusted or (place.pool, None) in self.states.trusted
-
-    def counts(self, failure: Attempt) -> bool:
-        """Whether it counts against its place. A node that also fails on a working pool does not."""
-        if self.trusts(Place(failure.pool or "", failure.host)):
-            return False
-        others = (pool for pool in self.evidence.history(failure).pools if pool != failure.pool)
-        is_cleared = not self._is_threshold and any(self._works(pool, failure) for pool in others)
-        return not is_cleared or is_named_pool_fault(failure, self.settings)
-
-    def is_spread(self, place: Place, bad: Sequence[Attempt], hosts: int, moment: Moment) -> bool:
-        """Whether so many hosts of a pool had these runs, or all. A sole host stands for its pool."""
-        failing = len({each.host for each in bad})
-        if place.host is None and failing >= hosts:
-            return True
-        live = len(self._hosts(place.pool, moment))
-        return failing >= live if place.host is None else live > 1
-
-    def is_last_pool(self, place: Place, moment: Moment) -> bool:
-        closed = {each.pool for each in (place, *self.states.restricted) if each.host is None}
-        has_another = moment.machines.has_pool_besides(closed)
-        return self.evidence.pools.keys() <= closed if has_another is None else not has_another
+        self._is_threshold = places.settings.rule == "threshold"
+        self.convicted: set[str] = set()  # the pools whose victims have yet to be refunded
+        self.has_changed = True
 
     def apply(self, place: Place, verdict: Verdict, moment: Moment) -> None:
-        now, states = moment.now, self.states
+        now, states = moment.now, self._states
         before, backoff = states.restricted.get(place), states.backoffs.get(place)
         is_convicted = verdict.state in (State.EXCLUDED, State.PROBATION)
         if is_convicted and len(states.restricted) < MAX_PLACES:
@@ -124,7 +55,9 @@ class Breaker:
         paused = states.paused.get(place)
         if verdict.state is not State.PAUSED:
             self.has_changed |= states.paused.pop(place, None) is not None
-        elif (kinds := self._kinds(place, verdict.kind, now)) != (paused and paused.kinds):
+        elif (kinds := self._places.kinds_to_keep_out(place, verdict.kind, now)) != (
+            paused and paused.kinds
+        ):
             states.paused[place] = Restriction(
                 place, State.PAUSED, now, None, verdict.reason, kinds=kinds
             )
@@ -132,17 +65,18 @@ class Breaker:
 
     def expire(self, now: float) -> list[Place]:
         """End the trust and the exclusions whose time is up. Returns the places of the latter."""
-        states = self.states
+        states = self._states
         states.trusted = Table((p, e) for p, e in states.trusted.items() if e is None or e > now)
         ended = [r for r in states.restricted.values() if r.until is not None and r.until <= now]
         for each in ended:
-            self.evidence.restart(each.place, now)
+            self._evidence.restart(each.place, now)
             if each.manual:
-                self.lift(each.place, now, Verdict(reason="The manual exclusion has run out."))
+                self._lift(each.place, now, Verdict(reason="The manual exclusion has run out."))
                 continue
             backoff = self._backoff(each.place)
             reason = "Its exclusion has run out, so it gets a few jobs to prove itself."
-            numbers = {"exclusions": backoff.exclusions, "good_runs_needed": backoff.passes_needed}
+            numbers: dict[str, float] = {"exclusions": backoff.exclusions}
+            numbers["good_runs_needed"] = backoff.passes_needed
             self._put_on_probation(
                 each.place, now, Verdict(reason=reason, numbers=numbers), each.kinds
             )
@@ -150,13 +84,13 @@ class Breaker:
         return [each.place for each in ended]
 
     def forewarn(self, place: Place, now: float) -> None:
-        self.states.backoffs.put(place, Backoff(exclusions=1, is_hearsay=True), MAX_PLACES)
-        self.evidence.restart(place, 0.0)
+        self._states.backoffs.put(place, Backoff(exclusions=1, is_hearsay=True), MAX_PLACES)
+        self._evidence.restart(place, 0.0)
         reason = "Another of your DAGs has excluded it lately, so it gets a few jobs first."
         self._put_on_probation(place, now, Verdict(reason=reason), ())
 
     def override(self, override: Override) -> None:
-        place, states, now = override.place, self.states, override.time
+        place, states, now = override.place, self._states, override.time
         states.trusted.pop(place, None)
         if override.action is Action.EXCLUDE:
             verdict = Verdict(reason=f"Excluded by {override.by}.")
@@ -165,49 +99,53 @@ class Breaker:
             return
         verb = "Trusted" if override.action is Action.TRUST else "Readmitted"
         for each in (place, *self._automatic_hosts(place)):
-            self.lift(each, now, Verdict(reason=f"{verb} by {override.by}."))
+            self._lift(each, now, Verdict(reason=f"{verb} by {override.by}."))
             states.backoffs.pop(each, None)
         self._end_pauses(place)
-        self.evidence.restart(place, now)
+        self._evidence.restart(place, now)
         if override.action is Action.TRUST:
             states.trusted[place] = override.until
 
     def credit(self, place: Place) -> None:
         """Count a success towards a shorter back-off."""
-        if (backoff := self.states.backoffs.get(place)) and place not in self.states.restricted:
+        if (backoff := self._states.backoffs.get(place)) and place not in self._states.restricted:
             backoff.successes += 1
             if backoff.successes * backoff.pace >= tuning.SUCCESSES_FOR_A_HALVING:
                 backoff.successes, backoff.exclusions = 0, backoff.exclusions - 1
                 if backoff.exclusions <= 0:
-                    del self.states.backoffs[place]
+                    del self._states.backoffs[place]
 
-    def lift(self, place: Place, now: float, why: Verdict) -> None:
-        self.states.restricted.pop(place, None)
+    def _lift(self, place: Place, now: float, why: Verdict) -> None:
+        self._states.restricted.pop(place, None)
         self._tell(Restriction(place, State.HEALTHY, now, None, why.reason), why)
 
     def lift_unfounded(self, bug: Bug, now: float) -> None:
         """Lift what rested on running jobs, once those have all failed in the same way."""
         running = (
-            job for window in self.evidence.pools.values() for job in window.running.values()
+            job for window in self._evidence.pools.values() for job in window.running.values()
         )
         oldest = min((job.started for job in running if job.kind == bug.kind), default=inf)
-        for place, each in list(self.states.restricted.items()):
-            backoff = None if each.manual else self.states.backoffs.get(place)
+        for place, each in list(self._states.restricted.items()):
+            backoff = None if each.manual else self._states.backoffs.get(place)
             if backoff and (backoff.kind, backoff.code) == bug and each.since < oldest:
-                self.lift(
+                self._lift(
                     place, now, Verdict(reason="The jobs that ran on elsewhere have failed too.")
                 )
-                del self.states.backoffs[place]
+                del self._states.backoffs[place]
 
     def _convict(self, place: Place, verdict: Verdict, moment: Moment) -> None:
-        now, before = moment.now, self.states.restricted.get(place)
+        now, before = moment.now, self._states.restricted.get(place)
         pass_age = max(Backoff().pass_age, tuning.PASS_RATIO * max(map(duration, verdict.bad)))
         pass_age = verdict.numbers.get("seconds_to_count_as_stuck", pass_age)
         # A pool is probed as often as its hosts would be one by one: they all stand idle.
-        is_cheap = place.host is None and pass_age <= self.settings.exclusion_seconds
-        pace = min(len(self._hosts(place.pool, moment)), tuning.QUICKEST_PACE) if is_cheap else 1
+        is_cheap = place.host is None and pass_age <= self._settings.exclusion_seconds
+        pace = (
+            min(self._places.hosts(place.pool, moment.machines), tuning.QUICKEST_PACE)
+            if is_cheap
+            else 1
+        )
         old, by_post = self._backoff(place), any(a.ending is Ending.POST for a in verdict.bad)
-        self.states.backoffs[place] = Backoff(
+        self._states.backoffs[place] = Backoff(
             exclusions=ceil(old.exclusions * pace / old.pace),
             passes_needed=1 if verdict.share >= tuning.TOTAL_SHARE else tuning.PASSES,
             failures_allowed=int(verdict.peer_share >= 2 * tuning.CLEAN_SHARE),
@@ -218,12 +156,12 @@ class Breaker:
             code=verdict.bad[0].code,
             kind=verdict.kind,
         )
-        kinds = self._kinds(place, verdict.kind, now)
+        kinds = self._places.kinds_to_keep_out(place, verdict.kind, now)
         kinds = kinds and (*(before.kinds if before else ()), *kinds)
         if verdict.state is State.EXCLUDED or before:
             self._exclude(place, now, verdict, kinds)
         else:  # jobs that followed the failures there serve as its probes
-            self.evidence.restart(place, nextafter(max(a.started for a in verdict.bad), inf))
+            self._evidence.restart(place, nextafter(max(a.started for a in verdict.bad), inf))
             self._put_on_probation(place, now, verdict, kinds)
 
     def _review_probation(
@@ -240,7 +178,7 @@ class Breaker:
                 why.reason = "Its failures here do not stand out from those elsewhere."
         elif len(failed) > backoff.failures_allowed:
             why.bad, why.reason = failed, "It is the last pool left."
-            if not (self._is_threshold and self.is_last_pool(place, moment)):
+            if not (self._is_threshold and self._places.is_last_pool(place, moment.machines)):
                 why.reason = f"It failed {counted(len(failed), 'job')} on probation."
                 self._exclude(place, now, why, kinds)
                 return
@@ -249,11 +187,11 @@ class Breaker:
         elif not open_probes and now - probation.since > UNUSED_PROBATION_SECONDS:
             why.reason = "No job has gone there for hours."
         if why.reason:
-            self.lift(place, now, why)
+            self._lift(place, now, why)
             if backoff.is_hearsay:
-                del self.states.backoffs[place]
+                del self._states.backoffs[place]
         elif max(0, wanted) != probation.probes:
-            self.states.restricted[place] = replace(probation, probes=max(0, wanted))
+            self._states.restricted[place] = replace(probation, probes=max(0, wanted))
             self.has_changed = True
 
     def _probes(
@@ -261,24 +199,24 @@ class Breaker:
     ) -> tuple[list[Attempt], list[Attempt], int]:
         """The probes that passed, those that failed, and how many are still open."""
         place, kinds, age = probation.place, probation.kinds, backoff.pass_age
-        if not (window := self.evidence.window(place)).counts_from and not backoff.is_hearsay:
-            self.evidence.restart(place, probation.since)  # other places had crowded it out
-        probes = [*window.results, *self.evidence.running(place)]
+        if not (window := self._evidence.window(place)).counts_from and not backoff.is_hearsay:
+            self._evidence.restart(place, probation.since)  # other places had crowded it out
+        probes = [*window.results, *self._evidence.running(place)]
         probes = [each for each in probes if not kinds or each.kind in kinds]
         good = [each for each in probes if each.outcome is SUCCESS or not each.ended]
         old = [each for each in good if not each.ended and now - each.started >= age]
         passed = [
             each for each in good if each.ended and max(0, now - each.ended) >= backoff.post_wait
         ]
-        failed = [each for each in probes if each.outcome is FAILURE and self.counts(each)]
+        failed = [each for each in probes if each.outcome is FAILURE and self._places.counts(each)]
         if backoff.trouble == "evicted":
             failed += [a for a in probes if a.outcome is EVICTION and duration(a) < age]
         (failed if backoff.trouble == "stuck" else passed).extend(old)
         return passed, failed, len(good) - len(passed)
 
     def _exclude(self, place: Place, now: float, why: Verdict, kinds: tuple[str, ...]) -> None:
-        backoff, first = self._backoff(place), self.settings.exclusion_seconds
-        most = max(first, self.settings.max_exclusion_seconds)
+        backoff, first = self._backoff(place), self._settings.exclusion_seconds
+        most = max(first, self._settings.max_exclusion_seconds)
         seconds = first / backoff.pace * 2.0 ** (backoff.exclusions / backoff.pace)
         # Exclusions at the cap add no back-off that good runs would then have to work off.
         backoff.exclusions += seconds < most or not backoff.exclusions
@@ -290,20 +228,20 @@ class Breaker:
     def _put_on_probation(
         self, place: Place, now: float, why: Verdict, kinds: tuple[str, ...]
     ) -> None:
-        probes = int(not any(not kinds or a.kind in kinds for a in self.evidence.running(place)))
+        probes = int(not any(not kinds or a.kind in kinds for a in self._evidence.running(place)))
         self._restrict(
             Restriction(place, State.PROBATION, now, None, why.reason, probes, kinds=kinds), why
         )
 
     def _restrict(self, new: Restriction, why: Verdict) -> None:
-        self.states.restricted[new.place] = new
+        self._states.restricted[new.place] = new
         self._tell(new, why)
-        self.convicted.append(new)
+        self.convicted.add(new.place.pool)
         self._end_pauses(new.place)
         # Were its hosts restricted too, a pool's probes might have nowhere to land.
         for host in self._automatic_hosts(new.place) if not new.manual else ():
-            if not new.kinds or set(new.kinds) >= set(self.states.restricted[host].kinds or [""]):
-                self.lift(
+            if not new.kinds or set(new.kinds) >= set(self._states.restricted[host].kinds or [""]):
+                self._lift(
                     host, new.since, Verdict(reason="The decision on its pool replaces its own.")
                 )
 
@@ -312,46 +250,19 @@ class Breaker:
         decision = Decision(
             new.since, new.place, new.state, new.until, new.reason, why.numbers, shown
         )
-        self.states.decisions.append(decision)
+        self._states.decisions.append(decision)
 
     def _end_pauses(self, place: Place) -> None:
-        for each in [p for p in self.states.paused if place in (p, Place(p.pool))]:
-            del self.states.paused[each]
-
-    def _kinds(self, place: Place, kind: str | None, now: float) -> tuple[str, ...]:
-        """Only this kind, if another runs well there. Otherwise none, which is all."""
-        pool = self.evidence.window(Place(place.pool))
-        does_well = {
-            a.kind: True for a in self.evidence.running(place) if now - a.started > tuning.GRACE
-        }
-        for each in pool.results:
-            if place.host in (None, each.host) and each.outcome is not EVICTION:
-                does_well[each.kind] = each.outcome is SUCCESS
-        others = (
-            k for k, is_well in does_well.items() if is_well and k not in (kind, SERVICE_KIND)
-        )
-        return (kind,) if kind and any(not self.evidence.is_rare(k) for k in others) else ()
-
-    def _works(self, pool: str, failure: Attempt) -> bool:
-        """Whether the pool has no streak of other nodes' failures, and a good run to show."""
-        window = self.evidence.window(Place(pool))
-        results = [each for each in reversed(window.results) if each.node != failure.node]
-        if self.is_closed(pool, failure.kind) or [a.outcome for a in results[:2]] == [FAILURE] * 2:
-            return False
-        oldest = next(iter(window.running.values()), failure)
-        is_old = failure.ended - oldest.started > 2 * duration(failure) + tuning.WAVE
-        return is_old or any(each.outcome is SUCCESS for each in results[:2])
-
-    def _hosts(self, pool: str, moment: Moment) -> Sequence[str]:
-        return list(moment.machines.hosts(pool) or self.evidence.window(Place(pool)).hosts or [""])
+        for each in [p for p in self._states.paused if place in (p, Place(p.pool))]:
+            del self._states.paused[each]
 
     def _automatic_hosts(self, pool: Place) -> list[Place]:
         hosts = (
-            p for p, r in self.states.restricted.items() if p.host is not None and not r.manual
+            p for p, r in self._states.restricted.items() if p.host is not None and not r.manual
         )
         return [host for host in hosts if Place(host.pool) == pool]
 
     def _backoff(self, place: Place) -> Backoff:
-        backoff = self.states.backoffs.get(place) or Backoff()
-        self.states.backoffs.put(place, backoff, MAX_PLACES)
+        backoff = self._states.backoffs.get(place) or Backoff()
+        self._states.backoffs.put(place, backoff, MAX_PLACES)
         return backoff

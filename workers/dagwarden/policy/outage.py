@@ -6,9 +6,8 @@ from itertools import chain, islice, takewhile
 
 from dagwarden.model import Attempt
 from dagwarden.policy.evidence import Evidence
-from dagwarden.policy.score import duration
 from dagwarden.policy.tuning import CLEAN_SHARE, SEVERAL, WAVE, WINDOW
-from dagwarden.policy.window import FAILURE, SUCCESS
+from dagwarden.policy.window import FAILURE, SUCCESS, duration
 
 RECENT_SECONDS = 3600.0  # a pool that has been quiet for longer is not in use
 

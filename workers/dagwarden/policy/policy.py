@@ -6,6 +6,7 @@ A driver passes on what it observes, and calls `decide` whenever `wants_review` 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
 
@@ -25,16 +26,17 @@ from dagwarden.model import (
     RetryDecision,
     State,
 )
-from dagwarden.policy import saved, stuck, threshold, tuning
-from dagwarden.policy.breaker import MAX_PLACES, Breaker, PlaceStates
+from dagwarden.policy import rule, saved, stuck, threshold, tuning
+from dagwarden.policy.breaker import MAX_PLACES, Breaker
 from dagwarden.policy.evidence import Evidence
-from dagwarden.policy.outage import RECENT_SECONDS, failure_everywhere
+from dagwarden.policy.outage import failure_everywhere
+from dagwarden.policy.places import Places, PlaceStates
 from dagwarden.policy.refunds import Look, Refunds, Tries
-from dagwarden.policy.rule import SEVERITY, Review
 from dagwarden.policy.settings import PolicySettings
-from dagwarden.policy.verdict import Moment, Verdict
+from dagwarden.policy.verdict import Moment, Verdict, gravest
 
 INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
+OLDEST_FAILURE = 2 * 3600.0  # then its place is left alone: no pause or wait lasts so long
 # These set what deciding costs, and how soon it notices what time alone has changed.
 MAX_REVIEWS = 24  # in one decision, so that one DAG's storm delays no other's
 ANSWER_WAIT = 0.02  # for the collector
@@ -51,8 +53,8 @@ class Policy:
         self._is_threshold = settings.rule == "threshold"
         room = 4 * settings.threshold_failures * self._is_threshold  # for successes among them
         self._evidence.resize(max(tuning.WINDOW, room))
-        self._breaker = Breaker(settings, state.evidence, state.states)
-        self._refunds = Refunds(self._breaker, state.tries)
+        self._places = places = Places(settings, state.evidence, state.states)
+        self._breaker, self._refunds = Breaker(places), Refunds(places, state.tries)
         self._told = Decisions()  # the parts that stand until they change
         self._next_look = self._next_expiry = 0.0
         self._summarised, self._is_summary_stale = -inf, True
@@ -207,20 +209,10 @@ class Policy:
         self._next_look = min((look.due for look in self._looks.values()), default=inf)
 
     def _review(self, place: Place, moment: Moment) -> Look | None:
-        breaker, now, verdict = self._breaker, moment.now, Verdict()
-        results = self._evidence.window(place).results
-        latest = next((a for a in reversed(results) if a.outcome is not Outcome.SUCCESS), None)
-        age = now - latest.ended if latest else inf
-        if breaker.trusts(place) or breaker.covers(place, None):
-            pass
-        elif self._is_threshold:
-            verdict = threshold.review(breaker, place, moment)
-        else:
-            is_recent = age <= 2 * RECENT_SECONDS
-            verdict = Review(breaker, place, moment).verdict() if is_recent else verdict
-            if (hung := stuck.review(breaker, place, moment)).state is not State.HEALTHY:
-                verdict = max(verdict, hung, key=lambda each: SEVERITY.index(each.state))
-        breaker.apply(place, verdict, moment)
+        now, results = moment.now, reversed(self._evidence.window(place).results)
+        age = now - next((a.ended for a in results if a.outcome is not Outcome.SUCCESS), -inf)
+        verdict = gravest([Verdict(), *self._verdicts(place, moment, age)])
+        self._breaker.apply(place, verdict, moment)
         restriction = self._states.restricted.get(place)
         if restriction and restriction.state is State.PROBATION:  # a probe can pass by age alone
             probes = [each.started for each in self._evidence.running(place)]
@@ -231,9 +223,19 @@ class Policy:
         # The longer nothing has come of it, the later the next look.
         return Look(now + min(SWEEP, max(ROUND, age / 4)), verdict.is_near, since)
 
+    def _verdicts(self, place: Place, moment: Moment, age: float) -> Iterator[Verdict]:
+        if self._places.trusts(place) or self._places.blames(place, None):
+            return
+        if self._is_threshold:
+            yield threshold.review(self._places, place, moment)
+            return
+        if age <= OLDEST_FAILURE:
+            yield from rule.review(self._places, place, moment)
+        yield from stuck.review(self._places, place, moment)
+
     def _refund(self) -> None:
         if convicted := self._breaker.convicted:
-            self._refunds.refund({each.place.pool for each in convicted})
+            self._refunds.refund(convicted)
             convicted.clear()
 
     def _note_changes(self) -> None:
@@ -275,7 +277,7 @@ class Policy:
             self._breaker.lift_unfounded(bug, now)
 
     def _step_back(self, now: float, seconds: float) -> None:
-        """Let no time of ours lie in the future, and keep automatic restrictions at their length."""
+        """Let no time of ours lie ahead, and keep automatic restrictions at their length."""
         state, states = self._state, self._states
         for table in (states.restricted, states.paused):
             for place, each in table.items():

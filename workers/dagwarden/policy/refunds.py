@@ -19,7 +19,7 @@ from dagwarden.model import (
     TryId,
     try_id,
 )
-from dagwarden.policy.breaker import Breaker
+from dagwarden.policy.places import Places
 from dagwarden.tables import FlatTable, Table
 
 MAX_TRIES, MAX_UNSENT = 4096, 65536
@@ -61,8 +61,8 @@ class Tries(Struct):
 
 
 class Refunds:
-    def __init__(self, breaker: Breaker, tries: Tries) -> None:
-        self._breaker, self._tries = breaker, tries
+    def __init__(self, places: Places, tries: Tries) -> None:
+        self._places, self._tries = places, tries
 
     def observe(self, attempt: Attempt) -> None:
         if attempt.outcome is Outcome.SUCCESS:
@@ -71,14 +71,14 @@ class Refunds:
         place, ending = None, attempt.ending
         if attempt.outcome is Outcome.FAILURE and attempt.pool is not None:
             place = Place(attempt.pool, attempt.host)
-            if not self._breaker.trusts(place):
+            if not self._places.trusts(place):
                 self._tries.detours.put(attempt.node, attempt.pool, MAX_TRIES)
         ends_the_try = ending in (Ending.EXIT, Ending.POST)
         if ends_the_try or ending is Ending.REQUEUE or (ending is Ending.HOLD and place):
             name = attempt.cluster if ends_the_try else try_id(*attempt.id)
             self._open(name, attempt, attempt.pool, place)
             # A held job waits anyway, and a charge can still turn into a refund.
-            if ending is Ending.HOLD or not self._breaker.counts(attempt):
+            if ending is Ending.HOLD or not self._places.counts(attempt):
                 self._tries.failed[name].may_wait = False
         if place and not ends_the_try:
             self._note_setback(attempt, place)
@@ -96,7 +96,7 @@ class Refunds:
         """Give back every remembered try that failed on these pools' blamed places only."""
         for name, failed in self._tries.failed.items():
             for proc, place in list(failed.places.items()) if failed.places else ():
-                if place and place.pool in pools and self._breaker.covers(place, failed.kind):
+                if place and place.pool in pools and self._places.blames(place, failed.kind):
                     del failed.places[proc]
                     if not failed.places:
                         self._apply(name, failed, RetryDecision.REFUND)
@@ -140,7 +140,7 @@ class Refunds:
             is_near &= any(look.is_near for look in found)
         if waited < MAX_PENDING and (is_near or is_suspect):
             return RetryDecision.PENDING
-        may_wait = has_room and waited < self._breaker.settings.max_wait_seconds
+        may_wait = has_room and waited < self._places.settings.max_wait_seconds
         if is_suspect and may_wait and not failed.has_retry:
             return RetryDecision.SUSPECT
         return RetryDecision.CHARGE
@@ -157,7 +157,7 @@ class Refunds:
                     self._apply(oldest, lapsed, decision)
         elif attempt.proc >= 0 and failed.places.pop(_WHOLE_CLUSTER, True) is None:
             failed.pool = pool  # the removal of its siblings was seen before the cause
-        is_refunded = place is not None and self._breaker.covers(place, attempt.kind)
+        is_refunded = place is not None and self._places.blames(place, attempt.kind)
         if not is_refunded and len(failed.places) < MAX_PLACES:
             failed.places[attempt.proc] = place
         tries.new.append(name)
@@ -195,4 +195,4 @@ class Refunds:
             self._tries.unsent.put(name, DecidedTry(decision, failed.pool), MAX_UNSENT)
             if decision is RetryDecision.REFUND:
                 # Or the pool, once mended, would count against the node.
-                self._breaker.evidence.withdraw(failed.node, failed.pool, is_refund=True)
+                self._places.evidence.withdraw(failed.node, failed.pool, is_refund=True)

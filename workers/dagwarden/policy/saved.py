@@ -9,8 +9,8 @@ from msgspec import Struct, ValidationError, field
 
 from dagwarden import tables
 from dagwarden.model import Place
-from dagwarden.policy.breaker import PlaceStates
 from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.places import PlaceStates
 from dagwarden.policy.refunds import Look, Tries
 
 FORMAT = 2

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from dagwarden.model import Attempt, Place, State
 from dagwarden.policy import tuning
-from dagwarden.policy.breaker import Breaker
 from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.places import Places
 from dagwarden.policy.score import Counts, score
 from dagwarden.policy.verdict import Moment, Verdict
 from dagwarden.policy.window import SUCCESS
@@ -22,16 +22,17 @@ def places_with_stuck_jobs(evidence: Evidence, now: float) -> Iterator[Place]:
             yield from (Place(pool, host) for host in [None, *hosts])
 
 
-def review(breaker: Breaker, place: Place, moment: Moment) -> Verdict:
-    if breaker.settings.vacate_stuck and (
-        verdict := _judge(breaker, place, moment, tuning.VACATE_RATIO, State.EXCLUDED)
-    ):
-        return verdict
-    return _judge(breaker, place, moment, tuning.STUCK_RATIO, State.PAUSED) or Verdict()
+def review(places: Places, place: Place, moment: Moment) -> Iterator[Verdict]:
+    if verdict := _judge(places, place, moment, tuning.STUCK_RATIO, State.PAUSED):
+        yield verdict
+    if places.settings.vacate_stuck:
+        yield _judge(places, place, moment, tuning.VACATE_RATIO, State.EXCLUDED) or Verdict()
 
 
-def _judge(b: Breaker, place: Place, moment: Moment, ratio: float, state: State) -> Verdict | None:
-    evidence, now = b.evidence, moment.now
+def _judge(
+    places: Places, place: Place, moment: Moment, ratio: float, state: State
+) -> Verdict | None:
+    evidence, now = places.evidence, moment.now
     stuck = [a for a in _stuck(evidence, place.pool, now, ratio) if place.host in (None, a.host)]
     if len(stuck := [a for a in stuck if a.kind == stuck[0].kind]) < tuning.REPEATS:
         return None
@@ -48,14 +49,18 @@ def _judge(b: Breaker, place: Place, moment: Moment, ratio: float, state: State)
             )
     odds = score(Counts(len(stuck), 0), Counts(stuck_elsewhere, good))
     odds += tuning.HEAD_START * (not evidence.pools[place.pool].has_succeeded)
-    if odds < tuning.PAUSE_BAR or b.covers(place, kind):
+    if odds < tuning.PAUSE_BAR or places.blames(place, kind):
         return None
-    if not b.is_spread(place, stuck, tuning.REPEATS, moment):
+    if not places.is_spread(place, stuck, tuning.REPEATS, moment.machines):
         return None
     limit = _limit(evidence.longest[kind], ratio)
     reason = f"Its jobs have run for over {ratio:.0f} times as long as any that succeeded."
     reason += " It waits for one of them to end." * (state is State.PAUSED)
-    numbers = {"stuck_jobs": len(stuck), "good_runs": 0, "seconds_to_count_as_stuck": round(limit)}
+    numbers: dict[str, float] = {
+        "stuck_jobs": len(stuck),
+        "good_runs": 0,
+        "seconds_to_count_as_stuck": round(limit),
+    }
     numbers |= {"failures_elsewhere": stuck_elsewhere, "good_runs_elsewhere": good}
     return Verdict(state, reason, numbers, stuck, kind, "stuck")
 

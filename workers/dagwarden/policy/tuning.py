@@ -24,7 +24,7 @@ REPEATS = 2  # failures that count from one node or kind: they may share a fault
 
 # Times, in seconds
 SPEED_RATIO = 3.5  # between a slow machine and a fast one, so between their times to fail
-LONGEST_PATIENCE = 120.0  # that a job must run past twice the failures' time, to be a good run
+PATIENCE = 120.0  # the most that a job must run past twice the failures' time, to be a good run
 SETTLING = 3.0  # longer than a loaded access point delays an event
 WAVE = 0.5  # between the starts of jobs that were matched together
 GRACE = 6.0  # for the next job to start, there or on another pool

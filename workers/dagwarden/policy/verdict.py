@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Literal, NamedTuple
 
 from dagwarden.model import Attempt, Machines, State
 
 Trouble = Literal["failed", "evicted", "stuck"]
+_SEVERITY = [State.HEALTHY, State.PAUSED, State.PROBATION, State.EXCLUDED]
 
 
 class Moment(NamedTuple):
@@ -22,7 +23,7 @@ class Moment(NamedTuple):
 class Verdict:
     state: State = State.HEALTHY  # the most that the evidence warrants
     reason: str = ""
-    numbers: Mapping[str, float] = field(default_factory=dict)
+    numbers: dict[str, float] = field(default_factory=dict)
     bad: Sequence[Attempt] = ()  # newest first
     kind: str | None = None  # of the jobs compared; None: any
     trouble: Trouble = "failed"
@@ -39,3 +40,13 @@ class Verdict:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def gravest(verdicts: Sequence[Verdict]) -> Verdict:
+    """And what any of them leaves open."""
+    return replace(
+        max(verdicts, key=lambda each: _SEVERITY.index(each.state)),
+        is_near=any(each.is_near for each in verdicts),
+        suspect_since=min(each.suspect_since for each in verdicts),
+        may_ripen=any(each.may_ripen for each in verdicts),
+    )

@@ -15,6 +15,10 @@ from dagwarden.tables import Starts
 SUCCESS, FAILURE, EVICTION = Outcome.SUCCESS, Outcome.FAILURE, Outcome.NEUTRAL
 
 
+def duration(attempt: Attempt) -> float:
+    return max(0.0, attempt.ended - attempt.started)
+
+
 class Window(Struct, array_like=True):
     results: deque[Attempt] = field(default_factory=lambda: deque(maxlen=WINDOW))  # oldest first
     running: Starts = field(default_factory=Starts)  # kept for pools only
@@ -41,6 +45,10 @@ class Window(Struct, array_like=True):
     def latest(self, outcome: Outcome) -> list[Attempt]:
         """Newest first."""
         return [result for result in reversed(self.results) if result.outcome is outcome]
+
+    def without(self, host: str) -> Window:
+        running = Starts((key, run) for key, run in self.running.items() if run.host != host)
+        return Window(deque((a for a in self.results if a.host != host), WINDOW), running)
 
     @property
     def is_full(self) -> bool:

@@ -1,0 +1,159 @@
+"""Holes that hang, evict, or fail only some jobs, and the sound pools that look like them."""
+
+import pytest
+
+from dagwarden.model import Ending, Outcome, Place, RetryDecision, State
+from tests.unit.policy.story import BAD, GOOD_POOLS, Story
+
+
+def test_a_pool_whose_jobs_hang_gets_no_more_until_one_of_them_ends(story):
+    hung = story.keep_busy(["bad"])
+    story.do_well(rounds=3)
+    assert not story.paused
+
+    story.do_well(rounds=50)
+    assert (story.paused, story.decisions) == ({"bad"}, [])
+
+    story.end(hung[0], Outcome.SUCCESS, code=0)
+    assert not story.paused
+
+
+def test_with_vacate_stuck_it_is_excluded_and_only_a_success_readmits_it():
+    story = Story(vacate_stuck=True)
+    hung = story.keep_busy(["bad"])
+    story.do_well(rounds=9)
+    assert not story.decisions
+
+    story.do_well(rounds=3)
+    assert (story.state("bad"), story.restriction().vacate) == (State.EXCLUDED, True)
+    assert story.decisions[0].numbers["stuck_jobs"] == 2
+    for job in hung:
+        story.end(job, Outcome.NEUTRAL, Ending.EVICT)
+    story.end_exclusion()
+    story.start("bad")
+    story.do_well(rounds=12)
+    assert [each.state for each in story.decisions[1:]] == [State.PROBATION, State.EXCLUDED]
+
+
+def test_a_host_that_hangs_does_not_pause_its_pool(story):
+    story.machines.hosts_of["bad"] = {"a", "host"}
+    story.keep_busy(["bad"], host="a")
+    story.do_well([*GOOD_POOLS, "bad"], rounds=8)
+
+    assert story.paused == {"a in bad"}
+
+
+def test_long_jobs_on_every_pool_are_not_stuck(story):
+    story.do_well()
+    story.keep_busy()
+    story.wait(1000)
+
+    assert not story.paused
+
+
+def test_a_slow_pool_is_left_alone(story):
+    for _ in range(5):
+        slow = story.keep_busy(["bad"])
+        story.do_well(rounds=3)
+        assert not story.paused
+        for job in slow:
+            story.end(job, Outcome.SUCCESS, code=0)
+
+    assert not story.decisions
+
+
+def evict(story, times=1):
+    for _ in range(times):
+        job = story.start("bad", node="same")
+        story.wait(1)
+        story.end(job, Outcome.NEUTRAL, Ending.EVICT, 0)
+
+
+def test_a_pool_that_evicts_job_after_job_at_once_is_excluded_and_so_is_its_evicted_probe(story):
+    story.do_well()
+    evict(story, 3)
+    assert story.decisions[0].reason == (
+        "3 of its last 3 jobs were evicted, against 0 of 16 jobs of the same kind elsewhere."
+    )
+
+    story.end_exclusion()
+    evict(story)
+    assert story.state("bad") is State.EXCLUDED
+    assert not story.retries
+
+
+def test_a_pool_that_evicts_many_jobs_but_finishes_some_is_not_blamed(story):
+    story.do_well(rounds=5)
+    for _ in range(10):
+        evict(story, 2)
+        story.succeed("bad")
+        story.start("good0")
+
+    assert not story.decisions
+
+
+def requeue_twice_and_succeed(story, pools):
+    jobs = story.keep_busy(pools)
+    for run in (2, 3, 0):
+        story.wait(2)
+        ending = (Outcome.FAILURE, Ending.REQUEUE, 85) if run else (Outcome.SUCCESS, Ending.EXIT, 0)
+        for job in jobs:
+            story.end(job, *ending)
+        jobs = [story.start(j.pool, node=j.node, cluster=j.cluster, run=run) for j in jobs if run]
+
+
+@pytest.mark.parametrize(("code", "excluded"), [(85, []), (1, [BAD])])
+def test_an_ending_that_is_normal_on_the_peers_is_no_evidence_but_another_is(story, code, excluded):
+    requeue_twice_and_succeed(story, GOOD_POOLS)
+    requeue_twice_and_succeed(story, GOOD_POOLS)
+    story.fail("bad", 30, ending=Ending.REQUEUE, code=code)
+
+    assert [each.place for each in story.decisions] == excluded
+
+
+def fail_one_kind(story):
+    story.succeed("bad", 3, kind="plot")
+    story.keep_busy(kind="plot")
+    story.fail("bad")
+    story.run_well()
+    return story.fail("bad", 4)
+
+
+def test_a_pool_that_fails_one_kind_is_excluded_for_that_kind(story):
+    failures = fail_one_kind(story)
+    other = story.fail("bad", kind="plot")
+    story.wait(20)
+
+    assert story.restriction().kinds == ("fit",)
+    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
+    assert RetryDecision.REFUND not in story.retry_decisions(other)
+
+
+def test_only_a_job_of_that_kind_is_its_probe(story):
+    fail_one_kind(story)
+    story.end_exclusion()
+    story.succeed("bad", kind="plot")
+    assert (story.state("bad"), story.restriction().kinds) == (State.PROBATION, ("fit",))
+
+    story.succeed("bad")
+    assert story.state("bad") is State.HEALTHY
+
+
+def test_it_is_excluded_for_all_once_the_other_kind_fails_too(story):
+    fail_one_kind(story)
+    story.fail("bad", 4, kind="plot")
+
+    assert story.restriction() and story.restriction().kinds == ()
+
+
+def test_the_numbers_of_one_hole_leave_out_the_other(story):
+    story.run_well()
+    story.fail("worse", 2)
+    story.fail("bad", 3)
+
+    [decision] = story.decisions
+    assert decision.place == Place("bad")
+    assert (decision.numbers["failures_elsewhere"], decision.numbers["other_failing_pools"]) == (
+        0,
+        1,
+    )
