@@ -55,6 +55,10 @@ def ends(text):
     ("text", "expected"),
     [
         (START + EVICTED, [(1, "A", "evict", "neutral")]),
+        (
+            START + event(4, 7, "Job was evicted. Code 1011 Subcode 0") + LOST + EVICTED,
+            [(1, "A", "evict", "neutral"), (2, None, "disconnect", "failure")],
+        ),
         (START + SHADOW, [(1, "A", "shadow", "failure")]),
         (START + LOST + EVICTED, [(1, "A", "disconnect", ends(START + LOST)[0][3])]),
         (

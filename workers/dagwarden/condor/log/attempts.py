@@ -34,6 +34,7 @@ MOST_FORGIVEN = 1000
 MOST_CHARGED_KEPT = 1000
 NO_EPOCH = "?"
 SUBMITTED_ON_HOLD = 15  # HTCondor's hold code
+RECONNECT_FAILED = 1008  # and its vacate code
 
 Where = tuple[str | None, str]  # pool, host
 News = Attempt | Amendment | Removal
@@ -245,6 +246,7 @@ class Tracker:
             job.halted
             and job.halted.ending != ending
             and event.time - job.halted.time <= SEQUEL_SECONDS
+            and not (ending is Ending.DISCONNECT and _has_another_cause(job.halted))
         ):
             if ending is Ending.EVICT:
                 return
@@ -330,6 +332,10 @@ class Tracker:
             self._exits[before.cluster][index] = after
             self._changed.add(before.cluster)
             self._news.append(Amendment(before, after))
+
+
+def _has_another_cause(end: End) -> bool:
+    return end.ending is Ending.EVICT and end.code not in (0, RECONNECT_FAILED)
 
 
 def _to_json(state: Job | list[Attempt] | None) -> str:
