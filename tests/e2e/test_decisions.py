@@ -28,6 +28,8 @@ def test_a_bug_that_fails_everywhere_excludes_nothing_and_adds_no_attempt(start_
     dag = reference.assert_counts_equal_history(ap, cluster)
     assert dag["decisions"] == []
     assert dag["exit_code"] == 1
+    ended = ap.history(f"DAGManJobId == {cluster}", "ClusterId", "IsNoopJob")
+    assert not max(ended, key=lambda job: job["ClusterId"]).get("IsNoopJob")  # it did not park
 
 
 def test_a_repaired_pool_returns_to_full_use_by_way_of_probation(start_pool):

@@ -16,6 +16,7 @@ REFUNDS = "DagwardenRefunds"
 REFUNDED_RUNS = "DagwardenRefundedRuns"  # their numbers, so that none is given back twice
 # Each of these two names a hold by the job's NumShadowStarts. NumHolds may count one hold thrice.
 HOLD_STAYS, HOLD_REFUNDED = "DagwardenHoldStays", "DagwardenHoldRefunded"
+BUG = "DagwardenBugResult"  # jobs like this one end so on every pool, so it is not worth parking
 PARKED = "DagwardenParked"
 PARKED_UNTIL = "DagwardenParkedUntil"  # the service puts this off while the job should wait
 UNANSWERED = "DagwardenUnanswered"
@@ -73,7 +74,7 @@ def on_exit_remove(own: str, max_refunds: int, final_codes: str, futile: str = "
         f"member(JobUniverse, {UNIVERSES})",
         HAS_COOL_DOWN,
         'versionLT(split(CondorVersion)[1], "{}.{}") =!= true'.format(*FIRST_VERSION),
-        f"!member({result}, {{JobSuccessExitCode ?: 0, {final_codes}}})",
+        f"!member({result}, {{JobSuccessExitCode ?: 0, {BUG} ?: 0, {final_codes}}})",
         f"({futile}) =!= true",
         # Such a job may refuse a second run, and would be stranded.
         f'!regexp("{RUN_COUNTERS}", unparse(Requirements), "i")',

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
-from dagwarden.model import Place, Restriction, State
+from dagwarden.model import Bug, Place, Restriction, State
 
 # Job attributes
 DAG = "DagwardenDag"
@@ -150,10 +150,17 @@ def probe(restriction: Restriction, priority: str, first_until: int) -> dict[str
     return values
 
 
+def bug_result(bug: Bug) -> str:
+    return f"ifThenElse({_is_of([bug.kind])}, {bug.code}, undefined)"
+
+
 def _kinds(restriction: Restriction) -> list[str]:
+    return [_is_of(restriction.kinds)] if restriction.kinds else []
+
+
+def _is_of(kinds: Iterable[str]) -> str:
     """A job that has yet to be given its kind may be of any."""
-    kinds = list_of(map(literal, sorted(restriction.kinds)))
-    return [f"member(MY.{KIND}, {kinds}) =!= false"] if restriction.kinds else []
+    return f"member(MY.{KIND}, {list_of(map(literal, sorted(kinds)))}) =!= false"
 
 
 def binds(restriction: Restriction, kind: str | None) -> bool:

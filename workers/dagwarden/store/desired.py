@@ -6,7 +6,7 @@ from itertools import product
 
 import msgspec
 
-from dagwarden.model import Place, Restriction
+from dagwarden.model import Bug, Place, Restriction
 
 # Jobs that differ in any attribute are matched apart, so detours share a few end times.
 DETOUR_STEP = 120
@@ -25,6 +25,7 @@ class DesiredState(
     requeued: float = 0.0  # when there was last news of a job that stays in the queue
     pauses: tuple[Restriction, ...] = ()
     has_holds: bool = False  # some attempt has ended in one
+    bug: Bug | None = None
 
     @property
     def avoided(self) -> tuple[Restriction, ...]:

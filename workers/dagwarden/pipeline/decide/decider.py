@@ -83,7 +83,7 @@ class Decider:
         return self.has_news or bool(self._detours) or self.policy.wants_review(now)
 
     def decide(self, now: float, has_idle_jobs: bool = False) -> Decided:
-        before = self.desired.avoided, self.desired.requeued
+        before = self._urgent_parts
         if self.policy.wants_review(now):
             self._take(self.policy.decide(now, self._machines, has_idle_jobs=has_idle_jobs), now)
         if detours := self._useful_detours():
@@ -93,7 +93,11 @@ class Decider:
         news, self._news, self.has_news = self._news, Publication(), False
         if self.desired != self._published:
             news.desired = self._published = self.desired
-        return Decided(news, detours, (self.desired.avoided, self.desired.requeued) != before)
+        return Decided(news, detours, self._urgent_parts != before)
+
+    @property
+    def _urgent_parts(self) -> object:
+        return self.desired.avoided, self.desired.bug, self.desired.requeued
 
     def _observe(self, record: Record) -> None:
         match record:
@@ -132,6 +136,7 @@ class Decider:
             before,
             restrictions=decisions.restrictions,
             pauses=decisions.pauses,
+            bug=decisions.bug,
             trusted=decisions.trusted,
             suspects=decisions.suspects if settings.max_refunds and not settings.observe else (),
             failing_everywhere=decisions.failing_everywhere,

@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from dagwarden import parking
 from dagwarden.clock import Clock
 from dagwarden.condor import expressions
 from dagwarden.condor.log.attempts import NO_EPOCH
@@ -25,6 +26,11 @@ class Pushed(msgspec.Struct):
     format: Literal[1] = 1
     epoch: int = 0  # the version of `places`: only jobs with an older one are edited
     places: str = "false"  # true on the machines to avoid
+    bug: str = ""  # the result that does not park, once there has been one
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        return {parking.BUG: self.bug} if self.bug else {}
 
 
 class Exclusions:
@@ -44,10 +50,14 @@ class Exclusions:
     def want(self, desired: DesiredState) -> None:
         now = self._clock.time()
         places = expressions.restricted(desired.avoided, self._registration.naming, now)
-        if places == self._pushed.places:
+        bug = (
+            expressions.bug_result(desired.bug) if desired.bug else self._pushed.bug and "undefined"
+        )
+        if (places, bug) == (self._pushed.places, self._pushed.bug):
             return
         # By the clock, so that an epoch that a full disk failed to keep is not used again.
-        self._pushed = Pushed(epoch=max(self._pushed.epoch + 1, int(now * 1000)), places=places)
+        epoch = max(self._pushed.epoch + 1, int(now * 1000))
+        self._pushed = Pushed(epoch=epoch, places=places, bug=bug)
         self._changed, self.jobs_are_behind = self._clock.monotonic(), True
         self._epochs_met = {NO_EPOCH}
         with suppress(OSError):
@@ -66,7 +76,7 @@ class Exclusions:
         self.jobs_are_behind = self._pushed.epoch > 0
 
     def write_template(self, attributes: Mapping[str, str]) -> None:
-        content = self._pushed.epoch, self._pushed.places, attributes
+        content = self._pushed.epoch, self._pushed.places, {**attributes, **self._pushed.attributes}
         if content != self._in_template and (guard := self._registration.own_guard()):
             self._is_unwritten = True
             replace_file(guard / TEMPLATE, expressions.template(*content))
@@ -75,9 +85,9 @@ class Exclusions:
     def edit_jobs(self, schedd: Schedd) -> None:
         epoch, places = self._pushed.epoch, self._pushed.places
         jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(epoch)}"
-        avoid = expressions.avoid(epoch, places)
+        values = {expressions.AVOID: expressions.avoid(epoch, places), **self._pushed.attributes}
         is_repeat = epoch == self._epoch_in_queue
-        schedd.edit_with_factories(jobs, {expressions.AVOID: avoid}, is_repeat=is_repeat)
+        schedd.edit_with_factories(jobs, values, is_repeat=is_repeat)
         self.jobs_are_behind, self._epoch_in_queue = False, epoch
 
 

@@ -1,4 +1,4 @@
-"""Gives one DAG's jobs their kinds, while some place is closed to only some kinds.
+"""Gives one DAG's jobs their kinds, while a restriction, or a bug, is for only some kinds.
 
 A kind is a digest that no ClassAd can work out, so it comes from the log reader. That serves
 watched jobs too. Until a job has its kind, it avoids the place.
@@ -32,7 +32,7 @@ class Kinds:
         self._given = -inf
 
     def want(self, desired: DesiredState) -> None:
-        self._are_needed = any(each.kinds for each in desired.avoided)
+        self._are_needed = bool(desired.bug) or any(each.kinds for each in desired.avoided)
 
     def note_arrivals(self) -> None:
         self._may_lack = True

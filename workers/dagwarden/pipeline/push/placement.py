@@ -26,7 +26,7 @@ from dagwarden.condor.expressions import (
     SPARED_PAUSES,
 )
 from dagwarden.model import Place, Restriction, State
-from dagwarden.parking import IDLE, PARKED
+from dagwarden.parking import IDLE, PARKED, REFUNDS
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
@@ -45,6 +45,7 @@ class Group(NamedTuple):
     spared: int | None
     ticket: int | None
     kind: str | None
+    refunds: int
     job: Mapping[str, str]
 
 
@@ -52,6 +53,7 @@ class Placement:
     def __init__(self, registration: Registration, session: ScheddSession) -> None:
         self._schedd, self._clock = session.schedd, session.clock
         self._naming = registration.naming
+        self._probe_refunds = max(1, registration.settings.max_refunds // 2)
         self._ours = expressions.of_dag(registration.key)
         self._idle = f"{self._ours} && JobStatus == {IDLE} && {PARKED} =!= true"
         self._capacity = Capacity(
@@ -111,6 +113,8 @@ class Placement:
             tickets = self._count_exceptions()
             live = {expressions.ticket(restriction) for restriction in self._restrictions}
             free = [(g, list(g.ids)) for g in groups if g.ticket not in live and not g.spared]
+            # Among a DAG's last jobs, one could be every probe, and spend all its refunds so.
+            free = [pair for pair in free if pair[0].refunds < self._probe_refunds]
             # A node that has failed before may fail anywhere, and so makes a poor probe.
             free.sort(key=lambda pair: DETOUR.lower() in pair[0].job)
             is_long = self._slices > 1 or sum(group.size for group in groups) > SHORT_QUEUE
@@ -138,7 +142,7 @@ class Placement:
         in_slice = f"(AutoClusterId ?: 0) % {self._slices} == {self._slice}"
         found = self._schedd.groups(
             f"{self._idle} && {in_slice}",
-            [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE, KIND],
+            [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE, KIND, REFUNDS],
             GROUPS_AT_ONCE,
         )
         if len(found) >= GROUPS_AT_ONCE:
@@ -159,6 +163,7 @@ class Placement:
                 ad.get(SPARED),
                 ad.get(PROBE),
                 ad.get(KIND),
+                ad.get(REFUNDS, 0),
                 jobs[some[-1]],
             )
             for ad, some in zip(grouped, ids, strict=True)
