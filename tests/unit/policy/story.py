@@ -183,6 +183,12 @@ def random_events(story, random, count):
             job = running.pop(random.randrange(len(running)))
             outcome = Outcome.FAILURE if random.random() < shares[job.pool] else Outcome.SUCCESS
             ending = random.choice([Ending.EXIT, Ending.EXIT, Ending.HOLD])
+            if job.pool == "c" and random.random() < 0.7:
+                yield (
+                    "observe",
+                    job._replace(ended=story.now, outcome=Outcome.NEUTRAL, ending=Ending.EVICT),
+                )
+                continue
             exited.append(job._replace(ended=story.now, outcome=outcome, ending=ending))
             yield "observe", exited[-1]
         elif roll < 0.96 and exited:

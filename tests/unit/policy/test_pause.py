@@ -180,6 +180,12 @@ class TestAnotherDagsWord:
         assert story.state("bad") is State.HEALTHY
         assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
 
+    def test_a_pool_that_is_gone_keeps_no_victim_of_a_bug_waiting(self, story):
+        failures = [story.fail(pool)[0] for pool in GOOD_POOLS]
+        story.wait(10)
+
+        assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
+
     def test_it_does_not_outrank_what_this_dag_has_seen(self, story):
         story.succeed("good0")
         story.policy.forewarn(Place("good0"), story.now)

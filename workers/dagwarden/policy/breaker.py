@@ -13,7 +13,6 @@ from math import ceil, inf, nextafter
 
 from dagwarden.model import (
     Action,
-    Attempt,
     Bug,
     Decision,
     Ending,
@@ -22,45 +21,32 @@ from dagwarden.model import (
     Restriction,
     State,
 )
-from dagwarden.policy import tuning
+from dagwarden.policy import probation, tuning
 from dagwarden.policy.places import Backoff, Places
-from dagwarden.policy.verdict import Moment, Verdict, counted
-from dagwarden.policy.window import EVICTION, FAILURE, SUCCESS, duration
+from dagwarden.policy.verdict import Moment, Verdict
+from dagwarden.policy.window import duration
 from dagwarden.tables import Table
 
 MAX_PLACES, MAX_EXAMPLES = 4096, 5
-UNUSED_PROBATION_SECONDS = 6 * 3600.0  # then it is dropped: pilots' hosts never come back
+Kinds = tuple[str, ...]
 
 
 class Breaker:
     def __init__(self, places: Places) -> None:
-        self._places = places
-        self._settings, self._evidence, self._states = (
-            places.settings,
-            places.evidence,
-            places.states,
-        )
-        self._is_threshold = places.settings.rule == "threshold"
+        self._places, self._evidence, self._states = places, places.evidence, places.states
         self.convicted: set[str] = set()  # the pools whose victims have yet to be refunded
         self.has_changed = True
 
     def apply(self, place: Place, verdict: Verdict, moment: Moment) -> None:
-        now, states = moment.now, self._states
-        before, backoff = states.restricted.get(place), states.backoffs.get(place)
+        states, before = self._states, self._states.restricted.get(place)
         is_convicted = verdict.state in (State.EXCLUDED, State.PROBATION)
         if is_convicted and len(states.restricted) < MAX_PLACES:
             self._convict(place, verdict, moment)
-        elif before and before.state is State.PROBATION and backoff:
-            self._review_probation(before, backoff, verdict, moment)
-        paused = states.paused.get(place)
-        if verdict.state is not State.PAUSED:
-            self.has_changed |= states.paused.pop(place, None) is not None
-        elif (kinds := self._places.kinds_to_keep_out(place, verdict.kind, now)) != (
-            paused and paused.kinds
-        ):
-            states.paused[place] = Restriction(
-                place, State.PAUSED, now, None, verdict.reason, kinds=kinds
-            )
+        elif before and before.state is State.PROBATION:
+            self._review_probation(before, verdict, moment)
+        if verdict.state is State.PAUSED:
+            self._pause(place, moment.now, verdict)
+        elif states.paused.pop(place, None):
             self.has_changed = True
 
     def expire(self, now: float) -> list[Place]:
@@ -74,12 +60,14 @@ class Breaker:
                 self._lift(each.place, now, Verdict(reason="The manual exclusion has run out."))
                 continue
             backoff = self._backoff(each.place)
-            reason = "Its exclusion has run out, so it gets a few jobs to prove itself."
-            numbers: dict[str, float] = {"exclusions": backoff.exclusions}
-            numbers["good_runs_needed"] = backoff.passes_needed
-            self._put_on_probation(
-                each.place, now, Verdict(reason=reason, numbers=numbers), each.kinds
+            why = Verdict(
+                reason="Its exclusion has run out, so it gets a few jobs to prove itself."
             )
+            why.numbers = {
+                "exclusions": backoff.exclusions,
+                "good_runs_needed": backoff.passes_needed,
+            }
+            self._put_on_probation(each.place, now, why, each.kinds)
         self.has_changed = True
         return [each.place for each in ended]
 
@@ -115,46 +103,41 @@ class Breaker:
                 if backoff.exclusions <= 0:
                     del self._states.backoffs[place]
 
-    def _lift(self, place: Place, now: float, why: Verdict) -> None:
-        self._states.restricted.pop(place, None)
-        self._tell(Restriction(place, State.HEALTHY, now, None, why.reason), why)
-
     def lift_unfounded(self, bug: Bug, now: float) -> None:
         """Lift what rested on running jobs, once those have all failed in the same way."""
-        running = (
-            job for window in self._evidence.pools.values() for job in window.running.values()
-        )
-        oldest = min((job.started for job in running if job.kind == bug.kind), default=inf)
+        jobs = (job for window in self._evidence.pools.values() for job in window.running.values())
+        oldest = min((job.started for job in jobs if job.kind == bug.kind), default=inf)
+        why = Verdict(reason="The jobs that ran on elsewhere have failed too.")
         for place, each in list(self._states.restricted.items()):
             backoff = None if each.manual else self._states.backoffs.get(place)
             if backoff and (backoff.kind, backoff.code) == bug and each.since < oldest:
-                self._lift(
-                    place, now, Verdict(reason="The jobs that ran on elsewhere have failed too.")
-                )
+                self._lift(place, now, why)
                 del self._states.backoffs[place]
+
+    def _pause(self, place: Place, now: float, why: Verdict) -> None:
+        kinds = self._places.kinds_to_keep_out(place, why.kind, now)
+        if place not in self._states.paused or self._states.paused[place].kinds != kinds:
+            pause = Restriction(place, State.PAUSED, now, None, why.reason, kinds=kinds)
+            self._states.paused[place], self.has_changed = pause, True
 
     def _convict(self, place: Place, verdict: Verdict, moment: Moment) -> None:
         now, before = moment.now, self._states.restricted.get(place)
         pass_age = max(Backoff().pass_age, tuning.PASS_RATIO * max(map(duration, verdict.bad)))
         pass_age = verdict.numbers.get("seconds_to_count_as_stuck", pass_age)
         # A pool is probed as often as its hosts would be one by one: they all stand idle.
-        is_cheap = place.host is None and pass_age <= self._settings.exclusion_seconds
-        pace = (
-            min(self._places.hosts(place.pool, moment.machines), tuning.QUICKEST_PACE)
-            if is_cheap
-            else 1
-        )
-        old, by_post = self._backoff(place), any(a.ending is Ending.POST for a in verdict.bad)
+        is_cheap = place.host is None and pass_age <= self._places.settings.exclusion_seconds
+        hosts = self._places.hosts(place.pool, moment.machines) if is_cheap else 1
+        old, pace = self._backoff(place), min(hosts, tuning.QUICKEST_PACE)
         self._states.backoffs[place] = Backoff(
             exclusions=ceil(old.exclusions * pace / old.pace),
             passes_needed=1 if verdict.share >= tuning.TOTAL_SHARE else tuning.PASSES,
             failures_allowed=int(verdict.peer_share >= 2 * tuning.CLEAN_SHARE),
             pass_age=pass_age,
-            post_wait=tuning.PUSH * by_post,
+            post_wait=tuning.PUSH * any(each.ending is Ending.POST for each in verdict.bad),
             pace=pace,
             trouble=verdict.trouble,
-            code=verdict.bad[0].code,
             kind=verdict.kind,
+            code=verdict.bad[0].code,
         )
         kinds = self._places.kinds_to_keep_out(place, verdict.kind, now)
         kinds = kinds and (*(before.kinds if before else ()), *kinds)
@@ -164,74 +147,39 @@ class Breaker:
             self._evidence.restart(place, nextafter(max(a.started for a in verdict.bad), inf))
             self._put_on_probation(place, now, verdict, kinds)
 
-    def _review_probation(
-        self, probation: Restriction, backoff: Backoff, verdict: Verdict, moment: Moment
-    ) -> None:
-        place, now, kinds = probation.place, moment.now, probation.kinds
-        passed, failed, open_probes = self._probes(probation, backoff, now)
-        why = Verdict(numbers={"failed_probes": len(failed), "good_probes": len(passed)})
-        wanted = min(1 + len(passed), backoff.passes_needed - len(passed)) - open_probes
-        if failed and backoff.is_hearsay:
-            if verdict.state is State.PAUSED or verdict.is_near:
-                wanted = 0
-            else:
-                why.reason = "Its failures here do not stand out from those elsewhere."
-        elif len(failed) > backoff.failures_allowed:
-            why.bad, why.reason = failed, "It is the last pool left."
-            if not (self._is_threshold and self._places.is_last_pool(place, moment.machines)):
-                why.reason = f"It failed {counted(len(failed), 'job')} on probation."
-                self._exclude(place, now, why, kinds)
-                return
-        elif len(passed) >= backoff.passes_needed:
-            why.bad, why.reason = passed, f"It ran {counted(len(passed), 'job')} well on probation."
-        elif not open_probes and now - probation.since > UNUSED_PROBATION_SECONDS:
-            why.reason = "No job has gone there for hours."
-        if why.reason:
-            self._lift(place, now, why)
-            if backoff.is_hearsay:
+    def _review_probation(self, on: Restriction, verdict: Verdict, moment: Moment) -> None:
+        place, is_hearsay = on.place, self._backoff(on.place).is_hearsay
+        if not (self._evidence.window(place).counts_from or is_hearsay):
+            self._evidence.restart(place, on.since)  # other places had crowded it out
+        is_in_doubt = verdict.state is State.PAUSED or verdict.is_near
+        result = probation.review(self._places, on, moment, is_in_doubt=is_in_doubt)
+        if isinstance(result, int):
+            self._states.restricted[place] = replace(on, probes=result)
+            self.has_changed |= result != on.probes
+        elif result.state is State.EXCLUDED:
+            self._exclude(place, moment.now, result, on.kinds)
+        else:
+            self._lift(place, moment.now, result)
+            if is_hearsay:
                 del self._states.backoffs[place]
-        elif max(0, wanted) != probation.probes:
-            self._states.restricted[place] = replace(probation, probes=max(0, wanted))
-            self.has_changed = True
 
-    def _probes(
-        self, probation: Restriction, backoff: Backoff, now: float
-    ) -> tuple[list[Attempt], list[Attempt], int]:
-        """The probes that passed, those that failed, and how many are still open."""
-        place, kinds, age = probation.place, probation.kinds, backoff.pass_age
-        if not (window := self._evidence.window(place)).counts_from and not backoff.is_hearsay:
-            self._evidence.restart(place, probation.since)  # other places had crowded it out
-        probes = [*window.results, *self._evidence.running(place)]
-        probes = [each for each in probes if not kinds or each.kind in kinds]
-        good = [each for each in probes if each.outcome is SUCCESS or not each.ended]
-        old = [each for each in good if not each.ended and now - each.started >= age]
-        passed = [
-            each for each in good if each.ended and max(0, now - each.ended) >= backoff.post_wait
-        ]
-        failed = [each for each in probes if each.outcome is FAILURE and self._places.counts(each)]
-        if backoff.trouble == "evicted":
-            failed += [a for a in probes if a.outcome is EVICTION and duration(a) < age]
-        (failed if backoff.trouble == "stuck" else passed).extend(old)
-        return passed, failed, len(good) - len(passed)
-
-    def _exclude(self, place: Place, now: float, why: Verdict, kinds: tuple[str, ...]) -> None:
-        backoff, first = self._backoff(place), self._settings.exclusion_seconds
-        most = max(first, self._settings.max_exclusion_seconds)
-        seconds = first / backoff.pace * 2.0 ** (backoff.exclusions / backoff.pace)
+    def _exclude(self, place: Place, now: float, why: Verdict, kinds: Kinds) -> None:
+        backoff, settings = self._backoff(place), self._places.settings
+        first, is_fixed = settings.exclusion_seconds, settings.rule == "threshold"
+        most = first if is_fixed else max(first, settings.max_exclusion_seconds)
+        growth = 1 if is_fixed else 2.0 ** (backoff.exclusions / backoff.pace) / backoff.pace
+        seconds = first * growth
         # Exclusions at the cap add no back-off that good runs would then have to work off.
         backoff.exclusions += seconds < most or not backoff.exclusions
-        seconds, backoff.successes = first if self._is_threshold else min(seconds, most), 0
+        seconds, backoff.successes = min(seconds, most), 0
         excluded = Restriction(place, State.EXCLUDED, now, now + seconds, why.reason, kinds=kinds)
         why = replace(why, numbers={**why.numbers, "exclusion_seconds": seconds})
         self._restrict(replace(excluded, vacate=backoff.trouble == "stuck"), why)
 
-    def _put_on_probation(
-        self, place: Place, now: float, why: Verdict, kinds: tuple[str, ...]
-    ) -> None:
+    def _put_on_probation(self, place: Place, now: float, why: Verdict, kinds: Kinds) -> None:
         probes = int(not any(not kinds or a.kind in kinds for a in self._evidence.running(place)))
-        self._restrict(
-            Restriction(place, State.PROBATION, now, None, why.reason, probes, kinds=kinds), why
-        )
+        new = Restriction(place, State.PROBATION, now, None, why.reason, probes, kinds=kinds)
+        self._restrict(new, why)
 
     def _restrict(self, new: Restriction, why: Verdict) -> None:
         self._states.restricted[new.place] = new
@@ -239,28 +187,27 @@ class Breaker:
         self.convicted.add(new.place.pool)
         self._end_pauses(new.place)
         # Were its hosts restricted too, a pool's probes might have nowhere to land.
+        replaced = Verdict(reason="The decision on its pool replaces its own.")
         for host in self._automatic_hosts(new.place) if not new.manual else ():
             if not new.kinds or set(new.kinds) >= set(self._states.restricted[host].kinds or [""]):
-                self._lift(
-                    host, new.since, Verdict(reason="The decision on its pool replaces its own.")
-                )
+                self._lift(host, new.since, replaced)
+
+    def _lift(self, place: Place, now: float, why: Verdict) -> None:
+        self._states.restricted.pop(place, None)
+        self._tell(Restriction(place, State.HEALTHY, now, None, why.reason), why)
 
     def _tell(self, new: Restriction, why: Verdict) -> None:
-        shown, self.has_changed = tuple(why.bad[:MAX_EXAMPLES]), True
-        decision = Decision(
-            new.since, new.place, new.state, new.until, new.reason, why.numbers, shown
-        )
-        self._states.decisions.append(decision)
+        change = new.since, new.place, new.state, new.until, new.reason
+        self._states.decisions.append(Decision(*change, why.numbers, tuple(why.bad[:MAX_EXAMPLES])))
+        self.has_changed = True
 
     def _end_pauses(self, place: Place) -> None:
         for each in [p for p in self._states.paused if place in (p, Place(p.pool))]:
             del self._states.paused[each]
 
     def _automatic_hosts(self, pool: Place) -> list[Place]:
-        hosts = (
-            p for p, r in self._states.restricted.items() if p.host is not None and not r.manual
-        )
-        return [host for host in hosts if Place(host.pool) == pool]
+        automatic = (each.place for each in self._states.restricted.values() if not each.manual)
+        return [each for each in automatic if each.host is not None and Place(each.pool) == pool]
 
     def _backoff(self, place: Place) -> Backoff:
         backoff = self._states.backoffs.get(place) or Backoff()

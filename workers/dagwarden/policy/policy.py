@@ -179,6 +179,7 @@ class Policy:
         self._next_look = 0.0
         if len(self._looks) > 2 * MAX_PLACES:
             self._states.paused.pop(self._looks.popitem(last=False)[0], None)
+            self._breaker.has_changed = True
 
     def _due_by_time(self, moment: Moment, is_round: bool) -> list[Place]:
         state, now = self._state, moment.now
@@ -247,6 +248,10 @@ class Policy:
             restrictions, pauses = (
                 tuple(table[place] for place in sorted(table, key=lambda p: (p.pool, p.host or "")))
                 for table in (states.restricted, states.paused)
+            )
+            whole = {each.place for each in pauses if not each.kinds}  # spares the schedd an edit
+            pauses = tuple(
+                p for p in pauses if not p.place.host or (p.place.pool, None) not in whole
             )
             trusted = tuple(sorted(states.trusted, key=str))
             self._told = replace(

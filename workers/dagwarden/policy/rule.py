@@ -97,7 +97,11 @@ class Comparison:
         sample, peers, evidence = self._sample, self._peers, self._places.evidence
         odds = score(sample.streak, peers.at_best) + self._head_start
         is_untested = self._has_only_failed and odds > 0 and not self._window.is_needed
-        has_choice = bool(peers.open) or (is_untested and self._has_untried_pool())
+        # Where several pools fail and no job runs well, a bug is likelier than so many holes.
+        has_choice = bool(peers.at_best.good) or (
+            not peers.is_trouble_widespread
+            and (bool(peers.open) or (is_untested and self._has_untried_pool()))
+        )
         is_grave = has_choice and (is_untested or (sample.streak.bad > 1 and odds >= PAUSE_BAR))
         verdict = Verdict(is_near=has_choice and self._quiet_seconds < tuning.GRACE)
         # A job that has just ended well may be followed by its children, or by its own next run.
@@ -138,9 +142,7 @@ class Comparison:
         return inf
 
     def _has_untried_pool(self) -> bool:
-        """Where several pools have failed and none has worked, a bug is likelier than holes."""
-        tried, machines = self._places.evidence.pools.keys(), self._moment.machines
-        return not self._peers.is_trouble_widespread and bool(machines.has_pool_besides(tried))
+        return bool(self._moment.machines.has_pool_besides(self._places.evidence.pools.keys()))
 
     def _is_timely(self) -> bool:
         """With no witness, older good runs do if nothing has changed, or no fresher are to come."""
