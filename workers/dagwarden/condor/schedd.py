@@ -15,6 +15,7 @@ from typing import Any
 from dagwarden.condor import tools
 from dagwarden.errors import CondorError
 from dagwarden.files import locked
+from dagwarden.parking import HELD
 
 QUERY = ("condor_q", "-allusers")
 EDIT = ("condor_qedit", "-edits:long", "-")  # from stdin, since a value can outgrow an argument
@@ -119,7 +120,9 @@ class Schedd:
         """
         with self._in_turn():
             job = self._run("condor_submit", "-terse", "-", text=SCAN_JOB).split()[0]
-            self._run("condor_release", job)
+            # The submit itself may have started a scan, which has ended the job already.
+            still_held = f"ClusterId == {job.partition('.')[0]} && JobStatus == {HELD}"
+            self._change(("condor_release",), still_held, {})
 
     @contextmanager
     def _in_turn(self) -> Iterator[None]:

@@ -109,8 +109,6 @@ class Pusher:
             return
         if not session.routine_due(session.load.slowdown):
             return
-        if session.wants_matching:
-            session.ask_for_scan()
         if session.discovery_due(session.load.slowdown):
             self._attempt(
                 partial(self._take_discovery, session, pushes), pushes, "routine", cooldown
@@ -127,6 +125,8 @@ class Pusher:
             if push.registration.key in self._pushes:
                 self._to_back(push)
                 self._attempt(partial(push.do_routine, is_time_up), [push], "routine", cooldown)
+        if session.wants_matching and cooldown.is_over:
+            session.ask_for_scan()
 
     def _take_discovery(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         ads = self._discovery.check_running(session, [push.registration for push in pushes])
