@@ -158,8 +158,9 @@ def test_watch_protects_a_dag_that_was_submitted_without_us(start_pool):
     assert not unprotected
     assert "cannot" in said.stderr
     assert ap.dagwarden("watch", cluster, check=False).returncode == 1
-    waiting = wait_until(lambda: ap.queue("DagwardenAvoid > 0 && JobStatus == 1", "ClusterId"))
-    assert reference.states(ap, cluster)["pool1"] == "excluded"
+    reference.wait_for_state(ap, cluster, "pool1", "excluded")
+    avoid = 'regexp("pool1", unparse(DagwardenAvoid)) && JobStatus == 1'
+    waiting = wait_until(lambda: ap.queue(avoid, "ClusterId"))
     assert reference.finish(ap, cluster).done == 40
     reference.assert_counts_equal_history(ap, cluster)
     edited = ap.history("DagwardenAvoid > 0", "ClusterId", "Requirements", gated.WHERE)
