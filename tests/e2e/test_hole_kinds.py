@@ -4,6 +4,7 @@ The plain runs, which show that each scenario does harm, are among the soak test
 """
 
 import re
+import signal
 
 import pytest
 
@@ -14,10 +15,8 @@ from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
 
 FIRST, LAST, BOTH_ENDS = ("pool0", "pool1"), ("pool8", "pool9"), ("pool0", "pool9")
-# As where pilots are slow to start, so the holes are sure to get the first jobs.
-PEERS_START_LATE = f"""\
-START = member({POOL_ATTRIBUTE}, {{"pool0", "pool9"}}) || time() - TARGET.QDate > 6
-"""
+# The other pools would take the jobs, but the negotiator has yet to offer them any.
+ONLY_THE_ENDS = f'NEGOTIATOR_SLOT_CONSTRAINT = member({POOL_ATTRIBUTE}, {{"pool0", "pool9"}})'
 # pool0 evicts each job at once. pool1 and pool2 preempt a few early jobs, well into their runs.
 EVICTING = f"""\
 {QUICK_DAGMAN}
@@ -105,9 +104,21 @@ def test_plain_holes_beside_busy_pools_take_every_node(start_pool, record_proper
 
 
 def run_reference(start_pool, holes, nodes, guarded=True):
-    ap = start_pool(scenario.SLOTS, PEERS_START_LATE if holes == BOTH_ENDS else "")
+    ap = start_pool(scenario.SLOTS, ONLY_THE_ENDS if holes == BOTH_ENDS else "")
     cluster = reference.submit(ap, guarded=guarded, nodes=nodes, bad_pools=holes)
+    if holes == BOTH_ENDS:
+        let_the_peers_start_late(ap, nodes)
     return ap, cluster, reference.finish(ap, cluster)
+
+
+def let_the_peers_start_late(ap, nodes):
+    """Once every node is submitted, and a hole has failed one."""
+    log, config = ap.work / f"{scenario.DAG}.nodes.log", ap.pool.folder / "condor_config"
+    wait_until(log.exists)
+    wait_until(lambda: log.read_text().count("Job submitted") >= nodes)
+    wait_until(lambda: "(return value 1)" in log.read_text())
+    config.write_text(config.read_text().replace(ONLY_THE_ENDS, ""))
+    ap.pool.daemon("condor_negotiator").send_signal(signal.SIGHUP)
 
 
 @pytest.mark.alone
@@ -134,7 +145,7 @@ def test_two_holes_waste_little_wherever_they_stand_and_neither_is_the_others_pe
         numbers = [each for each in told if "failures_elsewhere" in each][-1]
         paragraph = ap.dagwarden("explain", cluster, hole).stdout.partition("\n")[0]
         record_property("explain", paragraph)
-        compared = re.search(r"compared (\d+) failed .*? with (\d+) failures and (\d+)", paragraph)
+        compared = re.search(r"compared (\d+) failed .*? with (\d+) failures? and (\d+)", paragraph)
         used = numbers["failed_jobs"], 0, numbers["good_runs_elsewhere"]
         assert tuple(map(int, compared.groups())) == used
         assert "%) in " not in paragraph
