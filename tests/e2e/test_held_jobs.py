@@ -65,3 +65,14 @@ def test_plain_the_holes_jobs_stay_held(start_pool, version, record_property):
 
     record_property("held", wait_until(stuck, every=1))
     assert ap.queue(f"ClusterId == {cluster}", "ClusterId")
+
+
+@pytest.mark.soak
+def test_periodic_remove_costs_no_node_that_the_hole_has_held(start_pool):
+    ap = start_pool(sites(4, 2), QUICK_DAGMAN)
+    removes = "on_exit_hold = ExitCode != 0\nperiodic_remove = JobStatus == 5"
+    shape = {"nodes": NODES, "retries": None, "seconds": 6, "bad_pools": ["pool1"]}
+
+    run = reference.finish(ap, reference.submit(ap, submit_lines=removes, **shape))
+
+    assert run.done == NODES

@@ -36,10 +36,11 @@ def nodes(keyword, prefix, count, until):
 
 def test_a_slow_hole_costs_a_dag_with_no_retry_line_no_node(start_pool):
     ap = start_pool(sites(4, 4), QUICK_DAGMAN)
-    dag = write(ap, nodes("JOB", "n", 16, ap.work / "go"), seconds_to_fail=32, bad_pools=["pool1"])
+    dag = write(ap, nodes("JOB", "n", 16, ap.work / "go"), seconds_to_fail=16, bad_pools=["pool1"])
     cluster = ap.submit(dag)
 
-    wait_until(lambda: "Suspect: pool1." in ap.dagwarden("status").stdout, every=1)
+    wait_until(lambda: "Paused: pool1" in ap.dagwarden("status").stdout, every=1)
+    wait_until(lambda: any(pool["in_doubt"] for pool in ap.dag_status(cluster)["pools"]), every=1)
     wait_until(lambda: reference.states(ap, cluster)["pool1"] != "healthy", every=1)
     ap.write("go", "")
 

@@ -50,6 +50,13 @@ def test_only_automatic_exclusions_for_all_kinds_are_shared(file, change):
     assert places(file) == []
 
 
+def test_a_probation_for_failures_that_this_dag_saw_is_shared(file):
+    probation = replace(HOLE, state=State.PROBATION, until=None)
+    decide(SharedExclusions(file), FIRST, probation, failed_jobs=2)
+
+    assert places(file) == [Place("A")]
+
+
 @pytest.mark.parametrize(
     "settings", [{"observe": True}, {"rule": "threshold"}, {"share_exclusions": False}]
 )

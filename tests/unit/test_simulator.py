@@ -116,12 +116,17 @@ def test_a_bug_everywhere_runs_as_it_would_unguarded(scenario):
         assert (ours.exclusions, ours.refunds, ours.attempts) == (0, 0, plain.attempts)
 
 
-@pytest.mark.xfail(
-    reason="Each parked failure gives up its claim. The real pool misses this too: 81 s, plain 39.",
+SLOW_TO_END = pytest.mark.xfail(
+    reason="The first failures park, and so give up their claims: see docs/simulation.md.",
     raises=AssertionError,
     strict=True,
 )
-@pytest.mark.parametrize("scenario", ["reference, bug everywhere, loaded", "bug everywhere"])
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    ["reference, bug everywhere, loaded", pytest.param("bug everywhere", marks=SLOW_TO_END)],
+)
 def test_a_bug_everywhere_ends_about_when_it_would_unguarded(scenario):
     for ours, plain in zip(runs(scenario), runs(scenario, "none"), strict=True):
         assert ours.makespan <= plain.makespan + 30
@@ -157,6 +162,56 @@ def test_bad_places_cost_no_node_and_no_healthy_slot_time(scenario):
 def test_healthy_pools_keep_their_work_where_a_threshold_takes_it(scenario, rival):
     assert Summary.of(runs(scenario, seeds=6)).blocked_percent <= 0.5
     assert Summary.of(runs(scenario, rival, 3)).blocked_percent > 0.5
+
+
+@pytest.mark.parametrize(
+    ("scenario", "most_waste"),
+    [
+        ("good pools busy, no RETRY", 20),
+        ("holes get the first jobs", 12),
+        ("hole holds its jobs", 12),
+        ("second DAG after two holes", 4),
+    ],
+)
+def test_a_hard_hole_costs_little_and_no_node(scenario, most_waste):
+    summary = Summary.of(runs(scenario, seeds=10))
+
+    assert (summary.nodes_lost, summary.nodes_stranded) == (0, 0)
+    assert 0 < summary.most_waste <= most_waste
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "jobs hang on a pool, vacate_stuck",
+        "pool evicts within moments",
+        "self-requeue, two holes",
+        "pool bad for one kind",
+    ],
+)
+def test_each_kind_of_hole_is_excluded_and_no_other_place(scenario):
+    [result] = runs(scenario, seeds=1)
+
+    assert result.nodes_done == SCENARIOS[scenario].nodes
+    assert result.exclusions > result.false_exclusions == 0
+    assert Summary.of([result]).blocked_percent <= 0.5
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "one pool 6x slower",
+        "preemption everywhere",
+        "one pool evicts all now and then",
+        "self-requeue, no hole",
+        "block of nodes with bad input",
+    ],
+)
+def test_what_only_looks_like_a_hole_is_not_blamed(scenario):
+    summary = Summary.of(runs(scenario, seeds=1))
+
+    assert (summary.exclusions, summary.refunds) == (0, 0)
+    assert summary.blocked_percent <= 0.5
 
 
 def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():

@@ -30,10 +30,11 @@ class Peers:
         self._survey(places)
         bad, good = sum(p.bad for p in self.working), sum(p.good for p in self.working)
         self.of_working = Counts(bad, good)
-        # Failing pools that stand out are left out, so that two holes do not excuse each other.
-        # The rest count, or the working ones could be just the lucky ones.
-        alike = (n for n in self.failing if score(Counts(n, 0), self.of_working) < tuning.PAUSE_BAR)
-        self.counts = Counts(bad + sum(alike), good)
+        # Failing pools are left out, so that two holes do not excuse each other. But if several do
+        # not stand out, they count: the working ones could be just the lucky ones.
+        alike = [n for n in self.failing if score(Counts(n, 0), self.of_working) < tuning.PAUSE_BAR]
+        self.alike = alike if len(alike) > 1 else []
+        self.counts = Counts(bad + sum(self.alike), good)
 
     @property
     def is_trouble_widespread(self) -> bool:

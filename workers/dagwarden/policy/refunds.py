@@ -77,8 +77,7 @@ class Refunds:
         if ends_the_try or ending is Ending.REQUEUE or (ending is Ending.HOLD and place):
             name = attempt.cluster if ends_the_try else try_id(*attempt.id)
             self._open(name, attempt, attempt.pool, place)
-            # A held job waits anyway, and a charge can still turn into a refund.
-            if ending is Ending.HOLD or not self._places.counts(attempt):
+            if not self._places.counts(attempt):
                 self._tries.failed[name].may_wait = False
         if place and not ends_the_try:
             self._note_setback(attempt, place)

@@ -59,7 +59,16 @@ class Comparison:
 
     def _exclusion(self) -> Verdict | None:
         elsewhere, bar = self._peers.counts, tuning.EXCLUSION_BAR - self._head_start
-        odds, tail = self._sample.strongest(elsewhere, SEVERAL)
+        # Ordinary preemption may hit a place that works a few times in a row.
+        may_be_preemption = self._sample.latest.outcome is not FAILURE and not self._head_start
+        odds, tail = self._sample.strongest(elsewhere, SEVERAL * (1 + may_be_preemption))
+        # A wave of bad nodes' retries must not do it, so it has to stand without them.
+        retries = (
+            0
+            if self._is_new
+            else sum(map(self._was_charged_elsewhere, self._sample.bad[: tail.bad]))
+        )
+        odds = min(odds, score(tail._replace(bad=tail.bad - retries), elsewhere))
         if odds < bar or not self._is_its_own(tail, SEVERAL):
             return None
         ended = "failed" if self._sample.latest.outcome is FAILURE else "were evicted"
@@ -82,7 +91,8 @@ class Comparison:
         if not (
             (self._has_only_failed or (is_last_word and streak.bad >= SEVERAL))
             and elsewhere.good >= REPEATS
-            and elsewhere.share <= tuning.CLEAN_SHARE
+            and elsewhere.share
+            <= (tuning.CLEAN_SHARE if self._head_start else tuning.LEAST_PEER_SHARE)
             and score(streak, elsewhere) + HEAD_START * is_last_word >= PAUSE_BAR
             and self._quiet_seconds >= tuning.SETTLING
             and self._is_its_own(streak, 1 if self._is_new else REPEATS)
@@ -165,6 +175,9 @@ class Comparison:
         is_enough = nodes >= min(SEVERAL, tail.bad) and not has_recovered
         return is_enough and self._is_spread(tail, hosts)
 
+    def _was_charged_elsewhere(self, failure: Attempt) -> bool:
+        return self._places.evidence.history(failure).pools[:1] not in ((), (failure.pool,))
+
     def _is_spread(self, tail: Counts, hosts: int) -> bool:
         bad = self._sample.bad[: tail.bad]
         return self._places.is_spread(self._sample.place, bad, hosts, self._moment.machines)
@@ -175,6 +188,7 @@ class Comparison:
 
     def _conviction(self, state: State, reason: str, tail: Counts, elsewhere: Counts) -> Verdict:
         sample, peers, bad = self._sample, self._peers, self._sample.bad[: tail.bad]
+        alike = len(peers.alike) if elsewhere == peers.counts else 0
         trouble: Trouble = "failed" if sample.latest.outcome is FAILURE else "evicted"
         numbers = {
             f"{trouble}_jobs": tail.bad,
@@ -184,8 +198,8 @@ class Comparison:
             "seconds_to_count_as_good_run": round(sample.horizon, 2),
             "failures_elsewhere": elsewhere.bad,
             "good_runs_elsewhere": elsewhere.good,
-            "working_pools_compared": len(peers.working),
-            "other_failing_pools": len(peers.failing) + peers.blamed,
+            "working_pools_compared": len(peers.working) + alike,
+            "other_failing_pools": len(peers.failing) + peers.blamed - alike,
         }
         shares = tail.share, elsewhere.share
         return Verdict(state, reason, numbers, bad, sample.kind, trouble, *shares)

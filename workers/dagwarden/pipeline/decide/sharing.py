@@ -67,7 +67,9 @@ class SharedExclusions:
         in_force = {each.place: each for each in restrictions if _is_shared(each)}
         for decision in decisions:
             name = _attributes(dag, decision.place), decision.place
-            if decision.state is State.EXCLUDED and (excluded := in_force.get(decision.place)):
+            # A DAG that runs out of jobs gets no further than a probation for the failures.
+            is_blamed = decision.state is State.EXCLUDED or "failed_jobs" in decision.numbers
+            if is_blamed and (excluded := in_force.get(decision.place)):
                 expires = (excluded.until or now) + KEEP_SECONDS
                 entries[name] = Entry(*name, excluded.since, expires, dag.key)
             # After the loss of Redis, old overrides are taken in again.
@@ -94,7 +96,7 @@ def _shares(dag: Registration) -> bool:
 
 
 def _is_shared(restriction: Restriction) -> bool:
-    return restriction.state is State.EXCLUDED and not (restriction.manual or restriction.kinds)
+    return not (restriction.manual or restriction.kinds)
 
 
 def _attributes(dag: Registration, place: Place) -> tuple[str, ...]:
