@@ -119,7 +119,7 @@ def test_a_retry_avoids_its_last_pool_where_it_has_another(start_pool):
 def test_a_rescue_run_starts_with_the_decisions_of_the_run_before(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     ap.configure("exclusion_seconds = 600")
-    first = reference.submit(ap, nodes=16, seconds=3, bad_pools=["pool1"])
+    first = reference.submit(ap, nodes=32, seconds=3, bad_pools=["pool1"])
     reference.wait_for_state(ap, first, "pool1", "excluded")
     ap.run("condor_rm", first)
     ap.wait_for_exit(first)

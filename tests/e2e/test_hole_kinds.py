@@ -1,6 +1,6 @@
 """Each kind of black hole on a real pool, and what looks like one and is not.
 
-The plain runs, which show that each scenario does harm, are among the soak tests.
+The longer runs are soak tests, as are the plain ones, which show that each scenario does harm.
 """
 
 import re
@@ -172,6 +172,7 @@ def run_beside_an_evicting_pool(start_pool, guarded, nodes=16):
     return ap, cluster, lost, log.count("was evicted") - lost
 
 
+@pytest.mark.soak
 def test_a_pool_that_evicts_at_once_is_excluded_and_ordinary_preemption_blames_nobody(
     start_pool, record_property, version
 ):
@@ -209,12 +210,13 @@ def run_jobs_that_requeue(start_pool, guarded):
     return ap, cluster, reference.finish(ap, cluster)
 
 
+@pytest.mark.soak
 def test_a_hole_is_found_among_jobs_that_requeue_themselves_everywhere(start_pool, record_property):
     ap, cluster, outcome = run_jobs_that_requeue(start_pool, guarded=True)
 
     record_property("wasted", outcome.failures["pool0"])
     assert outcome.done == 16
-    assert reference.ever_excluded(reference.settled(ap, cluster)) == {"pool0"}
+    assert ever_restricted(reference.settled(ap, cluster)) == {"pool0"}
     assert "every pool" not in ap.dagwarden("events").stdout
 
 
@@ -241,6 +243,7 @@ def run_with_bad_input(start_pool, guarded):
     return ap, cluster, reference.finish(ap, cluster)
 
 
+@pytest.mark.soak
 def test_a_block_of_nodes_with_bad_input_convicts_one_pool_at_most(start_pool, record_property):
     ap, cluster, outcome = run_with_bad_input(start_pool, guarded=True)
 

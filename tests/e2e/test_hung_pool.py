@@ -44,6 +44,7 @@ def hung_once_the_rest_is_done(ap, cluster):
     return wait_until(hung, every=1)
 
 
+@pytest.mark.soak
 def test_a_hung_pool_gets_no_more_jobs_and_keeps_its_own_until_they_are_vacated(start_pool):
     ap, cluster = start(start_pool, "")
     template = ap.work / f"{scenario.DAG}.dagwarden/template.sub"

@@ -75,14 +75,14 @@ def test_after_a_reboot_protection_resumes_with_dagman(start_pool):
 
 def test_a_prepared_copy_is_protected_once_someone_submits_it(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
-    scenario.write(ap.work, nodes=14, seconds=3, retries=None, bad_pools=["pool1"])
+    scenario.write(ap.work, nodes=32, seconds=3, retries=None, bad_pools=["pool1"])
     copy = ap.dagwarden("prepare", scenario.DAG).stdout.splitlines()[-1]
     assert not ap.queue("true", "ClusterId")
     ap.dagwarden("up")
 
     cluster = ap.submit_plain(copy)
 
-    assert reference.finish(ap, cluster).done == 14
+    assert reference.finish(ap, cluster).done == 32
     assert reference.ever_excluded(reference.assert_counts_equal_history(ap, cluster)) == {"pool1"}
 
 

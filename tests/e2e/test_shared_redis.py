@@ -53,12 +53,12 @@ def test_dags_with_one_cluster_id_stay_apart_and_the_password_stays_secret(
     with subprocess.Popen([DAGWARDEN, "worker"], env=env, stderr=subprocess.PIPE) as worker:
         try:
             for bad, ap in points.items():
-                assert reference.submit(ap, nodes=14, seconds=4, retries=None, bad_pools=[bad]) == 1
+                assert reference.submit(ap, nodes=28, seconds=4, retries=None, bad_pools=[bad]) == 1
             for bad, ap in points.items():
                 reference.wait_for_state(ap, 1, bad, "excluded")
                 assert_no_secret_is_shown(ap)
             for bad, ap in points.items():
-                assert reference.finish(ap, 1).done == 14  # which takes refunds, over TLS
+                assert reference.finish(ap, 1).done == 28  # which takes refunds, over TLS
                 assert reference.ever_excluded(reference.assert_counts_equal_history(ap, 1)) == {
                     bad
                 }

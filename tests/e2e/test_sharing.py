@@ -12,6 +12,7 @@ HOLES = ("pool0", "pool3")
 SHAPE = {"nodes": 24, "retries": None, "seconds": 2, "bad_pools": HOLES}
 
 
+@pytest.mark.soak
 def test_a_later_dag_starts_two_known_holes_on_probation_and_its_own_probes_decide(
     start_pool, record_property
 ):

@@ -105,9 +105,9 @@ def test_an_override_that_vacates_says_so_when_it_is_read_again():
         (
             DesiredState,
             "restrictions trusted in_doubt failing_everywhere detours_until orders decided "
-            "requeued pauses has_holds",
+            "requeued pauses has_holds bug",
         ),
-        (exclusions.Pushed, "format epoch places"),
+        (exclusions.Pushed, "format epoch places bug"),
         (edit_queue.EditQueue, "format calls template waiting"),
         (edit_queue.Edit, "on values job release"),
         (checkpoint.Heading, "format pool host rule key"),

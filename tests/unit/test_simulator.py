@@ -156,7 +156,7 @@ def test_bad_places_cost_no_node_and_no_healthy_slot_time(scenario):
         ("outage everywhere", SPARK),  # parked jobs fail too seldom in it to reach the threshold
         ("30% poisoned nodes", "threshold"),
         ("10 healthy pools", "threshold"),
-        ("200 healthy pools", "threshold"),
+        pytest.param("200 healthy pools", "threshold", marks=pytest.mark.soak),
     ],
 )
 def test_healthy_pools_keep_their_work_where_a_threshold_takes_it(scenario, rival):
