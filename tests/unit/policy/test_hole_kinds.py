@@ -157,3 +157,13 @@ def test_the_numbers_of_one_hole_leave_out_the_other(story):
         0,
         1,
     )
+
+
+@pytest.mark.parametrize(("code", "is_alarm"), [(85, False), (1, True)])
+def test_jobs_that_all_requeue_at_once_raise_no_alarm_but_an_outage_does(story, code, is_alarm):
+    requeue_twice_and_succeed(story, GOOD_POOLS)
+    for pool in GOOD_POOLS:
+        story.fail(pool, ending=Ending.REQUEUE, code=code)
+    story.wait(20)
+
+    assert story.latest.failing_everywhere is is_alarm
