@@ -27,6 +27,7 @@ def test_with_vacate_stuck_it_is_excluded_and_only_a_success_readmits_it():
     story.do_well(rounds=3)
     assert (story.state("bad"), story.restriction().vacate) == (State.EXCLUDED, True)
     assert story.decisions[0].numbers["stuck_jobs"] == 2
+    assert story.decisions[0].numbers["exclusion_seconds"] == 100  # as long as a probe would hang
     for job in hung:
         story.end(job, Outcome.NEUTRAL, Ending.EVICT)
     story.end_exclusion()

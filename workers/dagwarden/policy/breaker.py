@@ -168,7 +168,8 @@ class Breaker:
         first, is_fixed = settings.exclusion_seconds, settings.rule == "threshold"
         most = first if is_fixed else max(first, settings.max_exclusion_seconds)
         growth = 1 if is_fixed else 2.0 ** (backoff.exclusions / backoff.pace) / backoff.pace
-        seconds = first * growth
+        # Or the jobs that were moved off it would come straight back as probes, and hang again.
+        seconds = max(first * growth, backoff.pass_age if backoff.trouble == "stuck" else 0)
         # Exclusions at the cap add no back-off that good runs would then have to work off.
         backoff.exclusions += seconds < most or not backoff.exclusions
         seconds, backoff.successes = min(seconds, most), 0
