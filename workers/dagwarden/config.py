@@ -21,6 +21,7 @@ ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 REDIS_OPTION = re.compile(
     r"db=\d+|ssl_cert_reqs=(required|none)|(username|password|ssl_(ca_certs|certfile|keyfile))=.+"
 )
+POOL_GLOB = re.compile(r"[^\x00-\x1f]{1,200}")
 HOOK_NAME = re.compile(r"[\w.-]+(:[\w.]+)?")
 
 
@@ -30,6 +31,7 @@ class Settings(PolicySettings):
     # For each DAG
     pool_attribute: str | None = None  # None: picked from the collector
     host_attribute: str = "Machine"
+    exclude: tuple[str, ...] = ()  # globs of pools; the files' lists and the flags add up
     observe: bool = False
     max_refunds: int = 10
     post_shim: bool = True
@@ -69,6 +71,10 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "format": (lambda value: value == SETTINGS_FORMAT, "Upgrade dagwarden, or write format = 1."),
     "pool_attribute": _ATTRIBUTE,
     "host_attribute": _ATTRIBUTE,
+    "exclude": (
+        lambda globs: len(globs) <= 200 and all(map(POOL_GLOB.fullmatch, globs)),
+        'Give up to 200 names of pools, with * and ? as in "MIT*", of up to 200 letters each.',
+    ),
     "exclusion_seconds": _SECONDS,
     "max_exclusion_seconds": _SECONDS,
     "max_wait_seconds": (lambda value: 0 <= value <= 3600, "Give 0 to 3600 seconds."),
@@ -95,12 +101,12 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
 def load_settings(
     home: Home, dag: Path | None = None, flags: Mapping[str, Any] | None = None
 ) -> Settings:
-    values: dict[str, Any] = {}
-    for path in [home.settings] + ([dag.parent / SETTINGS_FILE] if dag else []):
-        values |= _read_file(path)
+    files = [home.settings] + ([dag.parent / SETTINGS_FILE] if dag else [])
     given = {name: value for name, value in (flags or {}).items() if value is not None}
-    values |= _validated(given, lambda name: "--" + name.replace("_", "-"))
-    settings = Settings(**values)
+    layers = [*map(_read_file, files), _validated(given, lambda n: "--" + n.replace("_", "-"))]
+    values = {name: value for layer in layers for name, value in layer.items()}
+    globs = (glob for layer in layers for glob in layer.get("exclude", ()))
+    settings = Settings(**values | {"exclude": tuple(dict.fromkeys(globs))})
     _refuse_contradictions(settings)
     return settings
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import click
 
+from dagwarden.cli.first_template import write_first_template
 from dagwarden.condor import tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
 from dagwarden.config import Settings, load_settings
@@ -19,16 +20,11 @@ from dagwarden.dag.guard import Guard, GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, DagError
 from dagwarden.home import Home
-from dagwarden.model import Restriction, State
-from dagwarden.pipeline.decide.sharing import SharedExclusions
-from dagwarden.pipeline.push.exclusions import Exclusions
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.store.connection import RedisError, connect
-from dagwarden.store.desired import DesiredState
 from dagwarden.store.service_state import ServiceState
 
-MOST_NAMED = 5
 Command = TypeVar("Command", bound=Callable[..., Any])
 DagCommand = Callable[[Home, Invocation, Settings], None]
 
@@ -42,6 +38,9 @@ def dag_options(command: Command) -> Command:
             "--rule",
             type=click.Choice(["peers", "threshold"]),
             help="The rule that excludes pools.",
+        ),
+        click.option(
+            "--exclude", metavar="GLOB", multiple=True, help="Pools that get no job; repeatable."
         ),
         click.option("--max-refunds", type=int, help="For each node; 0 turns refunds off."),
         click.option(
@@ -123,26 +122,8 @@ def guard_and_register(
     home.create()
     guard = prepare(invocation, options)
     registration = Registry(home).update(registration, guard=guard.folder, copy=guard.dag)
-    _forewarn(home, registration)
+    write_first_template(home, registration)
     return guard, registration
-
-
-def _forewarn(home: Home, registration: Registration) -> None:
-    """DAGMan may submit before the service writes the template, so its first text is ours."""
-    now = time.time()
-    places = [
-        each.place for each in SharedExclusions(home.shared_exclusions).told_to(registration, now)
-    ]
-    if not places or registration.settings.observe:
-        return
-    exclusions = Exclusions(registration, Registry(home).folder_of(registration.key), time)
-    exclusions.want(
-        DesiredState(tuple(Restriction(p, State.PROBATION, now, None, "") for p in places))
-    )
-    with suppress(OSError):  # the service's probation then comes a moment later
-        exclusions.write_template({})
-    names = ", ".join(map(str, places[:MOST_NAMED])) + ", ..." * (len(places) > MOST_NAMED)
-    click.echo(f"Lately excluded for your DAGs, and so on probation: {names}.", err=True)
 
 
 def register(dag: Path, settings: Settings) -> Registration:
