@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 from typing import Any
 
 import click
 
+from dagwarden.cli import completion
 from dagwarden.errors import DagwardenError
 
-# Each is a module here with a `command`. They load on use, so that none pays for another's imports.
-STARTING = ("demo", "submit", "prepare", "watch")
-SEEING = ("status", "events", "explain")
+# Each is a module here with a `command`, or one of its own name. They load on use, so that none
+# pays for another's imports.
+STARTING = ("demo", "submit", "submit-jobs", "prepare", "watch")
+SEEING = ("status", "events", "explain", "report")
 OVERRIDES = ("exclude", "readmit", "trust")  # these share a module
 RUNNING = ("up", "down", "worker", "doctor", "probe")
 COMMANDS = (*STARTING, *SEEING, *OVERRIDES, "replay", "ads", *RUNNING)
@@ -20,14 +23,13 @@ HIDDEN = ("supervise",)
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [name for name in COMMANDS if importlib.util.find_spec(_module_of(name))]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS + HIDDEN:
+        if cmd_name not in (*self.list_commands(ctx), *HIDDEN):
             return None
-        module, name = ("overrides", cmd_name) if cmd_name in OVERRIDES else (cmd_name, "command")
-        command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        return command
+        found = vars(importlib.import_module(_module_of(cmd_name)))
+        return completion.attach(found.get("command") or found[cmd_name.replace("-", "_")])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -43,6 +45,10 @@ class Commands(click.Group):
                 f"{place}{error.strerror or error}. Check permissions and free space.", err=True
             )
             ctx.exit(1)
+
+
+def _module_of(command: str) -> str:
+    return f"{__name__}.{'overrides' if command in OVERRIDES else command.replace('-', '_')}"
 
 
 @click.group("dagwarden", cls=Commands)
