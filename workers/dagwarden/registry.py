@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -16,6 +16,8 @@ from typing import Any, Literal
 import msgspec
 
 from dagwarden.condor.expressions import Naming
+from dagwarden.condor.log.attempts import Tracker, Where
+from dagwarden.condor.log.events import Event
 from dagwarden.config import Settings
 from dagwarden.dag.layout import key_of, node_logs
 from dagwarden.errors import DagError
@@ -34,7 +36,9 @@ class Phase(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class Registration:
     key: str  # random, so that no two access points or users ever share one
-    dag: Path
+    dag: Path  # of a plain cluster, its submit file; or its program, if it is only watched
+    plain: bool = False  # a cluster of jobs, with no DAGMan
+    size: int = 0  # a plain cluster's jobs, with those that have yet to materialize
     guard: Path | None = None  # the guard folder; None for a DAG that is only watched
     copy: Path | None = None  # the guarded copy
     log: Path | None = None  # a watched DAG's nodes log
@@ -44,7 +48,8 @@ class Registration:
     created: float
     cluster: int | None = None
     ended: float | None = None
-    exit_code: int | None = None
+    exit_code: int | None = None  # of a plain cluster, 0 if every job succeeded, or else 1
+    removed: bool = False  # by condor_rm
     format: Literal[1] = 1
 
     @property
@@ -70,6 +75,20 @@ class Registration:
         if guard := self.own_guard():
             return node_logs(guard)
         return [("", self.log)] if self.log else []
+
+    def tracker(
+        self, locate: Callable[[str, Event | None], Where], stored: Mapping[str, str] | None = None
+    ) -> Tracker:
+        """One that takes this run's jobs from its logs, and no others."""
+        return Tracker(
+            self.settings,
+            locate,
+            stored,
+            key=self.key if self.guard else "",
+            after_cluster=0 if self.plain else self.cluster or 0,
+            only_cluster=self.cluster if self.plain else None,
+            keep_exits=bool(self.settings.hooks),
+        )
 
 
 class Registry:

@@ -13,9 +13,10 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.condor.tools import Ad
 
 NODE_COUNTS = {name: f"DAG_Nodes{name.title()}" for name in ("total", "done", "failed", "queued")}
-ATTRIBUTES = ["ClusterId", "JobStatus", "GlobalJobId", *NODE_COUNTS.values()]
+OUTCOME = ["JobStatus", "EnteredCurrentStatus", "ExitCode", *NODE_COUNTS.values()]
+ATTRIBUTES = ["ClusterId", "GlobalJobId", *OUTCOME]
 IDENTITY = ["Iwd", "Cmd", "Arguments", "QDate", "DAGManJobId"]
-COMPLETED, HELD = 4, 5
+REMOVED, COMPLETED, HELD = 3, 4, 5
 OUTPUT_TAIL = 16_384
 
 _TABLE = re.compile(r"Of (\d+) nodes total:\n.*?(Done .*)\n.*\n(.*)\n")

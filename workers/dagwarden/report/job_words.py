@@ -36,7 +36,8 @@ def kinds(restriction: Restriction, dag: DagReport) -> str:
         return f"{counted(len(restriction.kinds), 'kind')} of job"
     unnamed = len(restriction.kinds) - len(nodes)
     rest = f" and {counted(unnamed, 'other kind')}" if unnamed else ""
-    return f"jobs like node{'s' * (len(nodes) > 1)} {some(nodes)}{rest}"
+    noun = "" if dag.plain else f"node{'s' * (len(nodes) > 1)} "
+    return f"jobs like {noun}{some(nodes)}{rest}"
 
 
 def notes(dag: DagReport) -> Iterator[str]:

@@ -6,6 +6,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from dagwarden.report.snapshot import (
     HookReport,
     PoolReport,
     Report,
+    RunState,
     ServiceReport,
     Step,
 )
@@ -48,14 +50,23 @@ class Reporter:
         try:
             service = self._service(running, now)
             reports = [
-                _dag(each, readings.read_dag(self._client, each.key, history=history))
+                dag_report(each, readings.read_dag(self._client, each.key, history=history))
                 for each in dags
             ]
         except RedisError as error:
             problem = str(explain(error, self.plan.redis_url))
             service = ServiceReport(running, _files_in(home.spool), problem)
-            reports = [_dag(each, UNREAD) for each in dags]
+            reports = [dag_report(each, UNREAD) for each in dags]
         return Report(now, url, service, reports)
+
+    def states(self, dags: Sequence[Registration]) -> dict[str, RunState]:
+        """By key. For a list of DAGs, at far less cost than their reports."""
+        running = [each.key for each in dags if each.phase is Phase.RUNNING]
+        held = set()
+        with suppress(RedisError):
+            infos = readings.infos(self._client, running)
+            held = {key for key, info in infos.items() if info.get("held") == "1"}
+        return {each.key: RunState.of(each, each.key in held) for each in dags}
 
     def _service(self, running: bool, now: float) -> ServiceReport:
         reading = readings.read_service(self._client, self.plan.home.id)
@@ -85,12 +96,12 @@ def _files_in(folder: Path) -> int:
         return 0
 
 
-def _dag(registration: Registration, reading: DagReading) -> DagReport:
+def dag_report(registration: Registration, reading: DagReading) -> DagReport:
     if registration.phase is not Phase.RUNNING:  # its log may never tell of its last jobs' ends
         reading = replace(reading, queue=Queue(kinds=reading.queue.kinds))
     info, desired, queue = reading.info, reading.desired, reading.queue
     restricted: dict[str, list[Restriction]] = defaultdict(list)
-    for restriction in (*desired.restrictions, *desired.pauses):
+    for restriction in desired.avoided:
         restricted[restriction.place.pool].append(restriction)
     names = {*reading.tallies, *restricted, *(place.pool for place in desired.trusted)}
     names |= queue.in_state("running").keys()
@@ -100,14 +111,16 @@ def _dag(registration: Registration, reading: DagReading) -> DagReport:
         key=registration.key,
         file=registration.dag,
         phase=registration.phase,
+        plain=registration.plain,
         held=info.get("held") == "1" and registration.phase is Phase.RUNNING,
+        removed=registration.removed,
         watched=registration.guard is None,
         observing=registration.settings.observe,
         pool_attribute=registration.pool_attribute,
         started=registration.created,
         ended=registration.ended,
         exit_code=registration.exit_code,
-        nodes={n.removeprefix("nodes_"): int(v) for n, v in info.items() if n.startswith("nodes_")},
+        nodes=_nodes(registration, info),
         jobs=_jobs(queue, int(info.get("parked", 0))),
         holds=_holds(queue),
         kinds={**cited, **queue.kinds},
@@ -126,6 +139,13 @@ def _dag(registration: Registration, reading: DagReading) -> DagReport:
         step_seconds=int(info.get("step", 1)),
         settled="closed" in info and registration.phase is Phase.ENDED,
     )
+
+
+def _nodes(registration: Registration, info: Mapping[str, str]) -> dict[str, int]:
+    nodes = {n.removeprefix("nodes_"): int(v) for n, v in info.items() if n.startswith("nodes_")}
+    if registration.phase is Phase.ENDED and "queued" in nodes:
+        nodes["queued"] = 0  # a DAGMan that is removed does not count again
+    return nodes
 
 
 def _jobs(queue: Queue, parked: int) -> dict[str, int]:

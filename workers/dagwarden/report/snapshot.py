@@ -4,13 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
 from dagwarden.model import Decision, Restriction, State
-from dagwarden.registry import Phase
+from dagwarden.registry import Phase, Registration
 from dagwarden.store import caps
 
 STALLED_BEAT_SECONDS = 60.0  # a push may wait some 20 s for each of a few calls
+
+
+class RunState(StrEnum):
+    """A finer word than the phase, whose three values scripts rely on."""
+
+    PREPARED = "prepared"
+    RUNNING = "running"
+    HELD = "held"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REMOVED = "removed"
+    ENDED = "ended"  # nothing tells how
+
+    @staticmethod
+    def of(run: Registration | DagReport, held: bool) -> RunState:
+        if run.phase is not Phase.ENDED:
+            return RunState.HELD if held else RunState(run.phase)
+        if run.removed:
+            return RunState.REMOVED
+        if run.exit_code is None:
+            return RunState.ENDED
+        return RunState.FAILED if run.exit_code else RunState.SUCCEEDED
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +117,9 @@ class DagReport:
     key: str
     file: Path
     phase: Phase
-    held: bool
+    plain: bool  # a cluster of jobs, with no DAGMan; `nodes` then counts its jobs
+    held: bool  # DAGMan is, or each queued job of a plain cluster
+    removed: bool
     watched: bool  # protected by `watch`, without a guarded copy
     observing: bool
     pool_attribute: str
@@ -119,6 +144,10 @@ class DagReport:
     decisions: Sequence[Decision]  # oldest first; empty without `history`
     step_seconds: int
     settled: bool  # it has ended, and all its attempts are counted
+
+    @property
+    def state(self) -> RunState:
+        return RunState.of(self, self.held)
 
     @property
     def restrictions(self) -> list[Restriction]:

@@ -10,7 +10,7 @@ from dagwarden.model import Attempt, Decision, Outcome, Restriction, State
 from dagwarden.registry import Phase, Registration
 from dagwarden.report import job_words
 from dagwarden.report.job_words import STATE_PHRASES, some
-from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
+from dagwarden.report.snapshot import DagReport, PoolReport, RunState, ServiceReport
 from dagwarden.report.units import counted, percent, span
 from dagwarden.store.counters import cause_of
 
@@ -32,28 +32,34 @@ def by_interest(dags: Sequence[Registration]) -> list[Registration]:
     return sorted(dags, key=lambda d: (d.phase is not Phase.RUNNING, -(d.ended or d.created)))
 
 
-def title(cluster: int | None) -> str:
-    return "Prepared DAG" if cluster is None else f"DAG {cluster}"
+def title(cluster: int | None, plain: bool = False) -> str:
+    if cluster is None:
+        return f"Prepared {'cluster' if plain else 'DAG'}"
+    return f"{'Cluster' if plain else 'DAG'} {cluster}"
 
 
 def phase(dag: DagReport, now: float) -> str:
-    if dag.phase is Phase.PREPARED:
-        return "not submitted"
     age = span((dag.ended or now) - dag.started)
-    if dag.phase is Phase.RUNNING:
-        return f"held, submitted {age} ago" if dag.held else f"running for {age}"
-    if dag.exit_code:
-        return f"failed after {age} with exit code {dag.exit_code}"
-    return f"succeeded in {age}" if dag.exit_code == 0 else f"ended after {age}"
+    code = "" if dag.plain else f" with exit code {dag.exit_code}"
+    return {
+        RunState.PREPARED: "not submitted",
+        RunState.RUNNING: f"running for {age}",
+        RunState.HELD: f"held, submitted {age} ago",
+        RunState.SUCCEEDED: f"succeeded in {age}",
+        RunState.FAILED: f"failed after {age}{code}",
+        RunState.REMOVED: f"removed after {age}",
+        RunState.ENDED: f"ended after {age}",
+    }[dag.state]
 
 
 def progress(dag: DagReport) -> str | None:
     if "total" not in dag.nodes:
         return None
     # DAGMan calls a held job's node queued, so the counts of jobs speak instead where we have them.
-    names = ("failed",) if dag.ended or any(dag.jobs.values()) else ("queued", "failed")
+    names = ("failed", "removed") if any(dag.jobs.values()) else ("queued", "failed", "removed")
     rest = [f"{dag.nodes[name]:,} {name}" for name in names if dag.nodes.get(name)]
-    done = f"{dag.nodes.get('done', 0):,} of {counted(dag.nodes['total'], 'node')} done"
+    total = counted(dag.nodes["total"], "job" if dag.plain else "node")
+    done = f"{dag.nodes.get('done', 0):,} of {total} done"
     return ", ".join([done, *rest])
 
 
@@ -200,7 +206,7 @@ def _illegible(dag: DagReport) -> str:
 
 def _log_notes(dag: DagReport) -> Iterator[str]:
     if dag.read_error:
-        yield f"The DAG's log cannot be read. {dag.read_error}"
+        yield f"The {'cluster' if dag.plain else 'DAG'}'s log cannot be read. {dag.read_error}"
     if dag.dropped_records:
         yield (
             f"{counted(dag.dropped_records, 'record')} went into the counts but into no decision,"

@@ -61,6 +61,14 @@ def tallies(client: Client, key: str) -> dict[str, Tally]:
     return _tallies(client.hgetall(keys.of_dag(key, "counts")))
 
 
+def infos(client: Client, dag_keys: Sequence[str]) -> dict[str, dict[str, str]]:
+    """By key, what has been noted of each DAG."""
+    with client.pipeline(transaction=False) as batch:
+        for key in dag_keys:
+            batch.hgetall(keys.of_dag(key, "info"))
+        return dict(zip(dag_keys, batch.execute(), strict=True))
+
+
 def pool_counts(tallies: Mapping[str, Tally], desired: DesiredState) -> dict[str, PoolCount]:
     """Each named pool that has had an attempt or a decision."""
     states = {r.place.pool: r.state for r in desired.restrictions if r.place.host is None}

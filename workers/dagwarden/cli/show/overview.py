@@ -58,7 +58,7 @@ def _dag(dag: DagReport, report: Report, width: int | None) -> Iterator[Text]:
     phase = words.phase(dag, report.time)
     if dag.phase is Phase.RUNNING and not report.service.running:
         phase = "running when last seen"
-    yield line((words.title(dag.id), "bold"), f"  {dag.file}  {phase}")
+    yield line((words.title(dag.id, dag.plain), "bold"), f"  {dag.file}  {phase}")
     if report.service.redis_error or dag.phase is Phase.PREPARED:
         return
     yield line("  " + "; ".join(filter(None, (words.progress(dag), words.pool_summary(dag)))))

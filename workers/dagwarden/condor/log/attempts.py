@@ -14,7 +14,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -90,12 +90,14 @@ class Tracker:
         *,
         key: str = "",
         after_cluster: int = 0,
+        only_cluster: int | None = None,
         keep_exits: bool = False,
     ) -> None:
         self._settings = settings
         self._locate = locate
         self._key = key
         self._after_cluster = after_cluster  # earlier clusters are an earlier run's
+        self._only_cluster = only_cluster  # a plain one, whose log may be that of others too
         self._keep_exits = keep_exits  # past their POST, for hooks to reclassify
         self._jobs: dict[tuple[int, int], Job] = {}
         self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
@@ -115,8 +117,14 @@ class Tracker:
     def has_idle_jobs(self) -> bool:
         return bool(self._idle)
 
+    @property
+    def open_jobs(self) -> Collection[tuple[int, int]]:
+        return self._jobs.keys()
+
     def feed(self, event: Event, scope: str = "", services: Container[str] = ()) -> None:
         job_id = event.cluster, event.proc
+        if self._only_cluster not in (None, event.cluster):
+            return
         if event.kind == Kind.SUBMIT:
             self._charged.pop(job_id, None)
             self._submit(event, scope, event.node in services)
@@ -215,7 +223,7 @@ class Tracker:
         if notes and notes.is_held:
             job.held = End(Ending.HOLD, SUBMITTED_ON_HOLD, 0, "submitted on hold", event.time)
         self._jobs.setdefault((event.cluster, event.proc), job)
-        self.legibility.note(Fact.NODE, event.node)
+        self.legibility.note(Fact.NODE, event.node or self._only_cluster)
         self.counts.name_kind(kind, node)
         self._changed.add((event.cluster, event.proc))
         self._arrivals[notes.epoch if notes else NO_EPOCH] += 1

@@ -8,9 +8,10 @@ from __future__ import annotations
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
+from dagwarden.condor.history import JobId
+
 MOST_KINDS_NAMED = 200
 
-JobId = tuple[int, int]
 Summary = tuple[int, float, str]  # a group's size, and its oldest member's `since` and `reason`
 
 

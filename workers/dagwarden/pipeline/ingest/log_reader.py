@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.log import tail
-from dagwarden.condor.log.attempts import Tracker, Where
+from dagwarden.condor.log.attempts import Where
 from dagwarden.condor.log.completions import STORED_PREFIX, Completions, Try
 from dagwarden.condor.log.events import Event
 from dagwarden.condor.log.legibility import Fact, condor_version
@@ -63,13 +63,9 @@ class LogReader:
         self._locator = Locator(
             registration.environment, registration.naming, clock, watched=not registration.guard
         )
-        self._tracker = Tracker(
-            registration.settings,
+        self._tracker = registration.tracker(
             self._locator,
             {name: state for name, state in jobs.items() if not name.startswith(STORED_PREFIX)},
-            key=registration.key if registration.guard else "",
-            after_cluster=registration.cluster or 0,
-            keep_exits=bool(registration.settings.hooks),
         )
         self._completions = Completions(registration.key, jobs)
         self._completed: list[str] = []

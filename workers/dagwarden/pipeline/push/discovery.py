@@ -34,13 +34,13 @@ class Discovery:
         """The ads of those that still run, by key. One query for them all."""
         clusters = list_of(each.cluster or 0 for each in dags)
         constraint = f"JobUniverse == 7 && member(ClusterId, {clusters})"
-        ads = {ad["ClusterId"]: ad for ad in session.schedd.query(constraint, dagman.ATTRIBUTES)}
-        ads = {n: ad for n, ad in ads.items() if ad["JobStatus"] != dagman.COMPLETED}
+        queued = {ad["ClusterId"]: ad for ad in session.schedd.query(constraint, dagman.ATTRIBUTES)}
+        ads = {n: ad for n, ad in queued.items() if ad["JobStatus"] != dagman.COMPLETED}
         for ad in ads.values():
             session.name = ad.get("GlobalJobId", "").rsplit("#", 2)[0]
         for registration in dags:
             if registration.cluster not in ads:
-                self._end(registration)
+                self._end_dag(registration, queued.get(registration.cluster))
         return {each.key: ads[each.cluster] for each in dags if each.cluster in ads}
 
     def stirring(self, dormant: Sequence[Registration]) -> list[Registration]:
@@ -67,30 +67,61 @@ class Discovery:
             ad = next((ad for ad in running if _runs(ad, registration)), None)
             # `submit` may have recorded it while we asked.
             if ad and self._registry.get(registration.key) == registration:
+                # The time for which a copy only lay there is no part of its run.
+                began = ad["QDate"] if registration.phase is Phase.PREPARED else 0
                 self._registry.update(
-                    registration, cluster=ad["ClusterId"], ended=None, exit_code=None
+                    registration,
+                    cluster=ad["ClusterId"],
+                    created=max(registration.created, began),
+                    ended=None,
+                    exit_code=None,
+                    removed=False,
                 )
                 self._service.announce_start(ad["ClusterId"], registration.dag)
 
-    def _end(self, registration: Registration) -> None:
-        assert registration.phase is Phase.RUNNING and registration.cluster
-        job = registration.cluster, 0
-        try:
-            wanted = ["ExitCode", *dagman.NODE_COUNTS.values()]
-            ads = history.find(registration.environment, [job], registration.created, wanted)
-        except CondorError:
-            ads = {}
-        exit_code = ads.get(job, {}).get("ExitCode")
-        if progress := dagman.progress_in_ad(ads.get(job, {})):
+    def _end_dag(self, registration: Registration, ad: Ad | None) -> None:
+        """A DAGMan job that has completed may have left the queue, or not."""
+        ad = ad or _from_history(registration)
+        if progress := dagman.progress_in_ad(ad):
             self._service.note_progress(registration.key, progress)
+        ended = ad.get("EnteredCurrentStatus") or _last_written(registration)
+        removed = ad.get("JobStatus") == dagman.REMOVED
+        self._end(registration, ended, ad.get("ExitCode"), removed)
+
+    def _end(
+        self, registration: Registration, ended: float | None, exit_code: int | None, removed: bool
+    ) -> None:
+        assert registration.phase is Phase.RUNNING
         remove_template(registration)
         with suppress(OSError):
             running_mark(self._spool, registration.key).unlink()
         self._stamps[registration.key] = _stamp_of(registration)
-        self._registry.update(registration, ended=self._clock.time(), exit_code=exit_code)
+        # HTCondor has whole seconds.
+        ended = max(ended or self._clock.time(), registration.created)
+        self._registry.update(registration, ended=ended, exit_code=exit_code, removed=removed)
         how = "" if exit_code is None else f" with exit code {exit_code}"
-        text = f"{registration.dag} has ended{how}."
-        self._service.announce(event("ended", registration.cluster, text, exit_code=exit_code))
+        text = f"{registration.dag} {'was removed' if removed else f'has ended{how}'}."
+        self._service.announce(
+            event("ended", registration.cluster, text, exit_code=exit_code, removed=removed)
+        )
+
+
+def _from_history(registration: Registration) -> Ad:
+    job = registration.cluster or 0, 0
+    try:
+        ads = history.find(registration.environment, [job], registration.created, dagman.OUTCOME)
+    except CondorError:
+        return {}
+    return ads.get(job, {})
+
+
+def _last_written(registration: Registration) -> float | None:
+    """DAGMan's last sign of life, for a site that keeps no history."""
+    try:
+        written = os.stat(f"{registration.dag}.dagman.out").st_mtime
+    except OSError:
+        return None
+    return written if written > registration.created else None
 
 
 def _stamp_of(registration: Registration) -> object:
