@@ -88,7 +88,9 @@ def test_one_sick_host_is_excluded_and_its_pool_stays_in_use(start_pool):
     slots = [{POOL_ATTRIBUTE: p, "Host": f"{p}{n}"} for p in "ab" for n in range(3) for _ in "12"]
     ap = start_pool(slots, QUICK_DAGMAN)
     ap.configure('host_attribute = "Host"')
-    scenario.write(ap.work, nodes=40, seconds=3, retries=None)
+    # Ranked first, it gets more than the one or two jobs that would pass for bad nodes.
+    rank = f'rank = (Host == "a1") + ({POOL_ATTRIBUTE} == "a")'
+    scenario.write(ap.work, nodes=40, seconds=3, retries=None, submit_lines=rank)
     ap.write("broken", 'Host = "a1"\n')
 
     cluster = ap.submit(scenario.DAG)
@@ -97,9 +99,8 @@ def test_one_sick_host_is_excluded_and_its_pool_stays_in_use(start_pool):
     assert outcome.done == 40
     assert outcome.successes["a"] > 8
     dag = reference.settled(ap, cluster)
-    assert [(d["pool"], d["host"], d["state"]) for d in reference.from_exclusion(dag)] == [
-        ("a", "a1", "excluded")
-    ]
+    assert {(each["pool"], each["host"]) for each in dag["decisions"]} == {("a", "a1")}
+    assert reference.from_exclusion(dag)[0]["state"] == "excluded"
 
 
 def test_a_retry_avoids_its_last_pool_where_it_has_another(start_pool):

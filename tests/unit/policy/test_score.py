@@ -395,3 +395,21 @@ def test_a_nodes_jobs_each_count_only_if_the_good_runs_are_its_own(story, nodes,
         story.fail("bad", node="n0", cluster=1, proc=proc, ending=Ending.REQUEUE)
 
     assert story.state("bad") is state
+
+
+def test_a_large_pool_is_not_excluded_for_a_few_late_failures_among_many_running_jobs(story):
+    story.machines.hosts_of["bad"], story.has_idle_jobs = {f"h{n}" for n in range(8)}, True
+    story.do_well([*GOOD_POOLS, "bad"], rounds=8)
+    doomed = []
+    for wave in range(4):
+        doomed.append(story.start("bad", host=f"h{wave}"))
+        story.do_well()
+        for number in range(20):
+            story.now += 1
+            story.start("bad", host=f"fine{wave}.{number}")
+        story.wait(280)
+    for job in doomed[::-1]:
+        story.end(job)
+    story.wait(60)
+
+    assert not story.decisions

@@ -208,3 +208,20 @@ def test_among_few_pools_a_proven_one_stays_suspect_until_its_peers_are_old_enou
 
     story.wait(50)
     assert story.retry_decisions(doomed) == {RetryDecision.REFUND}
+
+
+@pytest.mark.parametrize("sibling_host", ["sick", "well"])
+def test_a_sick_hosts_first_victim_waits_though_no_other_pool_has_a_job_yet(story, sibling_host):
+    story.machines.hosts_of["bad"], story.has_idle_jobs = {"sick", "well", "spare"}, True
+    sibling = story.start("bad", host=sibling_host)
+    story.wait(1)
+    first = story.fail("bad", host="sick")
+    story.wait(1)
+    assert story.retry_decisions(first) == {RetryDecision.PENDING}
+
+    if sibling_host == "sick":
+        story.end(sibling)
+    story.run_well()
+    story.fail("bad", 4, host="sick")
+    story.wait(5)
+    assert story.retry_decisions(first) == {RetryDecision.REFUND}

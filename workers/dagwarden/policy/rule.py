@@ -113,7 +113,8 @@ class Comparison:
             and (bool(peers.open) or (is_untested and self._has_untried_pool()))
         )
         is_grave = has_choice and (is_untested or (sample.streak.bad > 1 and odds >= PAUSE_BAR))
-        verdict = Verdict(is_near=has_choice and self._quiet_seconds < tuning.GRACE)
+        is_near = self._quiet_seconds < tuning.GRACE and (has_choice or self._has_other_hosts())
+        verdict = Verdict(is_near=is_near)
         # A job that has just ended well may be followed by its children, or by its own next run.
         is_more_due = (
             self._moment.has_idle_jobs or self._moment.now - peers.latest_end < tuning.PUSH
@@ -150,6 +151,11 @@ class Comparison:
             if is_enough and score(tail, hoped, excess=0) + self._head_start >= bar:
                 return self._sample.since(tail)
         return inf
+
+    def _has_other_hosts(self) -> bool:
+        """On which the jobs may well run: the failures could be one sick host's."""
+        is_pool = self._sample.place.host is None and not self._peers.is_trouble_widespread
+        return is_pool and not self._is_spread(self._sample.tails[-1], REPEATS)
 
     def _has_untried_pool(self) -> bool:
         return bool(self._moment.machines.has_pool_besides(self._places.evidence.pools.keys()))

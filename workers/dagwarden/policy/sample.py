@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain, islice
+from itertools import accumulate, islice
 from math import inf
 
 from dagwarden.model import Attempt, Place
@@ -52,15 +52,20 @@ class Sample:
         )
         # Here, it need only outlive them. But we hear late of evictions.
         begun_by = now - (self.horizon if self.latest.outcome is EVICTION else slowest + WAVE)
-        survivors = (each for each in evidence.running(place) if each.started <= begun_by)
-        runs = chain(self._window.latest(SUCCESS), survivors)
-        good = sorted(each.started for each in runs if kind in (None, each.kind))
-        self.has_good_run = bool(good)
+        successes = _starts(self._window.latest(SUCCESS), kind)
+        running = _starts(evidence.running(place), kind)
+        self.has_good_run = bool(successes or bisect_right(running, begun_by))
+        # Where the times to fail differ widely, a job counts by the share that it has outlived.
+        cuts = (max(begun_by, now - duration(a) - tuning.PUSH) for a in self.bad)
+        outlived = [bisect_right(running, cut) for cut in cuts]
         # From each bad run up to now, so that a long good past hides no new fault.
-        self.tails = [
-            Counts(number, len(good) - bisect_left(good, onset - WAVE))
-            for number, onset in enumerate(accumulate((a.started for a in self.bad), min), 1)
-        ]
+        self.tails: list[Counts] = []
+        good = 0
+        for number, onset in enumerate(accumulate((a.started - WAVE for a in self.bad), min), 1):
+            earlier = bisect_left(running, onset)
+            survivors = sum(max(0, each - earlier) for each in outlived[:number]) // number
+            good = max(good, survivors + len(successes) - bisect_left(successes, onset))
+            self.tails.append(Counts(number, good))
         self.streak = Counts(sum(not tail.good for tail in self.tails), 0)
 
     def strongest(self, peers: Counts, fewest: int) -> tuple[float, Counts]:
@@ -96,6 +101,10 @@ class Sample:
         bad = bad if is_rare or is_eviction else _at_most(REPEATS, "node", bad)
         hosts = Counter(each.host for each in bad).most_common(SEVERAL)
         return _at_most(max(REPEATS, hosts[-1][1]), "host", bad) if len(hosts) == SEVERAL else bad
+
+
+def _starts(attempts: Iterable[Attempt], kind: str | None) -> list[float]:
+    return sorted(each.started for each in attempts if kind in (None, each.kind))
 
 
 def _usual_code(evidence: Evidence, latest: Attempt) -> int | None:
