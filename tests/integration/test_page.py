@@ -89,10 +89,11 @@ def test_text_from_outside_stays_text(exhibit, visit):
     page = visit()
 
     page.get_by_role("searchbox").fill('"><img src=x>')
-    page.keyboard.press("Enter")
     expect(page.get_by_text("No pool or host has such a name.")).to_be_visible()
     expect(page.locator("img")).to_have_count(1)  # our own icon
-    page.go_back()
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value('"><img src=x>')
+    page.keyboard.press("Escape")
 
     expect(page.locator("tr.pool th")).to_have_text(plain(HOSTILE))
     expect(page.locator(".evidence td", has_text=plain(HOSTILE))).to_have_count(6)
@@ -106,7 +107,7 @@ def test_200_pools_and_several_dags_can_be_found(exhibit, visit):
     page = visit()
 
     expect(page.locator("tr.pool")).to_have_count(20)
-    page.goto(page.url + page.get_by_role("link", name="Show more").get_attribute("href"))
+    page.get_by_role("link", name="Show more").click()
     expect(page.locator("tr.pool")).to_have_count(203)
     assert page.evaluate("document.body.scrollWidth <= innerWidth")
     page.get_by_role("searchbox").fill("SICK7")

@@ -6,13 +6,15 @@ import difflib
 
 import click
 
+from dagwarden import stderr_samples
 from dagwarden.cli.show import terminal
-from dagwarden.cli.show.explanation import explanation
 from dagwarden.cli.show.reading import require_redis
 from dagwarden.errors import DagError
 from dagwarden.home import Home
 from dagwarden.model import Place
 from dagwarden.report import DagReport, Reporter
+from dagwarden.report.quoting import quoted
+from dagwarden.report.ticket import ticket
 from dagwarden.report.units import plain
 from dagwarden.service_plan import ServicePlan
 
@@ -28,8 +30,9 @@ def command(dag: str, pool: str, host: str | None) -> None:
     report = reporter.report([reporter.registry.find(dag)], history=True)
     require_redis(report.service)
     place = _meant(Place(pool, host), report.dags[0])
-    lines = explanation(report.dags[0], place, home.host, report.time)
-    terminal.show(terminal.console(), map(terminal.line, lines))
+    samples = stderr_samples.load(reporter.registry.folder_of(report.dags[0].key))
+    text = ticket(report.dags[0], place, home.host, report.time, quoted(samples, place))
+    terminal.show(terminal.console(), map(terminal.line, text.split("\n")))
 
 
 def _meant(place: Place, dag: DagReport) -> Place:

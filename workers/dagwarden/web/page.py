@@ -2,41 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from http import HTTPStatus
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import parse_qs, urlencode
 
-from jinja2 import DictLoader, Environment, StrictUndefined
-from markupsafe import Markup
-
+from dagwarden.model import Decision, Restriction
 from dagwarden.registry import Registration
-from dagwarden.report import DagReport, Reporter, job_words, units, words
-from dagwarden.web import timeline
+from dagwarden.report import DagReport, PoolReport, Reporter, words
+from dagwarden.report.ticket import ticket
+from dagwarden.web.names import telling_names
+from dagwarden.web.rendering import TEMPLATES, element_id
+from dagwarden.web.timeline import Timeline
 
 MOST_DAGS = 30
 FIRST_ROWS, MOST_ROWS = 20, 500  # of pools, and of decisions
-_TEMPLATE_FILES = Path(__file__).parent.glob("templates/*")
-
-
-def _shown(value: object) -> object:
-    """Jinja2 then escapes it. Markup is a macro's output, whose own values came through here."""
-    return value if isinstance(value, Markup) else units.plain(value)
-
-
-TEMPLATES = Environment(
-    loader=DictLoader({file.name: file.read_text("utf-8") for file in _TEMPLATE_FILES}),
-    autoescape=True,
-    finalize=_shown,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.globals.update(words=words, job_words=job_words, units=units)
-TEMPLATES.globals.update(WIDTH=timeline.WIDTH, HEIGHT=timeline.HEIGHT)
-TEMPLATES.filters["number"] = "{:,}".format
+Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
@@ -44,8 +26,10 @@ class Choice:
     """What the reader asks to see, in the page's query string."""
 
     dag: str = ""  # a key or a cluster id; by default the newest that runs
-    find: str = ""  # part of a pool's or a host's name
+    find: str = ""  # part of the name of a pool, or of a host or node that the page names
     all: str = ""
+    keep: str = ""  # the ids of the rows that are being read, which stay however far they sink
+    place: str = ""  # the id of the one whose ticket is wanted
 
     @classmethod
     def parse(cls, query: str) -> Self:
@@ -53,28 +37,56 @@ class Choice:
         return cls(**{name: given[name][-1] for name in asdict(cls()) if name in given})
 
     def link(self, **changes: str) -> str:
-        values = asdict(replace(self, **changes))
+        values = asdict(replace(self, keep="", **changes))
         return "?" + urlencode({name: value for name, value in values.items() if value})
 
     def finds(self, *names: str | None) -> bool:
         wanted = self.find.strip().casefold()
         return any(wanted in name.casefold() for name in names if name is not None)
 
+    def hosts_of(self, pool: PoolReport) -> list[Restriction]:
+        """Those that are sought come first, since only a few are shown."""
+        return sorted(pool.shown_hosts, key=lambda each: not self.finds(each.place.host))
+
+    @property
+    def most_rows(self) -> int:
+        return MOST_ROWS if self.all else FIRST_ROWS
+
+    def shown(self, rows: Sequence[Row], id_of: Callable[[Row], str]) -> dict[str, Row]:
+        """By id."""
+        kept = set(self.keep.split(",")[:MOST_ROWS])
+        sunk = [row for row in rows[self.most_rows :] if self.keep and id_of(row) in kept]
+        return {id_of(row): row for row in (*rows[: self.most_rows], *sunk)}
+
 
 def render(reporter: Reporter, choice: Choice) -> tuple[HTTPStatus, str]:
     known = words.by_interest(reporter.registry.all())
     chosen = _chosen(known, choice.dag)
+    listed = known[:MOST_DAGS] + [each for each in chosen if each not in known[:MOST_DAGS]]
     report = reporter.report(chosen, history=True)
     dag = next(iter(report.dags), None)
     html = TEMPLATES.get_template("page.html").render(
         report=report,
         choice=choice,
-        dags=known[:MOST_DAGS],
-        unlisted=len(known[MOST_DAGS:]),
+        dags=listed,
+        states=reporter.states(listed),
+        names=telling_names({each.dag for each in listed}),
+        unlisted=len(known) - len(listed),
         dag=dag,
         **(_details(dag, choice, report.time) if dag else {}),
     )
     return HTTPStatus.NOT_FOUND if choice.dag and not dag else HTTPStatus.OK, html
+
+
+def ticket_text(reporter: Reporter, choice: Choice) -> str | None:
+    """Without stderr, since any user of the access point may ask."""
+    chosen = _chosen(words.by_interest(reporter.registry.all()), choice.dag)
+    report = reporter.report(chosen, history=True)
+    for dag in report.dags:
+        for place in {each.place for each in dag.decisions}:
+            if element_id(*place) == choice.place:
+                return ticket(dag, place, reporter.plan.home.host, report.time)
+    return None
 
 
 def _chosen(known: Sequence[Registration], name: str) -> list[Registration]:
@@ -82,19 +94,29 @@ def _chosen(known: Sequence[Registration], name: str) -> list[Registration]:
 
 
 def _details(dag: DagReport, choice: Choice, now: float) -> dict[str, Any]:
-    pools = [
-        pool
-        for pool in dag.pools
-        if choice.finds(pool.name, *(host.place.host for host in pool.shown_hosts))
-    ]
-    decisions = [each for each in dag.decisions if choice.finds(*each.place)]
+    decisions = [each for each in dag.decisions if choice.finds(*_names_in(each))]
+    decisions = sorted(decisions, key=lambda decision: decision.time)[::-1]
+    decided = {each.place.pool for each in decisions}
+    pools = [p for p in dag.pools if p.name in decided or choice.finds(p.name, *_hosts_of(p))]
+    steps = {pool.name: pool.timeline for pool in dag.pools}
     return {
-        "pools": words.by_concern(pools),
-        "decisions": sorted(decisions, key=lambda decision: decision.time)[::-1],
-        "most": MOST_ROWS if choice.all else FIRST_ROWS,
-        "timeline": timeline.Timeline(dag, now),
+        "pools": choice.shown(words.by_concern(pools), lambda pool: element_id("pool", pool.name)),
+        "decisions": choice.shown(decisions, lambda d: element_id(d.time, d.state, *d.place)),
+        "found": {"pools": len(pools), "decisions": len(decisions)},
+        "timeline": Timeline(steps, dag.decisions, dag.step_seconds, dag.started, dag.ended or now),
         "totals": {
             name: sum(getattr(pool, name) for pool in (*dag.pools, dag.unknown))
             for name in ("successes", "failures", "evictions", "refunds")
         },
     }
+
+
+def _names_in(decision: Decision) -> list[str | None]:
+    return [
+        *decision.place,
+        *(name for each in decision.examples for name in (each.host, each.node)),
+    ]
+
+
+def _hosts_of(pool: PoolReport) -> list[str | None]:
+    return [*(each.place.host for each in pool.shown_hosts), *pool.trusted_hosts]

@@ -6,12 +6,12 @@ import logging
 import re
 import socket
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from prometheus_client import generate_latest
@@ -20,6 +20,7 @@ from dagwarden.report import Reporter
 from dagwarden.service_plan import ServicePlan
 from dagwarden.web import page
 from dagwarden.web.metrics import Metrics
+from dagwarden.web.rendering import STATIC
 
 # Another site's script could reach us through a name of its own that points at loopback.
 # Any port will do, since an SSH tunnel may change it.
@@ -34,8 +35,12 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-STATIC = {f"/{file.name}": file.read_bytes() for file in Path(__file__).parent.glob("static/*")}
-FILES = {"/page.css": "text/css", "/page.js": "text/javascript", "/icon.svg": "image/svg+xml"}
+FILES = {
+    "/page.css": "text/css",
+    "/page.js": "text/javascript",
+    "/patch.js": "text/javascript",
+    "/icon.svg": "image/svg+xml",
+}
 METRICS_TYPE = "text/plain; version=0.0.4"
 log = logging.getLogger(__name__)
 
@@ -44,6 +49,7 @@ class Reply(NamedTuple):
     status: HTTPStatus
     media_type: str
     body: bytes
+    cost: float = 0.0  # the processor's seconds, by which the page paces itself
 
 
 def serve(listener: socket.socket, plan: ServicePlan) -> None:
@@ -65,10 +71,12 @@ class Site:
         path, _, query = target.partition("?")
         if path == "/":
             return self._built(partial(self._page, query))
+        if path == "/ticket":
+            return self._built(partial(self._ticket, query))
         if path == "/metrics":
             return self._built(self._scrape)
         if path in FILES:
-            return Reply(HTTPStatus.OK, FILES[path], STATIC[path])
+            return Reply(HTTPStatus.OK, FILES[path], STATIC[path[1:]])
         return _refusal(HTTPStatus.NOT_FOUND, "The page is at /, and the metrics at /metrics.")
 
     def _built(self, build: Callable[[], Reply]) -> Reply:
@@ -82,8 +90,14 @@ class Site:
         return Reply(HTTPStatus.OK, METRICS_TYPE, generate_latest(self._metrics))
 
     def _page(self, query: str) -> Reply:
+        began = time.thread_time()
         status, html = page.render(self._reporter, page.Choice.parse(query))
-        return Reply(status, "text/html", html.encode(errors="replace"))
+        return Reply(status, "text/html", html.encode(errors="replace"), time.thread_time() - began)
+
+    def _ticket(self, query: str) -> Reply:
+        if text := page.ticket_text(self._reporter, page.Choice.parse(query)):
+            return Reply(HTTPStatus.OK, "text/plain", f"{text}\n".encode())
+        return _refusal(HTTPStatus.NOT_FOUND, "No decision of that DAG names such a place.")
 
 
 class Server(ThreadingHTTPServer):
@@ -122,6 +136,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         self.send_header("Content-Type", f"{reply.media_type}; charset=utf-8")
         self.send_header("Content-Length", str(len(reply.body)))
+        self.send_header("Server-Timing", f"cpu;dur={reply.cost * 1000:.0f}")
         self.send_header("Allow", "GET, HEAD")
         for name, value in HEADERS.items():
             self.send_header(name, value)

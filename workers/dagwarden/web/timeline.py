@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import sqrt
 from typing import NamedTuple
 
 from dagwarden.model import Decision, Place, State
-from dagwarden.report import DagReport, PoolReport, words
+from dagwarden.report import words
+from dagwarden.report.snapshot import Step
 from dagwarden.report.units import clock, moment
 
 WIDTH, HEIGHT = 1000, 32
@@ -32,16 +33,22 @@ class Band(NamedTuple):
 class Timeline:
     """All of a DAG's pools share its two scales, so that they can be compared by eye."""
 
-    def __init__(self, dag: DagReport, now: float) -> None:
-        steps = [step for pool in dag.pools for step in pool.timeline]
-        self._step = dag.step_seconds
-        self._now = dag.ended or now
-        self._start = min([dag.started, *(step.start for step in steps)])
-        ends = [self._now, *(step.start + self._step for step in steps)]
+    def __init__(
+        self,
+        steps: Mapping[str, Sequence[Step]],  # by pool
+        decisions: Iterable[Decision],
+        step_seconds: int,
+        start: float,
+        now: float,
+    ) -> None:
+        every = [step for of_pool in steps.values() for step in of_pool]
+        self._steps, self._step, self._now = steps, step_seconds, now
+        self._start = min([start, *(step.start for step in every)])
+        ends = [now, *(step.start + self._step for step in every)]
         self._end = max(*ends, self._start + FEWEST_STEPS * self._step)
-        self._tallest = max([1, *(max(step.successes, step.failures) for step in steps)])
+        self._tallest = max([1, *(max(step.successes, step.failures) for step in every)])
         self._decisions: dict[str, dict[Place, list[Decision]]] = defaultdict(dict)
-        for each in dag.decisions:
+        for each in decisions:
             self._decisions[each.place.pool].setdefault(each.place, []).append(each)
 
     def ticks(self) -> list[str]:
@@ -49,14 +56,14 @@ class Timeline:
         times = [self._start + length * n / (TICKS - 1) for n in range(TICKS)]
         return [clock(at) if length < 86400 else moment(at)[5:16] for at in times]
 
-    def successes(self, pool: PoolReport) -> str:
-        return self._bars(((step.start, step.successes) for step in pool.timeline), -1)
+    def successes(self, pool: str) -> str:
+        return self._bars(((step.start, step.successes) for step in self._steps[pool]), -1)
 
-    def failures(self, pool: PoolReport) -> str:
-        return self._bars(((step.start, step.failures) for step in pool.timeline), 1)
+    def failures(self, pool: str) -> str:
+        return self._bars(((step.start, step.failures) for step in self._steps[pool]), 1)
 
-    def bands(self, pool: PoolReport) -> list[Band]:
-        histories = self._decisions.get(pool.name, {}).values()
+    def bands(self, pool: str) -> list[Band]:
+        histories = self._decisions.get(pool, {}).values()
         bands = [band for history in histories for band in self._bands(history)]
         return sorted(bands, key=lambda band: (band.is_host, -band.x))[:MOST_BANDS]
 

@@ -1,11 +1,12 @@
-"""For `explain`: how a pool has done, and what that is set against."""
+"""For a ticket: how a pool has done, and what that is set against."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from dagwarden.model import Decision, Place, State
-from dagwarden.report import DagReport, PoolReport, words
+from dagwarden.report import words
+from dagwarden.report.snapshot import DagReport, PoolReport
 from dagwarden.report.units import counted, moment, percent, span
 
 _AGAINST = {"failed_jobs": "failed job", "evicted_jobs": "evicted job", "stuck_jobs": "stuck job"}

@@ -1,14 +1,18 @@
-"""The evidence on one place, for a reader who has never heard of dagwarden."""
+"""The evidence on one place, for a reader who has never heard of dagwarden.
+
+The page serves this text too, so it reads no stderr itself: `explain` and `report` hand that in.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from dagwarden.cli.show.comparison import comparison
 from dagwarden.model import Attempt, Decision, Outcome, Place, Restriction, State
-from dagwarden.report import DagReport, PoolReport, job_words, words
-from dagwarden.report.units import moment
+from dagwarden.report import job_words, words
+from dagwarden.report.comparison import comparison
+from dagwarden.report.snapshot import DagReport, PoolReport
+from dagwarden.report.units import moment, plain
 from dagwarden.store.counters import is_eviction
 
 MOST_JOBS = 10
@@ -17,8 +21,15 @@ MOST_DECISIONS = 10
 _SORTS = {Outcome.FAILURE: "Failed", Outcome.RUNNING: "Stuck"}
 
 
-def explanation(dag: DagReport, place: Place, access_point: str, now: float) -> Iterator[str]:
-    """A paragraph that stands alone, and then the jobs and the decisions in detail."""
+def ticket(
+    dag: DagReport, place: Place, access_point: str, now: float, stderr: Iterable[str] = ()
+) -> str:
+    """A paragraph that stands alone, the lines of `stderr`, and then the jobs and the decisions."""
+    paragraph, *details = _lines(dag, place, access_point, now)
+    return "\n".join(map(plain, (paragraph, *stderr, *details)))
+
+
+def _lines(dag: DagReport, place: Place, access_point: str, now: float) -> Iterator[str]:
     pool = next(each for each in dag.pools if each.name == place.pool)
     related = [each for each in dag.decisions if each.place.pool == place.pool]
     decisions = [d for d in related if place.host is None or d.place.host in (None, place.host)]
@@ -30,7 +41,7 @@ def explanation(dag: DagReport, place: Place, access_point: str, now: float) -> 
         cited[_sort_of(attempt) or ""].append(attempt)
     sentences = [
         *_desired(dag, pool, place, access_point, now),
-        *_finding(own, restriction),
+        *_finding(own, restriction, pool),
         *comparison(dag, pool, place, own, now),
         *(_named_jobs(sort, jobs) for sort, jobs in cited.items()),
         *_other_hosts(pool, place),
@@ -62,9 +73,11 @@ def _desired(
     state = job_words.STATE_PHRASES[restriction.state] if restriction else "healthy"
     if restriction and restriction.place != place:
         state += " with its whole pool"
-    workflow = f"DAG {dag.id} ({dag.file.name}, on {access_point})"
+    workflow = f"{'cluster' if dag.plain else 'DAG'} {dag.id} ({dag.file.name}, on {access_point})"
     if place.host and not restriction:  # it may never have had a job, or be misspelt
         state = "not restricted"
+    elif _only_fails(pool) and not restriction:
+        state = "failing jobs"
     yield f"{subject} {verb} {state} for {workflow}{ending}."
     if restriction:
         yield _terms(restriction, now)
@@ -76,6 +89,10 @@ def _desired(
         yield "The DAG is only observed, so its jobs still go there."
     if dag.failing_everywhere:
         yield "The DAG's jobs fail on every pool, which points to the jobs and not to this place."
+
+
+def _only_fails(pool: PoolReport) -> bool:
+    return pool.failures > 0 and not pool.successes
 
 
 def _terms(restriction: Restriction, now: float) -> str:
@@ -90,7 +107,9 @@ def _terms(restriction: Restriction, now: float) -> str:
     return f"The exclusion began at {since} and {ends} at {moment(restriction.until)}."
 
 
-def _finding(own: Sequence[Decision], restriction: Restriction | None) -> Iterator[str]:
+def _finding(
+    own: Sequence[Decision], restriction: Restriction | None, pool: PoolReport
+) -> Iterator[str]:
     """Why it stands as it does, and what first told against it."""
     first = next((each for each in own if each.state is not State.HEALTHY), None)
     if restriction:
@@ -100,7 +119,7 @@ def _finding(own: Sequence[Decision], restriction: Restriction | None) -> Iterat
         yield f"It was first {state} at {moment(first.time)}: {_lowered(first.reason)}"
     if first and not restriction:
         yield f"It returned to use at {moment(own[-1].time)}: {_lowered(own[-1].reason)}"
-    if not first and not restriction:
+    if not (first or restriction or _only_fails(pool)):
         yield "No decision has gone against it."
 
 
@@ -139,7 +158,8 @@ def _other_hosts(pool: PoolReport, place: Place) -> Iterator[str]:
 
 
 def _job(attempt: Attempt) -> str:
-    where = f"{_id(attempt)}  node {attempt.node}  on {attempt.host}"
+    node = "" if attempt.node == _id(attempt) else f"  node {attempt.node}"
+    where = f"{_id(attempt)}{node}  on {attempt.host}"
     return f"{moment(_time_of(attempt))}  {where}  {words.ending(attempt)}"
 
 

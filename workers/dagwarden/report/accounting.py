@@ -1,0 +1,129 @@
+"""Draws up a DAG's account: counts and decisions from Redis, failed nodes from its logs."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from dagwarden import stderr_samples
+from dagwarden.model import Place, State
+from dagwarden.registry import Registration
+from dagwarden.report import job_words, words
+from dagwarden.report.account import Account, Change, PoolAccount, Ticket
+from dagwarden.report.logged import Logged
+from dagwarden.report.quoting import quoted
+from dagwarden.report.reporter import Reporter, dag_report
+from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
+from dagwarden.report.ticket import ticket
+from dagwarden.report.units import counted
+from dagwarden.store import caps
+
+MOST_TICKETS = 50
+FEWEST_FAILURES = 2  # that earn a ticket for a pool with no success and no decision
+HUNG_RUN_TIMES = 2  # a paused pool earns one when a job has outlasted any pool's mean so many times
+
+
+def draw_up(reporter: Reporter, registration: Registration) -> Account:
+    assert registration.cluster is not None
+    report, logged = reporter.report([registration], history=True), Logged(registration, time)
+    dag, now, access_point = report.dags[0], report.time, reporter.plan.home.host
+    has_redis = report.service.redis_error is None
+    if not has_redis:
+        dag = dag_report(registration, logged.reading())
+    places = _bad_places(dag, now)
+    samples = stderr_samples.load(reporter.registry.folder_of(dag.key))
+    changes = [Change(d.time, *d.place, d.state, d.until, d.reason) for d in dag.decisions]
+    pools = [_pool(pool) for pool in (*dag.pools, dag.unknown)]
+    none_failed = dag.exit_code == 0 and not dag.nodes.get("failed")  # some may have been tolerated
+    return Account(
+        time=now,
+        id=registration.cluster,
+        plain=dag.plain,
+        file=str(dag.file),
+        access_point=access_point,
+        state=dag.state,
+        summary=_summary(dag, report.service, now),
+        exit_code=dag.exit_code,
+        started=dag.started,
+        ended=dag.ended,
+        nodes=dict(dag.nodes),
+        notes=list(_notes(dag, registration, report.service, logged, len(places))),
+        failed_nodes=[] if none_failed else logged.failed_nodes,
+        pools=sorted(
+            (each for each in pools if each.name or each.attempts),
+            key=lambda each: (-each.wasted_slot_hours, -each.failures),
+        ),
+        step_seconds=dag.step_seconds,
+        decisions=changes if has_redis else None,
+        tickets=[
+            Ticket(*place, ticket(dag, place, access_point, now, quoted(samples, place)))
+            for place in places[:MOST_TICKETS]
+        ],
+    )
+
+
+def _summary(dag: DagReport, service: ServiceReport, now: float) -> str:
+    is_stale = dag.ended is None and not service.running
+    phase = "running when last seen" if is_stale else words.phase(dag, now)
+    jobs = job_words.jobs(dag)
+    return "; ".join(filter(None, (phase, words.progress(dag), jobs and f"jobs: {jobs}")))
+
+
+def _notes(
+    dag: DagReport, registration: Registration, service: ServiceReport, logged: Logged, places: int
+) -> Iterator[str]:
+    if service.redis_error:
+        remedy = "dagwarden doctor" if service.running else "dagwarden up"
+        yield (
+            "The service does not answer, so this comes from the log alone, and lacks exclusions"
+            f" and refunds. For those, run: {remedy}"
+        )
+    if dag.nodes.get("failed") and not logged.has_events:
+        yield "Its log is gone, or a later run has replaced it, so failed nodes have no place."
+    if standing := registration.settings.exclude:
+        yield f"Excluded from the start, by your standing list: {', '.join(standing)}."
+    yield from words.dag_notes(dag)
+    if len(dag.decisions) >= caps.DECISIONS:
+        yield f"Only the last {caps.DECISIONS:,} decisions were kept."
+    if places > MOST_TICKETS:
+        rest = counted(places - MOST_TICKETS, "more bad place")
+        yield f"`dagwarden explain` gives the tickets for {rest}."
+
+
+def _pool(pool: PoolReport) -> PoolAccount:
+    wasted = pool.failures * (pool.seconds_to_failure or 0)
+    wasted += pool.evictions * (pool.seconds_to_eviction or 0)
+    return PoolAccount(
+        name=pool.name or None,
+        attempts=pool.successes + pool.failures + pool.neutral,
+        successes=pool.successes,
+        failures=pool.failures,
+        evictions=pool.evictions,
+        refunds=pool.refunds,
+        seconds_to_success=pool.seconds_to_success,
+        seconds_to_failure=pool.seconds_to_failure,
+        wasted_slot_hours=wasted / 3600,
+        cause=words.cause(pool) or None,
+        timeline=list(pool.timeline),
+    )
+
+
+def _bad_places(dag: DagReport, now: float) -> list[Place]:
+    """The worst first. A pool that was excluded by order, and did no harm, is not among them."""
+    harm = Counter({pool.name: pool.failures + pool.evictions for pool in dag.pools})
+    places = {
+        each.place
+        for each in dag.decisions
+        if each.state is State.EXCLUDED and each.place.pool in harm
+        if each.examples or harm[each.place.pool]
+    }
+    if usual := max((pool.seconds_to_success or 0 for pool in dag.pools), default=0):
+        long_ago = now - HUNG_RUN_TIMES * usual
+        places |= {Place(pool.name) for pool in dag.pools if _never_works(pool, long_ago)}
+    return sorted(places, key=lambda place: (-harm[place.pool], place.pool, place.host or ""))
+
+
+def _never_works(pool: PoolReport, long_ago: float) -> bool:
+    is_hung = pool.pause is not None and (pool.oldest_started or long_ago) < long_ago
+    return not pool.successes and (pool.failures >= FEWEST_FAILURES or is_hung)

@@ -1,0 +1,52 @@
+"""An ended DAG's account outlasts Redis and its log, and its text outlasts `keep_days`."""
+
+from __future__ import annotations
+
+import glob
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from dagwarden.errors import StoreError
+from dagwarden.files import replace_file
+from dagwarden.registry import Registration, Registry
+from dagwarden.report.account import Account, from_json, to_json
+from dagwarden.report.accounting import draw_up
+from dagwarden.report.reporter import Reporter
+from dagwarden.report.text import text
+from dagwarden.service_plan import ServicePlan
+
+NAME = "{file}.dagwarden-report-{cluster}.txt"  # each run has its own
+
+
+def leave(plan: ServicePlan, registration: Registration) -> Path:
+    """Once the DAG has ended and is settled. It reads all its logs, so it may take seconds."""
+    reporter = Reporter(plan)
+    account = account_of(reporter, registration)
+    if account.decisions is None:
+        raise StoreError("Redis is down, so the report must wait.", "Run: dagwarden doctor")
+    replace_file(_kept(reporter.registry, registration), to_json(account))
+    path = Path(NAME.format(file=registration.dag, cluster=registration.cluster))
+    replace_file(path, text(account))
+    return path
+
+
+def account_of(reporter: Reporter, registration: Registration) -> Account:
+    """The one that was kept, unless the DAG has run again since."""
+    with suppress(OSError, ValueError):
+        kept = from_json(_kept(reporter.registry, registration).read_bytes())
+        if kept.ended and (kept.id, kept.ended) == (registration.cluster, registration.ended):
+            return kept
+    return draw_up(reporter, registration)
+
+
+def left_by(dag: str) -> Path | None:
+    """The newest text beside a DAG's file, or a cluster's in the working folder."""
+    patterns = [NAME.format(file=glob.escape(dag), cluster="[0-9]*")]
+    patterns += [NAME.format(file="*", cluster=dag)] if dag.isdigit() else []
+    found = [Path(name) for pattern in patterns for name in glob.glob(pattern)]
+    return max(filter(Path.is_file, found), key=os.path.getmtime, default=None)
+
+
+def _kept(registry: Registry, registration: Registration) -> Path:
+    return registry.folder_of(registration.key) / "report.json"

@@ -1,0 +1,111 @@
+"""What a DAG's own files tell, read from their start: its failed nodes, and its counts."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+
+from dagwarden.clock import Clock
+from dagwarden.condor import dagman, dagman_failures
+from dagwarden.condor.log import tail
+from dagwarden.condor.log.attempts import News
+from dagwarden.condor.log.events import Event, Kind
+from dagwarden.condor.log.locator import Locator
+from dagwarden.model import Amendment, Attempt, Outcome
+from dagwarden.registry import Registration
+from dagwarden.report.account import FailedNode
+from dagwarden.report.failed_nodes import FailedNodes
+from dagwarden.store import caps, counters, queue
+from dagwarden.store.desired import DesiredState
+from dagwarden.store.readings import DagReading, Tally
+from dagwarden.store.records import VERSION, AttemptRecord
+
+MOST_LOOKUPS = 10  # each may read HTCondor's whole history
+
+
+class Logged:
+    """It holds a chunk of a log at a time, the jobs in the queue then, and the failed nodes."""
+
+    def __init__(self, registration: Registration, clock: Clock) -> None:
+        self.failed_nodes: list[FailedNode] = []
+        self.has_events = False
+        self._registration, self._now = registration, clock.time()
+        self._output = Path(f"{registration.dag}.dagman.out")
+        self._locator = Locator(
+            registration.environment, registration.naming, clock, watched=not registration.guard
+        )
+        self._tracker = registration.tracker(self._locator)
+        self._lookups = 0
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._timeline: dict[str, dict[int, Counter[str]]] = defaultdict(dict)
+        age = (registration.ended or self._now) - registration.created
+        self._step = max(int(age // caps.TIMELINE_STEPS) + 1, 2)
+        listed = dagman_failures.failed_nodes(self._output, registration.cluster or 0)
+        logs = dict(registration.logs())
+        for scope in logs or [""]:  # DAGMan's list outlasts the log
+            failed = FailedNodes(scope, registration.plain and registration.removed)
+            for event in self._events(logs[scope]) if logs else ():
+                self._tracker.feed(event, scope)
+                failed.feed(event, self._take_news())
+            self.failed_nodes += failed.all(None if scope else listed)
+        self._tracker.settle(inf)
+        self._take_news()
+
+    def reading(self) -> DagReading:
+        """What Redis would hold, but for decisions and refunds."""
+        self._tracker.take_changes()
+        jobs = queue.changes(self._tracker.counts.take_groups(), {})
+        is_told = self.has_events and not self._registration.plain
+        nodes = dagman.progress_in_output(self._output) if is_told else {}
+        return DagReading(
+            info={f"nodes_{name}": str(n) for name, n in nodes.items()} | {"step": str(self._step)},
+            tallies=dict(self._tallies),
+            desired=DesiredState(),
+            hooks={},
+            decisions=(),
+            timeline=dict(self._timeline),
+            queue=queue.Queue.of({name: text for name, text in jobs.items() if text}),
+        )
+
+    def _events(self, path: Path) -> Iterator[Event]:
+        cursor, has_more = tail.Cursor(), True
+        with suppress(FileNotFoundError, NotADirectoryError):
+            while has_more:
+                reading = tail.read(path, cursor, self._now)
+                cursor, has_more = reading.cursor, reading.more
+                self.has_events |= bool(reading.events)
+                self._place_failures(reading.events)
+                yield from reading.events
+                self._tracker.take_changes()
+
+    def _place_failures(self, events: Sequence[Event]) -> None:
+        """A job that began before `watch` has no pool in the log."""
+        failed = {(e.cluster, e.proc) for e in events if e.kind == Kind.TERMINATED and e.code}
+        theirs = [each for each in events if (each.cluster, each.proc) in failed]
+        question = self._locator.question(theirs, self._tracker.unplaced_slot)
+        if question and self._lookups < MOST_LOOKUPS:
+            self._lookups += 1
+            self._locator.learn(question, self._locator.look_up(question))
+
+    def _take_news(self) -> list[News]:
+        news = self._tracker.take_news()
+        for each in news:
+            if isinstance(each, Amendment):
+                self._count(each.after, each.before)
+            elif isinstance(each, Attempt):
+                self._count(each, None)
+        return news
+
+    def _count(self, attempt: Attempt, was: Attempt | None) -> None:
+        start = int(attempt.ended - attempt.ended % self._step)
+        for each in counters.increments(AttemptRecord(VERSION, "", attempt, was)):
+            tally, (family, _, cause) = self._tallies[each.pool], each.counter.partition(":")
+            if isinstance(each.amount, str):
+                tally.reasons[cause] = each.amount
+            else:
+                (tally.causes if cause else tally.numbers)[cause or family] += each.amount
+                if family in (Outcome.SUCCESS, Outcome.FAILURE):
+                    self._timeline[each.pool].setdefault(start, Counter())[family] += each.amount
