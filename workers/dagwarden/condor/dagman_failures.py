@@ -13,7 +13,8 @@ _FIELD = re.compile(r"  (Node Name|Error): (.*)")
 def failed_nodes(output: Path, cluster: int) -> dict[str, str] | None:
     """Each with DAGMan's words for it. None if this run has listed none."""
     failed: dict[str, str] | None = None
-    is_this_run, listing, node = False, None, ""
+    listing: dict[str, str] | None = None  # while we are in a list
+    is_this_run, node = False, ""
     try:
         file = output.open(encoding="utf-8", errors="replace")
     except OSError:

@@ -40,7 +40,8 @@ def _lines(dag: DagReport, place: Place, access_point: str, now: float) -> Itera
     for attempt in _cited_jobs(related, place):
         cited[_sort_of(attempt) or ""].append(attempt)
     sentences = [
-        *_desired(dag, pool, place, access_point, now),
+        _opening(dag, place, _state(pool, place, own), access_point),
+        *_desired(dag, pool, place, now),
         *_finding(own, restriction, pool),
         *comparison(dag, pool, place, own, now),
         *(_named_jobs(sort, jobs) for sort, jobs in cited.items()),
@@ -64,21 +65,24 @@ def _restriction(pool: PoolReport, place: Place) -> Restriction | None:
     return next(own, pool.restriction or pool.pause)
 
 
-def _desired(
-    dag: DagReport, pool: PoolReport, place: Place, access_point: str, now: float
-) -> Iterator[str]:
-    restriction = _restriction(pool, place)
-    subject = f"Pool {pool.name}" if place.host is None else f"Host {place}"
+def _state(pool: PoolReport, place: Place, own: Sequence[Decision]) -> str:
+    if restriction := _restriction(pool, place):
+        whose = "" if restriction.place == place else " with its whole pool"
+        return job_words.STATE_PHRASES[restriction.state] + whose
+    if place.host:  # it may never have had a job, or be misspelt
+        return "not restricted"
+    return "failing jobs" if _only_fails(pool) and not own else "healthy"
+
+
+def _opening(dag: DagReport, place: Place, state: str, access_point: str) -> str:
+    subject = f"Pool {place}" if place.host is None else f"Host {place}"
     verb, ending = ("was", " when that ended") if dag.ended else ("is", "")
-    state = job_words.STATE_PHRASES[restriction.state] if restriction else "healthy"
-    if restriction and restriction.place != place:
-        state += " with its whole pool"
-    workflow = f"{'cluster' if dag.plain else 'DAG'} {dag.id} ({dag.file.name}, on {access_point})"
-    if place.host and not restriction:  # it may never have had a job, or be misspelt
-        state = "not restricted"
-    elif _only_fails(pool) and not restriction:
-        state = "failing jobs"
-    yield f"{subject} {verb} {state} for {workflow}{ending}."
+    work = f"{'cluster' if dag.plain else 'DAG'} {dag.id} ({dag.file.name}, on {access_point})"
+    return f"{subject} {verb} {state} for {work}{ending}."
+
+
+def _desired(dag: DagReport, pool: PoolReport, place: Place, now: float) -> Iterator[str]:
+    restriction = _restriction(pool, place)
     if restriction:
         yield _terms(restriction, now)
         if restriction.kinds:
