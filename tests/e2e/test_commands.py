@@ -58,7 +58,7 @@ def test_bad_input_gets_a_place_and_a_remedy_and_nothing_is_submitted(start_pool
         assert "Set another port" in refused(
             "submit", "work.dag", settings=f"port = {taken.getsockname()[1]}"
         )
-    assert "knows no such DAG" in refused("exclude", "work.dag", "pool0")
+    assert "knows no such DAG" in refused("exclude", "wrok.dag", "pool0")
     assert "90s" in refused("exclude", "work.dag", "pool0", "--for", "soon", status=2)
     assert "No DAGMan job" in refused("watch", "work.dag")
     assert "No job event" in refused("replay", "work.dag")

@@ -1,5 +1,6 @@
 """Our expressions, as HTCondor's own library evaluates them."""
 
+import glob
 import re
 import time
 from dataclasses import replace
@@ -29,8 +30,9 @@ def restriction(pool, host=None, state=State.EXCLUDED, until=None):
     return Restriction(Place(pool, host), state, time.time(), until, "")
 
 
-def may_run(restrictions, machine, job=""):
-    avoid = expressions.avoid(3, expressions.restricted(restrictions, NAMING, time.time()))
+def may_run(restrictions, machine, job="", globs=()):
+    places = expressions.restricted(restrictions, NAMING, time.time())
+    avoid = expressions.avoid(3, places, NAMING.matching(globs, "TARGET."))
     job_ad = ad(f"Requirements = {expressions.CLAUSE}\nDagwardenAvoid = {avoid}\n{job}")
     return job_ad.symmetricMatch(
         classad2.ClassAd({"MyType": "Machine", "Requirements": True, **machine})
@@ -44,6 +46,37 @@ def test_any_name_is_excluded_and_no_other(name):
     assert not may_run([restriction(name)], {"Site": name})
     assert may_run([restriction(name)], {"Site": name + "x"})
     assert may_run([restriction(name)], {})
+
+
+@seed(3)
+@settings(database=None, deadline=None, max_examples=200)
+@given(NAMES)
+def test_any_name_can_be_listed_and_matches_no_other(name):
+    globs = ["other", glob.escape(name)]
+    assert not may_run([], {"Site": name}, globs=globs)
+    assert may_run([], {"Site": name + "x"}, globs=globs)
+    assert may_run([], {"Site": "x" + name}, globs=globs)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "listed", "others"),
+    [
+        ("MIT*", ["MIT", "MIT_T2"], ["mit", "SUMMIT"]),
+        ("*-CE?", ["SU-CE2"], ["SU-CE", "SU-CE22"]),
+        ("*a*b*", ["ab", "1a2b3"], ["ba"]),
+        ("wn[1-3].org", ["wn2.org"], ["wn4.org", "wn2xorg"]),
+        ("1?", [12, "13"], [1]),
+    ],
+)
+def test_a_glob_lists_the_pools_that_a_shell_would(pattern, listed, others):
+    assert not any(may_run([], {"Site": name}, globs=[pattern]) for name in listed)
+    assert all(may_run([], {"Site": name}, globs=[pattern]) for name in others)
+    assert may_run([], {}, globs=[pattern])
+
+
+@pytest.mark.parametrize(("spared", "may"), [(1, False), (2, False), (3, False), (4, True)])
+def test_only_the_last_sparing_opens_a_listed_pool(spared, may):
+    assert may_run([], {"Site": "a"}, f"DagwardenSpared = {spared}", globs=["a"]) == may
 
 
 @seed(2)

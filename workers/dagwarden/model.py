@@ -103,6 +103,9 @@ class Restriction:
     kinds: tuple[str, ...] = ()  # of the jobs that avoid it; none: all do
     vacate: bool = False  # the jobs that were running there at `since` are moved
 
+    def binds(self, kind: str | None) -> bool:
+        return not self.kinds or kind in self.kinds
+
 
 @dataclass(frozen=True, slots=True)
 class Decision:

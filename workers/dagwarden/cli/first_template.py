@@ -3,32 +3,77 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence, Set
 from contextlib import suppress
 
 import click
 
+from dagwarden.condor.collector import Collector
+from dagwarden.errors import CondorError
 from dagwarden.home import Home
-from dagwarden.model import Restriction, State
+from dagwarden.model import Place, Restriction, State
+from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.push.exclusions import Exclusions
 from dagwarden.registry import Registration, Registry
+from dagwarden.standing_overrides import StandingOverrides
 from dagwarden.store.desired import DesiredState
 
 MOST_NAMED = 5
 
 
+class UnknownMachines:
+    def hosts(self, pool: str) -> None:
+        return None
+
+    def has_pool_besides(self, pools: Set[str]) -> None:
+        return None
+
+
 def write_first_template(home: Home, registration: Registration) -> None:
-    now = time.time()
-    places = [
-        each.place for each in SharedExclusions(home.shared_exclusions).told_to(registration, now)
-    ]
-    if not places or registration.settings.observe:
+    """And tell the user what is in it."""
+    if registration.settings.observe:
         return
-    exclusions = Exclusions(registration, Registry(home).folder_of(registration.key), time)
-    exclusions.want(
-        DesiredState(tuple(Restriction(p, State.PROBATION, now, None, "") for p in places))
-    )
-    with suppress(OSError):  # the service's probation then comes a moment later
-        exclusions.write_template({})
-    names = ", ".join(map(str, places[:MOST_NAMED])) + ", ..." * (len(places) > MOST_NAMED)
-    click.echo(f"Lately excluded for your DAGs, and so on probation: {names}.", err=True)
+    restrictions = refresh_first_template(home, registration)
+    _tell_of_the_list(registration)
+    _tell("Excluded until you readmit", [r.place for r in restrictions if _is_open_ended(r)])
+    _tell("Excluded for now", [r.place for r in restrictions if r.until is not None])
+    on_probation = [each.place for each in restrictions if each.state is State.PROBATION]
+    _tell("Lately excluded for your DAGs, and so on probation", on_probation)
+
+
+def refresh_first_template(home: Home, registration: Registration) -> Sequence[Restriction]:
+    """It holds what the run's policy will start with."""
+    now, folder = time.time(), Registry(home).folder_of(registration.key)
+    policy = Checkpoint(registration, folder, time).load(None, StandingOverrides(home))
+    for each in SharedExclusions(home.shared_exclusions).told_to(registration, now):
+        policy.forewarn(each.place, now)
+    restrictions = policy.decide(now, UnknownMachines()).restrictions
+    exclusions = Exclusions(registration, folder, time)
+    exclusions.want(DesiredState(restrictions))
+    if exclusions.jobs_are_behind:
+        with suppress(OSError):  # the service's edits then come a moment later
+            exclusions.write_template({})
+    return restrictions
+
+
+def _is_open_ended(restriction: Restriction) -> bool:
+    return restriction.manual and restriction.until is None
+
+
+def _tell_of_the_list(registration: Registration) -> None:
+    if not (globs := registration.settings.exclude):
+        return
+    _tell("Pools that get no job", globs)
+    collector, naming = Collector(registration.environment), registration.naming
+    with suppress(CondorError):
+        if not collector.slots(naming.matching(globs), ["Name"], 1):
+            click.echo(f"No machine's {naming.pool} matches that now.", err=True)
+        elif not collector.slots(f"!({naming.matching(globs)})", ["Name"], 1):
+            click.echo("That is every pool. Jobs that can run nowhere else run there.", err=True)
+
+
+def _tell(what: str, names: Sequence[Place | str]) -> None:
+    if names:
+        listed = ", ".join(map(str, names[:MOST_NAMED])) + ", ..." * (len(names) > MOST_NAMED)
+        click.echo(f"{what}: {listed}.", err=True)

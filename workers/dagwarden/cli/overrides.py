@@ -6,17 +6,25 @@ import difflib
 import re
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from dagwarden.cli.first_template import refresh_first_template
+from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector
+from dagwarden.condor.expressions import Naming
+from dagwarden.config import Settings, load_settings
 from dagwarden.errors import CondorError, DagError, ServiceError
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan, supervisor_pid
+from dagwarden.standing_overrides import StandingOverrides
 from dagwarden.store import readings, records
 from dagwarden.store.connection import Client, RedisError, connect, explain
 from dagwarden.store.inbox import Inbox
@@ -30,7 +38,11 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 def place_arguments(command: Command) -> Command:
     host = click.option("--host", help="Only this host of the pool.")
-    return click.argument("dag")(click.argument("pool")(host(command)))
+    every = click.option(
+        "--all", "is_for_all", is_flag=True, help="In place of DAG: all that run now or later."
+    )
+    dag = click.argument("dag", metavar="DAG|--all")
+    return dag(click.argument("pool", required=False, metavar="POOL")(host(every(command))))
 
 
 def duration(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
@@ -47,9 +59,9 @@ def duration(_context: click.Context, _option: click.Parameter, text: str | None
 @place_arguments
 @click.option("--for", "seconds", metavar="TIME", callback=duration, help=FOR_HELP)
 @click.option("--vacate", is_flag=True, help="Also move the jobs that run there now.")
-def exclude(dag: str, pool: str, host: str | None, seconds: float | None, vacate: bool) -> None:
-    """Keep a DAG's jobs off a pool or a host."""
-    place = _give(Action.EXCLUDE, dag, Place(pool, host), seconds, vacate)
+def exclude(seconds: float | None, vacate: bool, **arguments: Any) -> None:
+    """Keep a DAG's jobs off a pool or a host, now or from its next submit."""
+    place = _give(Action.EXCLUDE, *_subject(**arguments), seconds, vacate)
     click.echo(f"Excluded {place} {f'for {seconds:g} s' if seconds else 'until you readmit it'}.")
     if vacate:
         click.echo("Its running jobs will start again elsewhere, if they can run anywhere else.")
@@ -57,61 +69,138 @@ def exclude(dag: str, pool: str, host: str | None, seconds: float | None, vacate
 
 @click.command()
 @place_arguments
-def readmit(dag: str, pool: str, host: str | None) -> None:
+def readmit(**arguments: Any) -> None:
     """End an exclusion, a probation or trust, and forget what the place has done."""
-    click.echo(f"Readmitted {_give(Action.READMIT, dag, Place(pool, host))}.")
+    click.echo(f"Readmitted {_give(Action.READMIT, *_subject(**arguments))}.")
 
 
 @click.command()
 @place_arguments
-def trust(dag: str, pool: str, host: str | None) -> None:
+def trust(**arguments: Any) -> None:
     """Never exclude a pool or a host. `readmit` ends this."""
-    click.echo(f"Trusting {_give(Action.TRUST, dag, Place(pool, host))}.")
+    click.echo(f"Trusting {_give(Action.TRUST, *_subject(**arguments))}.")
+
+
+def _subject(
+    dag: str, pool: str | None, host: str | None, is_for_all: bool
+) -> tuple[str | None, Place]:
+    if is_for_all != (pool is None):
+        raise click.UsageError("Give a DAG and a pool, or --all and a pool.")
+    place = Place(dag if pool is None else pool, host)
+    if not place.pool or place.host == "":
+        raise click.UsageError("A pool's or a host's name cannot be empty.")
+    return None if is_for_all else dag, place
 
 
 def _give(
-    action: Action, dag: str, place: Place, seconds: float | None = None, vacate: bool = False
+    action: Action,
+    dag: str | None,
+    place: Place,
+    seconds: float | None = None,
+    vacate: bool = False,
 ) -> Place:
-    """Return, once the policy has taken the override in, the place that it was about."""
+    """Return, once each running DAG has taken the override in, the place that it was about."""
     home = Home.locate()
-    registration = Registry(home).find(dag)
-    if registration.phase is not Phase.RUNNING:
-        raise DagError("This DAG is not running.", "Run this once it is submitted.", dag)
-    if not supervisor_pid(home):
+    file, running = _file_and_runs(home, dag)
+    if running and not supervisor_pid(home):
         raise ServiceError("The service is not running.", "Run `dagwarden up` first.")
-    if not place.pool or place.host == "":
-        raise click.UsageError("A pool's or a host's name cannot be empty.")
-    url = ServicePlan.load(home).redis_url
-    client, key, record_id = connect(url), registration.key, f"override-{uuid.uuid4().hex}"
-    try:
-        place, now = _meant(place, registration, client), time.time()
-        override = Override(action, place, now, seconds and now + seconds, vacate=vacate)
-        text = _checked(records.from_override(key, record_id, override))
-        Inbox(client).spool_and_send(home.spool, key, record_id, text)
-        _wait_until_taken(client, key, record_id)
-    except RedisError as error:
-        raise explain(error, url) from None
-    if registration.settings.observe:
-        click.echo("This DAG is only observed, so its jobs are not changed.", err=True)
+    _record("0" * 32, Override(action, place, 0.0))  # refuse a bad name before anything is kept
+    settings = running[-1].settings if running else load_settings(home, file)
+    place, now = _meant(place, home, running, settings), time.time()
+    override = Override(action, place, now, seconds and now + seconds, vacate=vacate)
+    standing = StandingOverrides(home)
+    if not (file and running) or standing.names(file, place, now):
+        home.create()
+        standing.add(file, override)
+        running = _reach_new_runs(home, file, running)
+    if running:
+        _send(home, running, override)
+    _tell_of_its_reach(override, dag, running, settings)
     return place
 
 
-def _checked(record: records.OverrideRecord) -> str:
+def _file_and_runs(home: Home, dag: str | None) -> tuple[Path | None, list[Registration]]:
+    """The DAG file, which is None for all, and what runs of it now."""
+    registry = Registry(home)
+    if dag is None:
+        return None, registry.running()
     try:
-        return records.checked(record)
+        found = registry.find(dag)
+    except DagError:
+        if Path(dag).is_file():
+            return Path(dag), []
+        raise
+    return found.dag, [found] if found.phase is Phase.RUNNING else []
+
+
+def _reach_new_runs(home: Home, file: Path | None, known: list[Registration]) -> list[Registration]:
+    """Those that were prepared or submitted before the override was kept. Returns all that run."""
+    runs = [r for r in Registry(home).all() if file is None or r.dag.resolve() == file.resolve()]
+    for each in runs:
+        if each.phase is Phase.PREPARED and not each.settings.observe:
+            refresh_first_template(home, each)
+    return known if file and known else [each for each in runs if each.phase is Phase.RUNNING]
+
+
+def _send(home: Home, running: Sequence[Registration], override: Override) -> None:
+    sent = {each.key: _record(each.key, override) for each in running}
+    with _redis(home) as client:
+        for key, (record_id, text) in sent.items():
+            Inbox(client).spool_and_send(home.spool, key, record_id, text)
+        for key, (record_id, _) in sent.items():
+            _wait_until_taken(client, Registry(home), key, record_id)
+
+
+def _tell_of_its_reach(
+    override: Override, dag: str | None, running: Sequence[Registration], settings: Settings
+) -> None:
+    notes = []
+    if dag is None:
+        notes.append(f"This holds for all your DAGs: {len(running)} running, and those to come.")
+    elif not running:
+        notes.append("This DAG is not running, so this holds from its next submit.")
+    elif settings.observe:
+        notes.append("This DAG is only observed, so its jobs are not changed.")
+    globs = [each for each in settings.exclude if fnmatchcase(override.place.pool, each)]
+    if globs and override.action is not Action.EXCLUDE:
+        notes.append(f'It still gets no job from a DAG submitted with exclude "{globs[0]}".')
+    for note in notes:
+        click.echo(note, err=True)
+
+
+@contextmanager
+def _redis(home: Home) -> Iterator[Client]:
+    url = ServicePlan.load(home).redis_url
+    try:
+        yield connect(url)
+    except RedisError as error:
+        raise explain(error, url) from None
+
+
+def _record(key: str, override: Override) -> tuple[str, str]:
+    """Its id and its text."""
+    record_id = f"override-{uuid.uuid4().hex}"
+    try:
+        return record_id, records.checked(records.from_override(key, record_id, override))
     except records.Rejected as reason:
         raise click.UsageError(f"No pool can have this name ({reason}).") from None
 
 
-def _meant(place: Place, registration: Registration, client: Client) -> Place:
+def _meant(place: Place, home: Home, running: Sequence[Registration], settings: Settings) -> Place:
     """A host's name serves in place of its pool's. An unknown name may be one still to come."""
-    reading = readings.read_dag(client, registration.key, history=False)
-    decided = [each.place for each in reading.desired.restrictions] + list(reading.desired.trusted)
-    pools = {*reading.tallies, *(each.pool for each in decided)} - {records.UNKNOWN_POOL}
+    decided: list[Place] = []
+    pools: set[str] = set()
+    for run in running:
+        with _redis(home) as client:
+            reading = readings.read_dag(client, run.key, history=False)
+        decided += [*(r.place for r in reading.desired.restrictions), *reading.desired.trusted]
+        pools |= {*reading.tallies, *(each.pool for each in decided)} - {records.UNKNOWN_POOL}
     if place.pool in pools:
         return place
     try:
-        live = Collector(registration.environment).places_named(place.pool, registration.naming)
+        collector = Collector(running[-1].environment if running else tools.condor_environment())
+        pool_attribute = settings.pool_attribute or collector.pick_pool_attribute()
+        live = collector.places_named(place.pool, Naming(pool_attribute, settings.host_attribute))
     except CondorError:
         live = set()
     if any(each.pool == place.pool for each in live):
@@ -128,9 +217,11 @@ def _meant(place: Place, registration: Registration, client: Client) -> Place:
     return next(iter(hosts), place)
 
 
-def _wait_until_taken(client: Client, key: str, record_id: str) -> None:
+def _wait_until_taken(client: Client, registry: Registry, key: str, record_id: str) -> None:
     deadline = time.monotonic() + WAIT_SECONDS
     while record_id not in readings.read_dag(client, key, history=False).desired.overrides:
+        if all(each.key != key for each in registry.running()):
+            return
         if time.monotonic() > deadline:
             problem = "Your override is kept, but the service has not yet taken it in."
             raise ServiceError(problem, "Run: dagwarden doctor")

@@ -6,6 +6,7 @@ itself, unless a quote follows it.
 
 from __future__ import annotations
 
+import fnmatch
 import re
 import zlib
 from collections import defaultdict
@@ -25,7 +26,7 @@ PROBE_FIRST = "DagwardenProbeFirstUntil"
 SPARED = "DagwardenSpared"
 FOR_ONE_RUN = (PROBE, PROBE_FIRST, SPARED)
 CLAUSE = f"(MY.{AVOID} =!= true)"
-SPARED_DETOUR, SPARED_ALL, SPARED_PAUSES = 1, 2, 3
+SPARED_DETOUR, SPARED_ALL, SPARED_PAUSES, SPARED_LIST = 1, 2, 3, 4
 GOES_FIRST = f"time() < (MY.{PROBE_FIRST} ?: 0)"
 PRIORITY, HIGHEST_PRIORITY = "PreJobPrio1", 2**31 - 1  # it outranks JobPrio, which we leave alone
 # The DAGMan job's attribute
@@ -90,6 +91,11 @@ class Naming:
             key = (self.host, self.at(Place(pool))) if host else (self.pool,)
             names[key].append(literal(host or pool))
         return _any_named(names)
+
+    def matching(self, globs: Sequence[str], scope: str = "") -> str:
+        """True on the pools whose whole names match any of these."""
+        pattern = literal(f"^(?:{'|'.join(map(fnmatch.translate, globs))})")
+        return f"regexp({pattern}, string({scope}{self.pool})) =?= true" if globs else "false"
 
 
 def _any_named(terms: Mapping[tuple[str, ...], Sequence[str]], scope: str = "") -> str:
@@ -165,7 +171,7 @@ def _is_of(kinds: Iterable[str]) -> str:
 
 def binds(restriction: Restriction, kind: str | None) -> bool:
     """Whether a job of this kind avoids the place, as the expression has it."""
-    return not (restriction.kinds and kind) or kind in restriction.kinds
+    return not kind or restriction.binds(kind)
 
 
 def _conditions(restriction: Restriction, now: float) -> list[str]:
@@ -183,11 +189,13 @@ def _conditions(restriction: Restriction, now: float) -> list[str]:
     return [f"time() < {ceil((restriction.until + GRACE_SECONDS) / step) * step}"]
 
 
-def avoid(epoch: int, places: str) -> str:
+def avoid(epoch: int, places: str, listed: str = "false") -> str:
     """The value of DagwardenAvoid. With no machine in sight it is the epoch, which `behind`
     reads: one attribute makes one edit, so no job can hold an epoch without its expression."""
     detour = f"(MY.{SPARED} ?: MY.{PROBE}) is undefined && MY.{DETOUR} =?= true"
     wanted = f"MY.{SPARED} =!= {SPARED_ALL} && ({places} || {detour})"
+    if listed != "false":  # the user's standing list outlasts every other sparing
+        wanted = f"MY.{SPARED} =!= {SPARED_LIST} && ({listed} || {wanted})"
     return f"ifThenElse(TARGET.MyType is undefined, {epoch}, {wanted})"
 
 
@@ -196,12 +204,12 @@ def submit_lines(attributes: Mapping[str, str]) -> str:
     return "".join(lines).replace("$", "$(DOLLAR)")
 
 
-def template(epoch: int, places: str, attributes: Mapping[str, str]) -> str:
+def template(epoch: int, attributes: Mapping[str, str]) -> str:
     """The text that each node's submit description includes."""
     return (
         "# Written by dagwarden, which replaces this file at each change.\n"
         f"DagwardenEpoch = {epoch}\n"
-        + submit_lines({**attributes, AVOID: avoid(epoch, places)})
+        + submit_lines(attributes)
         + "include ifexist : $(DagwardenFolder)/retry/$(DagwardenScope)$(JOB).sub\n"
     )
 

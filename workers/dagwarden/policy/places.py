@@ -52,8 +52,8 @@ class Places:
         """Whether the place, or the pool around it, is restricted for failing this kind."""
         for each in (place, Place(place.pool)) if self.states.restricted else ():
             found, backoff = self.states.restricted.get(each), self.states.backoffs.get(each)
-            is_for_kind = found and (not found.kinds or kind in found.kinds)
-            if found and is_for_kind and (found.manual or not (backoff and backoff.is_hearsay)):
+            is_hearsay = backoff and backoff.is_hearsay
+            if found and found.binds(kind) and (found.manual or not is_hearsay):
                 return True
         return False
 

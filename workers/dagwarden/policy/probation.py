@@ -37,7 +37,7 @@ def _probes(
     """The probes that passed, those that failed, and how many are still open."""
     evidence, age = places.evidence, backoff.pass_age
     probes = [*evidence.window(on.place).results, *evidence.running(on.place)]
-    probes = [each for each in probes if not on.kinds or each.kind in on.kinds]
+    probes = [each for each in probes if on.binds(each.kind)]
     good = [each for each in probes if each.outcome is SUCCESS or not each.ended]
     old = [each for each in good if not each.ended and now - each.started >= age]
     passed = [a for a in good if a.ended and max(0, now - a.ended) >= backoff.post_wait]

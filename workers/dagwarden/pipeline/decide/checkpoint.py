@@ -8,14 +8,19 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import msgspec
 
 from dagwarden.clock import Clock
+from dagwarden.errors import ServiceError
 from dagwarden.files import replace_file
+from dagwarden.model import Action
 from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
+from dagwarden.standing_overrides import StandingOverrides
 from dagwarden.store.records import OverrideRecord, Record, Refund, encode
 
 RECORDS_FILE, EVIDENCE_FILE, EVIDENCE_FORMAT = "kept.jsonl", "evidence.json", 1
@@ -34,6 +39,7 @@ class Heading(msgspec.Struct):
     host: str
     rule: str
     key: str
+    created: float = 0.0  # of the run
 
 
 class Checkpoint:
@@ -46,14 +52,26 @@ class Checkpoint:
         self._saved = clock.monotonic() - int(registration.key[:2], 16) / 512 * SNAPSHOT_SECONDS
         self._saving_seconds = 0.0
 
-    def load(self, snapshot: str | None) -> Policy:
-        """From Redis's snapshot, or else from what the run before knew, if that is still of use."""
+    def load(self, snapshot: str | None, standing: StandingOverrides | None = None) -> Policy:
+        """From Redis's snapshot. Or else from the user's standing overrides, and from what the run
+        before knew, if that is still of use."""
+        policy, since = Policy(self._settings), inf
         try:
-            policy = Policy.load(self._settings, snapshot) if snapshot else self._inherit()
+            if snapshot:
+                return Policy.load(self._settings, snapshot)
+            policy, since = self._inherit() or (policy, since)
         except (OSError, ValueError) as error:
             log.warning("%s: starting without its evidence: %r", self._registration.dag, error)
-            policy = None
-        return policy or Policy(self._settings)
+        try:
+            overrides = standing.of(self._registration.dag, self._clock.time()) if standing else []
+        except ServiceError as error:
+            log.warning("%s", error)
+            return policy
+        for each in overrides:
+            # A readmission ends what is inherited, unless that may have been decided after it.
+            if each.action is not Action.READMIT or each.time > since:
+                policy.override(replace(each, time=self._registration.created, vacate=False))
+        return policy
 
     def load_records(self) -> list[str]:
         with suppress(OSError):
@@ -87,7 +105,7 @@ class Checkpoint:
         began, snapshot = self._clock.monotonic(), policy.save()
         if guard := self._registration.own_guard():
             with suppress(OSError):
-                text = f"{encode(self._heading(self._registration.key))}\n{snapshot}\n"
+                text = f"{encode(self._heading(self._registration))}\n{snapshot}\n"
                 replace_file(guard / EVIDENCE_FILE, text, mode=0o600, sync=False)
         self._saved = self._clock.monotonic()
         self._saving_seconds = self._saved - began
@@ -98,17 +116,18 @@ class Checkpoint:
         if guard := self._registration.own_guard():
             (guard / EVIDENCE_FILE).unlink(missing_ok=True)
 
-    def _inherit(self) -> Policy | None:
+    def _inherit(self) -> tuple[Policy, float] | None:
+        """And when the run before began."""
         guard = self._registration.guard
         if not (guard and (guard / EVIDENCE_FILE).exists()):
             return None
         first_line, snapshot = (guard / EVIDENCE_FILE).read_bytes().splitlines()
         found = msgspec.json.decode(first_line, type=Heading)
         # This run's own evidence is in its logs, and would be taken in twice.
-        if found.key == self._registration.key or found != self._heading(found.key):
+        if found.key == self._registration.key or found != self._heading(found):
             return None
-        return Policy.inherit(self._settings, snapshot, self._clock.time())
+        return Policy.inherit(self._settings, snapshot, self._clock.time()), found.created
 
-    def _heading(self, key: str) -> Heading:
-        naming = self._registration.naming
-        return Heading(EVIDENCE_FORMAT, naming.pool, naming.host, self._settings.rule, key)
+    def _heading(self, run: Registration | Heading) -> Heading:
+        naming, rule = self._registration.naming, self._settings.rule
+        return Heading(EVIDENCE_FORMAT, naming.pool, naming.host, rule, run.key, run.created)

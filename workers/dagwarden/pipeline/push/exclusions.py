@@ -27,15 +27,18 @@ class Pushed(msgspec.Struct):
     epoch: int = 0  # the version of `places`: only jobs with an older one are edited
     places: str = "false"  # true on the machines to avoid
     bug: str = ""  # the result that does not park, once there has been one
+    listed: str = "false"  # true on the pools of the user's standing list
 
     @property
     def attributes(self) -> dict[str, str]:
-        return {parking.BUG: self.bug} if self.bug else {}
+        avoid = {expressions.AVOID: expressions.avoid(self.epoch, self.places, self.listed)}
+        return avoid | ({parking.BUG: self.bug} if self.bug else {})
 
 
 class Exclusions:
     def __init__(self, registration: Registration, folder: Path, clock: Clock) -> None:
         self._registration, self._clock = registration, clock
+        self._listed = registration.naming.matching(registration.settings.exclude, "TARGET.")
         self._file = folder / "pushed.json"
         self._pushed = Pushed()
         with suppress(FileNotFoundError):
@@ -53,11 +56,15 @@ class Exclusions:
         bug = (
             expressions.bug_result(desired.bug) if desired.bug else self._pushed.bug and "undefined"
         )
-        if (places, bug) == (self._pushed.places, self._pushed.bug):
+        if (places, bug, self._listed) == (
+            self._pushed.places,
+            self._pushed.bug,
+            self._pushed.listed,
+        ):
             return
         # By the clock, so that an epoch that a full disk failed to keep is not used again.
         epoch = max(self._pushed.epoch + 1, int(now * 1000))
-        self._pushed = Pushed(epoch=epoch, places=places, bug=bug)
+        self._pushed = Pushed(epoch=epoch, places=places, bug=bug, listed=self._listed)
         self._changed, self.jobs_are_behind = self._clock.monotonic(), True
         self._epochs_met = {NO_EPOCH}
         with suppress(OSError):
@@ -76,18 +83,17 @@ class Exclusions:
         self.jobs_are_behind = self._pushed.epoch > 0
 
     def write_template(self, attributes: Mapping[str, str]) -> None:
-        content = self._pushed.epoch, self._pushed.places, {**attributes, **self._pushed.attributes}
+        content = self._pushed.epoch, {**attributes, **self._pushed.attributes}
         if content != self._in_template and (guard := self._registration.own_guard()):
             self._is_unwritten = True
             replace_file(guard / TEMPLATE, expressions.template(*content))
             self._in_template, self._is_unwritten = content, False
 
     def edit_jobs(self, schedd: Schedd) -> None:
-        epoch, places = self._pushed.epoch, self._pushed.places
+        epoch = self._pushed.epoch
         jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(epoch)}"
-        values = {expressions.AVOID: expressions.avoid(epoch, places), **self._pushed.attributes}
         is_repeat = epoch == self._epoch_in_queue
-        schedd.edit_with_factories(jobs, values, is_repeat=is_repeat)
+        schedd.edit_with_factories(jobs, self._pushed.attributes, is_repeat=is_repeat)
         self.jobs_are_behind, self._epoch_in_queue = False, epoch
 
 

@@ -23,6 +23,7 @@ from dagwarden.condor.expressions import (
     SPARED,
     SPARED_ALL,
     SPARED_DETOUR,
+    SPARED_LIST,
     SPARED_PAUSES,
 )
 from dagwarden.model import Place, Restriction, State
@@ -32,6 +33,7 @@ from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
 
 GROUPS_AT_ONCE = 100
+LET_IN = (SPARED_ALL, SPARED_LIST)  # to an excluded place, which the user is told of
 SOON_SECONDS, SELDOM_SECONDS = 3.0, 30.0
 # A schedd offers the negotiator only a user's first 20 idle jobs, less those in file transfer.
 SHORT_QUEUE = 10
@@ -53,6 +55,8 @@ class Placement:
     def __init__(self, registration: Registration, session: ScheddSession) -> None:
         self._schedd, self._clock = session.schedd, session.clock
         self._naming = registration.naming
+        self._globs = registration.settings.exclude
+        self._listed = self._naming.matching(self._globs)
         self._probe_refunds = max(1, registration.settings.max_refunds // 2)
         self._ours = expressions.of_dag(registration.key)
         self._idle = f"{self._ours} && JobStatus == {IDLE} && {PARKED} =!= true"
@@ -73,7 +77,7 @@ class Placement:
         if desired.avoided != self._restrictions:
             self._restrictions, self._round = desired.avoided, None
             self.look_soon()
-        if not self._restrictions:
+        if not self._avoids_places:
             self.spared, self._first_until = 0, {}
 
     def note_detours(self, until: float) -> None:
@@ -87,7 +91,7 @@ class Placement:
 
     def work(self, is_time_up: Callable[[], bool], slowdown: float) -> None:
         """Go on with the round until the time is up, so that no exclusion waits long."""
-        is_needed = self._restrictions or self._clock.time() < self._detours_until
+        is_needed = self._avoids_places or self._clock.time() < self._detours_until
         if self._round is None and is_needed and self._due(min(slowdown, 5.0)):
             self._due.seconds = min(self._due.seconds * 2, SELDOM_SECONDS)
             self._round = self._steps()
@@ -96,6 +100,10 @@ class Placement:
             if is_time_up():
                 self._round = survey
                 return
+
+    @property
+    def _avoids_places(self) -> bool:
+        return bool(self._restrictions or self._globs)
 
     def _steps(self) -> Iterator[None]:
         groups = self._next_groups()
@@ -106,10 +114,10 @@ class Placement:
                     f"{self._ours} && JobStatus == {IDLE} && AutoClusterId == {group.autocluster}"
                 )
                 self._schedd.edit(jobs, {SPARED: str(needed or "undefined")})
-                self.spared += needed == SPARED_ALL
+                self.spared += needed in LET_IN
                 self.has_opened |= needed is not None
         probations = [r for r in self._restrictions if r.probes and not self._is_paused(r)]
-        if self._restrictions and (self.spared or probations or any(g.spared for g in groups)):
+        if self._avoids_places and (self.spared or probations or any(g.spared for g in groups)):
             tickets = self._count_exceptions()
             live = {expressions.ticket(restriction) for restriction in self._restrictions}
             free = [(g, list(g.ids)) for g in groups if g.ticket not in live and not g.spared]
@@ -177,11 +185,11 @@ class Placement:
 
     def _sparing_for(self, group: Group) -> int | None:
         """How much a job must be let off, to have any machine at all."""
-        job, exists = group.job, self._capacity.exists
+        job, exists = group.job, self._exists
         binding = [each for each in self._restrictions if expressions.binds(each, group.kind)]
         restricted = self._naming.within(each.place for each in binding)
         has_detour = DETOUR.lower() in job
-        if not (has_detour or binding):
+        if not (has_detour or binding or self._globs):
             return None if self._restrictions else group.spared
         detour = machine_constraint(job, DETOUR.lower()) if has_detour else "false"
         if exists(job, f"!({restricted}) && !({detour})"):
@@ -194,14 +202,20 @@ class Placement:
             return SPARED_PAUSES
         if blamed and exists(job, restricted):
             return SPARED_ALL
+        if self._globs and self._capacity.exists(job, self._listed):
+            return SPARED_LIST
         # No machine in sight would run it. A detour is too small a thing to risk a wait for.
         return group.spared or (SPARED_DETOUR if has_detour else None)
 
+    def _exists(self, job: Mapping[str, str], where: str) -> bool:
+        return self._capacity.exists(job, f"({where}) && !({self._listed})")
+
     def _count_exceptions(self) -> Counter[int]:
         """Count the spared jobs, and return how many idle jobs hold each ticket."""
-        jobs = f"{self._ours} && ({SPARED} =?= {SPARED_ALL} || {PROBE} isnt undefined)"
+        is_let_in = f"identicalMember({SPARED}, {expressions.list_of(LET_IN)})"
+        jobs = f"{self._ours} && ({is_let_in} || {PROBE} isnt undefined)"
         found = self._schedd.groups(jobs, [DAG, "JobStatus", SPARED, PROBE], 10 * GROUPS_AT_ONCE)
-        self.spared = sum(ad["JobCount"] for ad in found if ad.get(SPARED) == SPARED_ALL)
+        self.spared = sum(ad["JobCount"] for ad in found if ad.get(SPARED) in LET_IN)
         tickets: Counter[int] = Counter()
         for ad in found:
             tickets[ad.get(PROBE, 0)] += ad["JobCount"] * (ad["JobStatus"] == IDLE)
@@ -217,8 +231,8 @@ class Placement:
     ) -> None:
         """To the newest jobs, which are the least likely to start elsewhere first."""
         there, wanted = self._naming.at(probation.place), probation.probes - held
-        free = [(g, ids) for g, ids in free if not probation.kinds or g.kind in probation.kinds]
-        able = (ids for group, ids in free if ids and self._capacity.exists(group.job, there))
+        free = [(g, ids) for g, ids in free if probation.binds(g.kind)]
+        able = (ids for group, ids in free if ids and self._exists(group.job, there))
         if chosen := _take(able, wanted) or _take((ids for _, ids in free if not held), wanted):
             until = int(self._clock.time()) + FIRST_SECONDS if is_long else 0
             for job_id, job in self._jobs(chosen).items():

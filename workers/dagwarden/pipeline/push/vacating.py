@@ -29,6 +29,7 @@ RUNNING = "member(JobStatus, {2, 6, 7})"  # or sending its output, or suspended
 class Vacating:
     def __init__(self, registration: Registration, session: ScheddSession, client: Client) -> None:
         self._key, self._naming, self._client = registration.key, registration.naming, client
+        self._listed = self._naming.matching(registration.settings.exclude)
         self._schedd = session.schedd
         self._capacity = Capacity(
             session.collector, session.bindings, self._naming.pool, session.clock
@@ -80,8 +81,7 @@ class Vacating:
             logged = msgspec.json.decode(state, type=Job) if state else Job("", "")
             is_logged = logged.started is not None and logged.pool is not None
             where = Place(logged.pool or "", logged.host) if is_logged else Place(pool, host)
-            is_of_kind = not restriction.kinds or logged.kind in restriction.kinds
-            if is_of_kind and restriction.place in (where, Place(where.pool)):
+            if restriction.binds(logged.kind) and restriction.place in (where, Place(where.pool)):
                 found[cluster, proc] = logged.kind or None
         return found
 
@@ -92,7 +92,7 @@ class Vacating:
         for ad in ads:
             job = int(ad["clusterid"]), int(ad["procid"])
             avoided = (r.place for r in self._desired.avoided if expressions.binds(r, kinds[job]))
-            if self._capacity.exists(ad, f"!({self._naming.within(avoided)})"):
+            if self._capacity.exists(ad, f"!({self._naming.within(avoided)} || {self._listed})"):
                 movable.append(job)
             else:
                 self._stranded[_name(restriction)][job] = kinds[job]
