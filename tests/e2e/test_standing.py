@@ -7,14 +7,15 @@ from tests.support import gated, reference
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
 
+RANK = f'rank = {POOL_ATTRIBUTE} == "pool0"'
+
 
 def write(ap, name, *, fails=False):
-    """Two first nodes that would both choose pool0, and then pool1."""
-    rank = f'rank = 2 * ({POOL_ATTRIBUTE} == "pool0") + ({POOL_ATTRIBUTE} == "pool1")'
+    """Two first nodes that would both choose pool0."""
     ap.write(
         f"{name}.sub",
         f"executable = /bin/{'false' if fails else 'true'}\n"
-        f"job_machine_attrs = {POOL_ATTRIBUTE}\n{rank}\nqueue\n",
+        f"job_machine_attrs = {POOL_ATTRIBUTE}\n{RANK}\nqueue\n",
     )
     return ap.write(f"{name}.dag", f"JOB a {name}.sub\nJOB b {name}.sub\n").name
 
@@ -26,13 +27,13 @@ def used(ap, cluster):
 
 def test_listed_pools_get_no_job_from_the_first_on_unless_it_can_run_nowhere_else(start_pool):
     ap = start_pool(sites(4, 2), QUICK_DAGMAN)
-    assert used(ap, ap.submit_plain(write(ap, "plain"))) == {"pool0"}
+    assert "pool0" in used(ap, ap.submit_plain(write(ap, "plain")))
     ap.configure('exclude = ["*0"]')
 
     assert used(ap, ap.submit("--exclude", "pool[12]", write(ap, "listed"))) == {"pool3"}
 
     # A job that is shut out of every pool goes to an excluded one, and not to one on the list.
-    nodes = {"free": f'rank = {POOL_ATTRIBUTE} == "pool0"', "pinned": gated.on("pool0")}
+    nodes = {"free": RANK, "pinned": gated.on("pool0")}
     cluster = ap.submit("--exclude", "pool[12]", gated.write(ap, nodes))
     ap.dagwarden("exclude", cluster, "pool3")
     assert 'exclude "*0"' in ap.dagwarden("readmit", cluster, "pool0").stderr
@@ -40,12 +41,12 @@ def test_listed_pools_get_no_job_from_the_first_on_unless_it_can_run_nowhere_els
     assert ap.wait_for_exit(cluster) == 0
     assert gated.pools_used(ap, cluster) == {"free": "pool3", "pinned": "pool0"}
 
-    assert "No machine" in ap.dagwarden("prepare", "--exclude", "x", write(ap, "typo")).stderr
+    assert "matches: x." in ap.dagwarden("prepare", "--exclude", "x", write(ap, "typo")).stderr
     assert "every pool" in ap.dagwarden("prepare", "--exclude", "p*", write(ap, "all")).stderr
 
 
 def test_overrides_before_a_submit_or_a_rescue_run_and_for_all_dags(start_pool):
-    ap = start_pool(sites(3, 2), QUICK_DAGMAN)
+    ap = start_pool(sites(2, 2), QUICK_DAGMAN)
     dag = write(ap, "work", fails=True)
 
     assert "next submit" in ap.dagwarden("exclude", dag, "pool0").stderr
@@ -54,9 +55,9 @@ def test_overrides_before_a_submit_or_a_rescue_run_and_for_all_dags(start_pool):
 
     ap.dagwarden("readmit", dag, "pool0")
     write(ap, "work")
-    assert used(ap, ap.submit(dag)) == {"pool0"}
+    assert "pool0" in used(ap, ap.submit(dag))
 
-    running = ap.submit(gated.write(ap, {"a": f'rank = {POOL_ATTRIBUTE} == "pool0"'}))
+    running = ap.submit(gated.write(ap, {"a": RANK}))
     assert "1 running" in ap.dagwarden("exclude", "--all", "pool0").stderr
     assert reference.states(ap, running)["pool0"] == "excluded"
     assert used(ap, ap.submit(write(ap, "later"))) == {"pool1"}

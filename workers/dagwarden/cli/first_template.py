@@ -66,10 +66,15 @@ def _tell_of_the_list(registration: Registration) -> None:
         return
     _tell("Pools that get no job", globs)
     collector, naming = Collector(registration.environment), registration.naming
+
+    def has_slot(constraint: str) -> bool:
+        return bool(collector.slots(constraint, ["Name"], 1))
+
     with suppress(CondorError):
-        if not collector.slots(naming.matching(globs), ["Name"], 1):
-            click.echo(f"No machine's {naming.pool} matches that now.", err=True)
-        elif not collector.slots(f"!({naming.matching(globs)})", ["Name"], 1):
+        # Only the last few, which are the flags', since each costs a query.
+        unused = [g for g in globs[-MOST_NAMED:] if not has_slot(naming.matching([g]))]
+        _tell(f"No machine's {naming.pool} now matches", unused)
+        if has_slot("true") and not has_slot(f"!({naming.matching(globs)})"):
             click.echo("That is every pool. Jobs that can run nowhere else run there.", err=True)
 
 
