@@ -43,9 +43,8 @@ def command(home: Home, invocation: Invocation, settings: Settings) -> None:
     guarding.summarise(guard, settings)
     if cluster is not None:
         guarding.announce_start(home, cluster, registration.dag)
-        click.echo(
-            f"Follow it with `dagwarden status --watch`, or at {exporter_url(home)}", err=True
-        )
+        page = f"{exporter_url(home)}/?dag={cluster}"
+        click.echo(f"Follow it with `dagwarden status --watch`, or at {page}", err=True)
 
 
 def _require_schedd(invocation: Invocation) -> None:
