@@ -149,6 +149,10 @@ def summarise(guard: Guard, settings: Settings) -> None:
         click.echo(f"Observing {nodes}: decisions are reported, and nothing is changed.", err=True)
     else:
         click.echo(f"Guarding {nodes}.", err=True)
+    list_unprotected(guard)
+
+
+def list_unprotected(guard: Guard) -> None:
     if guard.unprotected:
         click.echo("Not protected:", err=True)
         for gap in guard.unprotected:

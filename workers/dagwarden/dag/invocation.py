@@ -39,6 +39,7 @@ class Invocation:
     names: tuple[str, ...]  # the DAG files as typed
     options: tuple[tuple[str, str | None], ...]  # each flag in full and in lower case
     is_dagmans: bool = False
+    may_run_elsewhere: bool = False  # than in `cwd`: a script can change folder before it submits
 
     @classmethod
     def parse(cls, arguments: Sequence[str], cwd: Path) -> Self:

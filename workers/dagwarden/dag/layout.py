@@ -22,6 +22,7 @@ LIBRARY = "lib"
 USE_DAG_DIR_TOOLS = "lib/usedagdir"
 ROOT, SUBDAGS = "root", "subdags"
 RESTARTS = "restarts"  # by DAGMan's job id, the script that resumes it without our Python
+UNGUARDED = "unguarded"  # for each DAGMan that runs the user's own files, why it does
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Scope:
     filter = _InScope("filter.awk")
     condor_submit = _InScope("condor_submit")
     subdag_launcher = _InScope(LAUNCHER)
+    job_launcher = _InScope(f"job/{LAUNCHER}")  # for a JOB whose program is DAGMan
     nodes_log = _InScope("nodes.log")
     started = _InScope("started")  # exists while a guarded run has begun and not ended
 
@@ -95,7 +97,13 @@ class Scope:
         return cls(name, guard_folder / SUBDAGS / name if name else guard_folder / ROOT)
 
     def create(self) -> None:
-        for folder in (self.copies, self.parts, self.refund_files, self.saves):
+        for folder in (
+            self.copies,
+            self.parts,
+            self.refund_files,
+            self.saves,
+            self.job_launcher.parent,
+        ):
             folder.mkdir(parents=True, exist_ok=True)
 
     def name_for_subdag(self, node: str) -> str:
@@ -105,6 +113,10 @@ class Scope:
 
 def guard_folder(dag: Path) -> Path:
     return Path(f"{dag}{SUFFIX}")
+
+
+def copy_of(dag: Path) -> Path:
+    return Scope.of(guard_folder(dag), "").copies / dag.name
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -141,6 +153,15 @@ def service_nodes(folder: Path, scope: str) -> frozenset[str]:
     except OSError:
         return frozenset()
     return frozenset(filter(None, text.split("\n")))
+
+
+def unguarded_dags(folder: Path) -> list[str]:
+    """A sentence on each DAGMan of this run that could not be guarded when it started."""
+    sentences = []
+    for path in sorted((folder / UNGUARDED).glob("[!.]*")):
+        with suppress(OSError):
+            sentences.append(path.read_text("utf-8", "replace"))
+    return sentences
 
 
 def point_link(link: Path, target: Path) -> None:

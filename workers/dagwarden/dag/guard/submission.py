@@ -17,11 +17,13 @@ from dagwarden.dag.guard.quoting import check_path
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import Manifest, guard_folder
 from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
+from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
 from dagwarden.home import Home
 
-REPLACED = (layout.ROOT, layout.SUBDAGS, layout.LIBRARY, layout.RESTARTS, "retry", "template.sub")
+OF_DAGMANS = (layout.ROOT, layout.SUBDAGS, layout.RESTARTS, layout.UNGUARDED)
+REPLACED = (*OF_DAGMANS, layout.LIBRARY, "retry", "template.sub")
 SHAPE = ("post_shim", "max_refunds", "observe")
 OF_ONE_RUN = ("key", "pool_attribute", "host_attribute", "spool", "endpoint", "revive")
 
@@ -57,11 +59,12 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
     # A log can be recovered only with the scripts and retries that it was written with.
     earlier = layout.read_manifest(Path(manifest.folder)) if invocation.is_recovering else {}
     kept = {name: earlier[name] for name in SHAPE if name in earlier}
-    plan = Plan.make(invocation, replace(manifest, **kept), scope, settings)
+    plan = _plan(invocation, replace(manifest, **kept), settings)
     gaps = unprotected.gaps(plan)
     try:
         hand_back.rescue_files(scope, dag)  # left by a crash, or by a run of the copy itself
-        resume.starting_point(invocation, settings)  # refuses one that does not exist
+        if not invocation.may_run_elsewhere:
+            resume.starting_point(invocation, settings)  # refuses one that does not exist
         copy = _renew(plan, earlier) if earlier.get("format") == 1 else _write(plan)
     except OSError as error:
         raise DagError(
@@ -102,12 +105,27 @@ def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
     )
 
 
+def _plan(invocation: Invocation, manifest: Manifest, settings: DagmanSettings) -> Plan:
+    scope = manifest.scope("")
+    try:
+        return Plan.make(invocation, manifest, scope, settings)
+    except DagError as error:
+        if not invocation.may_run_elsewhere:
+            raise
+        note = f"The DAG is guarded only if it can be read where it starts. From here: {error}"
+        return Plan(invocation, manifest, scope, settings, Workflow([], {}, [note], set()))
+
+
 def _write(plan: Plan) -> Path:
     invocation, scope = plan.invocation, plan.scope
     interrupted = scope.started.exists() and invocation.lock.exists()
     _clear(Path(plan.manifest.folder))
     programs.install_library(plan.manifest)
-    copy = plan.write().dags[0]
+    copy = scope.copies / invocation.dags[0].name
+    if invocation.may_run_elsewhere:
+        scope.create()  # the wrapper writes the copy
+    else:
+        plan.write()
     if interrupted:
         scope.started.touch()
     # For a copy that goes to plain condor_submit_dag. Our own launcher points it elsewhere.
