@@ -1,6 +1,6 @@
 # Hands HTCondor a node's submit file as it stands now, with the guard's lines before each queue.
 #
-#     awk -f filter.awk NODE FILE ENDS_WITH FINAL_CODES [REFUND_FILE]
+#     awk -f filter.awk NODE FILE ENDS_WITH FINAL_CODES [REFUND_FILE] [dag-flag]
 #
 # DAGMan reads the output in place of FILE. NODE and FILE are percent-encoded. The guard's copy of
 # this program begins by setting FOLDER, SCOPE, RULES and REFUND_FILES.
@@ -9,6 +9,7 @@
 BEGIN {
     OPTIONAL_INCLUDE = "include ifexist : "
     DEEPEST_INCLUDE = 8
+    if (has_dag_flag = ARGV[ARGC - 1] == "dag-flag") ARGC--  # the node's VARS have it
     file = decoded(ARGV[2])
     if (!read_submit_file(file ~ /^\// ? file : "./" file)) {
         print "error : cannot read " file
@@ -18,6 +19,7 @@ BEGIN {
     macros["$(DagwardenScope)"] = SCOPE
     macros["$(JOB)"] = decoded(ARGV[1])
     rules = "DagwardenReport = " ARGV[3] "\nDagwardenFinalCodes = " ARGV[4] "\n" included(RULES, 0)
+    if (has_dag_flag && ("pwd -P" | getline folder) > 0) print "DagwardenSubmitDir = " folder
     if (names_itself) print "SUBMIT_FILE = " file
     if (ARGC > 5) printf "%s", included(REFUND_FILES "/" ARGV[5] ".sub", 0)
     print_with(rules)
@@ -28,8 +30,20 @@ function read_submit_file(path,    line, status) {
     while ((status = (getline line < path)) > 0) {
         lines[++line_count] = line
         if (index(tolower(line), "submit_file")) names_itself = 1
+        look_for_dag_flag(line)
     }
     return status == 0
+}
+
+# A job with the word -Dag may be a DAGMan, which the rules then hand to the guard.
+function look_for_dag_flag(line,    path) {
+    if (tolower(line) ~ /(^|[ \t"'=])-dag([^a-z0-9_]|$)/) has_dag_flag = 1
+    if (tolower(line) !~ /^[ \t]*include[ \t]*(ifexist[ \t]*)?:/) return
+    path = stripped(substr(line, index(line, ":") + 1))
+    path = (path ~ /^\// ? "/." : "././") path  # a stream of its own, should FILE include itself
+    if (followed[path]++) return
+    while ((getline line < path) > 0) look_for_dag_flag(line)
+    close(path)
 }
 
 # A `queue` may not sit in an included file, so the user's text cannot simply be included.

@@ -116,6 +116,11 @@ def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
         ("SCRIPT POST a p", "DAGMAN_SUBMIT_DEPTH_FIRST = True", 'x.dag:2: node "a" gets no refund'),
         ("JOB b {\nUniverse = grid\n}", "", 'x.dag:3: node "b" avoids excluded pools, but `Univ'),
         ("JOB b {\nrequirements = NumJobStarts == 0\n}", "", 'x.dag:3: node "b" avoids excluded'),
+        (
+            "JOB b {\nuniverse = local\nexecutable = /x/condor_dagman\narguments = -Dag y\n}",
+            "",
+            'x.dag:3: node "b" seems to start a DAG outside the scheduler universe',
+        ),
         ("", "not a setting", "The whole DAG runs unguarded, because condor_config_val"),
     ],
 )
@@ -196,6 +201,22 @@ def test_the_recovery_of_a_plain_run_is_not_guarded(guard):
     assert "recovers an unguarded run" in listed
 
 
+@pytest.mark.parametrize(
+    ("line", "words", "is_listed"),
+    [
+        ("exec condor_dagman -f -Dag y.dag", "", True),
+        ("condor_submit_dag y.dag", "", True),
+        ('exec condor_dagman "$@"', "-Lockfile y.lock -Dag y.dag", False),
+        ("# not condor_dagman", "", False),
+    ],
+)
+def test_a_script_that_starts_a_dag_of_its_own_choice_is_listed(guard, line, words, is_listed):
+    files = {"x.dag": f'JOB a a.sub DIR d\nVARS a words="{words}"', "d/run": f"#!/bin/sh\n{line}\n"}
+    files["d/a.sub"] = "universe = scheduler\nexecutable = run\narguments = $(words)\nqueue\n"
+
+    assert ("that DAG's jobs are not guarded" in "".join(guard(files).unprotected)) == is_listed
+
+
 def test_a_long_list_of_gaps_is_cut_short(guard):
     listed = guard({"x.dag": "".join(f"JOB n{n} {n}.sub\n" for n in range(50))}).unprotected
     assert listed[5:] == ("There are 45 more like the last.",)
@@ -233,7 +254,7 @@ def test_the_guard_folder_keeps_format_2(guard):
     root = prepared.folder / "root"
     assert " ".join(sorted(os.listdir(prepared.folder))) == "condor_dagman guard.json lib root"
     assert " ".join(sorted(os.listdir(root))) == (
-        "budgets condor_dagman condor_submit copy dagman.config filter.awk job.sub ledgers "
+        "budgets condor_dagman condor_submit copy dagman.config filter.awk job job.sub ledgers "
         "nodes.log parts post.py progress saves script.sh services"
     )
     assert " ".join(json.loads((prepared.folder / "guard.json").read_text())) == (

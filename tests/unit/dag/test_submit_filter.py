@@ -48,6 +48,23 @@ def test_any_name_leads_to_the_file(filtered, file):
     assert filtered("queue", file=file) == b"RULES\nqueue\n"
 
 
+@pytest.mark.parametrize(
+    ("text", "lines", "is_seen"),
+    [
+        ('arguments = "-DAG y.dag"\r\n', "", True),
+        ("arguments = -f \\\n-Dag y.dag\n", "", True),
+        ("arguments = $(a)\n", 'VARS a a="-Dag y.dag"\nSCRIPT POST a p', True),
+        ("include : a.sub\ninclude ifexist: flags\n", "", True),
+        ("include : a.sub\narguments = --dag my-dag -dagman\n", "", False),
+    ],
+)
+def test_the_rules_hear_of_the_word_dag_wherever_it_is(filtered, tmp_path, text, lines, is_seen):
+    (tmp_path / "flags").write_text("include : flags\narguments = -Dag y.dag")
+    told = f"DagwardenSubmitDir = {tmp_path}\n" * is_seen
+
+    assert filtered(f"{text}queue", lines=lines) == f"{told}{text}RULES\nqueue\n".encode()
+
+
 def test_optional_includes_are_read_here_or_left_out(filtered, tmp_path):
     rules = "include ifexist : $(DagwardenFolder)/../$(DagwardenScope)$(JOB).own"
     (tmp_path / "n%.own").write_text("detour = 1")

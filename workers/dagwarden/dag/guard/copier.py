@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from dagwarden.dag.guard.dagman_jobs import DAG_FLAG
 from dagwarden.dag.guard.job_rules import CLAUSE
 from dagwarden.dag.guard.programs import filter_command
 from dagwarden.dag.guard.quoting import blank_free, percent_encode
@@ -130,8 +131,9 @@ class Copier:
         names = percent_encode(node.full_name), percent_encode(source)
         ends = self.scripts.ends_with(node), node.unless_exit, node.abort_on
         words = b"%s %s %s 0,%d,%d" % (*names, *ends)
-        has_refunds = self.scripts.extra_retries(node)
-        return b"%s %s" % (words, refund_file_name(node.full_name)) if has_refunds else words
+        if self.scripts.extra_retries(node):
+            words += b" " + refund_file_name(node.full_name)
+        return words + b" dag-flag" if any(map(DAG_FLAG.search, node.variables)) else words
 
     def _description_file(self, description: Description) -> bytes:
         """Before 24.1 an inline description is read only once, and would miss the template."""

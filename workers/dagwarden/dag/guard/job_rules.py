@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dagwarden.dag.guard import parking_rules
+from dagwarden.dag.guard import dagman_jobs, parking_rules
 from dagwarden.dag.layout import Manifest, Scope
 from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.parking import HELD
@@ -53,6 +53,7 @@ def submit_lines(manifest: Manifest, scope: Scope) -> str:
         "endif",
         "include ifexist : $(DagwardenFolder)/template.sub",
         "endif",
+        *dagman_jobs.submit_lines(scope),
         "# Using a macro spares the user a warning that it is unused.",
         *(f"if defined Dagwarden{name}\nendif" for name in MACROS),
     ]

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import dagwarden_shim
-from dagwarden.dag.guard import job_rules
+from dagwarden.dag.guard import dagman_jobs, job_rules
 from dagwarden.dag.guard.quoting import check_path, command_words
 from dagwarden.dag.layout import LAUNCHER, LIBRARY, RESTARTS, USE_DAG_DIR_TOOLS, Manifest, Scope
 from dagwarden.dag.parse.settings import DagmanSettings, run_tool
@@ -33,9 +33,12 @@ if sys.argv[1:]:
 LAUNCH = """\
 #!/bin/sh
 {start} 2>/dev/null && exec {start} {role} "$@"
-echo "dagwarden: its Python or its files are gone, so DAGMan runs without the wrapper" >&2
-[ -f {restarts}/"$CONDOR_ID" ] && exec /bin/sh {restarts}/"$CONDOR_ID"
+{resume}
 exec {dagman} "$@" -dagman {dagman}
+"""
+RESUME = """\
+echo "dagwarden: its Python or its files are gone, so DAGMan runs without the wrapper" >&2
+[ -f {restarts}/"$CONDOR_ID" ] && exec /bin/sh {restarts}/"$CONDOR_ID"\
 """
 # Where DAGMan runs condor_submit, which reads no pipes by name.
 CONDOR_SUBMIT = """\
@@ -86,10 +89,9 @@ def install_library(manifest: Manifest) -> None:
     start = START.format(library=str(library), folder=manifest.folder)
     replace_file(library / "start.py", start)
     _write_launcher(Path(manifest.folder) / LAUNCHER, manifest, "root", "")
-    if manifest.use_dag_dir:
-        tool = Path(manifest.folder) / USE_DAG_DIR_TOOLS / "condor_submit_dag"
-        tool.parent.mkdir()
-        replace_file(tool, KEEP_USE_DAG_DIR, mode=0o755)
+    tool = Path(manifest.folder) / USE_DAG_DIR_TOOLS / "condor_submit_dag"
+    tool.parent.mkdir()
+    replace_file(tool, KEEP_USE_DAG_DIR, mode=0o755)
 
 
 def install_shims(manifest: Manifest, scope: Scope) -> None:
@@ -105,6 +107,7 @@ def install_shims(manifest: Manifest, scope: Scope) -> None:
     head = f'BEGIN {{ {places}; REFUND_FILES = "{scope.refund_files}" }}\n'
     replace_file(scope.filter, head + (shims / "filter.awk").read_text())
     _write_launcher(scope.subdag_launcher, manifest, "subdag", scope.name)
+    _write_launcher(scope.job_launcher, manifest, "job", scope.name)
     replace_file(scope.job_rules, job_rules.submit_lines(manifest, scope))
 
 
@@ -125,10 +128,10 @@ def install_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) -
 
 def _write_launcher(path: Path, manifest: Manifest, role: str, parent: str) -> None:
     folder = Path(manifest.folder)
-    script = LAUNCH.format(
+    script = (dagman_jobs.LAUNCH if role == "job" else LAUNCH).format(
         start=shlex.join([manifest.python, "-IS", str(folder / LIBRARY / "start.py")]),
         role=shlex.join([role, parent]),
-        restarts=shlex.quote(str(folder / RESTARTS)),
+        resume=RESUME.format(restarts=shlex.quote(str(folder / RESTARTS))),
         dagman=shlex.quote(manifest.dagman),
     )
     replace_file(path, script, mode=0o755)

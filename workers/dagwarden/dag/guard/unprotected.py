@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from dagwarden.dag.guard import dagman_jobs
 from dagwarden.dag.guard.copier import is_filtered, submit_file_of
 from dagwarden.dag.guard.plan import Plan
 from dagwarden.dag.guard.scripts import ScriptWriter
@@ -55,9 +56,12 @@ def gaps(plan: Plan) -> list[str]:
         return [f"The whole DAG runs unguarded, because {reason}."]
     notices = _some(iter(plan.workflow.notes))
     nodes = [node for node in plan.workflow.nodes.values() if not (node.noop or node.done)]
-    notices += _some(_missing_files(nodes)) + _some(_special_nodes(nodes, plan.script_writer()))
+    if not plan.invocation.may_run_elsewhere:
+        notices += _some(_missing_files(nodes))
+    texts = _descriptions(nodes)
+    notices += _some(_special_nodes(nodes, plan.script_writer())) + _some(_own_dagmans(texts))
     if plan.manifest.max_refunds and not plan.manifest.observe:
-        notices += _some(_jobs_that_cannot_park(nodes, plan.settings.version))
+        notices += _some(_jobs_that_cannot_park(texts, plan.settings.version))
     return notices
 
 
@@ -92,29 +96,45 @@ def _special_nodes(nodes: list[Node], scripts: ScriptWriter) -> Iterator[str]:
             yield f"{_about(node)} gets no refund when only its POST script fails: {why}."
 
 
-def _jobs_that_cannot_park(nodes: list[Node], version: tuple[int, ...]) -> Iterator[str]:
+def _own_dagmans(texts: dict[Node, bytes]) -> Iterator[str]:
+    for node, text in texts.items():
+        folder = os.path.join(node.file.run_folder, node.directory)
+        if why := dagman_jobs.why_unguarded(text, b" ".join(node.variables), folder):
+            yield (
+                f"{_about(node)} seems to start a DAG {why}, so that DAG's jobs are not guarded. "
+                "Make it a SUBDAG EXTERNAL, or run `dagwarden watch --all`."
+            )
+
+
+def _jobs_that_cannot_park(texts: dict[Node, bytes], version: tuple[int, ...]) -> Iterator[str]:
     """As far as their text shows it. The job's own ad has the last word."""
     if version < FIRST_VERSION:
         needed, local = (".".join(map(str, numbers)) for numbers in (FIRST_VERSION, version))
         yield f"Jobs avoid excluded pools, but their refunds need HTCondor {needed}, not {local}."
         return
+    for node, text in texts.items():
+        if found := _CANNOT_PARK.search(text):
+            line = shown(found[0].strip())
+            yield f"{_about(node)} avoids excluded pools, but `{line}` rules out refunds."
+
+
+def _descriptions(nodes: list[Node]) -> dict[Node, bytes]:
+    """Each submit description, by the first node that uses it."""
     firsts: dict[object, Node] = {}
     for node in filter(is_filtered, nodes):
         firsts.setdefault(node.description or (node.file, node.directory, node.source), node)
         if len(firsts) == MOST_FILES_READ:
             break
-    for node in firsts.values():
-        with suppress(OSError):
-            if found := _CANNOT_PARK.search(_text_of(node)):
-                line = shown(found[0].strip())
-                yield f"{_about(node)} avoids excluded pools, but `{line}` rules out refunds."
+    return {node: _text_of(node) for node in firsts.values()}
 
 
 def _text_of(node: Node) -> bytes:
     if node.description:
         return node.description.text
     path = Path(os.fsdecode(submit_file_of(node)))
-    return path.read_bytes() if path.is_file() else b""
+    with suppress(OSError):
+        return path.read_bytes() if path.is_file() else b""
+    return b""
 
 
 def _about(node: Node) -> str:

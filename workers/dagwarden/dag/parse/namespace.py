@@ -135,9 +135,10 @@ class Namespace:
         if len(words) < 3:
             raise malformed(b"VARS")
         commands.check_variables(words[2], self.dialect)
-        sets_requirements = b"requirements" in words[2].lower()
+        text = words[2].lower()
+        concerns_guard = b"requirements" in text or b"-dag" in text
         for node in self._named(words[1]):
-            if sets_requirements or node.description:
+            if concerns_guard or node.description:
                 node.variables += (words[2],)
 
     def _priority(self, _: DagFile, statement: Statement) -> None:

@@ -66,7 +66,7 @@ class Node:
     pre: NodeCommand | None = None
     post: NodeCommand | None = None
     hold: NodeCommand | None = None
-    variables: tuple[bytes, ...] = ()  # only the VARS that the guard may have to repeat
+    variables: tuple[bytes, ...] = ()  # only the VARS that the guard may have to act on
 
     @property
     def runs_job(self) -> bool:

@@ -59,15 +59,20 @@ class Run:
     def arguments(self, given: list[str], manifest: Manifest) -> list[str]:
         values = {"-dag": list(map(str, self.written.dags)), "-dagman": [manifest.dagman]}
         values |= {flag: [str(self.written.progress)] for flag in ("-load_save", "-rescuefile")}
-        return rewrite(given, values, manifest.folder)
+        # Without the flag, which only a JOB's DAGMan can lack, the lock is named after the copy.
+        lock = [] if self.invocation.has("-lockfile") else ["-Lockfile", str(self.invocation.lock)]
+        return rewrite(given, values, manifest.folder) + lock
 
     def settings(self, manifest: Manifest) -> dict[str, str]:
         """What DAGMan's environment gains."""
         own_log = f"_CONDOR_{LOG_SETTING}{dagman_id()}"
         settings = {CONFIG_VARIABLE: str(self.written.config), own_log: str(self.log)}
+        tools = f"{Path(manifest.folder) / USE_DAG_DIR_TOOLS}:"
+        path = os.fsdecode(first_environment().get(b"PATH", os.defpath.encode()))
         if manifest.use_dag_dir and self.written.has_subdags:
-            tools = Path(manifest.folder) / USE_DAG_DIR_TOOLS
-            settings["PATH"] = f"{tools}:{os.environ.get('PATH', os.defpath)}"
+            settings["PATH"] = tools + path
+        elif tools in path:  # a parent's, which is not for a DAGMan without -UseDagDir
+            settings["PATH"] = path.replace(tools, "")
         return settings
 
     def supervise(self, command: list[str], settings: Mapping[str, str], backup: Backup) -> int:

@@ -1,0 +1,77 @@
+"""A JOB whose program is DAGMan, or a wrapper of it: Pegasus runs a sub-workflow so.
+
+Its submit file may not exist until its PRE script has run, so the choice is made late, in two
+steps. A scheduler-universe job whose text has the word -Dag is submitted with our launcher as its
+Cmd. The launcher sees the real arguments, and guards the DAG only if they are DAGMan's.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+
+from dagwarden.dag.layout import Scope
+
+DAG_FLAG = re.compile(rb"""(?i)[\s"'=]-dag\b""")
+LONGEST_SCRIPT = 1 << 16
+# `start` and `resume` are as in any launcher. A name of ours is not one that the job exports.
+LAUNCH = """\
+#!/bin/sh
+from_ad() {{ command -p sed -n "s/^$1 = \\"*//p" "$_CONDOR_JOB_AD" | command -p sed 's/"$//'; }}
+dagwarden_program=$(from_ad DagwardenProgram)
+case $dagwarden_program,$(from_ad TransferExecutable) in
+    /*) ;;
+    *,false) dagwarden_program=$PWD/$dagwarden_program ;;
+    *) dagwarden_program=$(from_ad DagwardenSubmitDir)/$dagwarden_program ;;
+esac
+if [ ! -x "$dagwarden_program" ]; then
+    echo "dagwarden: $dagwarden_program is missing or not executable" >&2
+    exit 1 # after 126 or 127, DAGMan's usual on_exit_remove would start it again and again
+fi
+case "${{dagwarden_program##*/}} $*" in
+    "condor_dagman "* | *" -"[Ll]ock[Ff]ile" "* | *" -CsdVersion "*) ;;
+    *) exec "$dagwarden_program" "$@" ;;
+esac
+{start} 2>/dev/null && exec {start} {role} "$dagwarden_program" "$@"
+{resume}
+exec "$dagwarden_program" "$@"
+"""
+_ON_ACCESS_POINT = re.compile(rb"(?im)^[ \t]*universe\s*=\s*(scheduler|local)\b")
+_PROGRAM = re.compile(rb"(?im)^[ \t]*(executable|shell)\s*=[ \t]*(.*\S)")
+_STARTS_DAGMAN = re.compile(rb"(?m)^[^#\n]*\b(condor_dagman|pegasus-dagman|condor_submit_dag)\b")
+
+
+def submit_lines(scope: Scope) -> list[str]:
+    """`executable` stays as it is: submit checks it, and macros may read or set it after these."""
+    return [
+        "DagwardenMayRunDag.scheduler = true",
+        "if ! defined DagwardenSubmitDir",  # the submit filter sets it where it sees -Dag
+        "elif defined shell",
+        "elif defined DagwardenMayRunDag.$(universe:vanilla)",
+        "DagwardenProgram = $(executable:$(cmd))",
+        "MY.DagwardenProgram = $Fq(DagwardenProgram)",
+        "MY.DagwardenSubmitDir = $Fq(DagwardenSubmitDir)",
+        f'MY.Cmd = "{scope.job_launcher}"',
+        "endif",
+    ]
+
+
+def why_unguarded(text: bytes, variables: bytes, folder: bytes) -> str | None:
+    """If this submit description starts a DAGMan that the launcher cannot stand in for."""
+    universe, program = _ON_ACCESS_POINT.search(text), _PROGRAM.search(text)
+    if not (universe and program and _starts_dagman(program[2], folder)):
+        return None
+    if universe[1].lower() == b"local":
+        return "outside the scheduler universe"
+    names_dag = program[1].lower() == b"executable" and DAG_FLAG.search(text + variables)
+    return None if names_dag else "without DAGMan's -Dag among its own arguments"
+
+
+def _starts_dagman(program: bytes, folder: bytes) -> bool:
+    script = b""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path := os.path.join(folder, program)):
+            with open(path, "rb") as file:
+                script = file.read(LONGEST_SCRIPT) if file.read(2) == b"#!" else b""
+    return bool(_STARTS_DAGMAN.search(program + b"\n#" + script))
