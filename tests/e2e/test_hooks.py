@@ -102,7 +102,6 @@ def test_hooks_that_raise_hang_or_die_show_in_status_and_hold_up_nothing(start_p
         "mine:swallows": "hung past 3 s",
         "mine:breaks_the_template": "not a ClassAd expression",
         "mine:dies_once": "its worker died",
-        "absent": "No installed package",
     }
     configure(ap, list(expected), "hook_seconds = 3")
     cluster = ap.submit(gated.write(ap, {"held": "hold = true"}))

@@ -22,6 +22,9 @@ REDIS_OPTION = re.compile(
     r"db=\d+|ssl_cert_reqs=(required|none)|(username|password|ssl_(ca_certs|certfile|keyfile))=.+"
 )
 POOL_GLOB = re.compile(r"[^\x00-\x1f]{1,200}")
+MAIL_ADDRESS = re.compile(r"\w[\w.+'=-]{0,63}@\w[\w.-]{0,254}", re.ASCII)
+NOTIFY_URL = re.compile(r"[A-Za-z0-9]{1,32}://[^\x00-\x1f]{0,4000}")
+SECRET_SETTINGS = ("redis_url", "notify")
 HOOK_NAME = re.compile(r"[\w.-]+(:[\w.]+)?")
 
 
@@ -40,6 +43,7 @@ class Settings(PolicySettings):
     hooks: tuple[str, ...] = ()
     hook_seconds: float = 30.0
     hook_options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    notify: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # URLs hold secrets
     # For the service
     redis_url: str | None = dataclasses.field(default=None, repr=False)  # may hold a password
     workers: int = 2
@@ -91,6 +95,15 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
         lambda names: all(map(HOOK_NAME.fullmatch, names)),
         'Name each hook as "module:function", or by its entry point.',
     ),
+    "notify": (
+        lambda receivers: (
+            len(receivers) <= 10
+            and all(
+                MAIL_ADDRESS.fullmatch(each) or NOTIFY_URL.fullmatch(each) for each in receivers
+            )
+        ),
+        'Give a mail address, an Apprise URL such as "slack://...", or a list of up to 10.',
+    ),
     "redis_url": (
         _is_redis_url,
         "Write redis://USER:PASSWORD@HOST:PORT/DB, rediss://...?ssl_ca_certs=FILE or unix:///PATH.",
@@ -101,14 +114,30 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
 def load_settings(
     home: Home, dag: Path | None = None, flags: Mapping[str, Any] | None = None
 ) -> Settings:
-    files = [home.settings] + ([dag.parent / SETTINGS_FILE] if dag else [])
     given = {name: value for name, value in (flags or {}).items() if value is not None}
-    layers = [*map(_read_file, files), _validated(given, lambda n: "--" + n.replace("_", "-"))]
+    layers = [*map(_read_file, _files(home, dag)), _validated(given, _flag)]
     values = {name: value for layer in layers for name, value in layer.items()}
     globs = (glob for layer in layers for glob in layer.get("exclude", ()))
-    settings = Settings(**values | {"exclude": tuple(dict.fromkeys(globs))})
+    values["exclude"] = tuple(dict.fromkeys(globs))
+    settings = Settings(**values)
     _refuse_contradictions(settings)
     return settings
+
+
+def origin_of(name: str, home: Home, dag: Path | None) -> tuple[Path | None, str]:
+    """The file whose value of this setting holds, and the place in it."""
+    for path in reversed(_files(home, dag)):
+        if name in _read_file(path):
+            return path, _place_of(name, path.read_text("utf-8-sig"), path)
+    return None, SETTINGS_FILE
+
+
+def _files(home: Home, dag: Path | None) -> list[Path]:
+    return [home.settings] + ([dag.parent / SETTINGS_FILE] if dag else [])
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -153,9 +182,11 @@ def _validated(values: Mapping[str, Any], place_of: Callable[[str], str]) -> dic
             near = difflib.get_close_matches(name.lower(), NAMES, n=1)
             remedy = f"Did you mean {near[0]}?" if near else f"Use one of: {', '.join(NAMES)}."
             raise SettingsError(f'"{name}" is not a setting.', remedy, place_of(name))
+        if name == "notify" and isinstance(value, str):
+            value = [value] if value else []
         checked[name] = _typed(name, value, place_of(name))
         if name in _RULES and not _RULES[name][0](checked[name]):
-            shown = "this" if name == "redis_url" else repr(value)
+            shown = "this" if name in SECRET_SETTINGS else repr(value)
             raise SettingsError(f"{name} cannot be {shown}.", _RULES[name][1], place_of(name))
     return checked
 

@@ -29,6 +29,10 @@ class CondorError(DagwardenError):
     """HTCondor is missing, silent, or said no."""
 
 
+class NotifyError(DagwardenError):
+    """A message cannot be sent."""
+
+
 class ServiceError(DagwardenError):
     """The service, or a program that it needs, is not there."""
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import click
 
 from dagwarden.cli.first_template import write_first_template
+from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.condor import tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
 from dagwarden.config import Settings, load_settings
@@ -107,6 +108,7 @@ def with_pool_attribute(settings: Settings) -> Settings:
 def guard_and_register(
     home: Home, invocation: Invocation, settings: Settings
 ) -> tuple[Guard, Registration]:
+    check_hooks_and_notify(home, settings, invocation.dags[0])
     registration = register(invocation.dags[0], with_pool_attribute(settings))
     options = GuardOptions(
         key=registration.key,

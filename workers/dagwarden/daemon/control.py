@@ -121,10 +121,20 @@ def _refuse_another_redis(plan: ServicePlan, settings: Settings) -> None:
         raise ServiceError(problem, "To change redis_url, run `dagwarden down` first.")
 
 
+def environment(home: Home) -> dict[str, str]:
+    """As near as we can tell, the service's. One in the foreground has all of its starter's."""
+    is_in_foreground = supervisor_pid(home) and not home.revive.exists()
+    return dict(os.environ) if is_in_foreground else _background_environment(home)
+
+
+def _background_environment(home: Home) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
+    return kept | condor_environment() | {"DAGWARDEN_HOME": str(home.root)}
+
+
 def _write_revive(home: Home) -> None:
     """The one way that a background service starts, so it is the same after a crash or a reboot."""
-    kept = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
-    kept |= condor_environment() | {"DAGWARDEN_HOME": str(home.root)}
+    kept = _background_environment(home)
     # Not on the command line, where other users could read a proxy's password.
     exports = "".join(
         f"export {name}={shlex.quote(v)}\n" for name, v in kept.items() if name.isidentifier()

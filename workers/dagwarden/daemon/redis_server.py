@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -27,7 +28,9 @@ class Program(NamedTuple):
 def program() -> Program:
     """The first that is new enough. An older one starts, and then refuses every script."""
     problem = "Neither redis-server nor valkey-server is on PATH."
-    for path in filter(None, map(shutil.which, PROGRAMS)):
+    # A notebook or cron may run our Python without its environment's folder on PATH.
+    search = os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+    for path in filter(None, (shutil.which(name, path=search) for name in PROGRAMS)):
         version = _version_of(path)
         if version and _is_new_enough(version):
             return Program(path, version)

@@ -25,6 +25,7 @@ from dagwarden.daemon import children, redis_server
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
 from dagwarden.files import replace_file
+from dagwarden.notify.notifier import Notifier
 from dagwarden.pipeline import celery_app
 from dagwarden.pipeline.monitor import Monitor
 from dagwarden.registry import Registry
@@ -158,6 +159,7 @@ class Supervisor:
         parts["pusher"] = partial(worker, "pusher", service.push_queue, None)
         parts["monitor"] = lambda: Monitor(plan, time).run(partial(self._pipe.ready, "monitor"))
         parts["exporter"] = partial(self._exporter, self._listener, plan)
+        parts["notifier"] = lambda: Notifier(plan, time).run()
         if self._has_hooks:
             parts["hooks"] = partial(worker, "hooks", service.hook_queue, HOOK_PROCESSES)
             tasks.append((service.hook_queue, DISPATCH_TASK))

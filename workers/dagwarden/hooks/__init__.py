@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 __all__ = [
     "Action",
@@ -25,12 +25,14 @@ __all__ = [
     "Expression",
     "Hold",
     "Hook",
+    "Notice",
     "Pool",
     "Readmit",
     "Reclassify",
     "SetOnDag",
     "SetOnJobs",
     "SetOnTemplate",
+    "needs",
     "on",
 ]
 
@@ -76,6 +78,18 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Notice:
+    """What the `notify` setting tells the user of. Later versions may add kinds."""
+
+    kind: Literal["excluded", "failing_everywhere", "stuck", "ended"]
+    text: str
+    pool: str | None
+    host: str | None
+    exit_code: int | None  # of the work that has ended, where it is known
+    time: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pool:
     state: Literal["healthy", "excluded", "probation"]
     successes: int
@@ -84,12 +98,13 @@ class Pool:
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """Exactly one of `completion`, `hold` and `change` is set."""
+    """Exactly one of `completion`, `hold`, `change` and `notice` is set."""
 
     id: str  # the same at each call for this event
     completion: Completion | None = None
     hold: Hold | None = None
     change: Change | None = None
+    notice: Notice | None = None
     job: Mapping[str, Any]  # the job's ClassAd; empty where there is none
     dag: Mapping[str, Any]  # the DAGMan job's
     pools: Mapping[str, Pool]
@@ -150,15 +165,31 @@ class SetOnTemplate:
 Action = Reclassify | Exclude | Readmit | SetOnDag | SetOnJobs | SetOnTemplate
 Hook = Callable[[Event], Iterable[Action] | None]
 _AnyHook = TypeVar("_AnyHook", bound=Hook)
+_Kind = Literal["completion", "hold", "change", "notice"]
 
 
-def on(*kinds: Literal["completion", "hold", "change"]) -> Callable[[_AnyHook], _AnyHook]:
+def on(*kinds: _Kind) -> Callable[[_AnyHook], _AnyHook]:
     """Choose the events that a hook hears. Without this it hears completions."""
-    if not kinds or not set(kinds) <= {"completion", "hold", "change"}:
-        raise ValueError('Write @on("completion"), @on("hold") or @on("change"), or several.')
+    if not kinds or not set(kinds) <= set(get_args(_Kind)):
+        raise ValueError('Give @on one or more of "completion", "hold", "change" and "notice".')
 
     def mark(hook: _AnyHook) -> _AnyHook:
         vars(hook)["dagwarden_events"] = kinds
+        return hook
+
+    return mark
+
+
+def needs(
+    option: str,
+    what: str = "a value",
+    accepts: Callable[[Any], object] = lambda value: value is not None,
+) -> Callable[[_AnyHook], _AnyHook]:
+    """Have `submit` refuse the hook unless `accepts` takes this option, which is None if unset."""
+
+    def mark(hook: _AnyHook) -> _AnyHook:
+        marks = vars(hook)
+        marks["dagwarden_options"] = ((option, what, accepts), *marks.get("dagwarden_options", ()))
         return hook
 
     return mark

@@ -6,13 +6,14 @@ hook_options = { max_memory_mb = 16384 }
 
 from __future__ import annotations
 
-from dagwarden.hooks import Action, Event, SetOnJobs, on
+from dagwarden.hooks import Action, Event, SetOnJobs, needs, on
 
 OUT_OF_RESOURCES = 34  # HTCondor's own hold code; a site's policy has another, and says "memory"
 MAX_MEMORY_MB = 16_384
 
 
 @on("hold")
+@needs("max_memory_mb", "a number", lambda most: most is None or type(most) in (int, float))
 def more_memory(event: Event) -> list[Action]:
     hold = event.hold
     if hold is None or not event.job:

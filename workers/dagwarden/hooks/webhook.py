@@ -10,17 +10,20 @@ import json
 from dataclasses import asdict
 from urllib.request import Request, urlopen
 
-from dagwarden.hooks import Event, on
+from dagwarden.hooks import Event, needs, on
 
 
 @on("change")
+@needs(
+    "webhook_url",
+    "an https:// or http:// address",
+    lambda url: str(url).startswith(("https://", "http://")),
+)
 def webhook(event: Event) -> None:
     change = event.change
     if change is None or change.state != "excluded":
         return
-    url = str(event.options.get("webhook_url", ""))
-    if not url.startswith(("https://", "http://")):
-        raise ValueError("Set webhook_url in hook_options to an https:// or http:// address.")
+    url = event.options["webhook_url"]
     dag = event.dag.get("ClusterId")
     place = change.pool if change.host is None else f"{change.host} in {change.pool}"
     message = {"id": event.id, "dag": dag, "text": f"DAG {dag} avoids {place}. {change.reason}"}

@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 
+from dagwarden import notices
 from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.machines import LiveMachines
@@ -25,6 +26,7 @@ from dagwarden.pipeline.ingest.sweeper import Sweeper
 from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan
+from dagwarden.standing_overrides import StandingOverrides
 from dagwarden.store import caps, dag_state
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import RedisError, connect
@@ -36,6 +38,8 @@ HURRIED_POLL_SECONDS, BUSY_POLL_SECONDS, POLL_SECONDS, IDLE_POLL_SECONDS = 0.002
 FAIR_BACKLOG = 1000
 LATE_BACKLOG, STUCK_SECONDS = 20_000, 0.5  # past either, decisions wait for the counters
 COLLECTOR_SECONDS = 2.0  # a decision on a pool waits so long for its hosts, at most
+# However short keep_days is, a run stays so long for its report and its messages.
+TELLING_SECONDS = 4 * 3600.0
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +50,10 @@ class Monitor:
         self._client = connect(plan.redis_url)
         self._inbox, self._service = Inbox(self._client), ServiceState(self._client, plan.home.id)
         lookups, exclusions = ThreadPoolExecutor(2), SharedExclusions(plan.home.shared_exclusions)
-        self._shared = Shared(plan.home.id, self._inbox, self._service, lookups, exclusions, clock)
+        standing = StandingOverrides(plan.home)
+        self._shared = Shared(
+            plan, self._inbox, self._service, lookups, exclusions, standing, clock
+        )
         self._registry = Registry(plan.home)
         self._machines: dict[object, LiveMachines] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, clock, 1.0, 60.0))
@@ -193,7 +200,8 @@ class Monitor:
     def _close_if_finished(self, dag: MonitoredDag) -> bool:
         registration = dag.registration
         if dag.is_finished() and registration.key not in self._sweeper.holding:
-            dag.close((registration.ended or 0) + self._keep_seconds - self._clock.time())
+            left = (registration.ended or 0) + self._keep_seconds - self._clock.time()
+            dag.close(max(left, TELLING_SECONDS))
             del self._dags[registration.key]
             self._cooldowns.pop(registration.key, None)
         return False
@@ -229,4 +237,11 @@ class Monitor:
             # A guarded copy may be submitted at any time, until another replaces it.
             owner = key_of(registration.guard)
             return age > self._keep_seconds if owner is None else owner != registration.key
-        return registration.phase is Phase.ENDED and age > self._keep_seconds
+        is_old = registration.phase is Phase.ENDED and age > self._keep_seconds
+        return is_old and not self._is_being_told(registration.key)
+
+    def _is_being_told(self, key: str) -> bool:
+        """One that ended while the service was down may be old before it has been read."""
+        untold = notices.unfinished(self._registry.folder_of(key))
+        now = self._clock.time()
+        return key in self._dags or any(now - each.time < TELLING_SECONDS for each in untold)

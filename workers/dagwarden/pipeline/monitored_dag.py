@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
+from dagwarden import notices
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
+from dagwarden.condor.schedd import Schedd
+from dagwarden.notices import Notice
+from dagwarden.pipeline.decide import news
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.decider import Decider
 from dagwarden.pipeline.decide.sharing import Entry, SharedExclusions
 from dagwarden.pipeline.ingest.log_reader import LogReader
+from dagwarden.pipeline.ingest.stderr_keeper import StderrKeeper
 from dagwarden.pipeline.push.detours import Detours
 from dagwarden.registry import Registration
-from dagwarden.store import caps
+from dagwarden.service_plan import ServicePlan
+from dagwarden.standing_overrides import StandingOverrides
+from dagwarden.store import caps, hook_calls
 from dagwarden.store.dag_state import DagState, Publication
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.records import Record
@@ -23,22 +32,24 @@ from dagwarden.store.service_state import ServiceState
 
 SHORTEST_STEP = 2
 LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
-LINGER_SECONDS_FOR_HOOKS = 120.0  # at most
+LINGER_SECONDS_FOR_STDERR, LINGER_SECONDS_FOR_HOOKS = 30.0, 120.0  # at most
 SEND_AT_ONCE = 1000
 # Events read with a straggler may lead to an exclusion, which would wait behind its edit.
 STRAGGLER_WAIT_SECONDS = 0.1
 LATE_SECONDS = 5.0  # between the reviews of a DAG whose log grows faster than we read
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Shared:
     """What all of a monitor's DAGs use."""
 
-    home_id: str
+    plan: ServicePlan
     inbox: Inbox
     service: ServiceState
     lookups: Executor
     exclusions: SharedExclusions
+    standing: StandingOverrides
     clock: Clock
 
 
@@ -58,14 +69,22 @@ class MonitoredDag:
         self.arrivals_due = inf  # when to wake the pusher for new jobs, which may need an edit
         self.is_urgent = False  # the pusher has yet to be woken for a decision
         self._folder, self._shared, self._clock = folder, shared, shared.clock
-        stored = state.open(shared.home_id)
+        stored = state.open(shared.plan.home.id)
         self._checkpoint = Checkpoint(registration, folder, shared.clock)
         self.reader = LogReader(
             registration, stored.cursors, stored.jobs, shared.lookups, shared.clock
         )
-        policy = self._checkpoint.load(stored.snapshot)
+        policy = self._checkpoint.load(stored.snapshot, shared.standing)
         self._decider = Decider(registration, policy, machines, stored.desired)
         self._detours = registration.guard and Detours(registration.guard, registration.naming)
+        seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
+        schedd = Schedd(registration.environment, seconds, turn)
+        self._stderr = StderrKeeper(folder, schedd, shared.clock)
+        # So it is when Redis has lost an ended DAG, whose logs are then read again.
+        self._has_told_end = any(
+            each.id == notices.end_id(registration.cluster) for each in notices.load(folder)
+        )
+        self._end: Notice | None = None
         self._was_all_counted = self._has_caught_up = False
         self._reviewed, self._finishing_since = shared.clock.monotonic(), inf
         self._step, self._tidy = 0, Every(shared.clock, 30.0)
@@ -101,6 +120,7 @@ class MonitoredDag:
             records, self.has_journal = self.state.take_journal()
             self._consume(records)
             self._has_caught_up |= self._was_all_counted and not self.has_journal
+        self._keep_stderr()
         if not self._has_caught_up:  # a decision on half of an old log would be one on the past
             self._was_all_counted = self._was_all_counted or self._is_all_counted()
             self.has_journal |= self._was_all_counted
@@ -113,13 +133,22 @@ class MonitoredDag:
         if self.registration.ended is None:
             return False
         self._finishing_since = min(self._finishing_since, self._clock.monotonic())
-        linger = LINGER_SECONDS_FOR_HOOKS if self._has_hook_calls() else LINGER_SECONDS
-        waited = self._clock.monotonic() - self._finishing_since > linger
-        return (
-            waited and not (self.has_journal or self._decider.has_news) and self._is_all_counted()
-        )
+        waited = self._clock.monotonic() - self._finishing_since
+        linger = LINGER_SECONDS_FOR_STDERR if self._stderr.is_busy else LINGER_SECONDS
+        has_more = self.has_journal or self._decider.has_news
+        if waited <= linger or has_more or not self._is_all_counted():
+            return False
+        if not (self._end or self._has_told_end):
+            self._end = news.of_end(self.registration, self._clock.time())
+            if calls := self._hook_calls([self._end]):
+                self.state.publish(Publication(calls=calls))
+                self._finishing_since = self._clock.monotonic() - LINGER_SECONDS
+                return False
+        return waited > LINGER_SECONDS_FOR_HOOKS or not self._has_hook_calls()
 
     def close(self, keep_seconds: float) -> None:
+        if self._end:
+            self._add_notices([self._end])
         if self.registration.exit_code == 0:
             self._checkpoint.discard()
         else:
@@ -130,6 +159,7 @@ class MonitoredDag:
 
     def _consume(self, records: list[Record], *, is_repeat: bool = False) -> None:
         self._checkpoint.note(records, is_repeat=is_repeat)
+        self._stderr.note_failures(records)
         for amendment in self._decider.consume(records, is_repeat=is_repeat):
             self.reader.amend(amendment)
 
@@ -138,8 +168,15 @@ class MonitoredDag:
         self._forewarn(now)
         if self._decider.wants_review(now) or self._checkpoint.is_due():
             self._reviewed = self._clock.monotonic()
-            publication, detours, is_urgent = self._decider.decide(now, self.reader.has_idle_jobs)
-            self.is_urgent |= is_urgent
+            decided = self._decider.decide(now, self.reader.has_idle_jobs)
+            publication, detours = decided.publication, decided.detours
+            self.is_urgent |= decided.is_urgent
+            self._stderr.note_decisions(publication.decisions)
+            self._keep_stderr()
+            if decided.notices and not self._has_told_end:
+                publication.calls += self._hook_calls(decided.notices)
+                if self.registration.settings.notify:
+                    self._add_notices(decided.notices)
             in_force = self._decider.desired.restrictions
             self._shared.exclusions.note(self.registration, publication.decisions, in_force, now)
             if detours and self._detours and self.registration.own_guard():
@@ -152,6 +189,21 @@ class MonitoredDag:
             self._coarsen_timeline()
             if self._detours:
                 self._detours.remove_lapsed(now)
+
+    def _keep_stderr(self) -> None:
+        """Before the decisions go out, on which a job may run again."""
+        if (unread := self._stderr.advance()) is not None:
+            self.state.hold_back(unread)
+
+    def _hook_calls(self, told: Sequence[Notice]) -> list[hook_calls.Call]:
+        key, has_hooks = self.registration.key, self.registration.settings.hooks
+        return [hook_calls.of_notice(key, each) for each in told if has_hooks]
+
+    def _add_notices(self, new: Sequence[Notice]) -> None:
+        try:
+            notices.add(self._folder, new)
+        except OSError as error:  # a full disk must not stop the deciding
+            log.warning("%s: you will not be told of this: %s", self.registration.dag, error)
 
     def _forewarn(self, now: float) -> None:
         exclusions = self._shared.exclusions

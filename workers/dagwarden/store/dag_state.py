@@ -113,6 +113,10 @@ class DagState:
             self._batches_taken = 0
             self._forget_old_retries()
 
+    def hold_back(self, unread: Mapping[str, float]) -> None:
+        """These tries' jobs get no answer while their stderr is being read, each until its time."""
+        self._batch.add(lambda _: None, "HSET", self._name("info"), keys.UNREAD, encode(unread))
+
     def coarsen_timeline(self, step: int) -> None:
         scripts.run(self._client, "coarsen", self.key, step)
 

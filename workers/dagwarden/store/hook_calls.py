@@ -11,9 +11,15 @@ from msgspec import Struct, structs
 
 from dagwarden import hooks
 from dagwarden.model import Attempt, Decision
+from dagwarden.notices import Notice
 from dagwarden.store.records import Completion
 
-EVENT_TYPES = {"completion": hooks.Completion, "hold": hooks.Hold, "change": hooks.Change}
+EVENT_TYPES = {
+    "completion": hooks.Completion,
+    "hold": hooks.Hold,
+    "change": hooks.Change,
+    "notice": hooks.Notice,
+}
 
 
 class Call(Struct):
@@ -36,6 +42,10 @@ def of_decision(key: str, decision: Decision) -> Call:
     name = f"{decision.state}-{decision.time:.3f}-{zlib.crc32(repr(decision.place).encode()):x}"
     values = {name: getattr(decision, name) for name in ("state", "until", "reason", "time")}
     return _call(key, name, "change", decision.place._asdict() | values)
+
+
+def of_notice(key: str, notice: Notice) -> Call:
+    return _call(key, notice.id, "notice", structs.asdict(notice))
 
 
 def _call(key: str, name: str, kind: str, values: Mapping[str, Any]) -> Call:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
 from dagwarden.model import DecidedTry
@@ -17,6 +18,7 @@ class JobRefunds:
         self._client = client
         self._retries = keys.of_dag(key, keys.RETRIES)
         self._granted = keys.of_dag(key, keys.GRANTED)
+        self._info = keys.of_dag(key, "info")
         self._desired = keys.of_dag(key, keys.DESIRED)
 
     def decisions(self, tries: Sequence[str]) -> dict[str, DecidedTry]:
@@ -39,6 +41,11 @@ class JobRefunds:
             for each, text in zip(tries, texts, strict=True)
             if text
         }
+
+    def unread(self, now: float) -> set[str]:
+        """The tries whose stderr a further run would overwrite. Ask after `decisions`."""
+        times = json.loads(self._client.hget(self._info, keys.UNREAD) or "{}")
+        return {each for each, until in times.items() if until > now}
 
     def is_ahead_of(self, pushed: DesiredState) -> bool:
         """Whether decisions just read may rest on an exclusion that the jobs have yet to get."""

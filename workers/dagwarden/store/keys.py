@@ -15,7 +15,8 @@ dagwarden:1:
   dag:KEY:
     home              string  the HOME that follows this DAG; gone once it is a summary
     version           string  counts its monitor's writes, to fence off a stale one
-    info              hash    what the schedd said, how the last push went, records dropped
+    info              hash    what the schedd said, how the last push went, records dropped,
+                              the tries whose stderr is being read
     counts            hash    COUNTER<tab>POOL; the empty POOL is the unknown one
     timeline          hash    START<tab>OUTCOME<tab>POOL
     seen              zset    ids of the records that may be sent twice, by when they were counted
@@ -45,6 +46,7 @@ REJECTS = PREFIX + "rejects"
 TOTALS = PREFIX + "totals"
 CELERY = PREFIX + "celery:"
 SNAPSHOT, DESIRED, RETRIES, GRANTED = "judge", "verdict", "rulings", "granted"
+UNREAD = "unread"  # in info
 HOLD_SUFFIX, HOLD_LETTER = ".hold", "h"
 # The shims of running DAGs read these.
 RETRY_LETTERS = {

@@ -14,6 +14,8 @@ from msgspec.structs import replace
 
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.model import AnswerPending, Attempt, Decisions, Ending, Outcome, try_id
+from dagwarden.notices import Notice
+from dagwarden.pipeline.decide.news import FAILING_EVERYWHERE, News
 from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
 from dagwarden.store import hook_calls
@@ -39,6 +41,7 @@ class Decided(NamedTuple):
     publication: Publication
     detours: Mapping[str, str]  # node: the pool that its retry avoids
     is_urgent: bool  # for restrictions, pauses and parked jobs, the schedd should hear at once
+    notices: Sequence[Notice]
 
 
 class Decider:
@@ -56,6 +59,7 @@ class Decider:
         self._machines = machines
         self._published = desired
         self._news = Publication()
+        self._user_news = News(registration)
         self._detours: dict[str, str] = {}
         self._has_requeues = False
         self._has_ended_on: dict[str, bool] = {}  # by pool: whether any attempt has
@@ -83,9 +87,11 @@ class Decider:
         return self.has_news or bool(self._detours) or self.policy.wants_review(now)
 
     def decide(self, now: float, has_idle_jobs: bool = False) -> Decided:
-        before = self._urgent_parts
+        before, notices = self._urgent_parts, []
         if self.policy.wants_review(now):
-            self._take(self.policy.decide(now, self._machines, has_idle_jobs=has_idle_jobs), now)
+            decisions = self.policy.decide(now, self._machines, has_idle_jobs=has_idle_jobs)
+            notices = self._user_news.of(decisions, self.desired, now)
+            self._take(decisions, now)
         if detours := self._useful_detours():
             self.desired = replace(self.desired, detours_until=detour_end(now))
         if self._has_requeues or any(isinstance(each, str) for each in self._news.retries):
@@ -93,7 +99,7 @@ class Decider:
         news, self._news, self.has_news = self._news, Publication(), False
         if self.desired != self._published:
             news.desired = self._published = self.desired
-        return Decided(news, detours, self._urgent_parts != before)
+        return Decided(news, detours, self._urgent_parts != before, notices)
 
     @property
     def _urgent_parts(self) -> object:
@@ -131,7 +137,7 @@ class Decider:
     def _take(self, decisions: Decisions, now: float) -> None:
         before, settings = self.desired, self._settings
         is_same = decisions.restrictions + decisions.pauses == before.avoided
-        may_steer = self._registration.guard and not settings.observe
+        may_steer = self._registration.guard and not (self._registration.plain or settings.observe)
         self.desired = replace(
             before,
             restrictions=decisions.restrictions,
@@ -150,8 +156,7 @@ class Decider:
             if settings.hooks:
                 self._news.calls.append(hook_calls.of_decision(self._registration.key, each))
         if decisions.failing_everywhere and not before.failing_everywhere:
-            text = "Jobs fail on every pool. Look at the jobs themselves."
-            self._announce("failing_everywhere", text)
+            self._announce("failing_everywhere", FAILING_EVERYWHERE)
 
     def _useful_detours(self) -> dict[str, str]:
         """With one pool in all, a detour would only make each retry wait to be spared it."""
@@ -169,7 +174,8 @@ class Decider:
             case Refund(node=node, clusters=clusters):
                 pools = ", ".join(sorted({p or "an unknown pool" for p in record.pools or ()}))
                 tries = "a try" if len(clusters) == 1 else f"{len(clusters)} tries"
-                text = f"Node {node} got back {tries} that failed on {pools}."
+                noun = "Job" if self._registration.plain else "Node"
+                text = f"{noun} {node} got back {tries} that failed on {pools}."
                 self._announce("refund", text, node=node)
             case Completion():
                 self._news.calls.append(hook_calls.of_completion(record))

@@ -6,12 +6,9 @@ import fcntl
 import hashlib
 import logging
 import os
-import pkgutil
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import get_args
 
@@ -24,6 +21,7 @@ from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
 from dagwarden.pipeline import edit_queue
 from dagwarden.pipeline.hooks.edits import checked
+from dagwarden.pipeline.hooks.loading import load
 from dagwarden.pipeline.hooks.staging import StagedCall
 from dagwarden.registry import Registration
 from dagwarden.store import records
@@ -32,7 +30,6 @@ from dagwarden.store.hook_calls import EVENT_TYPES
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.service_state import ServiceState, event
 
-ENTRY_POINTS = "dagwarden.hooks"
 MOST_TRIES = 3  # of a call whose process dies; one that raises is not called again
 TRY_MARK = b"\n"
 log = logging.getLogger(__name__)
@@ -45,19 +42,6 @@ def is_taken(path: Path) -> bool:
     except (BlockingIOError, FileNotFoundError):
         return True
     return False
-
-
-def load(name: str, home: Home) -> hooks.Hook:
-    if str(home.hooks) not in sys.path:
-        sys.path.append(str(home.hooks))
-    if ":" in name:
-        found = pkgutil.resolve_name(name)
-    elif points := entry_points(group=ENTRY_POINTS, name=name):
-        found = next(iter(points)).load()
-    else:
-        raise LookupError(f'No installed package offers "{name}". Write "module:function".')
-    hook: hooks.Hook = found
-    return hook
 
 
 class HookCall:
@@ -90,7 +74,7 @@ class HookCall:
             return
         began = time.monotonic()
         try:
-            hook = load(self._hook, self._home)
+            hook = load(self._hook, str(self._home.hooks))
             if call.kind not in getattr(hook, "dagwarden_events", ("completion",)):
                 return
             self._apply(list(hook(self._event(call)) or ()), call)

@@ -69,7 +69,11 @@ class HeldJobs:
             self._due.hurry()
             self._second_look_due.hurry()
             return []
-        answers = ((job, self._answer(job, holds, decisions)) for job in jobs)
+        self._refunder.find_unread(jobs)
+        unread = self._refunder.unread
+        if any(job.is_hold_answered for job in unread):
+            self._second_look_due.hurry()
+        answers = ((job, self._answer(job, holds, decisions)) for job in jobs if job not in unread)
         return [(job, f"NumShadowStarts == {job.shadows}", edit) for job, edit in answers if edit]
 
     def _answer(
@@ -105,7 +109,7 @@ class HeldJobs:
 
     def _plan_next_look(self, jobs: Sequence[Job], *, has_edited: bool) -> None:
         seconds = 3 * self._due.seconds
-        if has_edited:
+        if has_edited or self._refunder.unread:
             seconds = SOON_SECONDS
         elif any(map(_waits, jobs)):
             seconds = min(seconds, self._settings.park_seconds / 4)

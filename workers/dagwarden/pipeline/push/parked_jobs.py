@@ -68,8 +68,14 @@ class ParkedJobs:
         for hold in stored.holds(list(decisions)):
             del decisions[hold]
         edits: list[Edit] = []
+        self._refunder.find_unread(jobs)
         for job in jobs:
-            values = self._answer(job, decisions) if job.is_parked else self._pass_over(job)
+            if not job.is_parked:
+                values = self._pass_over(job)
+            elif job in self._refunder.unread:
+                values = self._refunder.wait_on(job)
+            else:
+                values = self._answer(job, decisions)
             if job.sites_cool_down >= 0:
                 values |= {parking.COOL_DOWN: parking.cool_down(job.sites_cool_down)}
             # The job may have moved on since we asked. To charge it then could end a good run.
@@ -105,7 +111,7 @@ class ParkedJobs:
 
     def _plan_next_look(self, jobs: Sequence[Job], *, has_edited: bool) -> None:
         seconds = 3 * self._due.seconds
-        if has_edited or len(jobs) == parked.JOBS_AT_ONCE:
+        if has_edited or self._refunder.unread or len(jobs) == parked.JOBS_AT_ONCE:
             seconds = SOON_SECONDS
         elif self._charged:
             seconds = min(self._due.seconds + 0.5, LAST_LOOK_SECONDS)

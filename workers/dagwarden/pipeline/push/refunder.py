@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from dagwarden.condor import expressions, history, parked
 from dagwarden.condor.parked import Job
@@ -28,6 +28,7 @@ class Refunder:
         self.stored = JobRefunds(client, registration.key)
         self.desired = DesiredState()
         self.now = 0  # one time for a whole round, so that its jobs share their edits
+        self.unread: set[Job] = set()  # their stderr is being read, so their answer waits
         self._registration, self._settings = registration, registration.settings
         self._inbox = Inbox(client)
 
@@ -45,6 +46,10 @@ class Refunder:
             refund = records.Refund(1, key, f"r{each}", self.now, job.node, [job.cluster], pools)
             self._inbox.send(records.encode(refund))
         return new
+
+    def find_unread(self, jobs: Sequence[Job]) -> None:
+        tries = self.stored.unread(self.now) if jobs else set()
+        self.unread = {job for job in jobs if tries and tries.intersection(job.tries(job.starts))}
 
     def detour(self, job: Job) -> str:
         if not job.pool or Place(job.pool) in self.desired.trusted:
