@@ -9,6 +9,7 @@ from dagwarden.pipeline.push.attach import attach
 from dagwarden.pipeline.push.parked_jobs import ParkedJobs
 from dagwarden.store import dag_state, keys
 from dagwarden.store.batch import Batch
+from dagwarden.store.records import LATEST_TIME
 from tests.e2e.test_pusher import Ticks
 from tests.support.waiting import wait_until
 
@@ -98,6 +99,26 @@ def test_periodic_remove_waits_for_the_decision_on_a_hold(holds):
     holds.decide({victim: REFUND})
 
     holds.tick_until(lambda: holds.job(victim)["JobStatus"] == 4)
+
+
+def test_no_job_is_answered_while_its_stderr_is_being_read(holds):
+    (job,) = holds.held_jobs(("1 3", "on_exit_hold = ExitCode == 1"))
+    holds.state.hold_back({f"{job}.0.1": LATEST_TIME, f"{job}.0.2": LATEST_TIME})
+    holds.decide({job: REFUND}, {job: 3})
+    holds.tick(2)
+    assert holds.job(job)["JobStatus"] == 5
+
+    holds.state.hold_back({f"{job}.0.2": LATEST_TIME})
+    holds.send()
+    holds.tick_until(lambda: holds.ap.queue(parking.PARKED))
+    holds.decide({job: CHARGE}, run=2)
+    holds.tick(2)
+    assert not holds.job(job)["IsNoopJob"]
+
+    holds.state.hold_back({f"{job}.0.2": holds.clock.time() + 1})  # as a dead monitor leaves it
+    holds.send()
+    holds.tick_until(lambda: holds.job(job)["JobStatus"] == 4)
+    assert holds.job(job)["NumJobStarts"] == 2
 
 
 def test_a_refunded_hold_buys_no_run_after_a_later_failure(holds):

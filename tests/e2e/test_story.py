@@ -119,7 +119,7 @@ def test_plain_jobs_keep_their_stderr_and_get_a_report_with_the_service_down(sta
         "jobs.sub",
         f"executable = job.sh\narguments = {ap.work} $(Process)\nerror = $(file)\n"
         f'requirements = {POOL_ATTRIBUTE} == "$(pool)"\nhold = $(held)\n'
-        "queue pool, held, file from (\npool0 false my own.err\n"
+        "queue pool, held, file from (\npool0 false öwn.err\n"
         "pool1 false both.err\npool1 false both.err\npool1 true last.err\n)\n",
     )
     cluster = cluster_in(ap.dagwarden("submit-jobs", "--max-refunds", "0", "jobs.sub").stdout)

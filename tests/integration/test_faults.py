@@ -21,10 +21,11 @@ from tests.support import traffic as events
 from tests.support.waiting import wait_until
 
 VICTIMS = ["pool child", "counter", "beat", "supervisor", "redis", "monitor", "pusher", "exporter"]
+VICTIMS += ["notifier"]
 
 
 def kill(rig, victim):
-    parts = wait_until(lambda: len(found := rig.parts()) == 7 and found)
+    parts = wait_until(lambda: len(found := rig.parts()) == 8 and found)
     if victim == "pool child":
         pid = wait_until(psutil.Process(parts["counter"]).children)[0].pid
     else:
@@ -56,7 +57,7 @@ def test_killing_each_process_in_turn_under_load_loses_and_repeats_nothing(start
             load.wait_for_progress(rig, traffic)
 
     load.assert_counted_once(rig, traffic)
-    wait_until(lambda: len(rig.parts()) == 7 and rig.report().service.beat_age < 2)
+    wait_until(lambda: len(rig.parts()) == 8 and rig.report().service.beat_age < 2)
     assert rig.report().url == url
 
 

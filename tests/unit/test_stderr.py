@@ -124,8 +124,13 @@ class Rounds:
 
     def finish(self):
         self.may_end.set()
-        self.clock.advance(1)
-        wait_until(lambda: (self.keeper.advance(), not self.keeper.is_busy)[1], every=0.005)
+
+        def is_idle():
+            self.clock.advance(1)
+            self.keeper.advance()
+            return not self.keeper.is_busy
+
+        wait_until(is_idle, every=0.005)
 
 
 @pytest.fixture
@@ -154,6 +159,15 @@ def test_text_that_was_overwritten_is_made_up_for_a_few_times(rounds):
         rounds.finish()
 
     assert rounds.asked == [[n] for n in range(9)]
+
+
+def test_a_miss_is_made_up_for_with_the_latest_failures_that_were_passed_over(rounds):
+    rounds.gap = Gap.OVERWRITTEN
+    rounds.fail(range(100))
+
+    rounds.finish()
+
+    assert rounds.asked == [[0, 1, 2], [99, 98, 97]]
 
 
 def test_a_hung_file_system_holds_jobs_back_for_a_moment_and_the_monitor_not_at_all(rounds):

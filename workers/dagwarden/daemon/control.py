@@ -24,7 +24,7 @@ HEALING_SECONDS = 20.0
 # Not TZ: the daemons write event logs in the machine's own zone.
 INHERITED = re.compile(
     r"HOME|USER|LOGNAME|LANG|LC_\w+|PYTHONPATH|LD_LIBRARY_PATH|KRB5\w+|X509_\w+|SSL_CERT_\w+"
-    r"|BEARER_TOKEN_FILE|XDG_RUNTIME_DIR|(?i:(https?|no)_proxy)"
+    r"|BEARER_TOKEN_FILE|XDG_RUNTIME_DIR|REQUESTS_CA_BUNDLE|(?i:(https?|no)_proxy)"
 )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from math import inf
 from pathlib import Path
@@ -25,7 +25,7 @@ from dagwarden.store.records import UNKNOWN_POOL, AttemptRecord, Record
 ROUND_SECONDS, READ_AT_ONCE, MOST_WAITING = 1.0, 60, 600
 HOLD_BACK_SECONDS = 10.0  # for which a job's next run waits for its stderr to be read, at most
 RENEW_SECONDS = 600.0  # before a place that is blamed again gets new samples
-MOST_MISSES = 6  # in one pool, that are made up for with later failures
+MOST_MISSES = 6  # in one pool, that are made up for with other failures
 MISSES = (Gap.OVERWRITTEN, Gap.NOT_RETURNED)
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ class StderrKeeper:
         self._kept = stderr_samples.load(folder)
         self._chosen = Counter(each.place for each in self._kept if each.gap not in MISSES)
         self._misses = Counter[Place]()
+        self._latest: dict[Place, deque[Attempt]] = {}  # of the failures that were passed over
         self._blamed: dict[Place, float] = {}  # when each last got samples for a decision
         self._waiting: list[StderrSample] = []
         self._reading: list[StderrSample] = []
@@ -52,10 +53,11 @@ class StderrKeeper:
         for record in records:
             if type(record) is AttemptRecord and record.attempt.outcome is Outcome.FAILURE:
                 place = Place(record.attempt.pool or UNKNOWN_POOL)
-                has_room = place in self._chosen or len(self._chosen) < MOST_PLACES
-                allowed = PER_PLACE + min(self._misses[place], MOST_MISSES)
-                if has_room and self._chosen[place] < allowed:
-                    self._chosen[place] += self._want(StderrSample(record.attempt, place))
+                if place not in self._latest and len(self._latest) < MOST_PLACES:
+                    self._latest[place] = deque(maxlen=PER_PLACE)
+                if place in self._latest:
+                    self._latest[place].append(record.attempt)
+                    self._choose(place)
 
     def note_decisions(self, decisions: Iterable[Decision]) -> None:
         now = self._clock.monotonic()
@@ -81,12 +83,16 @@ class StderrKeeper:
         self._told = dict(self._unread)
         return self._told
 
-    def _want(self, sample: StderrSample) -> bool:
-        if len(self._waiting) >= MOST_WAITING:
-            return False
-        self._waiting.append(sample)
-        self._unread.setdefault(_name(sample), self._clock.time() + HOLD_BACK_SECONDS)
-        return True
+    def _choose(self, place: Place) -> None:
+        allowed = PER_PLACE + min(self._misses[place], MOST_MISSES)
+        while self._latest[place] and self._chosen[place] < allowed:
+            self._chosen[place] += 1
+            self._want(StderrSample(self._latest[place].pop(), place))
+
+    def _want(self, sample: StderrSample) -> None:
+        if len(self._waiting) < MOST_WAITING:
+            self._waiting.append(sample)
+            self._unread.setdefault(_name(sample), self._clock.time() + HOLD_BACK_SECONDS)
 
     def _read(self) -> None:
         try:
@@ -97,9 +103,10 @@ class StderrKeeper:
 
     def _end_round(self) -> None:
         read = {_name(each) for each in self._kept if each.gap not in MISSES}
-        self._misses.update(
-            each.place for each in self._reading if not each.is_evidence and _name(each) not in read
-        )
+        for each in self._reading:
+            if not each.is_evidence and _name(each) not in read:
+                self._misses[each.place] += 1
+                self._choose(each.place)
         self._reading = []
         self._unread = {name: self._unread[name] for name in map(_name, self._waiting)}
 
