@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+from functools import partial
 from typing import Any
 
 import click
 
-from dagwarden.cli import completion
 from dagwarden.errors import DagwardenError
 
 # Each is a module here with a `command`, or one of its own name. They load on use, so that none
@@ -19,6 +19,7 @@ OVERRIDES = ("exclude", "readmit", "trust")  # these share a module
 RUNNING = ("up", "down", "worker", "doctor", "probe")
 COMMANDS = (*STARTING, *SEEING, *OVERRIDES, "replay", "ads", *RUNNING)
 HIDDEN = ("supervise",)
+COMPLETED = ("dag", "pool", "exclude", "file", "arguments")  # parameters, in any command
 
 
 class Commands(click.Group):
@@ -29,7 +30,11 @@ class Commands(click.Group):
         if cmd_name not in (*self.list_commands(ctx), *HIDDEN):
             return None
         found = vars(importlib.import_module(_module_of(cmd_name)))
-        return completion.attach(found.get("command") or found[cmd_name.replace("-", "_")])
+        command: click.Command = found.get("command") or found[cmd_name.replace("-", "_")]
+        for each in command.params:
+            if each.name in COMPLETED:
+                each.shell_complete = partial(_offers, parameter=each.name)  # type: ignore[method-assign]
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -45,6 +50,12 @@ class Commands(click.Group):
                 f"{place}{error.strerror or error}. Check permissions and free space.", err=True
             )
             ctx.exit(1)
+
+
+def _offers(ctx: click.Context, incomplete: str, parameter: str) -> Any:
+    from dagwarden.cli.completion import offers  # only a tab pays for its imports
+
+    return offers(ctx, incomplete, parameter)
 
 
 def _module_of(command: str) -> str:
