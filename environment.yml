@@ -8,4 +8,5 @@ dependencies:
   - valkey-server
   - pip
   - pip:
+      - apprise # for notices by chat
       - . # this folder; or a wheel's full path, or git+URL

@@ -63,7 +63,8 @@ def test_one_command_gives_all_that_protection_needs(source, start_pool, tmp_pat
 
     done = ap.run("dagwarden", "submit", "my.dag", cwd=hole.write(ap, "run"), env=activated)
 
-    assert ap.wait_for_exit(cluster := cluster_in(done.stdout)) == 0
+    cluster = cluster_in(done.stdout)
+    assert ap.wait_for_exit(cluster) == 0
     hole.assert_refunded(ap, cluster)
     assert str(prefix) in (ap.work / "run/my.dag.dagwarden/guard.json").read_text()
     assert "Valkey" in next(ap.home.glob("*/logs/redis.log")).read_text()

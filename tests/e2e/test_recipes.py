@@ -35,7 +35,8 @@ dag.attach(layer)
 PLANNED = "".join(f"SCRIPT POST n{n} /usr/bin/test $RETURN = 0\n" for n in range(hole.NODES))
 BRAINDUMP = """\
 {{wf_uuid: "{id}", root_wf_uuid: "{id}", dag: my.dag, submit_dir: "{folder}", type: dag,
-  jsd: jobstate.log, properties: pegasus.properties, timestamp: "20260101T000000+0000"}}
+  jsd: jobstate.log, notify: my.notify, properties: pegasus.properties,
+  timestamp: "20260101T000000+0000"}}
 """
 
 
@@ -107,14 +108,17 @@ def test_the_htcondor_command(start_pool):
 
 def test_pegasus(start_pool, tmp_path):
     ap = hole.start(start_pool)
-    env = install("pegasus-wms", tmp_path) | path_with(ap) | {"PEGASUS_HOME": str(ap.work)}
+    install("pegasus-wms", tmp_path)
+    env = path_with(ap) | {"PEGASUS_HOME": str(ap.work)}
+    python = f"env PYTHONPATH={tmp_path} {sys.executable}"
     for name in ("pegasus-dagman", "pegasus-monitord"):
-        program = f'#!/bin/sh\nexec {sys.executable} {tmp_path}/Pegasus/cli/{name}.py "$@"\n'
+        program = f'#!/bin/sh\nexec {python} {tmp_path}/Pegasus/cli/{name}.py "$@"\n'
         ap.write(f"bin/{name}", program, 0o755)
     for name in ("plain", "guarded"):
         folder = hole.write(ap, name, PLANNED)
         ap.write(f"{name}/braindump.yml", BRAINDUMP.format(id=uuid.uuid4(), folder=folder))
         ap.write(f"{name}/pegasus.properties", "pegasus.monitord.events = false\n")
+        ap.write(f"{name}/my.notify", "")
         own = f"executable = {ap.work}/bin/pegasus-dagman"
         ap.run("condor_submit_dag", "-no_submit", "-a", own, "my.dag", cwd=folder, env=env)
 
