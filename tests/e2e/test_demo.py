@@ -79,6 +79,9 @@ def test_from_a_wheel_the_demo_tells_the_whole_story(source, scratch):
     unguarded, guarded = map(int, re.search(r"wasted attempts +(\d+) +(\d+)", table).groups())
     assert unguarded > 2 * guarded
     assert "pool3: excluded" in progress
+    report = table.partition("seconds")[2]
+    assert "100 of 100 nodes done" in report
+    assert "Read-only file system" in report.partition("Ticket for pool3")[2]
     assert_nothing_is_left(scratch)
 
 

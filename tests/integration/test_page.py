@@ -1,11 +1,17 @@
 """The page, in headless Chromium."""
 
+import re
+import signal
+
 import pytest
 from playwright.sync_api import expect
 
 from dagwarden.report.units import plain
-from tests.support.browser import chromium, open_page
+from tests.support.browser import chromium, copied, open_page
 from tests.support.exhibit import HOSTILE, black_hole, hostile, many_pools
+
+NARROW = {"width": 600, "height": 500}
+SECRET = "token=s3cret"
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +22,7 @@ def browser(search_path):
 
 @pytest.fixture
 def visit(browser, exhibit):
-    yield lambda query="": open_page(browser, exhibit.serve() + query)
+    yield lambda query="", **options: open_page(browser, exhibit.serve() + query, **options)
     for context in browser.contexts:
         context.close()
 
@@ -26,9 +32,22 @@ def row(page, pool):
 
 
 def boxes(page, *selectors):
-    """In one step, since the page may swap its table between two."""
+    """In one step, since the page may change between two."""
     script = "all => all.map(each => document.querySelector(each).getBoundingClientRect().toJSON())"
     return page.evaluate(script, list(selectors))
+
+
+def selection(page):
+    return page.evaluate("getSelection().toString()")
+
+
+def drag_across(page, locator):
+    locator.scroll_into_view_if_needed()
+    box = locator.bounding_box()
+    page.mouse.move(box["x"] + 1, box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] - 1, box["y"] + box["height"] / 2, steps=3)
+    page.mouse.up()
 
 
 def test_it_shows_pools_timelines_and_evidence_and_loads_nothing_foreign(exhibit, visit):
@@ -116,3 +135,154 @@ def test_200_pools_and_several_dags_can_be_found(exhibit, visit):
     expect(page.locator("summary")).to_have_count(1)
     page.get_by_role("link", name="older.dag").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("exit code 1")
+
+
+def test_it_stays_on_its_dag_and_tells_dags_and_their_states_apart(exhibit, visit):
+    long = "a_very_long_analysis_of_many_things_{}.dag".format
+    first = black_hole(exhibit, name="monday/work.dag")
+    page = visit()
+
+    exhibit.add_dag(13, "tuesday/work.dag").note(held=1)
+    exhibit.add_dag(14, long("x")).end(exit_code=None, removed=True)
+    exhibit.add_dag(15, long("y"), plain=True)
+
+    expect(page.locator("nav a")).to_have_text(
+        [
+            f"{long('y')} Cluster 15 · running",
+            "tuesday/work.dag DAG 13 · held",
+            "monday/work.dag DAG 12 · running",
+            f"{long('x')} DAG 14 · removed",
+        ]
+    )
+    expect(page).to_have_title("DAG 12 · monday/work.dag · dagwarden")
+    is_whole = "all => all.every(each => each.scrollWidth <= each.clientWidth)"
+    assert page.locator("nav a, nav b").evaluate_all(is_whole)
+    assert page.url.endswith(f"?dag={first.key}")
+    page.reload()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("DAG 12")
+
+
+def test_scrolling_focus_and_typing_outlast_updates_that_reorder_the_table(exhibit, visit):
+    dag = black_hole(exhibit)
+    many_pools(dag, 10)
+    page = visit(viewport=NARROW)
+    table, search = page.get_by_role("region", name="Pools"), page.get_by_role("searchbox")
+    search.fill("o")
+    expect(page.locator("tr.pool")).to_have_count(2)
+    page.keyboard.press("Escape")
+    expect(page.locator("tr.pool")).to_have_count(13)
+    page.keyboard.press("Tab")
+    table.evaluate("table => { table.scrollLeft = 200; scrollTo(0, 300) }")
+    place = "table => [table.scrollLeft, scrollY]"
+
+    dag.fail("site00009", 5)
+    dag.decide("site00009", "excluded")
+
+    expect(page.locator("tr.pool th").first).to_have_text("site00009")
+    expect(table).to_be_focused()
+    assert table.evaluate(place) == [200, 300]
+    assert page.evaluate("document.body.scrollWidth <= innerWidth")
+    search.press_sequentially("site0")
+    dag.succeed("site0new")
+    expect(row(page, "site0new")).to_be_visible()
+    expect(search).to_be_focused()
+    expect(search).to_have_value("site0")
+    assert page.errors == []
+
+
+def test_a_selection_stays_while_updates_go_on_or_a_note_says_that_they_wait(exhibit, visit):
+    dag = black_hole(exhibit)
+    page = visit()
+    paused = page.get_by_text("Updates are paused")
+    page.get_by_text("All 4 failed.").click()
+    page.get_by_role("cell", name="node110").dblclick(position={"x": 20, "y": 8})
+
+    dag.decide("Good", "probation")
+    expect(page.locator("summary")).to_have_count(3)
+    assert selection(page) == "node110"
+    expect(paused).to_be_hidden()
+
+    drag_across(page, row(page, "Mixed").locator("th div"))
+    dag.fail("Mixed", 7)
+    dag.decide("Mixed", "excluded")
+    expect(page.locator("tr.pool th").first).to_have_text("Mixed")
+    assert selection(page) == "Mixed"
+
+    successes = page.locator(".tiles b").first
+    successes.select_text()
+    dag.succeed("Good")
+    expect(paused).to_be_in_viewport()
+    assert selection(page) == "11"
+    page.get_by_role("button", name="Resume").click()
+    expect(successes).to_have_text("12")
+    expect(paused).to_be_hidden()
+
+
+def test_a_decision_that_is_being_read_stays_and_gives_its_ticket_without_stderr(exhibit, visit):
+    dag = black_hole(exhibit)
+    dag.keep_stderr(dag.attempt("Hole", "failure"), SECRET)
+    page = visit()
+    decision = page.locator("details", has_text="All 4 failed.")
+    decision.locator("summary").click()
+    drag_across(page, decision.locator("summary b"))
+    assert selection(page) == "Hole"
+    expect(decision).to_have_attribute("open", "")
+    page.evaluate("getSelection().removeAllRanges(); document.activeElement.blur()")
+
+    for number in range(25):
+        dag.decide(f"site{number}", "excluded")
+
+    expect(page.get_by_text("6 earlier decisions")).to_be_visible()
+    decision.get_by_role("button", name="Copy ticket").click()
+    expect(decision.locator("output")).to_have_text("Copied")
+    text, explained = copied(page), exhibit.run("explain", 12, "Hole").stdout
+    assert text.startswith(f"Pool Hole is excluded for DAG 12 (work.dag, on {exhibit.home.host}).")
+    assert text == re.sub(rf"\nStderr of .*\n  > {SECRET}\n", "", explained) != explained
+    for path in ("/?all=1", "/metrics", "/report.js", "/report.html"):
+        assert SECRET not in exhibit.ask(path).text
+    assert exhibit.ask(f"/ticket?dag={dag.key}&place=none").status == 404
+
+
+def test_the_search_finds_what_the_evidence_names_and_escape_clears_it(exhibit, visit):
+    dag = black_hole(exhibit)
+    for number in range(8):
+        dag.decide("Mixed", "excluded", host=f"wn{number}")
+    page = visit()
+    page.get_by_text("All 4 failed.").click()
+
+    for name in ("bad1", "node111"):
+        page.get_by_role("searchbox").fill(name)
+        expect(page.locator("tr.pool th")).to_have_text(["Hole"])
+        expect(page.locator("summary")).to_have_count(1)
+        page.get_by_role("searchbox").fill("wn7")
+        expect(page.locator("tr.host th").first).to_have_text("wn7")
+    page.get_by_role("heading", level=1).click()
+    page.keyboard.press("Escape")
+
+    expect(page.locator("tr.pool")).to_have_count(3)
+    expect(page.get_by_role("searchbox")).to_have_value("")
+    expect(page.get_by_role("cell", name="node110")).to_be_visible()
+    assert "find" not in page.url
+
+
+def test_a_service_that_is_slow_to_start_shows_the_banner_and_delays_no_update(exhibit, visit):
+    many_pools(black_hole(exhibit), 20)
+    page = visit(viewport=NARROW)
+    page.evaluate(
+        """() => {
+          scrollTo(0, document.body.scrollHeight);
+          const set = setTimeout;
+          window.pauses = [];
+          window.setTimeout = (task, ms) => {
+            if (task.name === "keepCurrent") pauses.push(ms);
+            return set(task, ms);
+          };
+        }"""
+    )
+
+    exhibit.exporter.send_signal(signal.SIGSTOP)
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    exhibit.exporter.send_signal(signal.SIGCONT)
+
+    expect(page.get_by_role("alert")).to_be_hidden()
+    assert set(page.evaluate("pauses")) == {2000}

@@ -26,7 +26,7 @@ def chromium():
 
 def open_page(browser, url, **options):
     """The page, with lists of what it has asked for and of the errors that it has met."""
-    page = browser.new_page(**options)
+    page = browser.new_page(permissions=["clipboard-read", "clipboard-write"], **options)
     page.set_default_timeout(PATIENCE_MILLISECONDS)
     page.asked, page.errors = [], []
     page.on("request", lambda request: page.asked.append(request.url))
@@ -34,3 +34,7 @@ def open_page(browser, url, **options):
     page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
     page.goto(url)
     return page
+
+
+def copied(page):
+    return page.evaluate("navigator.clipboard.readText()")

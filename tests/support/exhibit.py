@@ -19,6 +19,7 @@ from pathlib import Path
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
+from dagwarden import stderr_samples
 from dagwarden.cli import main
 from dagwarden.config import Settings
 from dagwarden.home import Home
@@ -244,11 +245,17 @@ class Dag:
         watched = replace(self.registration, log=self._log, settings=settings)
         self._reader = LogReader(watched, stored.cursors, stored.jobs, None, ManualClock())
 
+    def keep_stderr(self, attempt, text, **fields):
+        folder = self.exhibit.registry.folder_of(self.key)
+        sample = stderr_samples.StderrSample(attempt, Place(attempt.pool), text, **fields)
+        stderr_samples.save(folder, [*stderr_samples.load(folder), sample])
+
     def note(self, **info):
         self.exhibit.service.note(self.key, **info)
 
-    def end(self, exit_code=0):
-        self.exhibit.registry.update(self.registration, ended=time.time(), exit_code=exit_code)
+    def end(self, exit_code=0, **how):
+        how |= {"ended": time.time(), "exit_code": exit_code}
+        self.registration = self.exhibit.registry.update(self.registration, **how)
         self.state.close(3600)
 
     def _desired(self, **fields):

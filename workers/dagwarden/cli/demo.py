@@ -23,6 +23,7 @@ def command() -> None:
     )
     with story.stage() as stage:
         ends = [_play(stage, guarded, messages) for guarded in (False, True)]
+        report = stage.report()
     table = Table("", "unguarded", "guarded", box=None, pad_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
@@ -32,6 +33,8 @@ def command() -> None:
     table.add_row("seconds", *(f"{end.seconds:.0f}" for end in ends))
     messages.print("\nBy HTCondor's own history:")
     Console().print(table)
+    messages.print(f"\n$ dagwarden report {scenario.DAG}")
+    click.echo(report, nl=False)
     messages.print("\nTo guard a DAG of your own: dagwarden submit my.dag")
 
 

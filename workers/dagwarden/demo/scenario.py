@@ -20,7 +20,10 @@ WHERE = f"MachineAttr{POOL_ATTRIBUTE}0"
 JOB = """\
 #!/bin/sh
 # $1 lists, as lines of a machine's ad, the pools that are broken.
-if grep -qFxf "$1" "$_CONDOR_MACHINE_AD"; then exit 1; fi
+if grep -qFxf "$1" "$_CONDOR_MACHINE_AD"; then
+    echo "job.sh: /scratch: Read-only file system" >&2
+    exit 1
+fi
 exec sleep "$2"
 """
 

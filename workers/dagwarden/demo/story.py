@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import LocalPool
@@ -21,6 +22,8 @@ from dagwarden.errors import CondorError
 NODES = 100
 JOB_SECONDS = 8
 QUICK_DAGMAN = "DAGMAN_USER_LOG_SCAN_INTERVAL = 1"
+KEEP_STDERR = "error = $(Cluster).err"
+SETTLING_SECONDS = 60
 DAGWARDEN = (sys.executable, "-P", "-m", "dagwarden")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -41,7 +44,7 @@ class Stage:
     def play(self, guarded: bool) -> Iterator[Moment]:
         """Submit the DAG, and tell how it stands each second until it has ended."""
         work = self._folder / ("guarded" if guarded else "unguarded")
-        scenario.write(work, nodes=NODES, seconds=JOB_SECONDS)
+        scenario.write(work, nodes=NODES, seconds=JOB_SECONDS, submit_lines=KEEP_STDERR)
         submit = (*DAGWARDEN, "submit") if guarded else ("condor_submit_dag",)
         output = self._run(*submit, scenario.DAG, cwd=work)
         cluster, began = int(re.findall(r"submitted to cluster (\d+)", output)[0]), time.monotonic()
@@ -52,8 +55,19 @@ class Stage:
             decisions = self._decisions() if guarded else []
             yield Moment(scenario.outcome(self._pool, cluster), time.monotonic() - began, decisions)
 
+    def report(self) -> str:
+        """Of the guarded run, once its last attempts are counted."""
+        for _ in range(SETTLING_SECONDS):
+            if any(dag["settled"] for dag in self._status().get("dags", ())):
+                break
+            time.sleep(1)
+        return self._run(*DAGWARDEN, "report", scenario.DAG, cwd=self._folder / "guarded")
+
+    def _status(self) -> dict[str, Any]:
+        return dict(json.loads(self._pool.run(*DAGWARDEN, "status", "--json").stdout or "{}"))
+
     def _decisions(self) -> list[tuple[str, str]]:
-        status = json.loads(self._pool.run(*DAGWARDEN, "status", "--json").stdout or "{}")
+        status = self._status()
         self.url = status.get("url")
         return [
             (decision["pool"], f"{decision['state']}. {decision['reason']}")

@@ -19,13 +19,16 @@ from dagwarden.service_plan import ServicePlan
 NAME = "{file}.dagwarden-report-{cluster}.txt"  # each run has its own
 
 
-def leave(plan: ServicePlan, registration: Registration) -> Path:
+def leave(plan: ServicePlan, registration: Registration) -> Path | None:
     """Once the DAG has ended and is settled. It reads all its logs, so it may take seconds."""
     reporter = Reporter(plan)
     account = account_of(reporter, registration)
     if account.decisions is None:
         raise StoreError("Redis is down, so the report must wait.", "Run: dagwarden doctor")
     replace_file(_kept(reporter.registry, registration), to_json(account))
+    # `watch --all` would strew them beside programs, and a submit file may be a pipe.
+    if registration.plain and not (registration.guard and registration.dag.is_file()):
+        return None
     path = Path(NAME.format(file=registration.dag, cluster=registration.cluster))
     replace_file(path, text(account))
     return path

@@ -26,7 +26,7 @@ class Choice:
     """What the reader asks to see, in the page's query string."""
 
     dag: str = ""  # a key or a cluster id; by default the newest that runs
-    find: str = ""  # part of the name of a pool, or of a host or node that the page names
+    find: str = ""  # part of a pool's or a host's name
     all: str = ""
     keep: str = ""  # the ids of the rows that are being read, which stay however far they sink
     place: str = ""  # the id of the one whose ticket is wanted
@@ -43,6 +43,12 @@ class Choice:
     def finds(self, *names: str | None) -> bool:
         wanted = self.find.strip().casefold()
         return any(wanted in name.casefold() for name in names if name is not None)
+
+    def finds_in(self, decision: Decision) -> bool:
+        """A node only by its whole name, or each digit would find them all."""
+        jobs = decision.examples
+        is_node = self.find.strip() in (each.node for each in jobs)
+        return is_node or self.finds(*decision.place, *(each.host for each in jobs))
 
     def hosts_of(self, pool: PoolReport) -> list[Restriction]:
         """Those that are sought come first, since only a few are shown."""
@@ -94,7 +100,7 @@ def _chosen(known: Sequence[Registration], name: str) -> list[Registration]:
 
 
 def _details(dag: DagReport, choice: Choice, now: float) -> dict[str, Any]:
-    decisions = [each for each in dag.decisions if choice.finds(*_names_in(each))]
+    decisions = [each for each in dag.decisions if choice.finds_in(each)]
     decisions = sorted(decisions, key=lambda decision: decision.time)[::-1]
     decided = {each.place.pool for each in decisions}
     pools = [p for p in dag.pools if p.name in decided or choice.finds(p.name, *_hosts_of(p))]
@@ -109,13 +115,6 @@ def _details(dag: DagReport, choice: Choice, now: float) -> dict[str, Any]:
             for name in ("successes", "failures", "evictions", "refunds")
         },
     }
-
-
-def _names_in(decision: Decision) -> list[str | None]:
-    return [
-        *decision.place,
-        *(name for each in decision.examples for name in (each.host, each.node)),
-    ]
 
 
 def _hosts_of(pool: PoolReport) -> list[str | None]:

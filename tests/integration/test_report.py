@@ -1,0 +1,179 @@
+"""`dagwarden report`, on a real Redis and logs that `traffic` writes."""
+
+import json
+import os
+import re
+import stat
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from dagwarden.errors import StoreError
+from dagwarden.model import Ending, Outcome
+from dagwarden.report import account_words, keeping
+from dagwarden.report.units import plain
+from dagwarden.stderr_samples import Gap
+from tests.support import traffic
+from tests.support.exhibit import HOSTILE, black_hole, hostile
+
+KEPT = Path(__file__).parents[1] / "data/report1.json"
+
+
+def report(exhibit, dag=12):
+    return json.loads(exhibit.run("report", dag, "--json").stdout)
+
+
+def with_a_log(exhibit, folder, *events, **fields):
+    """A watched DAG in a real folder."""
+    (folder / "nodes.log").write_text("".join(events))
+    return black_hole(exhibit, name=folder / "work.dag", log=folder / "nodes.log", **fields)
+
+
+def ran(cluster, node, pool, code):
+    started = traffic.started(cluster, pool, f"wn.{pool}").replace("GLIDEIN_Site", "Site")
+    return traffic.submitted(cluster, node, "") + started + traffic.exited(cluster, code)
+
+
+def test_it_counts_each_pool_and_gives_a_ticket_for_each_bad_place(exhibit):
+    dag = black_hole(exhibit)
+    dag.count([dag.attempt("Good", Outcome.NEUTRAL, seconds=5400, ending=Ending.EVICT)])
+    dag.decide("Unused", "excluded", reason="The user excluded it.")
+    for text in ("libssl.so.3:\tnot found\n", "libssl.so.3:\tnot found\n", "disk full"):
+        dag.keep_stderr(dag.attempt("Hole", Outcome.FAILURE), text)
+    dag.keep_stderr(dag.attempt("Mixed", Outcome.FAILURE, host="sick7"), "", gap=Gap.NO_FILE)
+
+    account, text = report(exhibit), exhibit.run("report", 12).stdout
+
+    good, *_ = account["pools"]
+    assert (good["name"], good["attempts"], good["seconds_to_success"]) == ("Good", 11, 2)
+    assert good["wasted_slot_hours"] == pytest.approx((5400 + 2) / 3600)
+    assert re.search(r"Good +11 +9 +2 s +1 +2 s +1 +1\.5 +0 +exit 1\n", text)
+    assert "Excluded: Hole, sick7 in Mixed, Unused. Refunded: 1 failure." in text
+    hole, sick = account["tickets"]
+    assert (hole["pool"], sick["host"]) == ("Hole", "sick7")
+    assert hole["text"] + "\n" == exhibit.run("explain", 12, "Hole").stdout
+    assert hole["text"] in text
+    assert re.findall("  > (.*)", hole["text"]) == ["disk full", "libssl.so.3:    not found"]
+    assert Gap.NO_FILE.sentence in sick["text"]
+
+
+def test_a_pool_that_hangs_gets_a_ticket_and_a_new_one_does_not(exhibit):
+    dag = exhibit.add_dag()
+    dag.succeed("Good", 5, seconds=3600)
+    dag.start("Hung", ago=5 * 3600)
+    dag.start("New")
+    dag.pause("Hung", "New")
+
+    assert [each["pool"] for each in report(exhibit)["tickets"]] == ["Hung"]
+
+
+def test_a_node_has_failed_only_if_its_last_try_did(exhibit, tmp_path):
+    with_the_dag = traffic.event(9, 27, "Job was aborted.\n\tDAG Removed: User removed it.")
+    with_a_log(
+        exhibit,
+        tmp_path,
+        ran(5, "of_an_earlier_run", "Hole", 1),
+        ran(20, "mended", "Hole", 127) + ran(21, "mended", "Good", 0),
+        ran(22, "bug", "Hole", 127) + ran(23, "bug", "Good", 3) + traffic.posted(23, 1),
+        ran(24, "forgiven", "Good", 2) + traffic.posted(24, 0),
+        ran(25, "checked", "Mixed", 0) + traffic.posted(25, 4),
+        traffic.submitted(26, "lost", "") + traffic.removed(26),
+        traffic.submitted(27, "cut_short", "") + with_the_dag,
+    )
+
+    failed = report(exhibit)["failed_nodes"]
+
+    assert [(n["node"], n["job"], n["exit_code"], n["pool"], n["cause"]) for n in failed] == [
+        ("bug", "23.0", 3, "Good", "exit 3"),
+        ("checked", "25.0", 0, "Mixed", "exit 0, then its POST script failed with exit 4"),
+        ("lost", "26.0", None, None, "removed: via condor_rm (by user alice)"),
+    ]
+
+
+def test_without_redis_it_tells_what_the_log_does(exhibit, tmp_path):
+    tries = (ran(20 + n, f"n{n}", *(("Hole", 127) if n < 2 else ("Good", 0))) for n in range(5))
+    dag = with_a_log(exhibit, tmp_path, *tries)
+    exhibit.redis.kill()
+
+    account = report(exhibit)
+
+    counts = [(each["name"], each["successes"], each["failures"]) for each in account["pools"]]
+    assert counts == [("Hole", 0, 2), ("Good", 3, 0)]
+    assert (account["decisions"], len(account["failed_nodes"])) == (None, 2)
+    assert "from the log alone" in account["notes"][0]
+    assert account["tickets"][0]["text"].startswith("Pool Hole is failing jobs for DAG 12")
+    with pytest.raises(StoreError):
+        keeping.leave(exhibit.plan, dag.registration)
+
+
+def test_what_an_ended_dag_leaves_outlasts_redis_its_log_and_its_registration(exhibit, tmp_path):
+    dag = with_a_log(exhibit, tmp_path, ran(20, "bug", "Good", 3))
+    dag.end(exit_code=1)
+
+    left = keeping.leave(exhibit.plan, dag.registration)
+    exhibit.redis.kill()
+    (tmp_path / "nodes.log").unlink()
+
+    assert left == tmp_path / "work.dag.dagwarden-report-12.txt"
+    assert stat.S_IMODE(left.stat().st_mode) == 0o600
+    assert re.search(r"bug +20\.0 +Good +wn\.Good +exit 3\n", left.read_text())
+    assert exhibit.run("report", 12).stdout == left.read_text()
+    assert len(report(exhibit)["decisions"]) == 2
+    exhibit.registry.remove(dag.key)
+    assert exhibit.run("report", tmp_path / "work.dag").stdout == left.read_text()
+    refusal = exhibit.run("report", tmp_path / "work.dag", "--json")
+    assert (refusal.exit_code, refusal.stdout) == (1, "")
+    assert refusal.stderr.startswith(f"{left}: Only this text is left")
+
+
+def test_an_account_of_format_1_is_given_back_whole(exhibit):
+    kept = json.loads(KEPT.read_text())
+    registration = exhibit.register(kept["id"], ended=kept["ended"])
+    (exhibit.registry.folder_of(registration.key) / "report.json").write_text(json.dumps(kept))
+
+    assert report(exhibit, kept["id"]) == kept
+
+
+def test_text_from_outside_stays_text(exhibit, tmp_path):
+    dag = hostile(exhibit)
+    dag.keep_stderr(dag.attempt(HOSTILE, Outcome.FAILURE), "</pre><script>alert(1)</script>")
+    (page := tmp_path / "report.html").touch(0o644)
+
+    text = exhibit.run("report", 13).stdout
+    exhibit.run("report", 13, "--html", page)
+
+    assert plain(HOSTILE) in text
+    assert text.replace("\n", "").isprintable()
+    assert report(exhibit, 13)["pools"][0]["name"] == HOSTILE
+    assert re.findall("<(script|img)", page.read_text()) == ["img", "script"]  # our own
+    assert stat.S_IMODE(page.stat().st_mode) == 0o600
+
+
+def test_what_cannot_be_reported_or_written_is_refused(exhibit, tmp_path):
+    black_hole(exhibit)
+    exhibit.register(None, "later.dag")
+    os.mkfifo(pipe := tmp_path / "pipe")
+
+    for arguments, complaint in [
+        ([99], "no such DAG"),
+        (["/data/later.dag"], "has not been submitted"),
+        ([12, "--html", tmp_path / "no/r.html"], f"{tmp_path}/no/r.html: No such file"),
+        ([12, "--html", pipe], "not a regular file"),
+    ]:
+        result = exhibit.run("report", *arguments)
+        assert result.exit_code and complaint in result.stderr
+
+
+@pytest.mark.soak
+def test_100_000_nodes_take_little_memory_and_a_short_text(exhibit, tmp_path):
+    tries = (ran(20 + n, f"n{n}", f"pool{n % 50}", int(n % 20 == 0)) for n in range(100_000))
+    with_a_log(exhibit, tmp_path, *tries)
+
+    tracemalloc.start()
+    text = exhibit.run("report", 12).stdout
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert peak < 50e6
+    assert f"and {5000 - account_words.MOST_ROWS:,} more" in text
