@@ -127,6 +127,19 @@ def test_what_an_ended_dag_leaves_outlasts_redis_its_log_and_its_registration(ex
     assert refusal.stderr.startswith(f"{left}: Only this text is left")
 
 
+def test_the_text_replaces_no_other_file_and_is_left_once(exhibit, tmp_path):
+    dag = black_hole(exhibit, name=tmp_path / f"[{'x' * 240}].dag")
+    dag.end()
+    (taken := keeping.leave(exhibit.plan, dag.registration)).write_text("mine")
+
+    first, again = (keeping.leave(exhibit.plan, dag.registration) for _ in range(2))
+
+    assert (taken.read_text(), first) == ("mine", again)
+    assert first.name.endswith("x.dagwarden-report-12-2.txt")
+    taken.unlink()
+    assert keeping.left_by(str(dag.registration.dag)) == first
+
+
 def test_an_account_of_format_1_is_given_back_whole(exhibit):
     kept = json.loads(KEPT.read_text())
     registration = exhibit.register(kept["id"], ended=kept["ended"])

@@ -146,7 +146,7 @@ class Replay:
         pool = attempt.pool
         for place in (Place(pool), Place(pool, attempt.host)) if pool else ():
             for each in self._avoided.get(place, ()):
-                if each.since < attempt.started and (attempt.kind in each.kinds or not each.kinds):
+                if each.since < attempt.started and each.binds(attempt.kind):
                     return each.state
         return None
 

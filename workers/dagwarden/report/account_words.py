@@ -12,6 +12,7 @@ from dagwarden.report.job_words import some
 from dagwarden.report.units import counted, moment, span
 
 MOST_ROWS = 1000  # of a table; the JSON has them all
+MOST_CAUSES = 5  # in the totals
 UNKNOWN = "(unknown)"
 
 
@@ -41,9 +42,10 @@ def totals(account: Account) -> Iterator[str]:
         places = [str(place) for place in _exclusions(account)]
         refunded = counted(total("refunds"), "failure")
         yield f"Excluded: {some(places) or 'nothing'}. Refunded: {refunded}."
-    if len(account.failed_nodes) > 1:
-        causes = Counter(each.cause for each in account.failed_nodes).most_common()
-        yield f"Failed by cause: {some([f'{cause} ({n:,})' for cause, n in causes])}."
+    if len(account.failed_nodes) > MOST_CAUSES:
+        causes = Counter(each.cause for each in account.failed_nodes).most_common(MOST_CAUSES)
+        noun = "job" if account.plain else "node"
+        yield from (f"{counted(number, noun)} failed: {cause}" for cause, number in causes)
 
 
 def hours(number: float) -> str:

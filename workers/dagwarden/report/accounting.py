@@ -80,7 +80,9 @@ def _notes(
             f" and refunds. For those, run: {remedy}"
         )
     if dag.nodes.get("failed") and not logged.has_events:
-        yield "Its log is gone, or a later run has replaced it, so failed nodes have no place."
+        yield "Its log is gone, or a later run has replaced it, so its failures have no place."
+    elif not dag.plain and dag.nodes.get("failed", 0) > len(logged.failed_nodes):
+        yield f"Some nodes failed before they had a job. {dag.file.name}.dagman.out names them."
     if standing := registration.settings.exclude:
         yield f"Excluded from the start, by your standing list: {', '.join(standing)}."
     yield from words.dag_notes(dag)

@@ -14,7 +14,7 @@ from dagwarden.model import Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.report.account import FailedNode
 from dagwarden.store.counters import cause_of
 
-_WITH_ITS_DAG = re.compile("DAG Removed|DAG Abort|OtherJobRemoveRequirements")
+_WITH_ITS_DAG = re.compile("DAG Removed|DAG Abort|Removed by DAGMan|OtherJobRemoveRequirements")
 
 
 class FailedNodes:
