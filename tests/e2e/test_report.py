@@ -44,7 +44,7 @@ def test_the_page_follows_a_dag_and_the_report_tells_how_each_node_failed(start_
     ap = start_pool(sites(2, 3), reference.QUICK_DAGMAN)
     ap.configure(SETTINGS)
     submitted = ap.dagwarden("submit", write(ap))
-    cluster, address = cluster_in(submitted.stdout), re.search(r"http\S+", submitted.stderr)[0]
+    cluster, address = cluster_in(submitted.stdout), re.findall(r"http\S+", submitted.stderr)[-1]
     other = ap.submit(gated.write(ap, {}, "other"))
 
     with chromium() as browser:
