@@ -37,23 +37,25 @@ def write(ap):
     results = {"fine": 0, "bug": 3, "killed": "kill", "checked": 0, "forgiven": 2, "scripted": 5}
     nodes = {name: job(result) for name, result in results.items()}
     nodes |= {"mended": job("$INT(left)") + "\nleft = 1 - $(RETRY)", "victim": job(127, "pool1")}
+    nodes["last"] = f"{gated.waits_for(ap, 'done')}\n{gated.on('pool0')}"
     return gated.write(ap, nodes, extra=RULES)
 
 
 def test_the_page_follows_a_dag_and_the_report_tells_how_each_node_failed(start_pool):
     ap = start_pool(sites(2, 3), reference.QUICK_DAGMAN)
     ap.configure(SETTINGS)
-    submitted = ap.dagwarden("submit", write(ap))
+    submitted = ap.dagwarden("submit", "--max-refunds", "1", write(ap))
     cluster, address = cluster_in(submitted.stdout), re.findall(r"http\S+", submitted.stderr)[-1]
-    other = ap.submit(gated.write(ap, {}, "other"))
+    held, other = (ap.submit(gated.write(ap, {}, name)) for name in ("held", "other"))
 
     with chromium() as browser:
         page = open_page(browser, address)
         expect(page.get_by_role("heading", level=1)).to_contain_text(f"DAG {cluster} · running")
-        check_the_page_across_a_restart(ap, page, other)
+        check_the_page_across_a_restart(ap, page, held, other)
         gated.open_gate(ap)
         expect(page.locator("tr.pool", has_text="pool1")).to_contain_text("exit 127")
         ap.dagwarden("exclude", cluster, "pool1")
+        ap.write("done", "")
         assert ap.wait_for_exit(cluster) == 1
         left = ap.work / f"gated.dag.dagwarden-report-{cluster}.txt"
         wait_until(left.exists)
@@ -72,17 +74,19 @@ def test_the_page_follows_a_dag_and_the_report_tells_how_each_node_failed(start_
         assert (page.asked, page.errors) == ([page.url], [])
 
 
-def check_the_page_across_a_restart(ap, page, other):
-    listed = page.get_by_role("link", name="other.dag")
-    ap.run("condor_hold", other)
-    expect(listed).to_contain_text("held")
+def check_the_page_across_a_restart(ap, page, held, other):
+    ap.run("condor_hold", held)
+    expect(page.get_by_role("link", name="held.dag")).to_contain_text(f"DAG {held} · held")
     ap.dagwarden("down")
     expect(page.get_by_role("alert")).to_be_visible()
+    wait_until(lambda: ap.queue(f"DAGManJobId == {other}", "ClusterId"), every=1)
     ap.run("condor_rm", other)
+    ap.wait_for_exit(other)
+    assert ap.dagwarden("report", other).stdout.startswith(f"DAG {other}: removed after")
     ap.dagwarden("up")
     expect(page.locator("#health")).to_contain_text("Service running")
     expect(page.get_by_role("alert")).to_be_hidden()
-    expect(listed).to_contain_text("removed")
+    expect(page.get_by_role("link", name="other.dag")).to_contain_text("removed")
 
 
 def check_the_account(account):

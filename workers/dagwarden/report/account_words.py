@@ -12,7 +12,7 @@ from dagwarden.report.job_words import some
 from dagwarden.report.units import counted, moment, span
 
 MOST_ROWS = 1000  # of a table; the JSON has them all
-MOST_CAUSES = 5  # in the totals
+FEW_ROWS, MOST_CAUSES = 10, 5  # more failed nodes than that are also summed up by cause
 UNKNOWN = "(unknown)"
 
 
@@ -42,7 +42,7 @@ def totals(account: Account) -> Iterator[str]:
         places = [str(place) for place in _exclusions(account)]
         refunded = counted(total("refunds"), "failure")
         yield f"Excluded: {some(places) or 'nothing'}. Refunded: {refunded}."
-    if len(account.failed_nodes) > MOST_CAUSES:
+    if len(account.failed_nodes) > FEW_ROWS:
         causes = Counter(each.cause for each in account.failed_nodes).most_common(MOST_CAUSES)
         noun = "job" if account.plain else "node"
         yield from (f"{counted(number, noun)} failed: {cause}" for cause, number in causes)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dagwarden import stderr_samples
+from dagwarden.condor import dagman_end
 from dagwarden.model import Place, State
 from dagwarden.registry import Registration
 from dagwarden.report import job_words, words
@@ -25,6 +27,7 @@ HUNG_RUN_TIMES = 2  # a paused pool earns one when a job has outlasted any pool'
 
 
 def draw_up(reporter: Reporter, registration: Registration) -> Account:
+    registration = _as_dagman_left_it(registration)
     assert registration.cluster is not None
     report, logged = reporter.report([registration], history=True), Logged(registration, time)
     dag, now, access_point = report.dags[0], report.time, reporter.plan.home.host
@@ -61,6 +64,14 @@ def draw_up(reporter: Reporter, registration: Registration) -> Account:
             for place in places[:MOST_TICKETS]
         ],
     )
+
+
+def _as_dagman_left_it(registration: Registration) -> Registration:
+    """It may have ended while the service was down."""
+    if registration.ended or not (end := dagman_end.end_of(registration.dag, registration.cluster)):
+        return registration
+    removed = end.status == dagman_end.REMOVED
+    return replace(registration, ended=end.time, exit_code=end.exit_code, removed=removed)
 
 
 def _summary(dag: DagReport, service: ServiceReport, now: float) -> str:

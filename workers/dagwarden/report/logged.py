@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 
 from dagwarden.clock import Clock
-from dagwarden.condor import dagman, dagman_failures
+from dagwarden.condor import dagman, dagman_end
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import News
 from dagwarden.condor.log.events import Event, Kind
@@ -33,7 +33,6 @@ class Logged:
         self.failed_nodes: list[FailedNode] = []
         self.has_events = False
         self._registration, self._now = registration, clock.time()
-        self._output = Path(f"{registration.dag}.dagman.out")
         self._locator = Locator(
             registration.environment, registration.naming, clock, watched=not registration.guard
         )
@@ -43,7 +42,7 @@ class Logged:
         self._timeline: dict[str, dict[int, Counter[str]]] = defaultdict(dict)
         age = (registration.ended or self._now) - registration.created
         self._step = max(int(age // caps.TIMELINE_STEPS) + 1, 2)
-        listed = dagman_failures.failed_nodes(self._output, registration.cluster or 0)
+        listed = dagman_end.failed_nodes(registration.dag, registration.cluster)
         logs = dict(registration.logs())
         for scope in logs or [""]:  # DAGMan's list outlasts the log
             failed = FailedNodes(scope, registration.plain and registration.removed)
@@ -58,8 +57,9 @@ class Logged:
         """What Redis would hold, but for decisions and refunds."""
         self._tracker.take_changes()
         jobs = queue.changes(self._tracker.counts.take_groups(), {})
+        output = Path(f"{self._registration.dag}.dagman.out")
         is_told = self.has_events and not self._registration.plain
-        nodes = dagman.progress_in_output(self._output) if is_told else {}
+        nodes = dagman.progress_in_output(output) if is_told else {}
         return DagReading(
             info={f"nodes_{name}": str(n) for name, n in nodes.items()} | {"step": str(self._step)},
             tallies=dict(self._tallies),
