@@ -91,6 +91,20 @@ def test_a_node_has_failed_only_if_its_last_try_did(exhibit, tmp_path):
     ]
 
 
+def test_a_plain_clusters_failed_jobs_are_its_own_and_its_removal_fails_none(exhibit, tmp_path):
+    removed = traffic.event(0, 12, "Job submitted from host: <x>", proc=1)
+    removed += traffic.event(9, 12, "Job was aborted.\n\tvia condor_rm", proc=1)
+    events = ran(12, "", "Hole", 127), removed, ran(13, "", "Good", 1)
+    dag = with_a_log(exhibit, tmp_path, *events, plain=True)
+    dag.end(exit_code=1, removed=True)
+
+    text = exhibit.run("report", 12).stdout
+
+    assert text.startswith("Cluster 12: removed after")
+    assert re.search(r"Failed jobs \(1\)\n.*\n +12\.0 +Hole +wn\.Hole +exit 127\n", text)
+    assert keeping.leave(exhibit.plan, dag.registration) is None  # it is only watched
+
+
 def test_without_redis_it_tells_what_the_log_does(exhibit, tmp_path):
     tries = (ran(20 + n, f"n{n}", *(("Hole", 127) if n < 2 else ("Good", 0))) for n in range(5))
     dag = with_a_log(exhibit, tmp_path, *tries)
