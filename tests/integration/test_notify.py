@@ -1,5 +1,6 @@
 """From a DAG's log to the user's mail, step by step on a real Redis, with a manual clock."""
 
+import json
 import os
 import time
 import uuid
@@ -247,6 +248,20 @@ def test_a_report_that_cannot_be_left_does_not_hold_up_the_message_and_is_tried_
     assert "dagwarden report 1" in letter.get_content() and telling.events("report_error")
     folder.mkdir()
     assert len(telling.wait(60)) == 1 and list(folder.glob("*report*"))
+
+
+def test_hooks_hear_of_the_end_once_and_the_dag_waits_for_them(telling):
+    traffic, service = telling.follow(hooks=("mine:hook",)), telling.exhibit.service
+    telling.end(traffic, exit_code=2)
+
+    telling.run(turns=20, seconds=60)
+
+    (call,) = service.waiting_calls(10)
+    assert json.loads(call)["what"]["exit_code"] == 2
+    assert not dag_state.is_closed(telling.exhibit.client, traffic.key)
+    service.drop_calls([call])
+    telling.run(seconds=2)
+    assert dag_state.is_closed(telling.exhibit.client, traffic.key)
 
 
 def test_format_1_opens():

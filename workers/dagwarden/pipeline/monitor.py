@@ -95,6 +95,7 @@ class Monitor:
         if self._sweep():
             self._sweeper.sweep(self._dags.keys(), self._prepared | self._cooldowns.keys())
             self._each(self._close_if_finished)
+            self._send()
         if self._tidy():
             self._expire()
         return pause
