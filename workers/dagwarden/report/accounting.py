@@ -23,7 +23,8 @@ from dagwarden.store import caps
 
 MOST_TICKETS = 50
 FEWEST_FAILURES = 2  # that earn a ticket for a pool with no success and no decision
-HUNG_RUN_TIMES = 2  # a paused pool earns one when a job has outlasted any pool's mean so many times
+# A paused pool earns one when a job has outlasted every pool's mean so many times, and so long.
+HUNG_RUN_TIMES, SHORTEST_HANG = 2, 60.0
 
 
 def draw_up(reporter: Reporter, registration: Registration) -> Account:
@@ -131,8 +132,8 @@ def _bad_places(dag: DagReport, now: float) -> list[Place]:
         if each.state is State.EXCLUDED and each.place.pool in harm
         if each.examples or harm[each.place.pool]
     }
-    if usual := max((pool.seconds_to_success or 0 for pool in dag.pools), default=0):
-        long_ago = now - HUNG_RUN_TIMES * usual
+    if run_times := [pool.seconds_to_success or 0 for pool in dag.pools if pool.successes]:
+        long_ago = now - max(HUNG_RUN_TIMES * max(run_times), SHORTEST_HANG)
         places |= {Place(pool.name) for pool in dag.pools if _never_works(pool, long_ago)}
     return sorted(places, key=lambda place: (-harm[place.pool], place.pool, place.host or ""))
 
