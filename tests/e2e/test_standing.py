@@ -74,6 +74,7 @@ def test_an_override_reaches_a_dag_that_was_prepared_before_it(start_pool):
 
     ap.dagwarden("exclude", "work.dag", "pool0")
 
+    ap.dagwarden("up")
     cluster = ap.submit_plain(copy)
     assert used(ap, cluster) == {"pool1"}
     wait_until(lambda: reference.states(ap, cluster).get("pool0") == "excluded", every=1)

@@ -2,34 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-import time
-import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from fnmatch import fnmatchcase
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
-from dagwarden.cli.first_template import refresh_first_template
-from dagwarden.condor import tools
-from dagwarden.condor.collector import Collector
-from dagwarden.condor.expressions import Naming
-from dagwarden.config import Settings, load_settings
-from dagwarden.errors import CondorError, DagError, ServiceError
-from dagwarden.home import Home
-from dagwarden.model import Action, Override, Place
-from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.service_plan import ServicePlan, supervisor_pid
-from dagwarden.standing_overrides import StandingOverrides
-from dagwarden.store import readings, records
-from dagwarden.store.connection import Client, RedisError, connect, explain
-from dagwarden.store.inbox import Inbox
+from dagwarden.cli.overriding import give
+from dagwarden.model import Action, Place
 
-WAIT_SECONDS = 30.0
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 LONGEST = 3650 * UNITS["d"]
 FOR_HELP = "Such as 90s, 10m or 2h. Without it, until you readmit."
@@ -61,7 +42,7 @@ def duration(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--vacate", is_flag=True, help="Also move the jobs that run there now.")
 def exclude(seconds: float | None, vacate: bool, **arguments: Any) -> None:
     """Keep a DAG's jobs off a pool or a host, now or from its next submit."""
-    place = _give(Action.EXCLUDE, *_subject(**arguments), seconds, vacate)
+    place = give(Action.EXCLUDE, *_subject(**arguments), seconds, vacate)
     click.echo(f"Excluded {place} {f'for {seconds:g} s' if seconds else 'until you readmit it'}.")
     if vacate:
         click.echo("Its running jobs will start again elsewhere, if they can run anywhere else.")
@@ -71,14 +52,14 @@ def exclude(seconds: float | None, vacate: bool, **arguments: Any) -> None:
 @place_arguments
 def readmit(**arguments: Any) -> None:
     """End an exclusion, a probation or trust, and forget what the place has done."""
-    click.echo(f"Readmitted {_give(Action.READMIT, *_subject(**arguments))}.")
+    click.echo(f"Readmitted {give(Action.READMIT, *_subject(**arguments))}.")
 
 
 @click.command()
 @place_arguments
 def trust(**arguments: Any) -> None:
     """Never exclude a pool or a host. `readmit` ends this."""
-    click.echo(f"Trusting {_give(Action.TRUST, *_subject(**arguments))}.")
+    click.echo(f"Trusting {give(Action.TRUST, *_subject(**arguments))}.")
 
 
 def _subject(
@@ -90,139 +71,3 @@ def _subject(
     if not place.pool or place.host == "":
         raise click.UsageError("A pool's or a host's name cannot be empty.")
     return None if is_for_all else dag, place
-
-
-def _give(
-    action: Action,
-    dag: str | None,
-    place: Place,
-    seconds: float | None = None,
-    vacate: bool = False,
-) -> Place:
-    """Return, once each running DAG has taken the override in, the place that it was about."""
-    home = Home.locate()
-    file, running = _file_and_runs(home, dag)
-    if running and not supervisor_pid(home):
-        raise ServiceError("The service is not running.", "Run `dagwarden up` first.")
-    _record("0" * 32, Override(action, place, 0.0))  # refuse a bad name before anything is kept
-    settings = running[-1].settings if running else load_settings(home, file)
-    place, now = _meant(place, home, running, settings), time.time()
-    override = Override(action, place, now, seconds and now + seconds, vacate=vacate)
-    standing = StandingOverrides(home)
-    if not (file and running) or standing.names(file, place, now):
-        home.create()
-        standing.add(file, override)
-        running = _reach_new_runs(home, file, running)
-    if running:
-        _send(home, running, override)
-    _tell_of_its_reach(override, dag, running, settings)
-    return place
-
-
-def _file_and_runs(home: Home, dag: str | None) -> tuple[Path | None, list[Registration]]:
-    """The DAG file, which is None for all, and what runs of it now."""
-    registry = Registry(home)
-    if dag is None:
-        return None, registry.running()
-    try:
-        found = registry.find(dag)
-    except DagError:
-        if Path(dag).is_file():
-            return Path(dag), []
-        raise
-    return found.dag, [found] if found.phase is Phase.RUNNING else []
-
-
-def _reach_new_runs(home: Home, file: Path | None, known: list[Registration]) -> list[Registration]:
-    """Those that were prepared or submitted before the override was kept. Returns all that run."""
-    runs = [r for r in Registry(home).all() if file is None or r.dag.resolve() == file.resolve()]
-    for each in runs:
-        if each.phase is Phase.PREPARED and not each.settings.observe:
-            refresh_first_template(home, each)
-    return known if file and known else [each for each in runs if each.phase is Phase.RUNNING]
-
-
-def _send(home: Home, running: Sequence[Registration], override: Override) -> None:
-    sent = {each.key: _record(each.key, override) for each in running}
-    with _redis(home) as client:
-        for key, (record_id, text) in sent.items():
-            Inbox(client).spool_and_send(home.spool, key, record_id, text)
-        for key, (record_id, _) in sent.items():
-            _wait_until_taken(client, Registry(home), key, record_id)
-
-
-def _tell_of_its_reach(
-    override: Override, dag: str | None, running: Sequence[Registration], settings: Settings
-) -> None:
-    notes = []
-    if dag is None:
-        notes.append(f"This holds for all your DAGs: {len(running)} running, and those to come.")
-    elif not running:
-        notes.append("This DAG is not running, so this holds from its next submit.")
-    elif settings.observe:
-        notes.append("This DAG is only observed, so its jobs are not changed.")
-    globs = [each for each in settings.exclude if fnmatchcase(override.place.pool, each)]
-    if globs and override.action is not Action.EXCLUDE:
-        notes.append(f'It still gets no job from a DAG submitted with exclude "{globs[0]}".')
-    for note in notes:
-        click.echo(note, err=True)
-
-
-@contextmanager
-def _redis(home: Home) -> Iterator[Client]:
-    url = ServicePlan.load(home).redis_url
-    try:
-        yield connect(url)
-    except RedisError as error:
-        raise explain(error, url) from None
-
-
-def _record(key: str, override: Override) -> tuple[str, str]:
-    """Its id and its text."""
-    record_id = f"override-{uuid.uuid4().hex}"
-    try:
-        return record_id, records.checked(records.from_override(key, record_id, override))
-    except records.Rejected as reason:
-        raise click.UsageError(f"No pool can have this name ({reason}).") from None
-
-
-def _meant(place: Place, home: Home, running: Sequence[Registration], settings: Settings) -> Place:
-    """A host's name serves in place of its pool's. An unknown name may be one still to come."""
-    decided: list[Place] = []
-    pools: set[str] = set()
-    for run in running:
-        with _redis(home) as client:
-            reading = readings.read_dag(client, run.key, history=False)
-        decided += [*(r.place for r in reading.desired.restrictions), *reading.desired.trusted]
-        pools |= {*reading.tallies, *(each.pool for each in decided)} - {records.UNKNOWN_POOL}
-    if place.pool in pools:
-        return place
-    try:
-        collector = Collector(running[-1].environment if running else tools.condor_environment())
-        pool_attribute = settings.pool_attribute or collector.pick_pool_attribute()
-        live = collector.places_named(place.pool, Naming(pool_attribute, settings.host_attribute))
-    except CondorError:
-        live = set()
-    if any(each.pool == place.pool for each in live):
-        return place
-    hosts = {each for each in (*decided, *live) if each.host == place.pool and place.host is None}
-    if len(hosts) > 1:
-        pool_names = ", ".join(sorted(each.pool for each in hosts))
-        problem = f"{place.pool} is a host in several pools: {pool_names}."
-        raise DagError(problem, f"Name the pool, and add --host {place.pool}.")
-    if not hosts:
-        near = difflib.get_close_matches(place.pool, pools, n=1)
-        hint = f" Did you mean {near[0]}?" if near else ""
-        click.echo(f"No job has run on {place.pool}, and no machine is in it now.{hint}", err=True)
-    return next(iter(hosts), place)
-
-
-def _wait_until_taken(client: Client, registry: Registry, key: str, record_id: str) -> None:
-    deadline = time.monotonic() + WAIT_SECONDS
-    while record_id not in readings.read_dag(client, key, history=False).desired.overrides:
-        if all(each.key != key for each in registry.running()):
-            return
-        if time.monotonic() > deadline:
-            problem = "Your override is kept, but the service has not yet taken it in."
-            raise ServiceError(problem, "Run: dagwarden doctor")
-        time.sleep(0.05)

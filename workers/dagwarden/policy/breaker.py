@@ -123,7 +123,7 @@ class Breaker:
     def _convict(self, place: Place, verdict: Verdict, moment: Moment) -> None:
         now, before = moment.now, self._states.restricted.get(place)
         pass_age = max(Backoff().pass_age, tuning.PASS_RATIO * max(map(duration, verdict.bad)))
-        pass_age = verdict.numbers.get("seconds_to_count_as_stuck", pass_age)
+        pass_age = verdict.stuck_seconds or pass_age
         # A pool is probed as often as its hosts would be one by one: they all stand idle.
         is_cheap = place.host is None and pass_age <= self._places.settings.exclusion_seconds
         hosts = self._places.hosts(place.pool, moment.machines) if is_cheap else 1

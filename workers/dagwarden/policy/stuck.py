@@ -68,7 +68,7 @@ def _judge(
         "seconds_to_count_as_stuck": round(limit),
     }
     numbers |= {"failures_elsewhere": stuck_elsewhere, "good_runs_elsewhere": good}
-    return Verdict(state, reason, numbers, stuck, kind, "stuck")
+    return Verdict(state, reason, numbers, stuck, kind, "stuck", stuck_seconds=round(limit))
 
 
 def _stuck(evidence: Evidence, pool: str, now: float, ratio: float) -> list[Attempt]:

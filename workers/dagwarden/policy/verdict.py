@@ -29,6 +29,7 @@ class Verdict:
     trouble: Trouble = "failed"
     share: float = 1.0  # of bad runs
     peer_share: float = 0.0
+    stuck_seconds: float = 0.0  # a job that has run so long there counts as stuck
     is_near: bool = False  # a decision may be seconds away
     suspect_since: float = inf  # jobs that failed there from then on do well to wait longer
     may_ripen: bool = False  # young jobs elsewhere could convict it

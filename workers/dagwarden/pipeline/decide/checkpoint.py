@@ -52,7 +52,7 @@ class Checkpoint:
         self._saved = clock.monotonic() - int(registration.key[:2], 16) / 512 * SNAPSHOT_SECONDS
         self._saving_seconds = 0.0
 
-    def load(self, snapshot: str | None, standing: StandingOverrides | None = None) -> Policy:
+    def load(self, snapshot: str | None, standing: StandingOverrides) -> Policy:
         """From Redis's snapshot. Or else from the user's standing overrides, and from what the run
         before knew, if that is still of use."""
         policy, since = Policy(self._settings), inf
@@ -63,7 +63,7 @@ class Checkpoint:
         except (OSError, ValueError) as error:
             log.warning("%s: starting without its evidence: %r", self._registration.dag, error)
         try:
-            overrides = standing.of(self._registration.dag, self._clock.time()) if standing else []
+            overrides = standing.of(self._registration.dag, self._clock.time())
         except ServiceError as error:
             log.warning("%s", error)
             return policy
