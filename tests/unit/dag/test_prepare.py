@@ -207,6 +207,7 @@ def test_the_recovery_of_a_plain_run_is_not_guarded(guard):
         ("exec condor_dagman -f -Dag y.dag", "", True),
         ("condor_submit_dag y.dag", "", True),
         ('exec condor_dagman "$@"', "-Lockfile y.lock -Dag y.dag", False),
+        ('exec condor_dagman -f "$@"', "-Dag y.dag", True),
         ("# not condor_dagman", "", False),
     ],
 )

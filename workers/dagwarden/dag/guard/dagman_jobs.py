@@ -14,6 +14,8 @@ from contextlib import suppress
 from dagwarden.dag.layout import Scope
 
 DAG_FLAG = re.compile(rb"""(?i)[\s"'=]-dag\b""")
+# Any of these tells a wrapper of DAGMan from a program that has a -dag option of its own.
+DAGMANS_WORDS = ("-l .", "-Lockfile", "-CsdVersion", "-AutoRescue", "-AllowVersionMismatch")
 LONGEST_SCRIPT = 1 << 16
 # `start` and `resume` are as in any launcher. A name of ours is not one that the job exports.
 LAUNCH = """\
@@ -29,14 +31,14 @@ if [ ! -x "$dagwarden_program" ]; then
     echo "dagwarden: $dagwarden_program is missing or not executable" >&2
     exit 1 # after 126 or 127, DAGMan's usual on_exit_remove would start it again and again
 fi
-case "${{dagwarden_program##*/}} $*" in
-    "condor_dagman "* | *" -"[Ll]ock[Ff]ile" "* | *" -CsdVersion "*) ;;
+case "${{dagwarden_program##*/}} $* " in
+    "condor_dagman "* | DAGMANS_WORDS) ;;
     *) exec "$dagwarden_program" "$@" ;;
 esac
 {start} 2>/dev/null && exec {start} {role} "$dagwarden_program" "$@"
 {resume}
 exec "$dagwarden_program" "$@"
-"""
+""".replace("DAGMANS_WORDS", " | ".join(f'*" {word} "*' for word in DAGMANS_WORDS))
 _ON_ACCESS_POINT = re.compile(rb"(?im)^[ \t]*universe\s*=\s*(scheduler|local)\b")
 _PROGRAM = re.compile(rb"(?im)^[ \t]*(executable|shell)\s*=[ \t]*(.*\S)")
 _STARTS_DAGMAN = re.compile(rb"(?m)^[^#\n]*\b(condor_dagman|pegasus-dagman|condor_submit_dag)\b")
@@ -64,8 +66,11 @@ def why_unguarded(text: bytes, variables: bytes, folder: bytes) -> str | None:
         return None
     if universe[1].lower() == b"local":
         return "outside the scheduler universe"
-    names_dag = program[1].lower() == b"executable" and DAG_FLAG.search(text + variables)
-    return None if names_dag else "without DAGMan's -Dag among its own arguments"
+    words = os.fsdecode(text + variables)
+    is_dagman = program[2].endswith(b"condor_dagman") or any(w in words for w in DAGMANS_WORDS)
+    if is_dagman and program[1].lower() == b"executable" and DAG_FLAG.search(text + variables):
+        return None
+    return "without DAGMan's -Dag and -Lockfile among its own arguments"
 
 
 def _starts_dagman(program: bytes, folder: bytes) -> bool:
