@@ -68,6 +68,19 @@ def test_a_pool_that_hangs_gets_a_ticket_and_a_new_one_does_not(exhibit):
     assert [each["pool"] for each in report(exhibit)["tickets"]] == ["Hung"]
 
 
+def test_a_pool_on_probation_gets_a_ticket_only_for_jobs_that_a_decision_cites(exhibit):
+    dag = exhibit.add_dag()
+    for pool in ("Cited", "Forewarned"):
+        dag.succeed(pool)
+        failed = dag.fail(pool)
+        dag.decide(pool, "probation", examples=failed if pool == "Cited" else ())
+
+    text = exhibit.run("report", 12).stdout
+
+    assert "Excluded: nothing. Put on probation: Cited, Forewarned." in text
+    assert re.findall(r"Ticket for (\w+)", text) == ["Cited"]
+
+
 def test_a_node_has_failed_only_if_its_last_try_did(exhibit, tmp_path):
     with_the_dag = traffic.event(9, 27, "Job was aborted.\n\tDAG Removed: User removed it.")
     with_a_log(

@@ -35,7 +35,9 @@ def command() -> None:
     Console().print(table)
     messages.print(f"\n$ dagwarden report {scenario.DAG}")
     click.echo(report, nl=False)
-    messages.print("\nTo guard a DAG of your own: dagwarden submit my.dag")
+    unguarded, guarded = (story.NODES - end.outcome.done for end in ends)
+    messages.print(f"\nNodes lost: {unguarded} unguarded, {guarded} guarded.")
+    messages.print("To guard a DAG of your own: dagwarden submit my.dag")
 
 
 def _play(stage: story.Stage, guarded: bool, messages: Console) -> story.Moment:

@@ -39,13 +39,18 @@ def totals(account: Account) -> Iterator[str]:
         f" {total('failures'):,} failed{evicted}. Slot hours wasted: {wasted}."
     )
     if account.decisions is not None:
-        places = [str(place) for place in _exclusions(account)]
-        refunded = counted(total("refunds"), "failure")
-        yield f"Excluded: {some(places) or 'nothing'}. Refunded: {refunded}."
+        yield f"{_restricted(account)} Refunded: {counted(total('refunds'), 'failure')}."
     if len(account.failed_nodes) > FEW_ROWS:
         causes = Counter(each.cause for each in account.failed_nodes).most_common(MOST_CAUSES)
         noun = "job" if account.plain else "node"
         yield from (f"{counted(number, noun)} failed: {cause}" for cause, number in causes)
+
+
+def _restricted(account: Account) -> str:
+    excluded = list(map(str, _exclusions(account)))
+    tried = {str(each.place) for each in account.decisions or () if each.state is State.PROBATION}
+    rest = some(sorted(tried.difference(excluded)))
+    return f"Excluded: {some(excluded) or 'nothing'}.{rest and f' Put on probation: {rest}.'}"
 
 
 def hours(number: float) -> str:

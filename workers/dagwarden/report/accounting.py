@@ -129,8 +129,8 @@ def _bad_places(dag: DagReport, now: float) -> list[Place]:
     places = {
         each.place
         for each in dag.decisions
-        if each.state is State.EXCLUDED and each.place.pool in harm
-        if each.examples or harm[each.place.pool]
+        if each.state is not State.HEALTHY and each.place.pool in harm
+        if each.examples or (each.state is State.EXCLUDED and harm[each.place.pool])
     }
     if run_times := [pool.seconds_to_success or 0 for pool in dag.pools if pool.successes]:
         long_ago = now - max(HUNG_RUN_TIMES * max(run_times), SHORTEST_HANG)

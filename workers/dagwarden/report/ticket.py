@@ -90,9 +90,9 @@ def _desired(dag: DagReport, pool: PoolReport, place: Place, now: float) -> Iter
     elif pool.trusted or place.host in pool.trusted_hosts:
         yield "It is trusted, so it is never excluded."
     if restriction and dag.observing:
-        yield "The DAG is only observed, so its jobs still go there."
+        yield "The work is only observed, so its jobs still go there."
     if dag.failing_everywhere:
-        yield "The DAG's jobs fail on every pool, which points to the jobs and not to this place."
+        yield "The jobs fail on every pool, which points to the jobs and not to this place."
 
 
 def _only_fails(pool: PoolReport) -> bool:
@@ -158,7 +158,7 @@ def _other_hosts(pool: PoolReport, place: Place) -> Iterator[str]:
         named = [f"{each.place.host} ({each.state})" for each in hosts[:MOST_NAMED]]
         if rest := len(hosts) - len(named):
             named.append(f"and {rest:,} more")
-        yield f"Hosts that the DAG avoids there: {', '.join(named)}."
+        yield f"Hosts that the work avoids there: {', '.join(named)}."
 
 
 def _job(attempt: Attempt) -> str:
