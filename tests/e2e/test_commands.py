@@ -122,7 +122,7 @@ def test_in_the_foreground_the_service_ends_whole_at_sigterm(tmp_path):
     env, home = os.environ | {"DAGWARDEN_HOME": str(tmp_path)}, Home(tmp_path, Home.locate().host)
     with subprocess.Popen([DAGWARDEN, "up", "--foreground"], env=env) as service:
         try:
-            pids = wait_until(lambda: len(found := children.recorded(home)) == 6 and found)
+            pids = wait_until(lambda: len(found := children.recorded(home)) == 7 and found)
             again = subprocess.run([DAGWARDEN, "up", "--foreground"], env=env, capture_output=True)
             assert b"running already" in again.stderr
         finally:
