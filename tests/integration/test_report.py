@@ -136,6 +136,8 @@ def test_without_redis_it_tells_what_the_log_does(exhibit, tmp_path):
 
 def test_what_an_ended_dag_leaves_outlasts_redis_its_log_and_its_registration(exhibit, tmp_path):
     dag = with_a_log(exhibit, tmp_path, ran(20, "bug", "Good", 3))
+    dag.keep_stderr(dag.attempt("Good", Outcome.FAILURE)._replace(node="bug"), "KeyError: 'x'")
+    dag.keep_stderr(dag.attempt("Good", Outcome.FAILURE)._replace(node="mended"), "Timeout")
     dag.end(exit_code=1)
 
     left = keeping.leave(exhibit.plan, dag.registration)
@@ -145,6 +147,7 @@ def test_what_an_ended_dag_leaves_outlasts_redis_its_log_and_its_registration(ex
     assert left == tmp_path / "work.dag.dagwarden-report-12.txt"
     assert stat.S_IMODE(left.stat().st_mode) == 0o600
     assert re.search(r"bug +20\.0 +Good +wn\.Good +exit 3\n", left.read_text())
+    assert re.findall("  > (.*)", left.read_text()) == ["KeyError: 'x'"]
     assert exhibit.run("report", 12).stdout == left.read_text()
     assert len(report(exhibit)["decisions"]) == 2
     exhibit.registry.remove(dag.key)

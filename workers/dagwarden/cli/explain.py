@@ -12,8 +12,7 @@ from dagwarden.cli.show.reading import require_redis
 from dagwarden.errors import DagError
 from dagwarden.home import Home
 from dagwarden.model import Place
-from dagwarden.report import DagReport, Reporter
-from dagwarden.report.quoting import quoted
+from dagwarden.report import DagReport, Reporter, quoting
 from dagwarden.report.ticket import ticket
 from dagwarden.report.units import plain
 from dagwarden.service_plan import ServicePlan
@@ -31,7 +30,7 @@ def command(dag: str, pool: str, host: str | None) -> None:
     require_redis(report.service)
     place = _meant(Place(pool, host), report.dags[0])
     samples = stderr_samples.load(reporter.registry.folder_of(report.dags[0].key))
-    text = ticket(report.dags[0], place, home.host, report.time, quoted(samples, place))
+    text = ticket(report.dags[0], place, home.host, report.time, quoting.of_place(samples, place))
     terminal.show(terminal.console(), map(terminal.line, text.split("\n")))
 
 

@@ -79,6 +79,7 @@ class Account(Struct, kw_only=True):
     nodes: dict[str, int]
     notes: list[str]
     failed_nodes: list[FailedNode]
+    stderr: str  # of a few of their attempts
     pools: list[PoolAccount]  # the most wasteful first
     step_seconds: int
     decisions: list[Change] | None  # None: only the log could be read, so refunds are unknown too

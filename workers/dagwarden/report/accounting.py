@@ -11,10 +11,9 @@ from dagwarden import stderr_samples
 from dagwarden.condor import dagman_end
 from dagwarden.model import Place, State
 from dagwarden.registry import Registration
-from dagwarden.report import job_words, words
+from dagwarden.report import job_words, quoting, words
 from dagwarden.report.account import Account, Change, PoolAccount, Ticket
 from dagwarden.report.logged import Logged
-from dagwarden.report.quoting import quoted
 from dagwarden.report.reporter import Reporter, dag_report
 from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
 from dagwarden.report.ticket import ticket
@@ -40,6 +39,7 @@ def draw_up(reporter: Reporter, registration: Registration) -> Account:
     changes = [Change(d.time, *d.place, d.state, d.until, d.reason) for d in dag.decisions]
     pools = [_pool(pool) for pool in (*dag.pools, dag.unknown)]
     none_failed = dag.exit_code == 0 and not dag.nodes.get("failed")  # some may have been tolerated
+    failed = [] if none_failed else logged.failed_nodes
     return Account(
         time=now,
         id=registration.cluster,
@@ -53,7 +53,8 @@ def draw_up(reporter: Reporter, registration: Registration) -> Account:
         ended=dag.ended,
         nodes=dict(dag.nodes),
         notes=list(_notes(dag, registration, report.service, logged, len(places))),
-        failed_nodes=[] if none_failed else logged.failed_nodes,
+        failed_nodes=failed,
+        stderr=quoting.of_nodes(samples, {each.node for each in failed}),
         pools=sorted(
             (each for each in pools if each.name or each.attempts),
             key=lambda each: (-each.wasted_slot_hours, -each.failures),
@@ -61,7 +62,7 @@ def draw_up(reporter: Reporter, registration: Registration) -> Account:
         step_seconds=dag.step_seconds,
         decisions=changes if has_redis else None,
         tickets=[
-            Ticket(*place, ticket(dag, place, access_point, now, quoted(samples, place)))
+            Ticket(*place, ticket(dag, place, access_point, now, quoting.of_place(samples, place)))
             for place in places[:MOST_TICKETS]
         ],
     )

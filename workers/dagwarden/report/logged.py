@@ -72,7 +72,7 @@ class Logged:
 
     def _events(self, path: Path) -> Iterator[Event]:
         cursor, has_more = tail.Cursor(), True
-        with suppress(FileNotFoundError, NotADirectoryError):
+        with suppress(OSError):  # the rest of the account still stands
             while has_more:
                 reading = tail.read(path, cursor, self._now)
                 cursor, has_more = reading.cursor, reading.more

@@ -1,25 +1,44 @@
-"""Kept stderr, as a ticket quotes it. It is private, so nothing that is served may import this."""
+"""Kept stderr, as a report quotes it. It is private, so nothing that is served may import this."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from dagwarden import stderr_samples
 from dagwarden.model import Place
 from dagwarden.report import words
-from dagwarden.report.units import moment
+from dagwarden.report.units import moment, plain
 from dagwarden.stderr_samples import StderrSample
 
+MOST_QUOTES = 5
 
-def quoted(samples: Sequence[StderrSample], place: Place) -> Iterator[str]:
-    """Each different text once. With none, why there is none."""
+
+def of_place(samples: Sequence[StderrSample], place: Place) -> Iterator[str]:
+    """Lines for a ticket. With no text, why there is none."""
     found = stderr_samples.of_place(samples, place)
-    by_text = {each.text: each for each in reversed(found) if each.text.strip()}
-    for sample in reversed(by_text.values()):
+    yield from _quotes(found)
+    if found and (gap := found[0].gap):
+        yield from ("", gap.sentence)
+
+
+def of_nodes(samples: Sequence[StderrSample], nodes: Container[str]) -> str:
+    """A bug in the jobs earns no place a ticket."""
+    theirs = [each for each in samples if each.attempt.node in nodes]
+    theirs.sort(key=lambda each: -each.attempt.ended)
+    return "\n".join(map(plain, _quotes(theirs))).lstrip()
+
+
+def _quotes(samples: Iterable[StderrSample]) -> Iterator[str]:
+    """Each different text once."""
+    by_text: dict[str, StderrSample] = {}
+    for each in samples:
+        if each.text.strip():
+            by_text.setdefault(each.text, each)
+    for sample in list(by_text.values())[:MOST_QUOTES]:
         attempt = sample.attempt
         part = "The end of stderr" if sample.is_cut else "Stderr"
-        job = f"job {attempt.cluster}.{attempt.proc} on {attempt.host} at {moment(attempt.ended)}"
-        yield from ("", f"{part} of {job} ({words.ending(attempt)}):")
+        job = f"{attempt.cluster}.{attempt.proc}"
+        node = "" if attempt.node == job else f", node {attempt.node},"
+        where = f"on {attempt.host} at {moment(attempt.ended)}"
+        yield from ("", f"{part} of job {job}{node} {where} ({words.ending(attempt)}):")
         yield from (f"  > {line.expandtabs()}".rstrip() for line in sample.text.splitlines())
-    if not by_text and found and found[0].gap:
-        yield from ("", found[0].gap.sentence)

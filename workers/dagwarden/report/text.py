@@ -23,8 +23,11 @@ def _lines(account: Account) -> Iterator[str]:
     yield from (f"From {moment(account.started)} {until}", "")
     yield from account_words.totals(account)
     yield from account.notes
-    for table in (account_words.failed_nodes, account_words.pools, account_words.exclusions):
-        yield from _table(table(account))
+    yield from _table(account_words.failed_nodes(account))
+    if account.stderr:
+        yield from ("", *account.stderr.split("\n"))
+    yield from _table(account_words.pools(account))
+    yield from _table(account_words.exclusions(account))
     for ticket in account.tickets:
         yield from ("", f"---- Ticket for {ticket.place} ----")
         yield from ticket.text.split("\n")
