@@ -15,7 +15,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from dagwarden.condor.expressions import Naming
+from dagwarden.condor.expressions import Naming, of_dag
+from dagwarden.condor.log import own_log, tail
 from dagwarden.condor.log.attempts import Tracker, Where
 from dagwarden.condor.log.events import Event
 from dagwarden.config import Settings
@@ -33,6 +34,14 @@ class Phase(StrEnum):
     ENDED = "ended"
 
 
+class Coverage(StrEnum):
+    """Which jobs the logs tell of. A watched cluster may have come with none that we can read."""
+
+    WHOLE = "whole"
+    LATE = "late"  # those that had not started when we gave them a log
+    NONE = "none"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Registration:
     key: str  # random, so that no two access points or users ever share one
@@ -41,7 +50,7 @@ class Registration:
     size: int = 0  # a plain cluster's jobs, with those that have yet to materialize
     guard: Path | None = None  # the guard folder; None for a DAG that is only watched
     copy: Path | None = None  # the guarded copy
-    log: Path | None = None  # a watched DAG's nodes log
+    log: Path | None = None  # a watched DAG's nodes log, or a watched cluster's log
     final_codes: tuple[int, ...] = ()  # a watched DAG's UNLESS-EXIT and ABORT-DAG-ON results
     settings: Settings
     environment: Mapping[str, str]  # what leads HTCondor's tools to this DAG's schedd
@@ -66,6 +75,22 @@ class Registration:
     def naming(self) -> Naming:
         return Naming(self.pool_attribute, self.settings.host_attribute)
 
+    @property
+    def coverage(self) -> Coverage:
+        if self.guard or not self.plain:
+            return Coverage.WHOLE
+        if self.log is None:
+            return Coverage.NONE
+        return Coverage.LATE if self.log.name == own_log.NAME else Coverage.WHOLE
+
+    @property
+    def jobs(self) -> str:
+        """A constraint for a plain cluster's jobs, or for those that a DAG's own DAGMan submits."""
+        if not self.plain:
+            return f"DAGManJobId == {self.cluster}"
+        # An older condor_submit may make several clusters of one file.
+        return f"(ClusterId == {self.cluster} || {of_dag(self.key)})"
+
     def own_guard(self) -> Path | None:
         """None once a later run of the DAG has taken over its guard folder and its logs."""
         return self.guard if self.guard and key_of(self.guard) == self.key else None
@@ -75,6 +100,13 @@ class Registration:
         if guard := self.own_guard():
             return node_logs(guard)
         return [("", self.log)] if self.log else []
+
+    def first_cluster(self) -> int | None:
+        """Of a guarded plain cluster, by its log, which the schedd writes as it takes the jobs."""
+        for _, path in self.logs():
+            if path.exists() and (events := tail.read(path, tail.Cursor(), self.created).events):
+                return events[0].cluster
+        return None
 
     def tracker(
         self, locate: Callable[[str, Event | None], Where], stored: Mapping[str, str] | None = None
@@ -86,7 +118,8 @@ class Registration:
             stored,
             key=self.key if self.guard else "",
             after_cluster=0 if self.plain else self.cluster or 0,
-            only_cluster=self.cluster if self.plain else None,
+            only_cluster=self.cluster if self.plain and not self.guard else None,
+            has_nodes=not self.plain,
             keep_exits=bool(self.settings.hooks),
         )
 
@@ -123,8 +156,8 @@ class Registry:
         ]
         if not named:
             raise DagError(
-                "dagwarden knows no such DAG.",
-                "Give a DAG file or cluster id that `dagwarden status` lists.",
+                "dagwarden knows no such DAG or cluster.",
+                "Give a file or cluster id that `dagwarden status` lists.",
                 dag,
             )
         return max(reversed(named), key=lambda each: each.phase is Phase.RUNNING)

@@ -25,7 +25,8 @@ from dagwarden.store.service_state import ServiceState
 
 WAIT_SECONDS = 1.0
 BEGINNING = "0"
-STYLES = terminal.STYLES | dict.fromkeys(("failing_everywhere", "push_error", "hook_error"), "red")
+ALARMS = ("failing_everywhere", "push_error", "hook_error", "notify_error", "report_error")
+STYLES = terminal.STYLES | dict.fromkeys(ALARMS, "red")
 Event = dict[str, Any]
 
 
@@ -37,6 +38,7 @@ def command(dag: str | None, follow: bool, as_json: bool) -> None:
     """Print what has changed: exclusions, refunds, errors, starts and ends."""
     home, output = Home.locate(), terminal.console()
     cluster = _cluster_of(dag, home) if dag else None
+    registry = Registry(home)
     with suppress(KeyboardInterrupt):
         for event in _followed(home) if follow else _kept(ServicePlan.load(home)):
             if cluster not in (None, event["dag"]):
@@ -44,7 +46,7 @@ def command(dag: str | None, follow: bool, as_json: bool) -> None:
             if as_json:
                 click.echo(json.dumps(event))
             else:
-                terminal.show(output, [_described(event)])
+                terminal.show(output, [_described(event, _title(event["dag"], registry))])
 
 
 def _cluster_of(dag: str, home: Home) -> int:
@@ -79,14 +81,20 @@ def _followed(home: Home) -> Iterator[Event]:
         time.sleep(WAIT_SECONDS)
 
 
-def _described(event: Event) -> Text:
+def _title(cluster: int, registry: Registry) -> str:
+    return words.title(
+        cluster, any(each.plain and each.cluster == cluster for each in registry.all())
+    )
+
+
+def _described(event: Event, title: str) -> Text:
     subject = ""
     if "pool" in event:
         length = f" for {span(event['until'] - event['time'])}" if event.get("until") else ""
         subject = f"{Place(event['pool'], event.get('host'))}{length}: "
     return terminal.line(
         (moment(event["time"]), "dim"),
-        f"  DAG {event['dag']}  ",
+        f"  {title}  ",
         (f"{event['type']:<9}", STYLES.get(event["type"], "")),
         f"  {subject}{event['text']}",
     )

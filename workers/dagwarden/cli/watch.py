@@ -2,104 +2,106 @@
 
 from __future__ import annotations
 
-import dataclasses
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import click
 
 from dagwarden.cli import guarding
+from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.cli.up import bring_up
-from dagwarden.condor import dagman, expressions, tools
-from dagwarden.condor.schedd import Schedd
-from dagwarden.config import Settings, load_settings
-from dagwarden.dag.guard import key_of
-from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.parse.reader import Reader
-from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
-from dagwarden.errors import CondorError, DagError
-from dagwarden.files import locked
+from dagwarden.cli.watcher import NothingToDo, Watcher
+from dagwarden.condor import tools
+from dagwarden.config import load_settings
+from dagwarden.errors import DagwardenError
 from dagwarden.home import Home
-from dagwarden.pipeline.push.attach import attach
-from dagwarden.registry import Registry
+from dagwarden.pipeline.push import newcomers
+from dagwarden.registry import Registration, Registry
+from dagwarden.report import job_words, words
+from dagwarden.service_plan import exporter_url
+from dagwarden.watch_order import WatchOrder
 
-LIMITS = """\
+LIMITS_OF_A_DAG = """\
 Without a guarded copy, dagwarden cannot:
   give back a failure that only a POST script sees, or steer a node's retry to another pool;
   protect a job that has failed already, or that starts and fails the moment it is submitted;
   follow sub-DAGs (watch each by its cluster id), or call hooks at completions."""
+LIMITS_OF_A_CLUSTER = (
+    "dagwarden cannot bring back a job that has failed already."
+    " `dagwarden submit-jobs` protects jobs from their start."
+)
+LIMITS_OF_ALL = f"""\
+Watching all that you submit, until `dagwarden watch --off`.
+It looks for new work every {newcomers.LOOK_SECONDS:g} s, so it cannot protect the first jobs: one
+that starts before then may run on an excluded pool, and if it fails by then it is not refunded.
+`dagwarden submit` and `dagwarden submit-jobs` protect jobs from their start."""
 
 
 @click.command("watch")
-@click.argument("dag")
+@click.argument("dag", required=False, metavar="[DAG | CLUSTER]")
+@click.option("--all", "everything", is_flag=True, help="All that you have, and submit later.")
+@click.option("--off", is_flag=True, help="End --all. What it has attached to stays protected.")
+@click.option("--found", type=int, multiple=True, hidden=True)  # by the service, for --all
 @guarding.dag_options
-def command(dag: str, **flags: Any) -> None:
-    """Protect a DAG that is already running, and was submitted without dagwarden."""
-    home, environment = Home.locate(), tools.condor_environment()
-    schedd = Schedd(environment, Settings().schedd_seconds)
-    ad = _find(dag, schedd)
-    cluster, path = ad["ClusterId"], dagman.files_of(ad)[0]
-    settings = guarding.with_pool_attribute(load_settings(home, path, flags))
-    log, final_codes = _log_of(cluster, path, schedd), _final_codes(ad)
-    if final_codes is None:
-        settings = dataclasses.replace(settings, max_refunds=0)
-    home.create()
-    with locked(home.submit_lock, bytes(path)):
-        _refuse_if_guarded(ad, path, Registry(home))
-        if not settings.observe:  # so that a lack of permission shows now
-            schedd.edit([f"{cluster}.0"], {expressions.STATUS: "undefined"})
-        bring_up(home, settings)
-        registration = dataclasses.replace(
-            guarding.register(path, settings),
-            cluster=cluster,
-            log=log,
-            final_codes=final_codes or (),
-            created=float(ad["QDate"]),
-        )
-        # Not left to the service: once we say "Watching", each queued job must be protected.
-        while not settings.observe and attach(registration, schedd, {}):
-            pass
-        Registry(home).save(registration)
-    guarding.announce_start(home, cluster, path)
-    click.echo(f"Watching DAG {cluster}: {path}")
-    click.echo(LIMITS, err=True)
+def command(
+    dag: str | None, everything: bool, off: bool, found: tuple[int, ...], **flags: Any
+) -> None:
+    """Protect a DAG or a cluster of jobs that was submitted without dagwarden."""
+    if (dag is not None) + (everything or off) + bool(found) != 1:
+        raise click.UsageError("Give a DAG file, a cluster id or --all; one of them.")
+    home = Home.locate()
+    if dag is not None:
+        _watch_one(home, dag, flags)
+    elif off:
+        WatchOrder.path(home).unlink(missing_ok=True)
+        click.echo("New work is not watched. What is watched now stays protected.")
+    elif everything:
+        _watch_all(home, flags)
+    elif order := WatchOrder.load(home):
+        _watch_each(Watcher(home, order.flags), found)
 
 
-def _find(dag: str, schedd: Schedd) -> tools.Ad:
-    path = Path(dag).resolve()
-    for ad in dagman.running(schedd):
-        if (files := dagman.files_of(ad)) and (
-            path in files or str(ad["ClusterId"]) == dag.removesuffix(".0")
-        ):
-            return ad
-    remedy = "Give the DAG file or cluster id that condor_q shows, or use `dagwarden submit`."
-    raise DagError("No DAGMan job of yours runs this DAG.", remedy, dag)
+def _watch_one(home: Home, name: str, flags: Mapping[str, Any]) -> None:
+    registration = Watcher(home, flags).watch(name, partial(bring_up, home))
+    _tell_of(registration)
+    click.echo(LIMITS_OF_A_CLUSTER if registration.plain else LIMITS_OF_A_DAG, err=True)
+    page = f"{exporter_url(home)}/?dag={registration.cluster}"
+    click.echo(f"Follow it with `dagwarden status --watch`, or at {page}", err=True)
 
 
-def _log_of(cluster: int, dag: Path, schedd: Schedd) -> Path:
-    jobs = schedd.query(f"DAGManJobId == {cluster}", ["DAGManNodesLog"], 1)
-    named = jobs[0].get("DAGManNodesLog") if jobs else None
-    return Path(named or f"{dag}.nodes.log")
-
-
-def _final_codes(ad: tools.Ad) -> tuple[int, ...] | None:
-    """The results that DAGMan must see as they come. Any node's count for all."""
-    invocation = Invocation.of_dagman(dagman.arguments_of(ad), Path(ad["Iwd"]), "")
+def _watch_all(home: Home, flags: Mapping[str, Any]) -> None:
+    settings, watcher = load_settings(home, flags=flags), Watcher(home, flags)
+    check_hooks_and_notify(home, settings)
+    clusters = newcomers.unprotected(watcher.schedd, ())
+    bring_up(home, settings)
     try:
-        dialect = DagmanSettings.find(invocation, find_dagman(invocation)).dialect
-        reader = Reader(dialect, invocation.has("-usedagdir"), any_names=True)
-        nodes = reader.read(invocation.names, invocation.cwd).nodes.values()
-    except (CondorError, DagError) as error:
-        click.echo(f"No job gets a refund, since the DAG cannot be read. {error}", err=True)
-        return None
-    return tuple({code for node in nodes for code in (node.unless_exit, node.abort_on) if code})
+        _watch_each(watcher, clusters[: newcomers.room(Registry(home).running())])
+    finally:  # not sooner, or the service would do the same work beside us
+        WatchOrder(flags, tools.condor_environment()).save(home)
+        click.echo(LIMITS_OF_ALL, err=True)
+    if len(clusters) > newcomers.MOST_WATCHED:
+        most = newcomers.MOST_WATCHED
+        click.echo(f"It watches {most} at once, and the others as these end.", err=True)
 
 
-def _refuse_if_guarded(ad: tools.Ad, dag: Path, registry: Registry) -> None:
-    is_known = any(
-        each.cluster == ad["ClusterId"] and each.dag.resolve() == dag for each in registry.running()
-    )
-    folders = (*Path(ad.get("Cmd", "")).parents, *dag.parents)
-    if is_known or any(map(key_of, folders)):
-        remedy = "See `dagwarden status`; if the service is down, run `dagwarden up`."
-        raise DagError("This DAG is protected already.", remedy, str(dag))
+def _watch_each(watcher: Watcher, clusters: Sequence[int]) -> None:
+    """One that fails does not stop the others."""
+    has_failed = False
+    for cluster in clusters:
+        try:
+            _tell_of(watcher.watch(str(cluster), lambda _: None))
+        except NothingToDo:
+            continue
+        except (DagwardenError, OSError) as error:
+            click.echo(f"Cannot watch cluster {cluster}. {error}", err=True)
+            has_failed = True
+    if has_failed:
+        raise SystemExit(1)
+
+
+def _tell_of(registration: Registration) -> None:
+    title = words.title(registration.cluster, registration.plain).replace("Cluster", "cluster")
+    click.echo(f"Watching {title}: {registration.dag}")
+    if note := job_words.UNLOGGED.get(registration.coverage):
+        click.echo(note, err=True)

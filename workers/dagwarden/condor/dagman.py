@@ -17,15 +17,20 @@ OUTCOME = ["JobStatus", "EnteredCurrentStatus", "ExitCode", *NODE_COUNTS.values(
 ATTRIBUTES = ["ClusterId", "GlobalJobId", *OUTCOME]
 IDENTITY = ["Iwd", "Cmd", "Arguments", "QDate", "DAGManJobId"]
 REMOVED, COMPLETED, HELD = 3, 4, 5
+IS_LIVE = f"JobStatus != {REMOVED} && JobStatus != {COMPLETED}"
+SCHEDULER = 7  # the universe
 OUTPUT_TAIL = 16_384
 
 _TABLE = re.compile(r"Of (\d+) nodes total:\n.*?(Done .*)\n.*\n(.*)\n")
 
 
+def of_this_user() -> str:
+    return f"Owner == {literal(pwd.getpwuid(os.getuid()).pw_name)}"
+
+
 def running(schedd: Schedd) -> list[Ad]:
     """This user's scheduler-universe jobs, with what tells which DAG each one runs."""
-    owner = literal(pwd.getpwuid(os.getuid()).pw_name)
-    constraint = f"JobUniverse == 7 && Owner == {owner} && JobStatus != {COMPLETED}"
+    constraint = f"JobUniverse == {SCHEDULER} && {of_this_user()} && JobStatus != {COMPLETED}"
     return schedd.query(constraint, ATTRIBUTES + IDENTITY)
 
 

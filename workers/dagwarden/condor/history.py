@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from dagwarden.condor import tools
 from dagwarden.condor.expressions import any_of
@@ -13,7 +14,14 @@ SLACK_SECONDS = 600
 
 
 def these(jobs: Collection[JobId]) -> str:
-    return any_of([f"ClusterId == {cluster} && ProcId == {proc}" for cluster, proc in jobs])
+    """The schedd tries each term on each job, so a run of one cluster's jobs shares a term."""
+    runs = groupby(enumerate(sorted(set(jobs))), lambda each: (each[1][0], each[1][1] - each[0]))
+    terms = []
+    for (cluster, _), run in runs:
+        first, *rest = (proc for _, (_, proc) in run)
+        procs = f"ProcId >= {first} && ProcId <= {rest[-1]}" if rest else f"ProcId == {first}"
+        terms.append(f"ClusterId == {cluster} && {procs}")
+    return any_of(terms)
 
 
 def find(

@@ -87,7 +87,7 @@ def _jobs(schedd: Schedd, constraint: str, pool_attribute: str, most: int) -> li
         "was_held": f"(JobStatus == {HELD} || LastJobStatus =?= {HELD}) && {parking.FAILED}",
         "has_retry": f"({parking.ON_EXIT_REMOVE} == 0) =?= true",
         "dagman": "DAGManJobId ?: 0",
-        "node": 'string(DAGNodeName ?: "")',
+        "node": 'string(DAGNodeName ?: strcat(ClusterId, ".", ProcId))',
         "pool": f'string(MachineAttr{pool_attribute}0 ?: "")',
         "refunded_runs": f'string({parking.REFUNDED_RUNS} ?: "")',
         "shadows": "NumShadowStarts ?: 0",

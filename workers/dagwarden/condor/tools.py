@@ -91,8 +91,8 @@ def text_of(ad: Mapping[str, Any], attribute: str) -> str | None:
     return str(value) or None if is_name else None
 
 
-def setting(environment: Environment, name: str) -> str | None:
+def setting(environment: Environment, name: str, *options: str) -> str | None:
     try:
-        return run(environment, "condor_config_val", name).strip() or None
+        return run(environment, "condor_config_val", *options, name).strip() or None
     except CondorError:
         return None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dagwarden.model import Restriction, State
-from dagwarden.registry import Phase
+from dagwarden.registry import Coverage, Phase
 from dagwarden.report.snapshot import DagReport
 from dagwarden.report.units import counted
 
@@ -16,6 +16,13 @@ STATE_PHRASES = {
     State.EXCLUDED: "excluded",
     State.PROBATION: "on probation",
     State.PAUSED: "paused",
+}
+UNLOGGED = {
+    Coverage.LATE: (
+        "These jobs share no text log, so dagwarden gave them one. A job that had started"
+        " by then avoids excluded places, but is neither counted nor refunded."
+    ),
+    Coverage.NONE: "These jobs share no text log, and --observe adds none, so nothing is counted.",
 }
 
 
@@ -41,6 +48,13 @@ def kinds(restriction: Restriction, dag: DagReport) -> str:
 
 
 def notes(dag: DagReport) -> Iterator[str]:
+    if dag.exclude and not dag.observing:
+        yield f"Pools that get no job: {some(dag.exclude)}."
+    if dag.unguarded:
+        more = f" So do {len(dag.unguarded) - 1:,} more." if dag.unguarded[1:] else ""
+        yield f"Not protected: {dag.unguarded[0]}{more}"
+    if dag.coverage in UNLOGGED:
+        yield UNLOGGED[dag.coverage]
     yield from _first(_holds(dag), "cause of holds", "causes of holds")
     if dag.phase is Phase.RUNNING:
         yield from _first(_pauses(dag), "reason for a pause", "reasons for pauses")

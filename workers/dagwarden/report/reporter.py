@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from dagwarden.dag.layout import unguarded_dags
 from dagwarden.model import Place, Restriction, State
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.report.snapshot import (
@@ -30,6 +31,7 @@ from dagwarden.store.desired import DesiredState
 from dagwarden.store.queue import JobGroup, Queue
 from dagwarden.store.readings import DagReading, Tally
 from dagwarden.store.records import UNKNOWN_POOL
+from dagwarden.watch_order import WatchOrder
 
 REDIS_SECONDS = 2.0
 UNREAD = DagReading({}, {}, DesiredState(), {}, (), {})
@@ -57,7 +59,7 @@ class Reporter:
             problem = str(explain(error, self.plan.redis_url))
             service = ServiceReport(running, _files_in(home.spool), problem)
             reports = [dag_report(each, UNREAD) for each in dags]
-        return Report(now, url, service, reports)
+        return Report(now, url, service, reports, WatchOrder.path(home).exists())
 
     def states(self, dags: Sequence[Registration]) -> dict[str, RunState]:
         """By key. For a list of DAGs, at far less cost than their reports."""
@@ -115,6 +117,9 @@ def dag_report(registration: Registration, reading: DagReading) -> DagReport:
         held=info.get("held") == "1" and registration.phase is Phase.RUNNING,
         removed=registration.removed,
         watched=registration.guard is None,
+        coverage=registration.coverage,
+        exclude=registration.settings.exclude,
+        unguarded=unguarded_dags(guard) if (guard := registration.own_guard()) else [],
         observing=registration.settings.observe,
         pool_attribute=registration.pool_attribute,
         started=registration.created,

@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from dagwarden.model import Decision, Restriction, State
-from dagwarden.registry import Phase, Registration
+from dagwarden.registry import Coverage, Phase, Registration
 from dagwarden.store import caps
 
 STALLED_BEAT_SECONDS = 60.0  # a push may wait some 20 s for each of a few calls
@@ -121,6 +121,9 @@ class DagReport:
     held: bool  # DAGMan is, or each queued job of a plain cluster
     removed: bool
     watched: bool  # protected by `watch`, without a guarded copy
+    coverage: Coverage
+    exclude: Sequence[str]  # the standing list: globs of pools
+    unguarded: Sequence[str]  # a sentence on each of its DAGMans that could not be guarded
     observing: bool
     pool_attribute: str
     started: float
@@ -198,3 +201,4 @@ class Report:
     url: str | None
     service: ServiceReport
     dags: Sequence[DagReport]  # oldest first; without counts while Redis is down
+    watches_all: bool = False

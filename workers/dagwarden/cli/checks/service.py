@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from dagwarden.cli.checks.finding import Finding, fail, ok, warn
+from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.condor.log.legibility import Fact
 from dagwarden.config import load_settings
 from dagwarden.daemon import children, control
@@ -23,7 +24,7 @@ from dagwarden.service_plan import ServicePlan
 from dagwarden.store import keys
 from dagwarden.store.connection import RedisError, connect
 
-PARTS = ("counter", "pusher", "monitor", "beat", "exporter")
+PARTS = ("counter", "pusher", "monitor", "beat", "exporter", "notifier")
 LATE_SECONDS = 30.0  # for a record to wait in the inbox
 STALE_SPOOL_SECONDS = 900.0  # by then even a record of an unknown DAG is set aside
 LEAST_FREE_BYTES = 100 * 2**20
@@ -31,6 +32,7 @@ LEAST_FREE_BYTES = 100 * 2**20
 
 def check_settings(plan: ServicePlan, report: Report) -> Iterator[Finding]:
     wanted, path = load_settings(plan.home), plan.home.settings
+    check_hooks_and_notify(plan.home, wanted)
     yield ok(f"{path} is valid." if path.exists() else f"The defaults apply; there is no {path}.")
     if report.service.running and (names := control.differences(plan.settings, wanted)):
         problem = f"The running service was started with another {', '.join(names)}."

@@ -34,12 +34,14 @@ def overview(report: Report, *, width: int | None, unlisted: int = 0) -> Iterato
         yield from _dag(dag, report, width)
     if others := [dag for dag in report.dags if not any(dag is each for each in full)]:
         yield Text()
-        yield line(("Other DAGs", "bold"))
+        clusters = " and clusters" * any(dag.plain for dag in others)
+        yield line((f"Other DAGs{clusters}", "bold"))
         yield from columns([_summary(dag, report.time) for dag in others], set())
     if unlisted:
         yield line((f"  and {unlisted:,} more; --all lists them.", "dim"))
     if not report.dags and report.service.is_up:
         yield line("No DAG yet. Guard one with: dagwarden submit DAG")
+        yield line("For plain jobs: dagwarden submit-jobs FILE")
 
 
 def _service(report: Report) -> Iterator[Text]:
@@ -49,6 +51,8 @@ def _service(report: Report) -> Iterator[Text]:
     else:
         waiting = f"; {counted(service.backlog, 'record')} to count" if service.backlog else ""
         yield line(("The service is running", "green"), f" at {report.url}{waiting}")
+    if report.watches_all:
+        yield line("It watches all that you submit, until: dagwarden watch --off")
     if service.spooled and not service.is_up:
         yield line(f"Kept in the spool until then: {counted(service.spooled, 'record')}.")
     yield from (line((note, "yellow")) for note in words.service_notes(service))

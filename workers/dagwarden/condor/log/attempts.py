@@ -91,13 +91,15 @@ class Tracker:
         key: str = "",
         after_cluster: int = 0,
         only_cluster: int | None = None,
+        has_nodes: bool = True,
         keep_exits: bool = False,
     ) -> None:
         self._settings = settings
         self._locate = locate
         self._key = key
         self._after_cluster = after_cluster  # earlier clusters are an earlier run's
-        self._only_cluster = only_cluster  # a plain one, whose log may be that of others too
+        self._only_cluster = only_cluster  # whose log may be that of others too
+        self._has_nodes = has_nodes
         self._keep_exits = keep_exits  # past their POST, for hooks to reclassify
         self._jobs: dict[tuple[int, int], Job] = {}
         self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
@@ -223,7 +225,7 @@ class Tracker:
         if notes and notes.is_held:
             job.held = End(Ending.HOLD, SUBMITTED_ON_HOLD, 0, "submitted on hold", event.time)
         self._jobs.setdefault((event.cluster, event.proc), job)
-        self.legibility.note(Fact.NODE, event.node or self._only_cluster)
+        self.legibility.note(Fact.NODE, event.node or not self._has_nodes)
         self.counts.name_kind(kind, node)
         self._changed.add((event.cluster, event.proc))
         self._arrivals[notes.epoch if notes else NO_EPOCH] += 1
@@ -294,8 +296,7 @@ class Tracker:
         if job.started is not None or job.halted:
             self._end(job_id, job, End(Ending.REMOVE, 0, 0, event.reason, event.time))
         del self._jobs[job_id]
-        by_policy = bool(re.search("Periodic_?Remove", event.reason, re.IGNORECASE))
-        self._news.append(Removal(*job_id, job.node, event.time, by_policy))
+        self._news.append(Removal(*job_id, job.node, event.time, event.is_by_policy))
         # The node has failed, and that is no fault of the procs that succeeded.
         self._keep(event.cluster, [a for a in self._exits.get(event.cluster, ()) if a.code])
 

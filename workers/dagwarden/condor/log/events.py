@@ -50,6 +50,11 @@ class Event:
     requeued: bool = False
 
     @property
+    def is_by_policy(self) -> bool:
+        """Of a removal: no person asked for it."""
+        return bool(re.search("Periodic_?Remove", self.reason, re.IGNORECASE))
+
+    @property
     def is_of_a_job(self) -> bool:
         """DAGMan makes up events for NOOP nodes, and transfer shadows write to their job's log."""
         return self.cluster > 0 and self.proc > FIRST_TRANSFER_PROC

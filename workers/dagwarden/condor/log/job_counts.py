@@ -63,6 +63,9 @@ class JobCounts:
             self._groups[member[:2]].add(job_id, member)
             self._changed.add(member[:2])
 
+    def in_state(self, state: str) -> int:
+        return sum(len(group.members) for name, group in self._groups.items() if name[0] == state)
+
     def name_kind(self, kind: str, node: str) -> None:
         """A kind is a digest, so users are told of one of its nodes."""
         if kind not in self._kinds and len(self._kinds) < MOST_KINDS_NAMED:

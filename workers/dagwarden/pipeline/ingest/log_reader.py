@@ -11,7 +11,8 @@ from pathlib import Path
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import Where
-from dagwarden.condor.log.completions import STORED_PREFIX, Completions, Try
+from dagwarden.condor.log.cluster_progress import ClusterProgress
+from dagwarden.condor.log.completions import Completions, Try
 from dagwarden.condor.log.events import Event
 from dagwarden.condor.log.legibility import Fact, condor_version
 from dagwarden.condor.log.locator import Locator, Question
@@ -63,10 +64,9 @@ class LogReader:
         self._locator = Locator(
             registration.environment, registration.naming, clock, watched=not registration.guard
         )
-        self._tracker = registration.tracker(
-            self._locator,
-            {name: state for name, state in jobs.items() if not name.startswith(STORED_PREFIX)},
-        )
+        trackers = {name: state for name, state in jobs.items() if name[0].isdigit()}
+        self._tracker = registration.tracker(self._locator, trackers)
+        self._cluster = ClusterProgress(jobs)
         self._completions = Completions(registration.key, jobs)
         self._completed: list[str] = []
         self._logs: dict[str, Log] = {}
@@ -76,6 +76,7 @@ class LogReader:
         self._early_results: dict[int, int] = {}
         self._moved: dict[str, str] = {}
         self._error, self._noted = "", dict[str, str]()
+        self._noted_progress: dict[str, str] = {}
         self._last_idle = -inf
 
     @property
@@ -112,11 +113,34 @@ class LogReader:
         texts, self._completed = texts + self._completed, []
         moved, self._moved = self._moved, {}
         changes = tracker.take_changes() | self._completions.take_changes()
+        changes |= self._cluster.take_changes()
         counts = queue.changes(tracker.counts.take_groups(), tracker.counts.take_kinds())
         return Progress(texts, moved, changes, tracker.take_arrivals(), counts)
 
     def take_notes(self) -> dict[str, str]:
         """What `status` should say of the logs, if that has changed."""
+        return self._take_troubles() | self._take_progress_notes()
+
+    def _take_progress_notes(self) -> dict[str, str]:
+        if not self._registration.plain:
+            return {}
+        ends, queued = self._cluster.ends, len(self._tracker.open_jobs)
+        seen = ends.done + ends.failed + ends.removed + queued
+        numbers = {
+            "nodes_total": max(self._registration.size, seen),
+            "nodes_queued": queued,
+            "nodes_done": ends.done,
+            "nodes_failed": ends.failed,
+            "nodes_removed": ends.removed,
+            "held": int(0 < queued == self._tracker.counts.in_state("held")),
+            "last_end": ends.last,
+            "by_condor_rm": int(ends.by_condor_rm),
+            "read_to": sum(log.cursor.offset for log in self._logs.values()),
+        }
+        before, self._noted_progress = self._noted_progress, {n: str(v) for n, v in numbers.items()}
+        return {} if self._noted_progress == before else self._noted_progress
+
+    def _take_troubles(self) -> dict[str, str]:
         notes = {"read_error": self._error}
         if (missing := self._tracker.legibility.missing()) is not None:
             notes["missing"] = ",".join(missing)
@@ -171,18 +195,26 @@ class LogReader:
         for event in reading.events:
             if self._tracker.has_idle_jobs:
                 self._last_idle = now
-            self._tracker.feed(event, log.scope, log.services or ())
-            if ended := self._completions.feed(event, log.scope):
+            if ended := self._take_in(event, log):
                 self._completed.append(records.encode(self._completion(ended, event)))
         if reading.cursor != log.cursor:
             log.cursor = reading.cursor
             self._moved[log.scope] = self._cursors[log.scope] = log.cursor.to_json()
 
+    def _take_in(self, event: Event, log: Log) -> Try | None:
+        """Returns the try that this event ends. Of a plain cluster, each job is one."""
+        job, tracker = (event.cluster, event.proc), self._tracker
+        was_open = job in tracker.open_jobs
+        tracker.feed(event, log.scope, log.services or ())
+        if not self._registration.plain:
+            return self._completions.feed(event, log.scope)
+        return self._cluster.end(event) if was_open and job not in tracker.open_jobs else None
+
     def _completion(self, ended: Try, event: Event) -> records.Completion:
         return records.Completion(
             v=records.VERSION,
             dag=self._registration.key,
-            id=f"c{event.cluster}",
+            id=f"c{ended.node if self._registration.plain else event.cluster}",
             time=event.time,
             node=ended.node,
             cluster=event.cluster,

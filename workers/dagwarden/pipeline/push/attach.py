@@ -1,19 +1,20 @@
-"""Gives a watched DAG's jobs, as they appear, what the guarded copy would have given them."""
+"""Gives watched jobs, as they appear, what the guard would have given them."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 from dagwarden import parking
 from dagwarden.condor import expressions, history
+from dagwarden.condor.log import own_log
+from dagwarden.condor.parked import JOBS_AT_ONCE
 from dagwarden.condor.schedd import Schedd
-from dagwarden.registry import Registration
+from dagwarden.registry import Coverage, Registration
 
-JOBS_AT_ONCE = 2000  # their ids must fit in one argument, of 128 KiB
 EDITS_AT_ONCE = 20
 LISTS = ("UserLogExecuteEventAttrs", "JobMachineAttrs")
 POLICIES = {"on_exit_remove": parking.ON_EXIT_REMOVE, **parking.POLICIES}
@@ -21,25 +22,23 @@ REWRITTEN = ("Requirements", *LISTS, *POLICIES.values())
 COMMANDS = ("ulog_execute_attrs", "job_machine_attrs", "retry_until", *POLICIES)
 EXITS = "NumJobCompletions"
 DIGEST = "JobMaterializeDigestFile"  # the submit file, with only the macros that vary left in it
-_VARYING = re.compile(
-    rf"^(MY\.|\+)?({'|'.join(REWRITTEN + COMMANDS)})\s*(@=|=.*\$)",
-    re.IGNORECASE | re.MULTILINE,
-)
-ON_A_POOL = "JobUniverse != 7 && JobUniverse != 9 && JobUniverse != 12"
+OFF_THE_POOLS = (7, 9, 12)  # the scheduler, grid and local universes
+ON_A_POOL = f"!member(JobUniverse, {expressions.list_of(OFF_THE_POOLS)})"
 
 
 def attach(registration: Registration, schedd: Schedd, extra: Mapping[str, str]) -> bool:
     """True if more jobs may wait. A job gets its mark in one transaction with the rest."""
-    new = f"DAGManJobId == {registration.cluster} && {ON_A_POOL}"
-    new += f" && !({expressions.of_dag(registration.key)})"
-    jobs = schedd.query_texts(new, ["ClusterId", "ProcId", EXITS, *REWRITTEN], JOBS_AT_ONCE)
+    new = f"{registration.jobs} && {ON_A_POOL} && !({expressions.of_dag(registration.key)})"
+    wanted = ["ClusterId", own_log.PATH, *REWRITTEN]
+    jobs = schedd.query_texts(new, [*wanted, "ProcId", EXITS], JOBS_AT_ONCE)
     if not jobs:
         return False
     is_full = len(jobs) == JOBS_AT_ONCE
     common = {**extra, expressions.DAG: expressions.literal(registration.key)}
-    common[expressions.AVOID] = expressions.avoid(0, "false")
-    for factory in schedd.factories(new, ["ClusterId", DIGEST, *REWRITTEN]):
-        if _is_uniform(factory):
+    listed = registration.naming.matching(registration.settings.exclude, "TARGET.")
+    common[expressions.AVOID] = expressions.avoid(0, "false", listed)
+    for factory in schedd.factories(new, [*wanted, DIGEST]):
+        if is_uniform(factory, REWRITTEN + COMMANDS):
             schedd.edit([factory["clusterid"]], _edits_of(factory, registration) | common)
             jobs = [job for job in jobs if job["clusterid"] != factory["clusterid"]]
     alike: dict[tuple[tuple[str, str], ...], list[history.JobId]] = defaultdict(list)
@@ -51,18 +50,19 @@ def attach(registration: Registration, schedd: Schedd, extra: Mapping[str, str])
     return is_full or len(alike) > EDITS_AT_ONCE
 
 
-def _is_uniform(factory: Mapping[str, str]) -> bool:
+def is_uniform(factory: Mapping[str, str], names: Sequence[str]) -> bool:
     """An edit of a cluster overrides what its submit file computes for each job still to come."""
     try:
         digest = Path(factory.get(DIGEST.lower(), "").strip('"')).read_text(errors="replace")
     except OSError:
         return False
-    return not _VARYING.search(digest)
+    varying = rf"^(MY\.|\+)?({'|'.join(names)})\s*(@=|=.*\$)"
+    return not re.search(varying, digest, re.IGNORECASE | re.MULTILINE)
 
 
 def _edits_of(job: Mapping[str, str], registration: Registration) -> dict[str, str]:
     # DAGMan has the schedd keep a slot for the next job, which then starts before we can edit it.
-    edits = {"KeepClaimIdle": "0"}
+    edits = {} if registration.plain else {"KeepClaimIdle": "0"}
     requirements = job.get("requirements", "true")
     if expressions.AVOID not in requirements:
         edits["Requirements"] = f"({requirements}) && {expressions.CLAUSE}"
@@ -76,7 +76,9 @@ def _edits_of(job: Mapping[str, str], registration: Registration) -> dict[str, s
 
 def _parking_of(job: Mapping[str, str], registration: Registration) -> dict[str, str]:
     settings, own = registration.settings, job.get(parking.ON_EXIT_REMOVE.lower(), "true")
-    if not settings.max_refunds or parking.UNANSWERED in own:
+    # No one would answer a job that is in no log of ours.
+    is_logged = registration.coverage is Coverage.WHOLE or own_log.PATH.lower() in job
+    if not (settings.max_refunds and is_logged) or parking.UNANSWERED in own:
         return {}
     final = parking.codes({*settings.job_fault_exit_codes, *registration.final_codes})
     ends = parking.on_exit_remove(parking.without_refunds(own), settings.max_refunds, final)

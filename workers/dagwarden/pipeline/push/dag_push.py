@@ -12,6 +12,7 @@ from dagwarden.condor.tools import Ad
 from dagwarden.model import Place
 from dagwarden.pipeline.push import dag_ad
 from dagwarden.pipeline.push.attach import attach
+from dagwarden.pipeline.push.cluster_ends import ClusterEnd
 from dagwarden.pipeline.push.exclusions import Exclusions
 from dagwarden.pipeline.push.held_jobs import HeldJobs
 from dagwarden.pipeline.push.hook_edits import HookEdits
@@ -55,7 +56,8 @@ class DagPush:
         self._has_new_jobs = registration.guard is None
         self._version = self._version_in_ad = self._status_in_ad = ""
         self._ad_due, self._lease_due = Every(self._clock, 1.0), Every(self._clock, 10.0)
-        self._is_in_queue = False
+        self._is_in_queue = registration.plain
+        self.cluster_end = ClusterEnd(registration, session)
         self._output_stamp: object = None
         self._output_tells = False
         self._noted: dict[str, str | float] = {}
@@ -142,7 +144,7 @@ class DagPush:
         if error and not self._noted.get("push_error"):
             self._service.announce(event("push_error", cluster, error))
         if spared and not self._noted.get("spared"):
-            text = "Some jobs can run only where the DAG is excluded, so they may run there."
+            text = "Some jobs can run only on excluded places, so they may run there."
             self._service.announce(event("spared", cluster, text))
         self._note(push_error=error, spared=spared, parked=self._parked.count)
         output = Path(f"{self.registration.dag}.dagman.out")
@@ -178,7 +180,7 @@ class DagPush:
         self._service.announce(event("vacated", self.registration.cluster, text, **place._asdict()))
 
     def _update_ad(self) -> None:
-        if self._version == self._version_in_ad or not self._ad_due():
+        if self.registration.plain or self._version == self._version_in_ad or not self._ad_due():
             return
         tallies = readings.tallies(self._client, self.registration.key)
         status = dag_ad.status(tallies, self._desired)

@@ -14,6 +14,7 @@ from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
 from dagwarden.dag.layout import running_mark
 from dagwarden.errors import CondorError
+from dagwarden.pipeline.push.cluster_ends import Ending
 from dagwarden.pipeline.push.exclusions import remove_template
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Phase, Registration, Registry
@@ -37,7 +38,7 @@ class Discovery:
         queued = {ad["ClusterId"]: ad for ad in session.schedd.query(constraint, dagman.ATTRIBUTES)}
         ads = {n: ad for n, ad in queued.items() if ad["JobStatus"] != dagman.COMPLETED}
         for ad in ads.values():
-            session.name = ad.get("GlobalJobId", "").rsplit("#", 2)[0]
+            session.take_name(ad)
         for registration in dags:
             if registration.cluster not in ads:
                 self._end_dag(registration, queued.get(registration.cluster))
@@ -55,16 +56,16 @@ class Discovery:
         return [
             each
             for each in dormant
-            if each.guard and each.key not in resting
+            if each.guard and each.key not in resting and not (each.plain and each.ended)
             if _stamp_of(each) not in (None, self._stamps.get(each.key))
         ]
 
     def adopt(self, session: ScheddSession, stirring: Sequence[Registration]) -> None:
         stamps = {each.key: _stamp_of(each) for each in stirring}
-        running = dagman.running(session.schedd)
+        running = [] if all(each.plain for each in stirring) else dagman.running(session.schedd)
         self._stamps |= stamps
         for registration in stirring:
-            ad = next((ad for ad in running if _runs(ad, registration)), None)
+            ad = _ad_of(registration, running)
             # `submit` may have recorded it while we asked.
             if ad and self._registry.get(registration.key) == registration:
                 # The time for which a copy only lay there is no part of its run.
@@ -86,11 +87,10 @@ class Discovery:
             self._service.note_progress(registration.key, progress)
         ended = ad.get("EnteredCurrentStatus") or _last_written(registration)
         removed = ad.get("JobStatus") == dagman.REMOVED
-        self._end(registration, ended, ad.get("ExitCode"), removed)
+        self.end(registration, Ending(ended, ad.get("ExitCode"), removed))
 
-    def _end(
-        self, registration: Registration, ended: float | None, exit_code: int | None, removed: bool
-    ) -> None:
+    def end(self, registration: Registration, ending: Ending) -> None:
+        ended, exit_code, removed = ending
         assert registration.phase is Phase.RUNNING
         remove_template(registration)
         with suppress(OSError):
@@ -100,6 +100,8 @@ class Discovery:
         ended = max(ended or self._clock.time(), registration.created)
         self._registry.update(registration, ended=ended, exit_code=exit_code, removed=removed)
         how = "" if exit_code is None else f" with exit code {exit_code}"
+        if registration.plain and exit_code is not None:
+            how = f", and {'not ' * bool(exit_code)}every job succeeded"
         text = f"{registration.dag} {'was removed' if removed else f'has ended{how}'}."
         self._service.announce(
             event("ended", registration.cluster, text, exit_code=exit_code, removed=removed)
@@ -129,6 +131,13 @@ def _stamp_of(registration: Registration) -> object:
         return next((tail.stamp(path) for _, path in registration.logs()), None)
     except OSError:
         return None
+
+
+def _ad_of(registration: Registration, running: Sequence[Ad]) -> Ad | None:
+    if not registration.plain:
+        return next((ad for ad in running if _runs(ad, registration)), None)
+    cluster = registration.first_cluster()  # `submit-jobs` may have been killed
+    return {"ClusterId": cluster, "QDate": registration.created} if cluster else None
 
 
 def _runs(ad: Ad, registration: Registration) -> bool:

@@ -15,12 +15,12 @@ from dagwarden.clock import Clock
 from dagwarden.condor import expressions, history
 from dagwarden.condor.expressions import KIND
 from dagwarden.condor.log.attempts import Job
+from dagwarden.condor.parked import JOBS_AT_ONCE
 from dagwarden.condor.schedd import Schedd
 from dagwarden.store import open_jobs
 from dagwarden.store.connection import Client
 from dagwarden.store.desired import DesiredState
 
-JOBS_AT_ONCE = 2000  # their ids must fit in one argument, of 128 KiB
 EDITS_AT_ONCE = 10
 ROUND_SECONDS = 1.0
 

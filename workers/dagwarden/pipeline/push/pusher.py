@@ -8,17 +8,22 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from dagwarden.clock import Clock, Cooldown, Every
+from dagwarden.condor.tools import Environment
 from dagwarden.errors import CondorError
 from dagwarden.pipeline.push.dag_push import DagPush
 from dagwarden.pipeline.push.discovery import Discovery
+from dagwarden.pipeline.push.newcomers import Newcomers
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan
+from dagwarden.store import readings
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
+from dagwarden.watch_order import WatchOrder
 
 ROUTINE_SECONDS = 0.2  # of each tick: the longest that an exclusion waits behind other work
 ROUTINE_CALLS = 5  # in each tick, for all of a schedd's DAGs together
+CLUSTER_CALLS = 10  # in each round of discovery, to ask which plain clusters have ended
 log = logging.getLogger(__name__)
 
 
@@ -29,6 +34,7 @@ class Pusher:
         self._service = ServiceState(self._client, plan.home.id)
         self._registry = Registry(plan.home)
         self._discovery = Discovery(self._registry, plan.home.spool, self._service, clock)
+        self._newcomers = Newcomers(plan.home, clock)
         self._sessions: dict[object, ScheddSession] = {}
         self._pushes: dict[str, DagPush] = {}
         self._dormant: list[Registration] = []
@@ -51,6 +57,7 @@ class Pusher:
                 self._do_routine(session, pushes)
             if self._report():
                 self._adopt()
+                self._watch_newcomers()
                 self._tell_redis(in_use=by_session.keys())
         except RedisError as error:
             log.warning("Waiting for Redis: %s", error)
@@ -68,15 +75,18 @@ class Pusher:
             key: push for key, push in self._pushes.items() if push.registration == running.get(key)
         }
         for key in running.keys() - self._pushes.keys():
-            session, folder = self._session_of(running[key]), self._registry.folder_of(key)
+            session, folder = (
+                self._session_of(running[key].environment),
+                self._registry.folder_of(key),
+            )
             self._pushes[key] = DagPush(running[key], folder, session, self._client, self._service)
             session.discovery_due.hurry()
 
-    def _session_of(self, registration: Registration) -> ScheddSession:
+    def _session_of(self, environment: Environment) -> ScheddSession:
         # Two logins' search paths differ, and still lead to one schedd.
-        name = tuple(sorted(pair for pair in registration.environment.items() if pair[0] != "PATH"))
+        name = tuple(sorted(pair for pair in environment.items() if pair[0] != "PATH"))
         if name not in self._sessions:
-            self._sessions[name] = ScheddSession(registration.environment, self._plan, self._clock)
+            self._sessions[name] = ScheddSession(environment, self._plan, self._clock)
         return self._sessions[name]
 
     def _take_news(self) -> None:
@@ -129,25 +139,50 @@ class Pusher:
             session.ask_for_scan()
 
     def _take_discovery(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
-        ads = self._discovery.check_running(session, [push.registration for push in pushes])
-        session.load.note_routine(session.schedd.last_seconds)
+        if dags := [push for push in pushes if not push.registration.plain]:
+            ads = self._discovery.check_running(session, [push.registration for push in dags])
+            session.load.note_routine(session.schedd.last_seconds)
+            for push in dags:
+                if ad := ads.get(push.registration.key):
+                    push.take_ad(ad)
+                else:
+                    self._let_go(push)
+        self._end_clusters(session, [push for push in pushes if push.registration.plain])
+
+    def _end_clusters(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
+        infos = readings.infos(self._client, [push.registration.key for push in pushes])
+        most_calls = session.schedd.calls + CLUSTER_CALLS
         for push in pushes:
-            if ad := ads.get(push.registration.key):
-                push.take_ad(ad)
-            else:
-                self._service.note(push.registration.key, push_error="", spared=0)
-                del self._pushes[push.registration.key]
+            if session.schedd.calls >= most_calls:
+                return
+            if ending := push.cluster_end.look(infos[push.registration.key]):
+                self._discovery.end(push.registration, ending)
+                self._let_go(push)
+
+    def _let_go(self, push: DagPush) -> None:
+        self._service.note(push.registration.key, push_error="", spared=0)
+        del self._pushes[push.registration.key]
 
     def _adopt(self) -> None:
         with_ended = self._look_at_ended()
         dormant = [each for each in self._dormant if with_ended or each.phase is Phase.PREPARED]
         by_session: dict[ScheddSession, list[Registration]] = defaultdict(list)
         for registration in self._discovery.stirring(dormant):
-            by_session[self._session_of(registration)].append(registration)
+            by_session[self._session_of(registration.environment)].append(registration)
         for session, stirring in by_session.items():
             if session.routine_cooldown.is_over and session.adoption_due(session.load.slowdown):
                 adopt = partial(self._discovery.adopt, session, stirring)
                 self._attempt(adopt, [], "routine", session.routine_cooldown)
+
+    def _watch_newcomers(self) -> None:
+        if not (order := WatchOrder.load(self._plan.home)):
+            return
+        session = self._session_of(order.environment)
+        if session.routine_cooldown.is_over and self._newcomers.is_due(session.load.slowdown):
+            known = [push.registration for push in self._pushes.values() if push.session is session]
+            look = partial(self._newcomers.look, order, session.schedd, known)
+            if self._attempt(look, [], "routine", session.routine_cooldown):
+                session.load.note_routine(session.schedd.last_seconds)
 
     def _attempt(
         self, work: Callable[[], None], pushes: Sequence[DagPush], kind: str, cooldown: Cooldown

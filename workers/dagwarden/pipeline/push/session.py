@@ -36,6 +36,9 @@ class ScheddSession:
         self._scan_due = Every(clock, SCAN_SECONDS)
         self._duty_cycle_due = Every(clock, DUTY_CYCLE_SECONDS)
 
+    def take_name(self, job: tools.Ad) -> None:
+        self.name = job.get("GlobalJobId", "").rsplit("#", 2)[0]
+
     def ask_for_scan(self) -> None:
         """One scan serves all DAGs. If the site refuses our job, its own scan comes in time."""
         if self._scan_due():

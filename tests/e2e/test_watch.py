@@ -1,0 +1,93 @@
+"""`watch CLUSTER` and `watch --all` on a real pool, with the plain run beside each."""
+
+from dagwarden.demo.pool import sites
+from tests.e2e.test_parking import BEGINS_ON_THE_HOLE, CERTAIN, Dag
+from tests.support import reference
+from tests.support.plain_jobs import Cluster
+from tests.support.reference import QUICK_DAGMAN
+from tests.support.waiting import wait_until
+
+VICTIM = f"{BEGINS_ON_THE_HOLE} && MY.Go =?= true"
+
+
+def victim(ap, name, lines=""):
+    return Cluster(ap, name, "0", f"{VICTIM}\n{lines}", holes=["pool0"])
+
+
+def start(ap, jobs):
+    wait_until(lambda: len(ap.queue("JobUniverse == 5", "ClusterId", "ProcId")) == jobs, every=1)
+    ap.run("condor_qedit", "-constraint", "JobUniverse == 5", "Go", "true")
+    ap.run("condor_release", "-all")
+
+
+def wait_until_attached(ap, jobs):
+    wait_until(lambda: ap.queue(f"{jobs} && DagwardenDag isnt undefined", "ProcId"), every=1)
+
+
+def test_watch_refunds_the_jobs_of_a_cluster_whatever_log_it_has(start_pool):
+    ap = start_pool(sites(2, 2), "CLAIM_WORKLIFE = 0")
+    ap.configure(CERTAIN)
+    running = Cluster(
+        ap, "running", "gate", 'requirements = GLIDEIN_Site == "pool1"'
+    ).submit_plain()
+    logs = {
+        "plain": f"log = {ap.work}/shared.log",
+        "shared": f"log = {ap.work}/shared.log",
+        "none": "hold = true",
+        "late": "log = $(Process).log\nmax_materialize = 1",
+    }
+    plain, *watched = (victim(ap, name, lines).submit_plain() for name, lines in logs.items())
+    wait_until(lambda: running.runs() and ap.queue(watched[-1].jobs, "ProcId"))
+
+    said = [ap.dagwarden("watch", each.id).stderr for each in (*watched, running)]
+    wait_until(
+        lambda: {each["state"] for each in ap.status()["dags"]} == {"held", "running"}, every=1
+    )
+    again = ap.dagwarden("watch", running.id, check=False)
+    start(ap, 5)
+    running.let_go()
+
+    assert ["share no text log" in each for each in said] == [False, True, True, True]
+    assert again.returncode == 1 and "protected already" in again.stderr
+    assert plain.exit_codes() == [9]
+    for each in watched:
+        assert each.exit_codes() == [0]
+        assert each.runs() == [["0", "hole"], ["0", "pool1"]]
+        status = each.settled()
+        assert (status["state"], status["plain"], status["watched"]) == ("succeeded", True, True)
+        assert (
+            reference.counts(status, "failures")
+            == reference.counts(status, "refunds")
+            == {"pool0": 1}
+        )
+    assert running.exit_codes() == [0]
+    assert running.settled()["state"] == "ended"  # no log told how
+
+
+def test_watch_all_attaches_once_to_present_and_later_work_until_it_is_turned_off(start_pool):
+    ap = start_pool(sites(2, 2), f"{QUICK_DAGMAN}\nCLAIM_WORKLIFE = 0")
+    ap.configure(CERTAIN)
+    present = victim(ap, "present").submit_plain()
+    guarded = Dag(ap, "guarded", "0", "hold = true").submit()
+
+    said = ap.dagwarden("watch", "--all")
+    ap.dagwarden("down")
+    ap.dagwarden("up")
+    later = victim(ap, "later").submit_plain()
+    dag = Dag(ap, "dag", "0", VICTIM, holes=["pool0"]).submit_plain()
+    for jobs in (later.jobs, f"DAGManJobId == {dag.cluster}"):
+        wait_until_attached(ap, jobs)
+    assert ap.status()["watching_all"]
+    ap.dagwarden("watch", "--off")
+    plain = victim(ap, "plain").submit_plain()
+    start(ap, 5)
+
+    assert said.stdout == f"Watching cluster {present.id}: {present.folder}/job.sh\n"
+    assert "cannot protect the first jobs" in said.stderr
+    assert present.exit_codes() == later.exit_codes() == [0]
+    assert dag.ending()[0] == 0 and len(dag.wasted()) == 1
+    assert plain.exit_codes() == [9]
+    status = ap.status()
+    assert not status["watching_all"]
+    followed = sorted(each["id"] for each in status["dags"])
+    assert followed == [present.id, guarded.cluster, later.id, dag.cluster]

@@ -1,0 +1,111 @@
+"""`dagwarden submit-jobs`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dagwarden.cli import guarding, plain_guard
+from dagwarden.cli.first_template import write_first_template
+from dagwarden.cli.preflight import check_hooks_and_notify
+from dagwarden.cli.up import bring_up
+from dagwarden.condor import tools
+from dagwarden.condor.submit_arguments import SubmitArguments, queued
+from dagwarden.config import load_settings
+from dagwarden.errors import CondorError, DagError
+from dagwarden.home import Home
+from dagwarden.registry import Registration, Registry
+from dagwarden.report.units import counted
+from dagwarden.service_plan import exporter_url
+
+NOTHING_TO_GUARD = {"help", "capabilities", "interactive"}
+QUEUE_NOTHING = {"dry-run", "dump"}
+ANOTHER_SCHEDD = {"remote", "name", "address"}
+
+
+# condor_submit's options have one dash and ours have two, so neither hides the other.
+@click.command("submit-jobs", context_settings={"ignore_unknown_options": True})
+@click.argument(
+    "arguments",
+    nargs=-1,
+    required=True,
+    type=click.UNPROCESSED,
+    metavar="FILE [CONDOR_SUBMIT ARGUMENTS]",
+)
+@guarding.dag_options
+def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
+    """Guard the jobs of a submit file, and submit them. Other arguments go to condor_submit."""
+    given = SubmitArguments.parse(arguments)
+    if given.options & NOTHING_TO_GUARD:
+        os.execvp("condor_submit", ["condor_submit", *arguments])
+    if options := given.options & ANOTHER_SCHEDD:
+        problem = "dagwarden cannot follow jobs to another schedd."
+        raise DagError(
+            problem, "Log in there and submit. Nothing was submitted.", f"-{min(options)}"
+        )
+    home, file = Home.locate(), _file_of(given)
+    settings = load_settings(home, file, flags)
+    is_real = not given.options & QUEUE_NOTHING
+    if is_real:
+        _require_schedd()
+        check_hooks_and_notify(home, settings, file)
+        bring_up(home, settings)
+    home.create()
+    registry = Registry(home)
+    registration = guarding.register(file, guarding.with_pool_attribute(settings))
+    manifest = plain_guard.write(home, registration)
+    registration = registry.update(registration, plain=True, guard=Path(manifest.folder))
+    write_first_template(home, registration)
+    lines = plain_guard.submit_lines(manifest, registration.environment)
+    done = _condor_submit(*arguments, "-append", lines)
+    clusters = queued(done.stdout) if is_real else {}
+    if cluster := min(clusters, default=None) or registration.first_cluster():
+        registration = registry.update(registration, cluster=cluster, size=sum(clusters.values()))
+    else:
+        registry.remove(registration.key)
+    click.echo(done.stdout, nl=False)
+    if cluster:
+        guarding.announce_start(home, cluster, file)
+        _summarise(home, registration)
+    raise SystemExit(done.returncode)
+
+
+def _file_of(given: SubmitArguments) -> Path:
+    if given.file in (None, "-"):
+        return Path.cwd() / "condor_submit"  # what status calls such jobs
+    path = Path(given.file or "").absolute()
+    if not os.access(path, os.R_OK) or path.is_dir():  # not opened: it may be a pipe
+        remedy = "Check its name and permissions."
+        raise DagError("Cannot read this submit file.", remedy, given.file or "")
+    return path
+
+
+def _require_schedd() -> None:
+    try:
+        tools.run(tools.condor_environment(), "condor_q", "-limit", "1", "-af", "ClusterId", "0")
+    except CondorError as error:
+        remedy = "Run dagwarden on an access point where condor_q works. Nothing was submitted."
+        raise CondorError(f"Cannot reach a schedd: {error.problem}", remedy) from None
+
+
+def _condor_submit(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+    # Ctrl-C ends condor_submit, and must not come between the submission and its record.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    # The file may be one of our descriptors, as with <(command).
+    command = ["condor_submit", *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, close_fds=False, check=False)
+
+
+def _summarise(home: Home, registration: Registration) -> None:
+    jobs = counted(registration.size, "job") if registration.size else "the jobs"
+    if registration.settings.observe:
+        click.echo(f"Observing {jobs}: decisions are reported, and nothing is changed.", err=True)
+    else:
+        click.echo(f"Guarding {jobs}.", err=True)
+    page = f"{exporter_url(home)}/?dag={registration.cluster}"
+    click.echo(f"Follow them with `dagwarden status --watch`, or at {page}", err=True)
