@@ -16,6 +16,7 @@ def document(report: Report, error: str | None = None) -> Object:
         "format": FORMAT,
         "time": report.time,
         "url": report.url,
+        "watching_all": report.watches_all,
         "error": error,
         "service": _service(report.service),
         "dags": [_dag(dag) for dag in report.dags],
@@ -39,7 +40,7 @@ def _dag(dag: DagReport) -> Object:
     return {
         **_picked(dag, "id key phase held watched observing pool_attribute started ended settled"),
         **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
-        **_picked(dag, "state plain"),
+        **_picked(dag, "state plain exclude unguarded"),
         "file": str(dag.file),
         "missing_from_log": list(dag.missing_from_log),
         "dropped_records": dag.dropped_records,
