@@ -48,14 +48,14 @@ def files():
 
 
 def lost_files():
-    """Only the wrapper knows where the DAG is."""
+    """The wrapper writes the DAG, over one that an earlier run has left."""
     return {
         "x.dag": "JOB s s.sub\n",
         "s.sub": f"{DAGMAN_JOB}executable = mine\ngetenv = true\n"
         f"arguments = {FLAGS} -Lockfile y.lock -Dag y.dag\nqueue\n",
-        "mine": '#!/bin/sh\ncd in && exec condor_dagman "$@"\n',
-        "in/y.dag": "JOB a job.sub\n",
-        "in/job.sub": "up = ..\n" + JOB + "queue\n",
+        "mine": '#!/bin/sh\ncp new.txt y.dag && exec condor_dagman "$@"\n',
+        "y.dag": "JOB old job.sub\n",
+        "new.txt": "JOB new job.sub\n",
     }
 
 
@@ -71,7 +71,7 @@ def test_the_jobs_of_a_dagman_that_is_a_job_are_guarded(start_comparison):
     assert guarded.calls("mine") == 1
     assert guarded.statements("in/inner.dag.rescue001") == ["#   b,<ENDLIST>", "DONE a"]
     assert unguarded_dags(guarded.folder / "x.dag.dagwarden") == []
-    assert lost.trace() == ["job:a ./in"]
+    assert lost.trace() == ["job:new ."]
     (notice,) = unguarded_dags(lost.folder / "x.dag.dagwarden")
-    assert notice.startswith(f"{lost.folder}/y.dag runs unguarded. y.dag: ")
+    assert notice.startswith(f"{lost.folder}/y.dag runs unguarded. {lost.folder}/mine: ")
     assert "without the wrapper" in (lost.folder / "s.lib.err").read_text()

@@ -218,6 +218,12 @@ def test_a_script_that_starts_a_dag_of_its_own_choice_is_listed(guard, line, wor
     assert ("that DAG's jobs are not guarded" in "".join(guard(files).unprotected)) == is_listed
 
 
+@pytest.mark.parametrize("option", [("-append", "executable=mine"), ("-insert_sub_file", "more")])
+def test_an_executable_in_place_of_the_launcher_is_listed(guard, option):
+    prepared = guard(ONE_NODE | {"more": "+a = 1\r\nExecutable = mine"}, "x.dag", *option)
+    assert "because you set its `executable`" in prepared.unprotected[0]
+
+
 def test_a_long_list_of_gaps_is_cut_short(guard):
     listed = guard({"x.dag": "".join(f"JOB n{n} {n}.sub\n" for n in range(50))}).unprotected
     assert listed[5:] == ("There are 45 more like the last.",)

@@ -10,8 +10,10 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from dagwarden.dag.layout import Scope
+from dagwarden.errors import DagError
 
 DAG_FLAG = re.compile(rb"""(?i)[\s"'=]-dag\b""")
 # Any of these tells a wrapper of DAGMan from a program that has a -dag option of its own.
@@ -73,10 +75,21 @@ def why_unguarded(text: bytes, variables: bytes, folder: bytes) -> str | None:
     return "without DAGMan's -Dag and -Lockfile among its own arguments"
 
 
+def refuse_if_it_may_write(program: str, dag: Path) -> None:
+    """The copy is made before a wrapper starts, so it would be of the DAG's old text."""
+    if re.search(rb"(?m)^[^#\n]*%s(?![\w.])" % re.escape(os.fsencode(dag.name)), _script(program)):
+        problem = f"This script names {dag.name}, and so may write it."
+        raise DagError(problem, "Leave that to a PRE script.", program)
+
+
 def _starts_dagman(program: bytes, folder: bytes) -> bool:
-    script = b""
+    return bool(_STARTS_DAGMAN.search(program + b"\n" + _script(os.path.join(folder, program))))
+
+
+def _script(path: str | bytes) -> bytes:
+    """The start of a program's text, or nothing if it is no script."""
     with suppress(OSError, ValueError):
-        if os.path.isfile(path := os.path.join(folder, program)):
+        if os.path.isfile(path):
             with open(path, "rb") as file:
-                script = file.read(LONGEST_SCRIPT) if file.read(2) == b"#!" else b""
-    return bool(_STARTS_DAGMAN.search(program + b"\n#" + script))
+                return text if (text := file.read(LONGEST_SCRIPT)).startswith(b"#!") else b""
+    return b""

@@ -54,6 +54,8 @@ def _is_from_plain_run(log: Path) -> bool:
 def gaps(plan: Plan) -> list[str]:
     if reason := obstacle(plan.invocation, plan.settings, plan.scope):
         return [f"The whole DAG runs unguarded, because {reason}."]
+    if _replaces_launcher(plan.invocation):
+        return ["The whole DAG runs unguarded, because you set its `executable`. Use -dagman."]
     notices = _some(iter(plan.workflow.notes))
     nodes = [node for node in plan.workflow.nodes.values() if not (node.noop or node.done)]
     if not plan.invocation.may_run_elsewhere:
@@ -63,6 +65,13 @@ def gaps(plan: Plan) -> list[str]:
     if plan.manifest.max_refunds and not plan.manifest.observe:
         notices += _some(_jobs_that_cannot_park(texts, plan.settings.version))
     return notices
+
+
+def _replaces_launcher(invocation: Invocation) -> bool:
+    lines = [os.fsencode(value or "") for flag, value in invocation.options if flag == "-append"]
+    if inserted := invocation.value("-insert_sub_file"):
+        lines.append(_text_at(invocation.cwd / inserted))
+    return bool(re.search(rb"(?im)^\s*executable\s*=", b"\n".join(lines)))
 
 
 def _some(notices: Iterator[str]) -> list[str]:
@@ -131,7 +140,10 @@ def _descriptions(nodes: list[Node]) -> dict[Node, bytes]:
 def _text_of(node: Node) -> bytes:
     if node.description:
         return node.description.text
-    path = Path(os.fsdecode(submit_file_of(node)))
+    return _text_at(Path(os.fsdecode(submit_file_of(node))))
+
+
+def _text_at(path: Path) -> bytes:
     with suppress(OSError):
         return path.read_bytes() if path.is_file() else b""
     return b""

@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dagwarden.dag.guard import hand_back, unprotected
+from dagwarden.dag.guard import dagman_jobs, hand_back, unprotected
 from dagwarden.dag.guard.plan import Plan
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import ROOT, UNGUARDED, Manifest, Scope, running_mark
@@ -51,6 +51,8 @@ def main(manifest: Manifest, arguments: list[str]) -> None:
         scope = manifest.scope("" if role == "root" else _scope_name(job, manifest.scope(parent)))
         if role == "subdag":
             dagman = _subdag_program(invocation, manifest)
+        elif role == "job":
+            dagman_jobs.refuse_if_it_may_write(dagman, invocation.dags[0])
         run = _guard(invocation, manifest, dagman, scope, job)
         command, settings = [dagman, *run.arguments(given, manifest)], run.settings(manifest)
         restart.write(script, command, settings, run.written.dags[0], invocation.dags[0])
