@@ -52,7 +52,7 @@ def draw_up(reporter: Reporter, registration: Registration) -> Account:
         started=dag.started,
         ended=dag.ended,
         nodes=dict(dag.nodes),
-        notes=list(_notes(dag, registration, report.service, logged, len(places))),
+        notes=list(_notes(dag, report.service, logged, len(places))),
         failed_nodes=failed,
         stderr=quoting.of_nodes(samples, {each.node for each in failed}),
         pools=sorted(
@@ -83,9 +83,7 @@ def _summary(dag: DagReport, service: ServiceReport, now: float) -> str:
     return "; ".join(filter(None, (phase, words.progress(dag), jobs and f"jobs: {jobs}")))
 
 
-def _notes(
-    dag: DagReport, registration: Registration, service: ServiceReport, logged: Logged, places: int
-) -> Iterator[str]:
+def _notes(dag: DagReport, service: ServiceReport, logged: Logged, places: int) -> Iterator[str]:
     if service.redis_error:
         remedy = "dagwarden doctor" if service.running else "dagwarden up"
         yield (
@@ -96,8 +94,6 @@ def _notes(
         yield "Its log is gone, or a later run has replaced it, so its failures have no place."
     elif not dag.plain and dag.nodes.get("failed", 0) > len(logged.failed_nodes):
         yield f"Some nodes failed before they had a job. {dag.file.name}.dagman.out names them."
-    if standing := registration.settings.exclude:
-        yield f"Excluded from the start, by your standing list: {', '.join(standing)}."
     yield from words.dag_notes(dag)
     if len(dag.decisions) >= caps.DECISIONS:
         yield f"Only the last {caps.DECISIONS:,} decisions were kept."
