@@ -107,10 +107,10 @@ def test_an_override_that_vacates_says_so_when_it_is_read_again():
             "restrictions trusted in_doubt failing_everywhere detours_until orders decided "
             "requeued pauses has_holds bug",
         ),
-        (exclusions.Pushed, "format epoch places bug"),
+        (exclusions.Pushed, "format epoch places bug listed"),
         (edit_queue.EditQueue, "format calls template waiting"),
         (edit_queue.Edit, "on values job release"),
-        (checkpoint.Heading, "format pool host rule key"),
+        (checkpoint.Heading, "format pool host rule key created"),
     ],
 )
 def test_json_keys(stored, names):
