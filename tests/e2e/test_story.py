@@ -112,6 +112,29 @@ def test_refunded_jobs_leave_their_stderr_in_the_report_and_the_user_is_told(sta
         assert path.parent.name != "logs" and "redis" not in path.parts
 
 
+def test_each_retry_of_a_node_and_a_held_job_keep_their_own_stderr(start_pool):
+    ap = start_pool(sites(2, 1), QUICK_DAGMAN)
+    ap.write("says.sh", '#!/bin/sh\necho "$1" >&2\nexit "$2"\n', 0o755)
+    says = "executable = says.sh\nshould_transfer_files = yes\nerror = $(JOB).err\n"
+    nodes = {
+        "again": f"{says}arguments = try$(RETRY) 3\n{gated.on('pool0')}",
+        "held": f"{says}arguments = oops 0\ntransfer_output_files = lost\n{gated.on('pool1')}",
+    }
+    ap.write("pre.sh", f'#!/bin/sh\n[ "$1" = 0 ] || exec ./wait.sh {ap.work}/retry\n', 0o755)
+    dag = gated.write(ap, nodes, extra="RETRY again 1\nSCRIPT PRE again pre.sh $RETRY")
+    gated.open_gate(ap)
+
+    cluster = ap.submit("--max-refunds", "0", dag)
+
+    wait_until(lambda: kept(ap, cluster, "pool0"))
+    # HTCondor's whole seconds cannot tell the tries apart if one starts as the other ends.
+    wait_until(lambda: ap.history("ExitCode == 3 && time() > EnteredCurrentStatus"), every=0.5)
+    ap.write("retry", "")
+    wait_until(lambda: len(kept(ap, cluster, "pool0")) == 2)
+    assert [each.text for each in kept(ap, cluster, "pool0")] == ["try1", "try0"]
+    assert wait_until(lambda: kept(ap, cluster, "pool1"))[0].text == "oops"
+
+
 def test_plain_jobs_keep_their_stderr_and_get_a_report_with_the_service_down(start_pool):
     ap = start_pool(sites(2, 2))
     ap.write("job.sh", JOB.replace("pool0", "pool"), 0o755)
