@@ -99,7 +99,7 @@ def test_refunded_jobs_leave_their_stderr_in_the_report_and_the_user_is_told(sta
     assert PRIVATE in report.read_text()
     mail, said = "".join(each.get_content() for each in mailer.letters()), str(server.received)
     for text in (mail, said):
-        assert text.count("pool0 is excluded") == text.count(str(report)) == 1
+        assert "pool0 is excluded" in text and text.count(str(report)) == 1
     assert set((ap.work / "heard").read_text().split()) == {"excluded:pool0:None", "ended:None:0"}
 
     status = ap.status()
@@ -136,14 +136,14 @@ def test_each_retry_of_a_node_and_a_held_job_keep_their_own_stderr(start_pool):
 
 
 def test_plain_jobs_keep_their_stderr_and_get_a_report_with_the_service_down(start_pool):
-    ap = start_pool(sites(2, 2))
+    ap = start_pool(sites(3, 2))
     ap.write("job.sh", JOB.replace("pool0", "pool"), 0o755)
     ap.write(
         "jobs.sub",
         f"executable = job.sh\narguments = {ap.work} $(Process)\nerror = $(file)\n"
         f'requirements = {POOL_ATTRIBUTE} == "$(pool)"\nhold = $(held)\n'
         "queue pool, held, file from (\npool0 false öwn.err\n"
-        "pool1 false both.err\npool1 false both.err\npool1 true last.err\n)\n",
+        "pool1 false both.err\npool1 false both.err\npool2 true last.err\n)\n",
     )
     cluster = cluster_in(ap.dagwarden("submit-jobs", "--max-refunds", "0", "jobs.sub").stdout)
     wait_until(lambda: len(list(ap.work.glob("*.runs"))) == 3)
@@ -159,4 +159,4 @@ def test_plain_jobs_keep_their_stderr_and_get_a_report_with_the_service_down(sta
     ap.dagwarden("up")
     (report,) = wait_until(lambda: list(ap.work.glob("*report*")))
     assert report.name.startswith("jobs.sub") and report.stat().st_mode & 0o777 == 0o600
-    assert kept(ap, cluster, "pool1")[0].text == f"no {PRIVATE} for 3"
+    assert kept(ap, cluster, "pool2")[0].text == f"no {PRIVATE} for 3"

@@ -170,6 +170,17 @@ def test_a_miss_is_made_up_for_with_the_latest_failures_that_were_passed_over(ro
     assert rounds.asked == [[0, 1, 2], [99, 98, 97]]
 
 
+def test_failures_that_a_restart_takes_in_again_use_up_no_sample(rounds, tmp_path):
+    rounds.fail([1, 2])
+    rounds.finish()
+
+    rounds.keeper = StderrKeeper(tmp_path, None, rounds.clock)
+    rounds.fail([1, 2, 3, 4])
+    rounds.finish()
+
+    assert rounds.asked == [[1, 2], [3]]
+
+
 def test_a_hung_file_system_holds_jobs_back_for_a_moment_and_the_monitor_not_at_all(rounds):
     rounds.fail([1])
     assert rounds.keeper.advance() == {"1.0.1": rounds.clock.time() + HOLD_BACK_SECONDS}

@@ -34,6 +34,7 @@ class StderrKeeper:
     def __init__(self, folder: Path, schedd: Schedd, clock: Clock) -> None:
         self._folder, self._schedd, self._clock = folder, schedd, clock
         self._kept = stderr_samples.load(folder)
+        self._before_restart = {each.attempt.id for each in self._kept}  # may be taken in again
         self._chosen = Counter(each.place for each in self._kept if each.gap not in MISSES)
         self._misses = Counter[Place]()
         self._latest: dict[Place, deque[Attempt]] = {}  # of the failures that were passed over
@@ -55,7 +56,7 @@ class StderrKeeper:
                 place = Place(record.attempt.pool or UNKNOWN_POOL)
                 if place not in self._latest and len(self._latest) < MOST_PLACES:
                     self._latest[place] = deque(maxlen=PER_PLACE)
-                if place in self._latest:
+                if place in self._latest and record.attempt.id not in self._before_restart:
                     self._latest[place].append(record.attempt)
                     self._choose(place)
 
