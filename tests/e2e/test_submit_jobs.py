@@ -124,7 +124,11 @@ def test_each_form_of_submit_file_gives_condor_submits_own_jobs_and_words(start_
     plain = ap.run("condor_submit", "bad.sub", check=False)
     guarded = ap.dagwarden("submit-jobs", "bad.sub", check=False)
     assert guarded.returncode == 1 and plain.stderr in guarded.stderr
-    assert "DagwardenDag" in ap.dagwarden("submit-jobs", "late.sub", "-dry-run", "-").stdout
+    ap.write("marked.sub", f"\ufeff{HEAD}queue")
+    assert "byte order mark" in ap.dagwarden("submit-jobs", "marked.sub", check=False).stderr
+    later = ap.write("later.sub", f"{HEAD}queue\nperiodic_remove = NumJobStarts > 0\nqueue")
+    said = ap.dagwarden("submit-jobs", later, "-dry-run", "-").stdout
+    assert re.search("PeriodicRemove ?=.*DagwardenParked", said)
     assert [each["id"] for each in ap.status()["dags"]] == [2, 4, 6, 8]
 
 

@@ -1,7 +1,12 @@
 """`watch CLUSTER` and `watch --all` on a real pool, with the plain run beside each."""
 
+import pwd
+from types import SimpleNamespace
+
 from dagwarden.demo.pool import sites
+from dagwarden.pipeline.push import newcomers
 from tests.e2e.test_parking import BEGINS_ON_THE_HOLE, CERTAIN, Dag
+from tests.e2e.test_schedd import schedd_of
 from tests.support import reference
 from tests.support.plain_jobs import Cluster
 from tests.support.reference import QUICK_DAGMAN
@@ -64,11 +69,20 @@ def test_watch_refunds_the_jobs_of_a_cluster_whatever_log_it_has(start_pool):
     assert running.settled()["state"] == "ended"  # no log told how
 
 
-def test_watch_all_attaches_once_to_present_and_later_work_until_it_is_turned_off(start_pool):
+def test_watch_all_attaches_once_to_the_users_present_and_later_work(start_pool, monkeypatch):
     ap = start_pool(sites(2, 2), f"{QUICK_DAGMAN}\nCLAIM_WORKLIFE = 0")
     ap.configure(CERTAIN)
+
+    def seen_by(user):
+        with monkeypatch.context() as patch:
+            patch.setattr(pwd, "getpwuid", lambda _: SimpleNamespace(pw_name=user))
+            return newcomers.unprotected(schedd_of(ap), ())
+
     present = victim(ap, "present").submit_plain()
     guarded = Dag(ap, "guarded", "0", "hold = true").submit()
+
+    assert seen_by(ap.queue(present.jobs, "Owner")[0]["Owner"]) == [guarded.cluster, present.id]
+    assert seen_by("another") == []
 
     said = ap.dagwarden("watch", "--all")
     ap.dagwarden("down")

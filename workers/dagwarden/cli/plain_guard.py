@@ -10,13 +10,22 @@ from pathlib import Path
 
 from dagwarden.condor import tools
 from dagwarden.condor.log import own_log
+from dagwarden.daemon import children
 from dagwarden.dag.guard import job_rules
 from dagwarden.dag.guard.quoting import check_path
 from dagwarden.dag.layout import Manifest
+from dagwarden.errors import ServiceError
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
 
 INCLUDE = "include ifexist : "
+
+
+def refuse_an_old_service(home: Home) -> None:
+    """It would take a plain cluster for a DAG that has ended, and answer none of its jobs."""
+    if "beat" in (parts := children.recorded(home)) and "notifier" not in parts:
+        remedy = "Run `dagwarden down`, and try again."
+        raise ServiceError("The running service is too old to follow plain jobs.", remedy)
 
 
 def write(home: Home, registration: Registration) -> Manifest:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ from dagwarden.service_plan import exporter_url
 NOTHING_TO_GUARD = {"help", "capabilities", "interactive"}
 QUEUE_NOTHING = {"dry-run", "dump"}
 ANOTHER_SCHEDD = {"remote", "name", "address"}
+WITHOUT_A_FILE = "condor_submit"  # what status calls jobs that came through a pipe
+MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 # condor_submit's options have one dash and ours have two, so neither hides the other.
@@ -43,11 +47,7 @@ def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
     given = SubmitArguments.parse(arguments)
     if given.options & NOTHING_TO_GUARD:
         os.execvp("condor_submit", ["condor_submit", *arguments])
-    if options := given.options & ANOTHER_SCHEDD:
-        problem = "dagwarden cannot follow jobs to another schedd."
-        raise DagError(
-            problem, "Log in there and submit. Nothing was submitted.", f"-{min(options)}"
-        )
+    _refuse_bad_options(given)
     home, file = Home.locate(), _file_of(given)
     settings = load_settings(home, file, flags)
     is_real = not given.options & QUEUE_NOTHING
@@ -55,6 +55,7 @@ def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
         _require_schedd()
         check_hooks_and_notify(home, settings, file)
         bring_up(home, settings)
+        plain_guard.refuse_an_old_service(home)
     home.create()
     registry = Registry(home)
     registration = guarding.register(file, guarding.with_pool_attribute(settings))
@@ -72,17 +73,37 @@ def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
     if cluster:
         guarding.announce_start(home, cluster, file)
         _summarise(home, registration)
+    elif done.returncode:
+        _explain_refusal(file)
     raise SystemExit(done.returncode)
 
 
+def _refuse_bad_options(given: SubmitArguments) -> None:
+    if given.unfinished:  # it would take our own arguments for its value
+        raise click.UsageError(f"{given.unfinished} needs a value.")
+    for option in sorted(given.options):
+        if option.startswith("--"):
+            raise click.NoSuchOption(option)
+        if option in ANOTHER_SCHEDD:
+            remedy = "Log in there and submit. Nothing was submitted."
+            raise DagError("dagwarden cannot follow jobs to another schedd.", remedy, f"-{option}")
+
+
 def _file_of(given: SubmitArguments) -> Path:
-    if given.file in (None, "-"):
-        return Path.cwd() / "condor_submit"  # what status calls such jobs
-    path = Path(given.file or "").absolute()
-    if not os.access(path, os.R_OK) or path.is_dir():  # not opened: it may be a pipe
-        remedy = "Check its name and permissions."
-        raise DagError("Cannot read this submit file.", remedy, given.file or "")
-    return path
+    path = Path(given.file or "-")
+    if path != Path("-") and (path.is_dir() or not os.access(path, os.R_OK)):
+        raise DagError(
+            "Cannot read this submit file.", "Check its name and permissions.", str(path)
+        )
+    return (path if path.is_file() else Path(WITHOUT_A_FILE)).absolute()
+
+
+def _explain_refusal(file: Path) -> None:
+    """condor_submit quotes the mark, which no terminal shows."""
+    with suppress(OSError), file.open("rb") as text:
+        if text.read(3).startswith(MARKS):
+            remedy = "Save it as UTF-8 without one."
+            raise DagError("This file begins with a byte order mark.", remedy, str(file))
 
 
 def _require_schedd() -> None:

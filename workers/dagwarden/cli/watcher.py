@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from dagwarden.cli import guarding
+from dagwarden.cli.plain_guard import refuse_an_old_service
 from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.condor import dagman, expressions, tools
 from dagwarden.condor.log import own_log, tail
@@ -126,6 +127,7 @@ class Watcher:
         )
 
     def _of_cluster(self, registration: Registration, ad: Ad) -> Registration:
+        refuse_an_old_service(self._home)
         log = self._log_of_all(ad)
         if log is None and not registration.settings.observe:
             log = self._registry.folder_of(registration.key) / own_log.NAME

@@ -6,28 +6,16 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-# As condor_submit tries them: a name, its shortest form, and whether a value follows. Others are
-# left for condor_submit to judge.
-OPTIONS = (
-    ("dry-run", 3, True),
-    ("file", 2, True),
-    ("digest", 6, True),
-    ("address", 2, True),
-    ("remote", 1, True),
-    ("name", 1, True),
-    ("append", 1, True),
-    ("batch-name", 1, True),
-    ("batch-id", 1, True),
-    ("queue", 1, True),
-    ("iterate", 2, True),
-    ("table", 5, True),
-    ("maxjobs", 3, True),
-    ("pool", 2, True),
-    ("dump", 2, True),
-    ("help", 1, False),
-    ("capabilities", 3, False),
-    ("interactive", 1, False),
-)
+# Each with the length of its shortest form, in the order in which condor_submit tries them.
+WITH_A_VALUE = {
+    "dry-run": 3, "file": 2, "digest": 6, "address": 2, "remote": 1, "name": 1, "append": 1,
+    "batch-name": 1, "batch-id": 1, "queue": 1, "iterate": 2, "table": 5, "maxjobs": 3,
+    "pool": 2, "dump": 2,
+}
+ALONE = {
+    "verbose": 1, "terse": 3, "disable": 3, "debug": 2, "spool": 1, "factory": 2, "unused": 1,
+    "single-cluster": 3, "allow-crlf-script": 8, "help": 1, "capabilities": 3, "interactive": 1,
+}
 TAKE_ALL_UP_TO_AN_OPTION = ("queue", "iterate")
 _USUAL = re.compile(rb"^(\d+) job\(s\) submitted to cluster (\d+)", re.MULTILINE)
 # The last job of -terse's range, or each that -verbose prints.
@@ -36,7 +24,8 @@ _LAST = re.compile(rb"^(?:\d+\.\d+ - |\*\* Proc )(\d+)\.(\d+):?$", re.MULTILINE)
 
 class SubmitArguments(NamedTuple):
     file: str | None  # "-" is the standard input
-    options: frozenset[str]  # by their full names
+    options: frozenset[str]  # by their full names; one that we do not know, as it was given
+    unfinished: str | None  # the last word, if it is an option that lacks its value
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> Self:
@@ -46,21 +35,20 @@ class SubmitArguments(NamedTuple):
             if word == "-" or not word.startswith("-"):
                 file = file if "=" in word else word
                 continue
-            name, has_value = _option(word)
-            options.add(name)
-            value = rest.pop(0) if has_value and rest else None
+            options.add(name := _full_name(word))
+            if name in WITH_A_VALUE and not rest:
+                return cls(file, frozenset(options), word)
+            value = rest.pop(0) if name in WITH_A_VALUE else None
             file = value if name == "file" else file
             while name in TAKE_ALL_UP_TO_AN_OPTION and rest and not re.match("-.", rest[0]):
                 rest.pop(0)
-        return cls(file, frozenset(options))
+        return cls(file, frozenset(options), None)
 
 
-def _option(word: str) -> tuple[str, bool]:
+def _full_name(word: str) -> str:
     given = word.lstrip("-").partition(":")[0]
-    for name, shortest, has_value in OPTIONS:
-        if len(given) >= shortest and name.startswith(given):
-            return name, has_value
-    return given, False
+    known = (WITH_A_VALUE | ALONE).items()
+    return next((n for n, least in known if len(given) >= least and n.startswith(given)), word)
 
 
 def queued(output: bytes) -> dict[int, int]:

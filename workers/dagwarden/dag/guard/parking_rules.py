@@ -11,16 +11,18 @@ from dagwarden import parking
 from dagwarden.dag.layout import Manifest
 from dagwarden.parking import ON_EXIT_REMOVE, REFUNDS
 
+IF_FIRST = f"if ! defined MY.{REFUNDS}"  # only before the first of several queue lines
+
 
 def submit_lines(manifest: Manifest) -> list[str]:
     if manifest.observe or not manifest.max_refunds:
         return []
     shared = parking.attributes(manifest.park_seconds)
     return [
-        f"if ! defined MY.{REFUNDS}",  # only before the first of several queue lines
+        *(line for name in parking.POLICIES for line in _other_policy(name, manifest.max_refunds)),
+        IF_FIRST,
         *(f"MY.{name} = {value}" for name, value in shared.items()),
         *_exit_policy(manifest),
-        *(line for name in parking.POLICIES for line in _other_policy(name, manifest.max_refunds)),
         "endif",
         f"include ifexist : {manifest.heartbeat}",
     ]
@@ -56,12 +58,19 @@ def _removes(listed: str) -> str:
 
 
 def _other_policy(command: str, max_refunds: int) -> list[str]:
-    attribute, lines = parking.POLICIES[command], []
-    for word, name in (("if", f"MY.{attribute}"), ("elif", command), ("elif", attribute)):
+    """A command may first be set between two queue lines."""
+    attribute = parking.POLICIES[command]
+
+    def line(name: str) -> str:
         fires = f'anyCompare("!=", {{$({name})}}, 0)'
-        value = parking.policy(attribute, fires, max_refunds)
-        lines += [f"{word} defined {name}", f"MY.{attribute} = {value}"]
-    return [*lines, "endif"]
+        return f"MY.{attribute} = {parking.policy(attribute, fires, max_refunds)}"
+
+    return [
+        *(f"if defined MY.{attribute}", IF_FIRST, line(f"MY.{attribute}"), "endif"),
+        *(f"elif defined {command}", line(command)),
+        *(f"elif defined {attribute}", line(attribute)),
+        "endif",
+    ]
 
 
 def _listed(command: str, attribute: str) -> str:
