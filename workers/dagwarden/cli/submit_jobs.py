@@ -17,9 +17,10 @@ from dagwarden.cli.first_template import write_first_template
 from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.cli.up import bring_up
 from dagwarden.condor import tools
+from dagwarden.condor.schedd import require_schedd
 from dagwarden.condor.submit_arguments import SubmitArguments, queued
 from dagwarden.config import load_settings
-from dagwarden.errors import CondorError, DagError
+from dagwarden.errors import DagError
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
 from dagwarden.report.units import counted
@@ -52,7 +53,7 @@ def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
     settings = load_settings(home, file, flags)
     is_real = not given.options & QUEUE_NOTHING
     if is_real:
-        _require_schedd()
+        require_schedd(tools.condor_environment())
         check_hooks_and_notify(home, settings, file)
         bring_up(home, settings)
         plain_guard.refuse_an_old_service(home)
@@ -104,14 +105,6 @@ def _explain_refusal(file: Path) -> None:
         if text.read(3).startswith(MARKS):
             remedy = "Save it as UTF-8 without one."
             raise DagError("This file begins with a byte order mark.", remedy, str(file))
-
-
-def _require_schedd() -> None:
-    try:
-        tools.run(tools.condor_environment(), "condor_q", "-limit", "1", "-af", "ClusterId", "0")
-    except CondorError as error:
-        remedy = "Run dagwarden on an access point where condor_q works. Nothing was submitted."
-        raise CondorError(f"Cannot reach a schedd: {error.problem}", remedy) from None
 
 
 def _condor_submit(*arguments: str) -> subprocess.CompletedProcess[bytes]:

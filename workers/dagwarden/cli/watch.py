@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,9 @@ from dagwarden.home import Home
 from dagwarden.pipeline.push import newcomers
 from dagwarden.registry import Registration, Registry
 from dagwarden.report import job_words, words
-from dagwarden.service_plan import exporter_url
+from dagwarden.service_plan import ServicePlan, exporter_url
+from dagwarden.store.connection import RedisError, connect
+from dagwarden.store.service_state import ServiceState, event
 from dagwarden.watch_order import WatchOrder
 
 LIMITS_OF_A_DAG = """\
@@ -60,7 +63,7 @@ def command(
     elif everything:
         _watch_all(home, flags)
     elif order := WatchOrder.load(home):
-        _watch_each(Watcher(home, order.flags), found)
+        _watch_each(home, Watcher(home, order.flags), found)
 
 
 def _watch_one(home: Home, name: str, flags: Mapping[str, Any]) -> None:
@@ -78,7 +81,7 @@ def _watch_all(home: Home, flags: Mapping[str, Any]) -> None:
     bring_up(home, settings)
     refuse_an_old_service(home)
     try:
-        _watch_each(watcher, clusters[: newcomers.room(Registry(home).running())])
+        _watch_each(home, watcher, clusters[: newcomers.room(Registry(home).running())])
     finally:  # not sooner, or the service would do the same work beside us
         WatchOrder(flags, tools.condor_environment()).save(home)
         click.echo(LIMITS_OF_ALL, err=True)
@@ -87,7 +90,7 @@ def _watch_all(home: Home, flags: Mapping[str, Any]) -> None:
         click.echo(f"It watches {most} at once, and the others as these end.", err=True)
 
 
-def _watch_each(watcher: Watcher, clusters: Sequence[int]) -> None:
+def _watch_each(home: Home, watcher: Watcher, clusters: Sequence[int]) -> None:
     """One that fails does not stop the others."""
     has_failed = False
     for cluster in clusters:
@@ -96,7 +99,10 @@ def _watch_each(watcher: Watcher, clusters: Sequence[int]) -> None:
         except NothingToDo:
             continue
         except (DagwardenError, OSError) as error:
-            click.echo(f"Cannot watch cluster {cluster}. {error}", err=True)
+            click.echo(problem := f"Cannot watch cluster {cluster}. {error}", err=True)
+            with suppress(RedisError):  # no one may be reading our output
+                client = connect(ServicePlan.load(home).redis_url)
+                ServiceState(client, home.id).announce(event("push_error", cluster, problem))
             has_failed = True
     if has_failed:
         raise SystemExit(1)

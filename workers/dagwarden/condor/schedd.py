@@ -163,6 +163,15 @@ class Schedd:
         return True
 
 
+def require_schedd(environment: tools.Environment) -> None:
+    """Before a submission."""
+    try:
+        tools.run(environment, "condor_q", "-limit", "1", "-af", "ClusterId", "0")
+    except CondorError as error:
+        remedy = "Run dagwarden on an access point where condor_q works. Nothing was submitted."
+        raise CondorError(f"Cannot reach a schedd: {error.problem}", remedy) from None
+
+
 def _limit(most: int) -> list[str]:
     return ["-limit", str(most)] if most else []
 

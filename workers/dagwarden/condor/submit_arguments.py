@@ -8,13 +8,35 @@ from typing import NamedTuple, Self
 
 # Each with the length of its shortest form, in the order in which condor_submit tries them.
 WITH_A_VALUE = {
-    "dry-run": 3, "file": 2, "digest": 6, "address": 2, "remote": 1, "name": 1, "append": 1,
-    "batch-name": 1, "batch-id": 1, "queue": 1, "iterate": 2, "table": 5, "maxjobs": 3,
-    "pool": 2, "dump": 2,
+    "dry-run": 3,
+    "file": 2,
+    "digest": 6,
+    "address": 2,
+    "remote": 1,
+    "name": 1,
+    "append": 1,
+    "batch-name": 1,
+    "batch-id": 1,
+    "queue": 1,
+    "iterate": 2,
+    "table": 5,
+    "maxjobs": 3,
+    "pool": 2,
+    "dump": 2,
 }
 ALONE = {
-    "verbose": 1, "terse": 3, "disable": 3, "debug": 2, "spool": 1, "factory": 2, "unused": 1,
-    "single-cluster": 3, "allow-crlf-script": 8, "help": 1, "capabilities": 3, "interactive": 1,
+    "verbose": 1,
+    "terse": 3,
+    "disable": 3,
+    "debug": 2,
+    "spool": 1,
+    "factory": 2,
+    "unused": 1,
+    "single-cluster": 3,
+    "allow-crlf-script": 8,
+    "help": 1,
+    "capabilities": 3,
+    "interactive": 1,
 }
 TAKE_ALL_UP_TO_AN_OPTION = ("queue", "iterate")
 _USUAL = re.compile(rb"^(\d+) job\(s\) submitted to cluster (\d+)", re.MULTILINE)
