@@ -15,7 +15,9 @@ print(htcondor2.Schedd().submit(submit).cluster())
 """
 FAILING = "JOB bad job.sub\nSCRIPT PRE bad /bin/false\n"
 # Its PRE script writes both files, and neither is there at the submit.
-OUTER = "JOB inner inner.sub\nSCRIPT PRE inner plan.sh\n"
+OUTER = "JOB inner inner.sub\nSCRIPT PRE inner plan.sh\nJOB lost lost.sub\n"
+# No DAG is there to guard, and that must be said.
+LOST = "universe = scheduler\nexecutable = /bin/true\narguments = -l . -Dag lost.dag\nqueue\n"
 PLAN = """\
 #!/bin/sh
 cp my.dag inner.dag && condor_submit_dag -no_submit inner.dag && cp inner.dag.condor.sub inner.sub
@@ -30,6 +32,7 @@ def from_python(ap, way):
 
 def as_a_job(ap, name, submit):
     ap.write(f"{name}/outer.dag", OUTER)
+    ap.write(f"{name}/lost.sub", LOST)
     ap.write(f"{name}/plan.sh", PLAN, 0o755)
     return submit("outer.dag", cwd=hole.write(ap, name))
 
@@ -60,3 +63,5 @@ def test_a_hole_takes_nodes_only_from_the_plain_runs(start_pool):
     assert "-MaxJobs 9" in ad["Arguments"]
     hole.assert_refunded(ap, guarded)
     hole.assert_refunded(ap, guarded_job)
+    (notice,) = ap.dag_status(guarded_job)["unguarded"]
+    assert "lost.dag runs unguarded" in notice

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 from functools import partial
 from typing import Any
 
@@ -24,13 +23,14 @@ COMPLETED = ("dag", "pool", "exclude", "file", "arguments")  # parameters, in an
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if importlib.util.find_spec(_module_of(name))]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*self.list_commands(ctx), *HIDDEN):
+        if cmd_name not in COMMANDS + HIDDEN:
             return None
-        found = vars(importlib.import_module(_module_of(cmd_name)))
-        command: click.Command = found.get("command") or found[cmd_name.replace("-", "_")]
+        name = cmd_name.replace("-", "_")
+        module = importlib.import_module(f"{__name__}.{'overrides' if name in OVERRIDES else name}")
+        command: click.Command = getattr(module, "command", None) or getattr(module, name)
         for each in command.params:
             if each.name in COMPLETED:
                 each.shell_complete = partial(_offers, parameter=each.name)  # type: ignore[method-assign]
@@ -56,10 +56,6 @@ def _offers(ctx: click.Context, incomplete: str, parameter: str) -> Any:
     from dagwarden.cli.completion import offers  # only a tab pays for its imports
 
     return offers(ctx, incomplete, parameter)
-
-
-def _module_of(command: str) -> str:
-    return f"{__name__}.{'overrides' if command in OVERRIDES else command.replace('-', '_')}"
 
 
 @click.group("dagwarden", cls=Commands)

@@ -11,6 +11,7 @@ import click
 from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
 from dagwarden.condor import tools
+from dagwarden.condor.schedd import require_schedd
 from dagwarden.config import Settings
 from dagwarden.daemon import control
 from dagwarden.dag.guard import Guard, submit_command
@@ -28,7 +29,8 @@ CLUSTER = re.compile(rb"(?m)(?:submitted to cluster |^(?=\d+\.\d))(\d+)")
 @guarding.takes_a_dag("submit")
 def command(home: Home, invocation: Invocation, settings: Settings) -> None:
     """Guard a DAG and submit it. Options with one dash go to condor_submit_dag."""
-    _require_schedd(invocation)
+    if not (invocation.no_submit or invocation.has("-remote")):
+        require_schedd(_environment_of(invocation))
     if not supervisor_pid(home):
         control.check(settings)
     home.create()
@@ -45,16 +47,6 @@ def command(home: Home, invocation: Invocation, settings: Settings) -> None:
         guarding.announce_start(home, cluster, registration.dag)
         page = f"{exporter_url(home)}/?dag={cluster}"
         click.echo(f"Follow it with `dagwarden status --watch`, or at {page}", err=True)
-
-
-def _require_schedd(invocation: Invocation) -> None:
-    if invocation.no_submit or invocation.has("-remote"):
-        return
-    try:
-        tools.run(_environment_of(invocation), "condor_q", "-limit", "1", "-af", "ClusterId", "0")
-    except CondorError as error:
-        remedy = "Run dagwarden on an access point where condor_q works. Nothing was submitted."
-        raise CondorError(f"Cannot reach a schedd: {error.problem}", remedy) from None
 
 
 def _environment_of(invocation: Invocation) -> dict[str, str]:
