@@ -3,6 +3,8 @@
 import pwd
 from types import SimpleNamespace
 
+import pytest
+
 from dagwarden.demo.pool import sites
 from dagwarden.pipeline.push import newcomers
 from tests.e2e.test_parking import BEGINS_ON_THE_HOLE, CERTAIN, Dag
@@ -105,3 +107,23 @@ def test_watch_all_attaches_once_to_the_users_present_and_later_work(start_pool,
     assert not status["watching_all"]
     followed = sorted(each["id"] for each in status["dags"])
     assert followed == [present.id, guarded.cluster, later.id, dag.cluster]
+
+
+@pytest.mark.soak
+def test_watch_all_takes_the_sub_dags_of_a_plain_dag_and_not_those_of_a_guarded_one(start_pool):
+    ap = start_pool(sites(2, 2), f"{QUICK_DAGMAN}\nCLAIM_WORKLIFE = 0")
+    ap.configure(CERTAIN)
+    inner = {name: Dag(ap, name, "0", VICTIM, holes=["pool0"]) for name in ("guarded", "watched")}
+    for name in inner:
+        ap.write(f"{name}/outer.dag", "SUBDAG EXTERNAL inner x.dag\n")
+    guarded = ap.submit("outer.dag", cwd=inner["guarded"].folder)
+    wait_until_attached(ap, "JobUniverse == 5")
+
+    ap.dagwarden("watch", "--all")
+    watched = ap.submit_plain("outer.dag", cwd=inner["watched"].folder)
+    wait_until_attached(ap, f"JobUniverse == 5 && ClusterId > {watched}")
+    ap.run("condor_qedit", "-constraint", "JobUniverse == 5", "Go", "true")
+
+    assert ap.wait_for_exit(guarded) == ap.wait_for_exit(watched) == 0
+    assert [len(each.wasted()) for each in inner.values()] == [1, 1]
+    assert sorted(each["id"] for each in ap.status()["dags"]) == [guarded, watched, watched + 1]
