@@ -120,7 +120,7 @@ def test_a_schedd_that_fails_is_left_alone_for_ever_longer(ticks):
     assert ticks.jobs_avoiding("pool0") == {0}
 
 
-def test_a_dags_end_is_noticed_at_the_next_discovery(ticks):
+def test_a_dags_end_is_noticed_at_the_next_discovery_with_its_true_time(ticks):
     ticks.tick()
     ticks.ap.run("condor_rm", ticks.cluster)
     wait_until(lambda: not ticks.ap.queue("true", "ClusterId"))
@@ -128,7 +128,9 @@ def test_a_dags_end_is_noticed_at_the_next_discovery(ticks):
     ticks.tick(1)
     assert ticks.exhibit.registry.get(ticks.key).ended is None
     ticks.tick(150)
-    assert ticks.exhibit.registry.get(ticks.key).ended == ticks.clock.time()
+    ended = ticks.exhibit.registry.get(ticks.key)
+    (truth,) = ticks.ap.history("true", "EnteredCurrentStatus")
+    assert ended.removed and ended.ended == max(truth["EnteredCurrentStatus"], ended.created)
 
 
 def test_a_probe_stands_first_in_a_long_queue_for_a_limited_time(ticks):

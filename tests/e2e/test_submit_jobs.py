@@ -157,6 +157,26 @@ def test_late_jobs_keep_their_own_results_and_the_standing_list_binds_the_first(
     assert (failed["node"], failed["pool"]) == (f"{listed.id}.1", "pool1")
 
 
+def test_a_success_exit_code_is_the_only_success_whether_guarded_or_watched(start_pool):
+    ap = start_pool(sites(1, 4))
+    lines = "success_exit_code = 7\nmax_retries = 0\nhold = true"
+    guarded, watched = (
+        Cluster(ap, name, "$(code)", lines, "queue code in 7, 0") for name in ("guarded", "watched")
+    )
+    guarded.submit()
+    ap.dagwarden("watch", watched.submit_plain().id)
+    ap.run("condor_release", "-all")
+
+    for jobs in (guarded, watched):
+        assert jobs.exit_codes(2) == [7, 0] and len(jobs.runs()) == 2
+        status = jobs.settled()
+        (pool,) = status["pools"]
+        assert (pool["successes"], pool["failures"], pool["cause"]) == (1, 1, "exit 0")
+        assert (status["nodes"]["done"], status["nodes"]["failed"]) == (1, 1)
+        (failed,) = json.loads(ap.dagwarden("report", jobs.id, "--json").stdout)["failed_nodes"]
+        assert (failed["node"], failed["exit_code"]) == (f"{jobs.id}.1", 0)
+
+
 def test_jobs_run_on_when_the_service_and_its_files_are_gone(start_pool):
     ap = start_pool(sites(1, 1))
     jobs = Cluster(ap, "jobs", "0", "hold = true", "queue 2").submit()

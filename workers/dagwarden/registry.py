@@ -48,6 +48,7 @@ class Registration:
     dag: Path  # of a plain cluster, its submit file; or its program, if it is only watched
     plain: bool = False  # a cluster of jobs, with no DAGMan
     size: int = 0  # a plain cluster's jobs, with those that have yet to materialize
+    success_code: int = 0  # a watched cluster's success_exit_code
     guard: Path | None = None  # the guard folder; None for a DAG that is only watched
     copy: Path | None = None  # the guarded copy
     log: Path | None = None  # a watched DAG's nodes log, or a watched cluster's log
@@ -120,6 +121,7 @@ class Registration:
             after_cluster=0 if self.plain else self.cluster or 0,
             only_cluster=self.cluster if self.plain and not self.guard else None,
             has_nodes=not self.plain,
+            success_code=self.success_code,
             keep_exits=bool(self.settings.hooks),
         )
 

@@ -29,7 +29,15 @@ from dagwarden.home import Home
 from dagwarden.pipeline.push import attach
 from dagwarden.registry import Registration, Registry
 
-OF_A_JOB = [*dagman.IDENTITY, "ClusterId", "ProcId", "JobUniverse", "TotalSubmitProcs", "UserLog"]
+OF_A_JOB = [
+    *dagman.IDENTITY,
+    "ClusterId",
+    "ProcId",
+    "JobUniverse",
+    "TotalSubmitProcs",
+    "UserLog",
+    "JobSuccessExitCode",
+]
 
 
 class NothingToDo(DagError):
@@ -133,8 +141,9 @@ class Watcher:
             log = self._registry.folder_of(registration.key) / own_log.NAME
             log.parent.mkdir()
             own_log.begin(log, ad["ClusterId"], self.schedd)
-        size = ad.get("TotalSubmitProcs", 0)
-        return dataclasses.replace(registration, plain=True, size=size, log=log)
+        size, code = ad.get("TotalSubmitProcs", 0), ad.get("JobSuccessExitCode")
+        code = code if isinstance(code, int) else 0
+        return dataclasses.replace(registration, plain=True, size=size, success_code=code, log=log)
 
     def _log_of_all(self, ad: Ad) -> Path | None:
         """The user's own log, if each job of the cluster writes to it, and in text."""

@@ -44,7 +44,7 @@ class FailedNodes:
             self._forget(event.cluster)
         elif event.kind in (Kind.TERMINATED, Kind.ABORTED):
             attempt = self._last.pop(job_id, None)
-            if attempt and event.kind == Kind.TERMINATED and attempt.code:
+            if attempt and event.kind == Kind.TERMINATED and attempt.outcome is not Outcome.SUCCESS:
                 self._fail(event.cluster, _of(attempt, cause_of(attempt)))
 
     def all(self, listed: Mapping[str, str] | None = None) -> list[FailedNode]:

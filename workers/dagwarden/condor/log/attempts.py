@@ -14,7 +14,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -61,6 +61,11 @@ class Job(msgspec.Struct, array_like=True):
     has_notes: bool = True
     requeued: Attempt | None = None  # its last attempt, if that exited
     held: End | None = None
+    success_code: int = 0
+
+    def judged(self, exit_code: int) -> int:
+        """With 0 for success, whatever its success_exit_code."""
+        return {0: self.success_code, self.success_code: 0}.get(exit_code, exit_code)
 
     def member(self) -> Member:
         if held := self.held:
@@ -92,6 +97,7 @@ class Tracker:
         after_cluster: int = 0,
         only_cluster: int | None = None,
         has_nodes: bool = True,
+        success_code: int = 0,
         keep_exits: bool = False,
     ) -> None:
         self._settings = settings
@@ -100,6 +106,7 @@ class Tracker:
         self._after_cluster = after_cluster  # earlier clusters are an earlier run's
         self._only_cluster = only_cluster  # whose log may be that of others too
         self._has_nodes = has_nodes
+        self._success_code = success_code  # of jobs without our notes
         self._keep_exits = keep_exits  # past their POST, for hooks to reclassify
         self._jobs: dict[tuple[int, int], Job] = {}
         self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
@@ -120,8 +127,8 @@ class Tracker:
         return bool(self._idle)
 
     @property
-    def open_jobs(self) -> Collection[tuple[int, int]]:
-        return self._jobs.keys()
+    def open_jobs(self) -> Mapping[tuple[int, int], Job]:
+        return self._jobs
 
     def feed(self, event: Event, scope: str = "", services: Container[str] = ()) -> None:
         job_id = event.cluster, event.proc
@@ -138,7 +145,8 @@ class Tracker:
             return
         elif event.kind in _STEPS and (job_id in self._jobs or event.cluster > self._after_cluster):
             if job_id not in self._jobs:
-                self._jobs[job_id] = Job(f"{scope}{event.cluster}.{event.proc}", str(event.cluster))
+                node = f"{scope}{event.cluster}.{event.proc}"
+                self._jobs[job_id] = Job(node, str(event.cluster), success_code=self._success_code)
             self._changed.add(job_id)
             _STEPS[event.kind](self, self._jobs[job_id], event)
         self._note_if_idle(job_id)
@@ -222,6 +230,8 @@ class Tracker:
         digest = zlib.crc32((notes.kind if notes else alike).encode())
         kind = SERVICE_KIND if is_service else f"{digest:08x}"
         job = Job(node, kind, submit_host=_ip_of(event.address), has_notes=bool(notes))
+        if not self._has_nodes:  # DAGMan takes only 0 for a success
+            job.success_code = notes.success_code if notes else self._success_code
         if notes and notes.is_held:
             job.held = End(Ending.HOLD, SUBMITTED_ON_HOLD, 0, "submitted on hold", event.time)
         self._jobs.setdefault((event.cluster, event.proc), job)
@@ -313,7 +323,8 @@ class Tracker:
         if job.pool is None and job.slot:
             job.pool, host = self._locate(job.slot, None)
             job.host = job.host or host
-        outcome = classify(ending, code, subcode, reason, self._settings)
+        judged = job.judged(code) if ending in (Ending.EXIT, Ending.REQUEUE) else code
+        outcome = classify(ending, judged, subcode, reason, self._settings)
         # Its POST script cannot speak while it is parked, and would forgive it too.
         if ending is Ending.REQUEUE and (job.kind, code) in self._forgiven:
             outcome = Outcome.NEUTRAL

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from dagwarden.condor.log.attempts import Job
 from dagwarden.condor.log.completions import REMOVED, Try
 from dagwarden.condor.log.events import Event, Kind
 
@@ -27,12 +28,12 @@ class ClusterProgress:
         self.ends = msgspec.json.decode(stored.get(STORED, "{}"), type=Ends)
         self._has_changed = False
 
-    def end(self, event: Event) -> Try:
+    def end(self, event: Event, job: Job) -> Try:
         """Counts the job that leaves the queue by this event."""
         ends, is_removed = self.ends, event.kind == Kind.ABORTED
         result = REMOVED if is_removed else event.code
-        ends.done += result == 0
-        ends.failed += result != 0 and not is_removed
+        ends.done += job.judged(result) == 0
+        ends.failed += job.judged(result) != 0 and not is_removed
         ends.removed += is_removed
         ends.last, ends.by_condor_rm = event.time, is_removed and not event.is_by_policy
         self._has_changed = True

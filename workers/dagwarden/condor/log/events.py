@@ -69,17 +69,19 @@ class Notes(NamedTuple):
     retry: int
     kind: str
     is_held: bool = False  # submitted on hold
+    success_code: int = 0  # its success_exit_code
 
     @staticmethod
     def of(event: Event) -> Notes | None:
         if not (found := _NOTES.fullmatch(event.notes)):
             return None
-        key, epoch, ends_with, retry, held, kind = found.groups("")
-        return Notes(key, epoch, ends_with, int(retry or 0), kind, bool(held))
+        key, epoch, ends_with, retry, success, held, kind = found.groups("")
+        return Notes(key, epoch, ends_with, int(retry or 0), kind, bool(held), int(success or 0))
 
 
 _NOTES = re.compile(
-    r"dagwarden ([0-9a-f]{32}) (\d+) ?(?:(shim|job|post):(\d{0,9})\S*?(:held)? )?(.*)"
+    r"dagwarden ([0-9a-f]{32}) (\d+) ?"
+    r"(?:(shim|job|post):(\d{0,9})\S*?(?::ok(\d{1,9}))?(:held)? )?(.*)"
 )
 _TIME = r"(?:\d{4}-\d\d-\d\d[ T]|\d\d/\d\d )\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 _HEADER = re.compile(rf"(\d{{3}}) \((-?\d{{1,15}})\.(-?\d{{1,15}})\.-?\d+\) ({_TIME}) ")

@@ -69,7 +69,8 @@ def _notes(key: str) -> str:
     kind = f'replaceAll("[[:space:]]+", join("|", {", ".join(parts)}), " ")'
     heading = f'"dagwarden {key} $(DagwardenEpoch) $(DagwardenReport):", $Fq(RETRY)'
     on_hold = f'JobStatus =?= {HELD} ? ":held " : " "'  # no event tells of such a hold
-    return f"strcat({heading}, {on_hold}, {kind})"
+    success = '(JobSuccessExitCode ?: 0) =?= 0 ? "" : strcat(":ok", JobSuccessExitCode)'
+    return f"strcat({heading}, {success}, {on_hold}, {kind})"
 
 
 def _extend_list(command: str, attribute: str, names: list[str]) -> list[str]:

@@ -204,11 +204,11 @@ class LogReader:
     def _take_in(self, event: Event, log: Log) -> Try | None:
         """Returns the try that this event ends. Of a plain cluster, each job is one."""
         job, tracker = (event.cluster, event.proc), self._tracker
-        was_open = job in tracker.open_jobs
+        before = tracker.open_jobs.get(job)
         tracker.feed(event, log.scope, log.services or ())
         if not self._registration.plain:
             return self._completions.feed(event, log.scope)
-        return self._cluster.end(event) if was_open and job not in tracker.open_jobs else None
+        return self._cluster.end(event, before) if before and job not in tracker.open_jobs else None
 
     def _completion(self, ended: Try, event: Event) -> records.Completion:
         return records.Completion(
