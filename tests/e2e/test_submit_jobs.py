@@ -83,6 +83,8 @@ def test_two_black_holes_cost_none_of_100_jobs_and_the_plain_run_loses_some(
     assert re.search(rf"Cluster {cluster}  refund +Job {cluster}\.\d+ got back", events)
     metrics = urlopen(ap.status()["url"] + "/metrics").read().decode()
     assert f'dagwarden_nodes{{dag="{cluster}",state="done"}} 100.0' in metrics
+    page = urlopen(f"{ap.status()['url']}/?dag={cluster}").read().decode()
+    assert f"Cluster {cluster}" in page and "100 of 100 jobs done" in page
     assert (ap.work / "job.sub").read_text() == text
 
     lost = 100 - ends(cluster_in(ap.run("condor_submit", "job.sub").stdout)).count(0)
@@ -129,6 +131,8 @@ def test_each_form_of_submit_file_gives_condor_submits_own_jobs_and_words(start_
     later = ap.write("later.sub", f"{HEAD}queue\nperiodic_remove = NumJobStarts > 0\nqueue")
     said = ap.dagwarden("submit-jobs", later, "-dry-run", "-").stdout
     assert re.search("PeriodicRemove ?=.*DagwardenParked", said)
+    ap.configure('hooks = ["webhook"]')
+    assert "needs the option" in ap.dagwarden("submit-jobs", "late.sub", check=False).stderr
     assert [each["id"] for each in ap.status()["dags"]] == [2, 4, 6, 8]
 
 

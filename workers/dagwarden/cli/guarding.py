@@ -1,4 +1,4 @@
-"""What `submit`, `prepare` and `watch` have in common."""
+"""What the ways in have in common."""
 
 from __future__ import annotations
 
@@ -110,7 +110,16 @@ def guard_and_register(
 ) -> tuple[Guard, Registration]:
     check_hooks_and_notify(home, settings, invocation.dags[0])
     registration = register(invocation.dags[0], with_pool_attribute(settings))
-    options = GuardOptions(
+    home.create()
+    guard = prepare(invocation, guard_options(home, registration))
+    registration = Registry(home).update(registration, guard=guard.folder, copy=guard.dag)
+    write_first_template(home, registration)
+    return guard, registration
+
+
+def guard_options(home: Home, registration: Registration) -> GuardOptions:
+    settings = registration.settings
+    return GuardOptions(
         key=registration.key,
         pool_attribute=registration.pool_attribute,
         host_attribute=settings.host_attribute,
@@ -121,11 +130,6 @@ def guard_and_register(
         park_seconds=settings.park_seconds,
         job_fault_exit_codes=settings.job_fault_exit_codes,
     )
-    home.create()
-    guard = prepare(invocation, options)
-    registration = Registry(home).update(registration, guard=guard.folder, copy=guard.dag)
-    write_first_template(home, registration)
-    return guard, registration
 
 
 def register(dag: Path, settings: Settings) -> Registration:

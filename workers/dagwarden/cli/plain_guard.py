@@ -6,8 +6,10 @@ user's own file, and its errors name the user's own lines.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
+from dagwarden.cli.guarding import guard_options
 from dagwarden.condor import tools
 from dagwarden.condor.log import own_log
 from dagwarden.daemon import children
@@ -30,26 +32,9 @@ def refuse_an_old_service(home: Home) -> None:
 
 def write(home: Home, registration: Registration) -> Manifest:
     """Each submission has its own folder, since one submit file may be in the queue many times."""
-    folder, settings = Registry(home).folder_of(registration.key) / "guard", registration.settings
+    folder = Registry(home).folder_of(registration.key) / "guard"
     check_path(folder, "Set DAGWARDEN_HOME to another folder.")
-    manifest = Manifest(
-        key=registration.key,
-        folder=str(folder),
-        pool_attribute=registration.pool_attribute,
-        host_attribute=settings.host_attribute,
-        max_refunds=settings.max_refunds,
-        observe=settings.observe,
-        post_shim=False,
-        park_seconds=settings.park_seconds,
-        job_fault_exit_codes=list(settings.job_fault_exit_codes),
-        heartbeat=str(home.heartbeat),
-        spool=str(home.spool),
-        endpoint=str(home.endpoint),
-        revive=str(home.revive),
-        python="",
-        dagman="",
-        use_dag_dir=False,
-    )
+    manifest = replace(guard_options(home, registration), post_shim=False).manifest(folder)
     manifest.scope("").folder.mkdir(parents=True)
     manifest.save()
     return manifest

@@ -40,6 +40,27 @@ class GuardOptions:
     park_seconds: int = 120
     job_fault_exit_codes: tuple[int, ...] = ()
 
+    def manifest(self, folder: Path) -> Manifest:
+        """Less what only a DAG has."""
+        return Manifest(
+            key=self.key,
+            folder=str(folder),
+            pool_attribute=self.pool_attribute,
+            host_attribute=self.host_attribute,
+            max_refunds=self.max_refunds,
+            observe=self.observe,
+            post_shim=self.post_shim,
+            park_seconds=self.park_seconds,
+            job_fault_exit_codes=list(self.job_fault_exit_codes),
+            heartbeat=str(self.home.heartbeat),
+            spool=str(self.home.spool),
+            endpoint=str(self.home.endpoint),
+            revive=str(self.home.revive),
+            python="",
+            dagman="",
+            use_dag_dir=False,
+        )
+
 
 @dataclass(frozen=True)
 class Guard:
@@ -85,20 +106,8 @@ def submit_command(guard: Guard, invocation: Invocation) -> list[str]:
 def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
     folder = guard_folder(invocation.dags[0])
     check_path(folder, "Rename the DAG file or its folder.")
-    return Manifest(
-        key=options.key,
-        folder=str(folder),
-        pool_attribute=options.pool_attribute,
-        host_attribute=options.host_attribute,
-        max_refunds=options.max_refunds,
-        observe=options.observe,
-        post_shim=options.post_shim,
-        park_seconds=options.park_seconds,
-        job_fault_exit_codes=list(options.job_fault_exit_codes),
-        heartbeat=str(options.home.heartbeat),
-        spool=str(options.home.spool),
-        endpoint=str(options.home.endpoint),
-        revive=str(options.home.revive),
+    return replace(
+        options.manifest(folder),
         python=str(programs.python()),
         dagman=find_dagman(invocation),
         use_dag_dir=invocation.has("-usedagdir"),
