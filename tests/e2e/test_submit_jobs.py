@@ -115,7 +115,8 @@ def test_each_form_of_submit_file_gives_condor_submits_own_jobs_and_words(start_
         before, after = jobs_of(2 * number + 1), jobs_of(2 * number + 2)
 
         assert theirs(after) == theirs(before), name
-        assert words(plain.stderr) in words(guarded.stderr) and "WARNING" not in guarded.stderr
+        assert words(plain.stderr) in words(guarded.stderr)
+        assert guarded.stderr.count("WARNING") == plain.stderr.count("WARNING")
         assert "-verbose" in arguments or words(guarded.stdout) == words(plain.stdout)
         assert f"Guarding {len(before)} jobs." in guarded.stderr
         for plain_job, job in zip(before, after, strict=True):

@@ -22,12 +22,14 @@ PLAN = """\
 #!/bin/sh
 cp my.dag inner.dag && condor_submit_dag -no_submit inner.dag && cp inner.dag.condor.sub inner.sub
 """
+# Or current bindings cannot submit to a schedd of 23.9.
+ANY_SCHEDD = {"_CONDOR_SEC_FS_ENFORCE_CHANNEL_BINDING": "false"}
 
 
 def from_python(ap, way):
     folder = hole.write(ap, way, "INCLUDE more.dag\n")
     (folder / "more.dag").write_text(FAILING)
-    return int(ap.run(sys.executable, "-c", SCRIPT, way).stdout)
+    return int(ap.run(sys.executable, "-c", SCRIPT, way, env=ANY_SCHEDD).stdout)
 
 
 def as_a_job(ap, name, submit):
