@@ -82,5 +82,6 @@ def _sample(rig: Rig, marked: Traffic, seconds: float) -> tuple[list[float], lis
 def _decision_seconds(rig: Rig, traffic: Traffic) -> float:
     redis, desired = rig.redis, keys.of_dag(traffic.key, keys.DESIRED)
     time.sleep(random.uniform(0, 0.1))
-    traffic.write(20, ["hole"], code=1)
-    return stage.seconds_until(lambda: "hole" in redis.get(desired))
+    hole = f"hole-{traffic.key}"  # its own, or it would have heard of it from another DAG
+    traffic.write(20, [hole], code=1)
+    return stage.seconds_until(lambda: hole in redis.get(desired))
