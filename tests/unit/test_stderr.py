@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from dagwarden import stderr_samples
+from dagwarden.clock import Every
 from dagwarden.condor.stderr_files import Writer
 from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, State
 from dagwarden.pipeline.ingest import stderr_reader
@@ -110,7 +111,7 @@ class Rounds:
 
     def __init__(self, folder, monkeypatch):
         self.clock, self.asked, self.gap = ManualClock(), [], None
-        self.keeper = StderrKeeper(folder, None, self.clock)
+        self.keeper = StderrKeeper(folder, None, self.clock, Every(self.clock, 1.0))
         self.may_end = threading.Event()
         monkeypatch.setattr(stderr_reader, "filled", self.filled)
 
@@ -174,7 +175,7 @@ def test_failures_that_a_restart_takes_in_again_use_up_no_sample(rounds, tmp_pat
     rounds.fail([1, 2])
     rounds.finish()
 
-    rounds.keeper = StderrKeeper(tmp_path, None, rounds.clock)
+    rounds.keeper = StderrKeeper(tmp_path, None, rounds.clock, Every(rounds.clock, 1.0))
     rounds.fail([1, 2, 3, 4])
     rounds.finish()
 

@@ -51,6 +51,9 @@ class Shared:
     exclusions: SharedExclusions
     standing: StandingOverrides
     clock: Clock
+    # DAGs take turns at these, or many at once would hold up decisions and flood the schedd.
+    saving_due: Every
+    stderr_due: Every
 
 
 class MonitoredDag:
@@ -79,7 +82,7 @@ class MonitoredDag:
         self._detours = registration.guard and Detours(registration.guard, registration.naming)
         seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
         schedd = Schedd(registration.environment, seconds, turn)
-        self._stderr = StderrKeeper(folder, schedd, shared.clock)
+        self._stderr = StderrKeeper(folder, schedd, shared.clock, shared.stderr_due)
         # So it is when Redis has lost an ended DAG, whose logs are then read again.
         self._has_told_end = any(
             each.id == notices.end_id(registration.cluster) for each in notices.load(folder)
@@ -181,7 +184,8 @@ class MonitoredDag:
             self._shared.exclusions.note(self.registration, publication.decisions, in_force, now)
             if detours and self._detours and self.registration.own_guard():
                 self._detours.write(detours, now)
-            if self._checkpoint.is_due(has_decision=bool(publication.decisions)):
+            is_due = self._checkpoint.is_due(has_decision=bool(publication.decisions))
+            if is_due and self._shared.saving_due():
                 self.state.publish(publication, self._checkpoint.save(self._decider.policy))
             elif has_news or publication != Publication():
                 self.state.publish(publication)

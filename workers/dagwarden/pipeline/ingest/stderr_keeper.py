@@ -22,7 +22,7 @@ from dagwarden.pipeline.ingest import stderr_reader
 from dagwarden.stderr_samples import MOST_PLACES, PER_PLACE, Gap, StderrSample
 from dagwarden.store.records import UNKNOWN_POOL, AttemptRecord, Record
 
-ROUND_SECONDS, READ_AT_ONCE, MOST_WAITING = 1.0, 60, 600
+READ_AT_ONCE, MOST_WAITING = 60, 600
 HOLD_BACK_SECONDS = 10.0  # for which a job's next run waits for its stderr to be read, at most
 RENEW_SECONDS = 600.0  # before a place that is blamed again gets new samples
 MOST_MISSES = 6  # in one pool, that are made up for with other failures
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class StderrKeeper:
-    def __init__(self, folder: Path, schedd: Schedd, clock: Clock) -> None:
+    def __init__(self, folder: Path, schedd: Schedd, clock: Clock, round_due: Every) -> None:
         self._folder, self._schedd, self._clock = folder, schedd, clock
         self._kept = stderr_samples.load(folder)
         self._before_restart = {each.attempt.id for each in self._kept}  # may be taken in again
@@ -42,7 +42,7 @@ class StderrKeeper:
         self._waiting: list[StderrSample] = []
         self._reading: list[StderrSample] = []
         self._thread = threading.Thread()
-        self._round_due = Every(clock, ROUND_SECONDS)
+        self._round_due = round_due
         self._unread: dict[str, float] = {}
         self._told: dict[str, float] = {}
 
