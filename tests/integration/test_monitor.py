@@ -233,7 +233,7 @@ def test_a_hole_that_one_dag_finds_is_on_probation_for_running_and_later_ones(lo
     assert loop.states(loop.follow()) == {"hole": State.PROBATION}
 
 
-def test_dags_that_all_hear_of_a_hole_are_saved_one_a_turn(loop, monkeypatch):
+def test_dags_hear_of_a_hole_and_are_saved_one_a_turn(loop, monkeypatch):
     finder, *others = [loop.follow() for _ in range(4)]
     saved, save = [], checkpoint.Checkpoint.save
 
@@ -244,6 +244,7 @@ def test_dags_that_all_hear_of_a_hole_are_saved_one_a_turn(loop, monkeypatch):
     monkeypatch.setattr(checkpoint.Checkpoint, "save", noting)
     open_hole(finder)
     loop.run_until_excluded(finder, "hole")
+    assert sum(bool(loop.states(each)) for each in others) <= 1
     loop.run(turns=10, seconds=2)
 
     assert [loop.states(each) for each in others] == [{"hole": State.PROBATION}] * 3

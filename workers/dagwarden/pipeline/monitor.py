@@ -23,7 +23,7 @@ from dagwarden.files import replace_file
 from dagwarden.parking import HEARTBEAT_SECONDS, heartbeat
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.ingest.sweeper import Sweeper
-from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared
+from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared, Turns
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.standing_overrides import StandingOverrides
@@ -38,7 +38,6 @@ HURRIED_POLL_SECONDS, BUSY_POLL_SECONDS, POLL_SECONDS, IDLE_POLL_SECONDS = 0.002
 FAIR_BACKLOG = 1000
 LATE_BACKLOG, STUCK_SECONDS = 20_000, 0.5  # past either, decisions wait for the counters
 COLLECTOR_SECONDS = 2.0  # a decision on a pool waits so long for its hosts, at most
-SAVING_SECONDS, STDERR_SECONDS = 0.05, 1.0  # between two snapshots; two readings of stderr
 # However short keep_days is, a run stays so long for its report and its messages.
 TELLING_SECONDS = 4 * 3600.0
 log = logging.getLogger(__name__)
@@ -52,9 +51,8 @@ class Monitor:
         self._inbox, self._service = Inbox(self._client), ServiceState(self._client, plan.home.id)
         lookups, exclusions = ThreadPoolExecutor(2), SharedExclusions(plan.home.shared_exclusions)
         standing = StandingOverrides(plan.home)
-        turns = Every(clock, SAVING_SECONDS), Every(clock, STDERR_SECONDS)
         self._shared = Shared(
-            plan, self._inbox, self._service, lookups, exclusions, standing, clock, *turns
+            plan, self._inbox, self._service, lookups, exclusions, standing, clock, Turns(clock)
         )
         self._registry = Registry(plan.home)
         self._machines: dict[object, LiveMachines] = {}

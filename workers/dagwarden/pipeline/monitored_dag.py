@@ -40,6 +40,14 @@ LATE_SECONDS = 5.0  # between the reviews of a DAG whose log grows faster than w
 log = logging.getLogger(__name__)
 
 
+class Turns:
+    """What DAGs do one at a time: many at once would hold up decisions, or flood the schedd."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.to_save, self.to_be_forewarned = Every(clock, 0.05), Every(clock, 0.05)
+        self.to_read_stderr = Every(clock, 1.0)
+
+
 @dataclass(frozen=True)
 class Shared:
     """What all of a monitor's DAGs use."""
@@ -51,9 +59,7 @@ class Shared:
     exclusions: SharedExclusions
     standing: StandingOverrides
     clock: Clock
-    # DAGs take turns at these, or many at once would hold up decisions and flood the schedd.
-    saving_due: Every
-    stderr_due: Every
+    turns: Turns
 
 
 class MonitoredDag:
@@ -82,7 +88,7 @@ class MonitoredDag:
         self._detours = registration.guard and Detours(registration.guard, registration.naming)
         seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
         schedd = Schedd(registration.environment, seconds, turn)
-        self._stderr = StderrKeeper(folder, schedd, shared.clock, shared.stderr_due)
+        self._stderr = StderrKeeper(folder, schedd, shared.clock, shared.turns.to_read_stderr)
         # So it is when Redis has lost an ended DAG, whose logs are then read again.
         self._has_told_end = any(
             each.id == notices.end_id(registration.cluster) for each in notices.load(folder)
@@ -185,7 +191,7 @@ class MonitoredDag:
             if detours and self._detours and self.registration.own_guard():
                 self._detours.write(detours, now)
             is_due = self._checkpoint.is_due(has_decision=bool(publication.decisions))
-            if is_due and self._shared.saving_due():
+            if is_due and self._shared.turns.to_save():
                 self.state.publish(publication, self._checkpoint.save(self._decider.policy))
             elif has_news or publication != Publication():
                 self.state.publish(publication)
@@ -210,8 +216,11 @@ class MonitoredDag:
             log.warning("%s: you will not be told of this: %s", self.registration.dag, error)
 
     def _forewarn(self, now: float) -> None:
-        exclusions = self._shared.exclusions
-        if exclusions.version != self._forewarned_version and self.registration.ended is None:
+        exclusions, heard = self._shared.exclusions, self._forewarned_version
+        if exclusions.version == heard or self.registration.ended is not None:
+            return
+        # Its first decision must not wait, or it would undo the first template.
+        if heard is None or self._shared.turns.to_be_forewarned():
             entries = exclusions.told_to(self.registration, now)
             for entry in entries:
                 if entry not in self._forewarned:
