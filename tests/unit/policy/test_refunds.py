@@ -1,3 +1,5 @@
+from itertools import count
+
 import pytest
 
 from dagwarden.model import Action, DecidedTry, Ending, Outcome, Place, RetryDecision, State
@@ -224,3 +226,31 @@ def test_each_job_that_stays_queued_has_its_own_decision_which_outlasts_a_restar
     assert story.retries["7.0.1"] == DecidedTry(RetryDecision.REFUND, "bad")
     assert story.retries["7.1.1"] == DecidedTry(RetryDecision.CHARGE, "good0")
     assert 7 not in story.retries
+
+
+@pytest.mark.parametrize(("holes", "seconds_apart"), [(2, 10), (5, 0)])
+def test_the_many_jobs_of_one_node_convict_each_hole_that_they_meet(story, holes, seconds_apart):
+    procs, victims = count(), []
+    story.has_idle_jobs = True
+    for pool in GOOD_POOLS * 2:
+        story.start(pool, node="a", cluster=1, proc=next(procs))
+    for hole in range(holes):
+        for _ in range(4):
+            job = {"node": "a", "cluster": 1, "proc": next(procs)}
+            victims += story.fail(f"hole{hole}", ending=Ending.REQUEUE, **job)
+        story.wait(seconds_apart)
+    story.wait(10)
+
+    assert all(story.state(f"hole{hole}") is not State.HEALTHY for hole in range(holes))
+    assert story.retry_decisions(victims) == {RetryDecision.REFUND}
+
+
+def test_a_plain_job_that_has_failed_on_a_working_pool_is_charged_at_once_on_the_next(story):
+    story.do_well()
+    story.run_well()
+    job = {"node": "900.7", "cluster": 900, "proc": 7, "ending": Ending.REQUEUE}
+    story.fail("good0", **job)
+
+    second = story.fail("bad", run=2, **job)
+
+    assert story.retry_decisions(second) == {RetryDecision.CHARGE}

@@ -20,6 +20,12 @@ MAX_EARLY_ENDS = 1024  # events are reordered by a few hundred at most
 MAX_REASON = 240
 
 
+def speaks_for(node: str, job_id: str) -> bool:
+    """A node's history is its first job's, since many jobs meet many holes by no fault of theirs.
+    A plain job is a node by itself."""
+    return job_id.endswith(".0") or node == job_id
+
+
 class NodeHistory(NamedTuple):
     """Where a node has failed in one way, since it last succeeded."""
 
@@ -149,7 +155,8 @@ class Evidence(Struct, dict=True):
 
     def _add_setback(self, attempt: Attempt, place: Place, window: Window) -> None:
         pools, refunds, first, _ = self.history(attempt)
-        if attempt.outcome is FAILURE and place.pool not in pools:
+        is_the_nodes = speaks_for(attempt.node, f"{attempt.cluster}.{attempt.proc}")
+        if attempt.outcome is FAILURE and is_the_nodes and place.pool not in pools:
             pools = (*pools[-SEVERAL:], place.pool)
             history = NodeHistory(pools, refunds, first or place.pool, attempt.code)
             self.nodes.put(attempt.node, history, MAX_NODES)

@@ -19,6 +19,7 @@ from dagwarden.model import (
     TryId,
     try_id,
 )
+from dagwarden.policy.evidence import speaks_for
 from dagwarden.policy.places import Places
 from dagwarden.tables import FlatTable, Table
 
@@ -194,4 +195,5 @@ class Refunds:
             self._tries.unsent.put(name, DecidedTry(decision, failed.pool), MAX_UNSENT)
             if decision is RetryDecision.REFUND:
                 # Or the pool, once mended, would count against the node.
-                self._places.evidence.withdraw(failed.node, failed.pool, is_refund=True)
+                if isinstance(name, int) or speaks_for(failed.node, name.rpartition(".")[0]):
+                    self._places.evidence.withdraw(failed.node, failed.pool, is_refund=True)
