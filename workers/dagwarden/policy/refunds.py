@@ -193,7 +193,7 @@ class Refunds:
         if decision is not failed.decision:
             failed.decision = decision
             self._tries.unsent.put(name, DecidedTry(decision, failed.pool), MAX_UNSENT)
-            if decision is RetryDecision.REFUND:
+            is_the_nodes = isinstance(name, int) or speaks_for(failed.node, name.rpartition(".")[0])
+            if decision is RetryDecision.REFUND and is_the_nodes:
                 # Or the pool, once mended, would count against the node.
-                if isinstance(name, int) or speaks_for(failed.node, name.rpartition(".")[0]):
-                    self._places.evidence.withdraw(failed.node, failed.pool, is_refund=True)
+                self._places.evidence.withdraw(failed.node, failed.pool, is_refund=True)
