@@ -36,7 +36,8 @@ class StandingOverrides:
 
     def of(self, dag: Path, now: float) -> list[Override]:
         """The latest word on each place, of those for this DAG file and those for all."""
-        entries = (each for each in self._live(now) if each.dag in (None, _name(dag)))
+        name = _name(dag)
+        entries = (each for each in self._live(now) if each.dag in (None, name))
         return list({each.override.place: each.override for each in entries}.values())
 
     def names(self, dag: Path, place: Place, now: float) -> bool:

@@ -22,7 +22,7 @@ from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, DagError
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
-from dagwarden.service_plan import ServicePlan
+from dagwarden.service_plan import ServicePlan, exporter_url
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
 
@@ -147,6 +147,11 @@ def announce_start(home: Home, cluster: int, dag: Path) -> None:
         ServiceState(connect(ServicePlan.load(home).redis_url), home.id).announce_start(
             cluster, dag
         )
+
+
+def tell_how_to_follow(home: Home, cluster: int | None, what: str = "it") -> None:
+    page = f"{exporter_url(home)}/?dag={cluster}"
+    click.echo(f"Follow {what} with `dagwarden status --watch`, or at {page}", err=True)
 
 
 def summarise(guard: Guard, settings: Settings) -> None:

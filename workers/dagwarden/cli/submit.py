@@ -20,7 +20,7 @@ from dagwarden.errors import CondorError, ServiceError
 from dagwarden.files import locked
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
-from dagwarden.service_plan import exporter_url, supervisor_pid
+from dagwarden.service_plan import supervisor_pid
 
 # -terse prints the job's id alone.
 CLUSTER = re.compile(rb"(?m)(?:submitted to cluster |^(?=\d+\.\d))(\d+)")
@@ -45,8 +45,7 @@ def command(home: Home, invocation: Invocation, settings: Settings) -> None:
     guarding.summarise(guard, settings)
     if cluster is not None:
         guarding.announce_start(home, cluster, registration.dag)
-        page = f"{exporter_url(home)}/?dag={cluster}"
-        click.echo(f"Follow it with `dagwarden status --watch`, or at {page}", err=True)
+        guarding.tell_how_to_follow(home, cluster)
 
 
 def _environment_of(invocation: Invocation) -> dict[str, str]:

@@ -24,7 +24,6 @@ from dagwarden.errors import DagError
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
 from dagwarden.report.units import counted
-from dagwarden.service_plan import exporter_url
 
 NOTHING_TO_GUARD = {"help", "capabilities", "interactive"}
 QUEUE_NOTHING = {"dry-run", "dump"}
@@ -121,5 +120,4 @@ def _summarise(home: Home, registration: Registration) -> None:
         click.echo(f"Observing {jobs}: decisions are reported, and nothing is changed.", err=True)
     else:
         click.echo(f"Guarding {jobs}.", err=True)
-    page = f"{exporter_url(home)}/?dag={registration.cluster}"
-    click.echo(f"Follow them with `dagwarden status --watch`, or at {page}", err=True)
+    guarding.tell_how_to_follow(home, registration.cluster, "them")

@@ -21,7 +21,7 @@ from dagwarden.home import Home
 from dagwarden.pipeline.push import newcomers
 from dagwarden.registry import Registration, Registry
 from dagwarden.report import job_words, words
-from dagwarden.service_plan import ServicePlan, exporter_url
+from dagwarden.service_plan import ServicePlan
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState, event
 from dagwarden.watch_order import WatchOrder
@@ -70,8 +70,7 @@ def _watch_one(home: Home, name: str, flags: Mapping[str, Any]) -> None:
     registration = Watcher(home, flags).watch(name, partial(bring_up, home))
     _tell_of(registration)
     click.echo(LIMITS_OF_A_CLUSTER if registration.plain else LIMITS_OF_A_DAG, err=True)
-    page = f"{exporter_url(home)}/?dag={registration.cluster}"
-    click.echo(f"Follow it with `dagwarden status --watch`, or at {page}", err=True)
+    guarding.tell_how_to_follow(home, registration.cluster)
 
 
 def _watch_all(home: Home, flags: Mapping[str, Any]) -> None:

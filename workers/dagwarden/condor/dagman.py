@@ -17,6 +17,7 @@ OUTCOME = ["JobStatus", "EnteredCurrentStatus", "ExitCode", *NODE_COUNTS.values(
 ATTRIBUTES = ["ClusterId", "GlobalJobId", *OUTCOME]
 IDENTITY = ["Iwd", "Cmd", "Arguments", "QDate", "DAGManJobId"]
 REMOVED, COMPLETED, HELD = 3, 4, 5
+ACTIVE = (2, 6, 7)  # running, sending its output, suspended
 IS_LIVE = f"JobStatus != {REMOVED} && JobStatus != {COMPLETED}"
 SCHEDULER = 7  # the universe
 OUTPUT_TAIL = 16_384

@@ -9,12 +9,12 @@ from math import inf
 from typing import NamedTuple
 
 from dagwarden.condor import history, tools
+from dagwarden.condor.dagman import ACTIVE
 from dagwarden.condor.expressions import any_of, literal
 from dagwarden.condor.history import JobId
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
 
-ACTIVE = (2, 6, 7)  # running, sending its output, suspended
 HISTORY_SECONDS = 60  # how long before a failure another job's end is still looked for
 _RUNS = ["ClusterId", "ProcId", "Iwd", "Err", "JobStatus", "EnteredCurrentStatus"]
 _RUNS += ["JobStartDate", "JobCurrentStartDate", "NumJobStarts", "NumShadowStarts"]

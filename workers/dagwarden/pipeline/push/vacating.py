@@ -12,6 +12,7 @@ import msgspec
 from dagwarden.clock import Every
 from dagwarden.condor import expressions, history
 from dagwarden.condor.capacity import Capacity
+from dagwarden.condor.dagman import ACTIVE
 from dagwarden.condor.history import JobId
 from dagwarden.condor.log.attempts import Job
 from dagwarden.model import Place, Restriction, State
@@ -23,7 +24,7 @@ from dagwarden.store.desired import DesiredState
 
 JOBS_AT_ONCE = 100  # their whole ads are fetched
 AGAIN_SECONDS = 30.0  # between looks at the jobs that had nowhere else to run
-RUNNING = "member(JobStatus, {2, 6, 7})"  # or sending its output, or suspended
+RUNNING = f"member(JobStatus, {expressions.list_of(ACTIVE)})"
 
 
 class Vacating:
