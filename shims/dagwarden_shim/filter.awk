@@ -1,9 +1,10 @@
 # Hands HTCondor a node's submit file as it stands now, with the guard's lines before each queue.
 #
-#     awk -f filter.awk NODE FILE ENDS_WITH FINAL_CODES [REFUND_FILE] [dag-flag]
+#     awk -f filter.awk NODE FILE ENDS_WITH FINAL_CODES [post [RETRIES]] [dag-flag]
 #
 # DAGMan reads the output in place of FILE. NODE and FILE are percent-encoded. The guard's copy of
-# this program begins by setting FOLDER, SCOPE, RULES and REFUND_FILES.
+# this program begins by setting FOLDER, SCOPE and RULES. A node that has a POST script says so,
+# and one with a spare try gives the RETRIES that the user wrote.
 # It is POSIX awk because it runs for each submit, and must run when our Python is gone.
 
 BEGIN {
@@ -18,12 +19,20 @@ BEGIN {
     macros["$(DagwardenFolder)"] = FOLDER
     macros["$(DagwardenScope)"] = SCOPE
     macros["$(JOB)"] = decoded(ARGV[1])
-    rules = "DagwardenReport = " ARGV[3] "\nDagwardenFinalCodes = " ARGV[4] "\n" included(RULES, 0)
+    rules = "DagwardenReport = " ARGV[3] "\nDagwardenFinalCodes = " ARGV[4] "\n"
+    rules = rules "DagwardenHasPost = " (ARGC > 5) "\nDagwardenHasSpare = " (ARGC > 6) "\n"
+    rules = rules included(RULES, 0)
     if (has_dag_flag && ("pwd -P" | getline folder) > 0) print "DagwardenSubmitDir = " folder
     if (names_itself) print "SUBMIT_FILE = " file
-    if (ARGC > 5) printf "%s", included(REFUND_FILES "/" ARGV[5] ".sub", 0)
+    if (ARGC > 6) print_own_retry(ARGV[6])
     print_with(rules)
     exit
+}
+
+# To the job, the spare try is the user's last one again.
+function print_own_retry(retries) {
+    print "DagwardenIsSpare = (int($Fq(RETRY)) > " retries ") =?= true ? 1 : 0"
+    print "if $INT(DagwardenIsSpare)\nRETRY = " retries "\nDagwardenOnSpare = true\nendif"
 }
 
 function read_submit_file(path,    line, status) {

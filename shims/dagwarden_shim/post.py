@@ -1,13 +1,10 @@
 """The POST shim: it reports a node's try, and ends with the try's result.
 
     post.py KEY SCOPE SPOOL ENDPOINT report RESULT NODE RETRY JOBID
-    post.py KEY SCOPE SPOOL ENDPOINT post REFUND_FILE RETRIES SPARE RETRY JOB_RESULT CONFIG NODE
-        JOBID DAG_STATUS -- SCRIPT
-    post.py KEY SCOPE SPOOL ENDPOINT pre REFUND_FILE RETRIES SPARE RETRY CONFIG -- SCRIPT
+    post.py KEY SCOPE SPOOL ENDPOINT run [JOB_RESULT NODE RETRY JOBID DEFER] -- SCRIPT
     post.py KEY SCOPE SPOOL ENDPOINT end RESULT
 
-`report` is for a node with no POST script. script.sh calls the others for a node that has one: a
-failure that only that script sees may be refunded, or wait for the service's decision.
+`report` is for a node with no POST script. script.sh calls the others for a node that has one.
 One of these runs for every try, so it imports only what the interpreter has built in.
 """
 
@@ -17,117 +14,38 @@ import posix
 import sys
 import time
 
-SUBMIT_FAILED, REMOVED, PRE_FAILED = -1001, -1002, -1004
+SUBMIT_FAILED, PRE_FAILED = -1001, -1004
 LOWEST_SIGNAL = -128  # results below it are DAGMan's own codes, which no process can end with
-DAG_IS_ENDING = ("3", "4")  # $DAG_STATUS after ABORT-DAG-ON and condor_rm
-RETRY_MARK = ":dagwarden-retry:"  # stands for $RETRY among the arguments of the user's scripts
 TO_SCRIPT_SH = 3  # a pipe
 SPOOL_SECONDS, DELIVERY_SECONDS = 0.2, 0.44
-ASKING_AGAIN_SECONDS = 2.0  # only a node that would otherwise fail waits so long for one answer
-SLOW_SECONDS = 6  # for which a node on its last try asks a silent Redis again
-LONGEST_WAIT_SECONDS = 3660  # the service ends a wait sooner, unless it is stuck
-# The service's decision on a failed try is one letter. With any other, the try is charged.
-REFUND, PENDING, SUSPECT, NOT_SEEN = "r", "p", "d", "?"
-REFUND_FILE_FORMAT = "dagwarden-ledger-2"
 JSON_ESCAPES = {34: '\\"', 92: "\\\\"}
 
 
-class RetryConfig:
-    """What the DAG file says of one node. An exit code of 0 means that there is none."""
-
-    def __init__(self, retries: str, spare: str, text: str) -> None:
-        self.retries, self.spare = int(retries), int(spare)
-        numbers = [int(number) for number in text.split(",")]
-        self.max_refunds, self.unless, self.abort, self.pre_skip, self.pre_defer = numbers[:5]
-        self.defer, self.defer_is_users, self.patience, self.lease = numbers[5:9]
-        self.waits_in_place = numbers[9]
-
-    def ends_node(self, result: int) -> bool:
-        return result in (self.unless, self.abort)
-
-    def for_spare_tries(self, result: int) -> int:
-        """What fails the tries that a spent node has left: its result, if that means no more."""
-        has_meaning = result in (0, self.unless, self.pre_skip, self.pre_defer, self.defer)
-        return self.spare if has_meaning else result
-
-
-class RefundFile:
-    """One node's failed tries under one DAGMan job, which keeps its id when it restarts."""
-
-    def __init__(self, path: str, dagman: str | None) -> None:
-        self.path, self.dagman = path, dagman
-        self.unrefunded: list[int] = []
-        self.refunded: list[int] = []
-        self.waiting: list[int] = []  # cluster, result, since when, and until when if told to
-        try:
-            heading, *rows = read(path).decode().split("\n")
-            if dagman is None or heading.startswith(f"{REFUND_FILE_FORMAT} {dagman} "):
-                numbers = [[int(word) for word in row.split()] for row in rows]
-                self.unrefunded, self.refunded, self.waiting = numbers
-        except (OSError, ValueError):
-            pass
-
-    def save(self, for_spare_tries: int) -> bool:
-        """script.sh reads the first line."""
-        heading = [REFUND_FILE_FORMAT, self.dagman, len(self.refunded), for_spare_tries]
-        rows = heading, self.unrefunded, self.refunded, self.waiting
-        text = "\n".join(" ".join(map(str, row)) for row in rows)
-        try:
-            write(f"{self.path}.new", text.encode(), sync=False)
-            posix.rename(f"{self.path}.new", self.path)
-        except OSError:
-            return False
-        return True
-
-
 class Reporter:
-    """Takes records to the spool and to Redis. Threads do the work, since either may hang."""
+    """Takes a record to the spool and to Redis. Threads do the work, since either may hang."""
 
-    def __init__(self, key: str, node: str, spool: str, endpoint: str) -> None:
-        self.key, self.node, self.spool, self.endpoint = key, node, spool, endpoint
-        self.began, self.is_repeat = 0.0, False
-        self.spooling: list[TimedCall] = []
+    def __init__(self, key: str, scope: str, spool: str, endpoint: str) -> None:
+        self.key, self.scope, self.spool, self.endpoint = key, scope, spool, endpoint
 
-    def complete(
-        self, job: str, retry: int, job_result: int, result: int, asked: list[int], more: str = ""
-    ) -> str | None:
-        """Starts the time that all of a try's records may take."""
-        cluster, proc = job_of(job, job_result)
-        name = f"c{cluster}" if cluster > 0 else f"n{digest(self.node)}.{dagman_id()}.{retry}"
-        fields = (
-            f'"cluster":{cluster},"proc":{proc},"retry":{retry},'
-            f'"job_result":{job_result},"result":{result}{more}'
-        )
-        self.began = time.monotonic()
-        return self.send("completion", name, fields, asked, spool=not self.is_repeat)
-
-    def send(
-        self, kind: str, name: str, fields: str, clusters: list[int], spool: bool
-    ) -> str | None:
-        """The service's decision on each cluster: none if it is down, None if it is slow."""
+    def complete(self, job_result: str, node: str, retry: str, job: str, result: int) -> None:
+        node, (cluster, proc) = self.scope + node, job_of(job, int(job_result))
+        name = f"c{cluster}" if cluster > 0 else f"n{digest(node)}.{dagman_id()}.{retry}"
         record = (
-            f'{{"v":1,"type":"{kind}","dag":"{self.key}","id":"{name}",'
-            f'"node":"{escape(self.node)}",{fields},"time":{time.time():.3f}}}'
+            f'{{"v":1,"type":"completion","dag":"{self.key}","id":"{name}",'
+            f'"node":"{escape(node)}","cluster":{cluster},"proc":{proc},"retry":{int(retry)},'
+            f'"job_result":{int(job_result)},"result":{result},"time":{time.time():.3f}}}'
         ).encode()
-        if spool:
-            path = f"{self.spool}/{self.key}.{name}.json"
-            self.spooling.append(TimedCall(write, path, record + b"\n"))
-            self.spooling[-1].wait(self.began + SPOOL_SECONDS)
-        asked = " ".join(map(str, clusters)).encode()
-        reply = TimedCall(call_redis, self.endpoint, record, self.key.encode(), asked)
-        decisions = reply.wait(self.began + (DELIVERY_SECONDS if spool else ASKING_AGAIN_SECONDS))
-        return decisions if decisions is None or len(decisions) == len(clusters) else ""
-
-    def finish(self) -> None:
-        for call in self.spooling:
-            call.wait(self.began + DELIVERY_SECONDS)
+        began = time.monotonic()
+        spooling = TimedCall(write, f"{self.spool}/{self.key}.{name}.json", record + b"\n")
+        spooling.wait(began + SPOOL_SECONDS)
+        TimedCall(call_redis, self.endpoint, record).wait(began + DELIVERY_SECONDS)
+        spooling.wait(began + DELIVERY_SECONDS)
 
 
 class TimedCall:
     """A call that may fail or never return, without the node's result depending on it."""
 
     def __init__(self, *call: object) -> None:
-        self.answer = ""
         self.busy = _thread.allocate_lock()
         self.busy.acquire()
         try:
@@ -137,22 +55,20 @@ class TimedCall:
 
     def run(self, *call: object) -> None:
         try:
-            self.answer = call[0](*call[1:]) or ""  # type: ignore[operator]
+            call[0](*call[1:])  # type: ignore[operator]
         except Exception:  # fail open, and keep out of the output of the user's script
             pass
         self.busy.release()
 
-    def wait(self, deadline: float) -> str | None:
-        if not self.busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
-            return None
-        self.busy.release()
-        return self.answer
+    def wait(self, deadline: float) -> None:
+        if self.busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
+            self.busy.release()
 
 
-def call_redis(endpoint: str, *arguments: bytes) -> str:
+def call_redis(endpoint: str, record: bytes) -> None:
     version, transport, place, port, *tls, skipped, head = read(endpoint).split(b"\n", 9)
     if version != b"dagwarden-endpoint 1":
-        return ""
+        return
     import _socket
 
     if transport == b"unix":
@@ -160,12 +76,11 @@ def call_redis(endpoint: str, *arguments: bytes) -> str:
         link.connect(place)
     else:
         link = connect(place, int(port), tls if transport == b"tls" else [])  # type: ignore[assignment]
+    arguments = record, b"", b""  # the endpoint's format has room for two more
     link.sendall(head + b"".join(b"$%d\r\n%s\r\n" % (len(each), each) for each in arguments))
     replies = b""
     while replies.count(b"\r\n") <= int(skipped) and (more := link.recv(4096)):
         replies += more
-    reply = replies.split(b"\r\n")[int(skipped)]
-    return reply[4:].decode() if reply.startswith(b"+up ") else ""
 
 
 def connect(host: bytes, port: int, tls: list[bytes]) -> object:
@@ -193,120 +108,22 @@ def connect(host: bytes, port: int, tls: list[bytes]) -> object:
     return context.wrap_socket(socket.socket(fileno=link.detach()), server_hostname=host.decode())
 
 
-class Try:
-    """One try of a node, from the user's script to the decision on its retry."""
-
-    def __init__(self, refund_file: RefundFile, config: RetryConfig, retry: int) -> None:
-        self.refund_file, self.config, self.retry = refund_file, config, retry
-
-    @property
-    def own_retry(self) -> int:
-        return min(self.retry - len(self.refund_file.refunded), self.config.retries)
-
-    def run_pre(self, script: list[str]) -> None:
-        tell(result := run_script(script))
-        if result not in (0, self.config.pre_skip, self.config.pre_defer):
-            self.end(result)
-
-    def run_post(self, reporter: Reporter, job_result: int, words: list[str]) -> None:
-        job, dag_status, _, *script = words
-        config, refund_file = self.config, self.refund_file
-        self.cluster = job_of(job, job_result)[0]
-        reporter.is_repeat = refund_file.waiting[:-3] == [self.cluster]
-        if reporter.is_repeat:
-            self.result, self.since, self.told_until = refund_file.waiting[1:]
-        else:
-            self.result, self.since, self.told_until = run_script(script), int(time.time()), 0
-            if config.defer_is_users and self.result == config.defer:
-                return tell(self.result)
-        tell(config.spare if self.result and self.result == config.defer else self.result)
-        is_final = job_result == SUBMIT_FAILED or dag_status in DAG_IS_ENDING
-        may_ask = self.result and not (is_final or config.ends_node(self.result))
-        # Any other failure of the job has been refunded or charged in the queue.
-        is_new = self.cluster not in refund_file.unrefunded + refund_file.refunded
-        if may_ask and job_result in (0, REMOVED) and is_new:
-            refund_file.unrefunded.append(self.cluster)
-        while self.must_wait(self.report(reporter, job, job_result, bool(may_ask))):
-            if not config.waits_in_place:
-                return tell(config.defer)
-            time.sleep(1)  # the user's own DEFER would keep the node away for too long
-            reporter.is_repeat = True
-        return self.end(self.result) if self.result else None
-
-    def report(self, reporter: Reporter, job: str, job_result: int, may_ask: bool) -> str | None:
-        """Returns the decisions, or None if they are slow to come. Refunds are granted here."""
-        refunded, most = self.refund_file.refunded, self.config.max_refunds
-        asked = list(self.refund_file.unrefunded) if may_ask and len(refunded) < most else []
-        more = ',"has_retry":true' if asked and not self.is_spent() else ""
-        retry = self.own_retry + (self.cluster in refunded)
-        decisions = reporter.complete(job, retry, job_result, self.result, asked, more)
-        for cluster, decision in zip(asked, decisions or "", strict=False):
-            if decision == REFUND and len(refunded) < most:
-                reporter.send("refund", f"r{cluster}", f'"clusters":[{cluster}]', [], spool=True)
-                self.refund_file.unrefunded.remove(cluster)
-                refunded.append(cluster)
-        reporter.finish()
-        return decisions if asked else ""
-
-    def is_spent(self) -> bool:
-        return self.own_retry == self.config.retries
-
-    def must_wait(self, decisions: str | None) -> bool:
-        """With the service down or slow, a wait lasts as long as its last answer allowed."""
-        now, config = int(time.time()), self.config
-        if decisions:
-            self.told_until = self.end_of_wait(decisions, now)
-        # A busy access point makes one answer slow, and that must not cost the node.
-        is_slow = decisions is None and not config.waits_in_place
-        until = max(self.told_until, self.since + is_slow * min(SLOW_SECONDS, config.patience))
-        if not (self.is_spent() and self.since <= now < until):
-            return False
-        self.refund_file.waiting = [self.cluster, self.result, self.since, self.told_until]
-        return self.refund_file.save(config.for_spare_tries(self.result))
-
-    def end_of_wait(self, decisions: str, now: int) -> int:
-        """While the place is suspect, each answer renews the wait, unless we hold a POST place."""
-        if SUSPECT in decisions and not self.config.waits_in_place:
-            return min(now + self.config.lease, self.since + LONGEST_WAIT_SECONDS)
-        if set(decisions) & {PENDING, SUSPECT, NOT_SEEN}:
-            return max(self.told_until, self.since + self.config.patience)
-        return 0
-
-    def end(self, failure: int) -> None:
-        config = self.config
-        self.refund_file.waiting = []
-        if config.max_refunds:
-            self.refund_file.save(config.for_spare_tries(failure))
-        # UNLESS-EXIT on a last try means nothing. With tries left, it would spare the descendants.
-        has_spare_tries = self.retry < config.retries + config.max_refunds
-        if failure == config.unless and self.is_spent() and has_spare_tries:
-            tell(failure if failure == config.abort else config.spare)
-
-
 def main(arguments: list[str]) -> None:
     key, scope, spool, endpoint, role, *rest = arguments
+    reporter = Reporter(key, scope, spool, endpoint)
     if role == "report":
-        result, node, retry, job = rest
-        reporter = Reporter(key, scope + node, spool, endpoint)
-        reporter.complete(job, int(retry), int(result), int(result), [])
-        reporter.finish()
-    if role in ("report", "end"):
+        job_result, node, retry, job = rest
+        reporter.complete(job_result, node, retry, job, int(job_result))
+    if role != "run":
         end_with(int(rest[0]))
-    path, retries, spare, retry, *rest = rest
-    job_result = int(rest.pop(0)) if role == "post" else 0
-    config = RetryConfig(retries, spare, rest[0])
-    this_try = Try(RefundFile(path, dagman_id()), config, int(retry))
     posix.set_inheritable(TO_SCRIPT_SH, False)
     TimedCall(end_with_script_sh)
-    if role == "post":
-        this_try.run_post(Reporter(key, scope + rest[1], spool, endpoint), job_result, rest[2:])
-    else:
-        this_try.run_pre(rest[2:])
+    is_post = rest[0] != "--"
+    result = run_script(rest[6 if is_post else 1 :])
+    posix.write(TO_SCRIPT_SH, b"%d" % result)
+    if is_post and not (result and rest[4] == str(result)):
+        reporter.complete(rest[0], rest[1], rest[2], rest[3], result)
     posix._exit(0)
-
-
-def tell(status: int) -> None:
-    posix.write(TO_SCRIPT_SH, b" %d" % status)
 
 
 def end_with_script_sh() -> None:
@@ -393,13 +210,12 @@ def read(path: str) -> bytes:
         return file.readall()
 
 
-def write(path: str, data: bytes, sync: bool = True) -> None:
+def write(path: str, data: bytes) -> None:
     file = posix.open(path, posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600)
     try:
         if posix.write(file, data) < len(data):
             raise OSError("the disk is full")
-        if sync:
-            posix.fsync(file)
+        posix.fsync(file)
     except OSError:
         posix.unlink(path)
         raise

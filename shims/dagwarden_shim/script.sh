@@ -1,54 +1,57 @@
 # Stands in for the scripts of a node that has a POST script of its own.
 #
-#     script.sh pre|post|hold REFUND_FILE RETRIES SPARE RETRY [JOB_RESULT] [SHIM_WORDS] -- [SCRIPT]
+#     script.sh post RETRIES RETRY STOP IS_ADDED KEPT JOB_RESULT NODE JOBID -- SCRIPT
+#     script.sh pre RETRIES RETRY NAME DEFER -- SCRIPT
+#     script.sh hold RETRIES RETRY -- SCRIPT
 #
-# DAGMan gives such a node more tries than the user's RETRIES, to pay for refunds. Once the user's
-# are spent, this fails each try before its job. The POST shim runs the SCRIPT; if the shim is gone
-# or killed, this does. The guard's copy begins by setting $refund_files and defining `shim`.
+# DAGMan gives such a node one try more than the user's RETRIES, unless it ends with STOP. That is
+# the user's UNLESS-EXIT, or one that IS_ADDED. KEPT is its DEFER status and its ABORT-DAG-ON.
+# The shim runs the SCRIPT, since a shell cannot tell a signal from an exit code; if the shim is
+# gone or killed, this does.
+# The guard's copy begins by setting $failed_pre and $final_results, and defining `shim`.
 
-role=$1 file=$refund_files/$2 retries=$3 spare=$4 retry=$5
-shift 5
-
-end_with() {
-    [ "$1" -ge 0 ] && exit "$1"
-    shim end "$1" # it can die of a signal without calling the site's crash reporter
-}
-
-[ -r "$file" ] && read -r _ dagman refunds last_result <"$file"
-[ "$dagman" = "${CONDOR_ID%.*}" ] || refunds=0 last_result=$spare
-own_retry=$((retry - refunds))
-
-if [ "$own_retry" -gt "$retries" ]; then
-    # A failed submit makes DAGMan skip to the last retry, and then run the POST script.
-    [ "$role $1" = "post -1001" ] || end_with "$last_result"
-    own_retry=$retries
-fi
-
-if [ "$role" = pre ]; then
-    # The submit filter puts this first. An earlier DAGMan's is emptied.
-    if [ "$refunds" -gt 0 ]; then
-        echo "RETRY = $own_retry" >"$file.sub"
-    elif [ -s "$file.sub" ]; then
-        true >"$file.sub"
-    fi
-fi
-
+role=$1 retries=$2 retry=$3
+shift 3
+report=
+own_retry=$((retry > retries ? retries : retry))
+case $role in
+    post) stop=$1 is_added=$2 kept=$3 job_result=$4 report="$4 $5 $own_retry $6 ${3%,*}" ;;
+    pre) file=$failed_pre/$1 defer=$2 ;;
+esac
+while [ "$1" != -- ]; do shift; done
+shift
 for word; do
     shift
     [ "$word" = :dagwarden-retry: ] && word=$own_retry
     set -- "$@" "$word"
 done
 
-# The shim writes the status to end with, as soon as it has one, and again if that changes.
-if [ "$1" != -- ]; then
-    { said=$(shim "$role" "$file" "$retries" "$spare" "$retry" "$@" 3>&1 >&4 4>&-); } 4>&1
-    [ "$said" ] && end_with "${said##* }"
+end_with() {
+    [ "$1" -ge 0 ] && exit "$1"
+    shim end "$1" # it can die of a signal without calling the site's crash reporter
+}
+
+# The spare try is not for a PRE script's failure, so it repeats that without running anything.
+if [ "$role" = pre ] && [ "$retry" -gt "$retries" ] && [ -r "$file" ]; then
+    read -r dagman result <"$file"
+    [ "$dagman" = "$CONDOR_ID" ] && [ "$result" != 0 ] && end_with "$result"
 fi
 
-while [ "$1" != -- ]; do shift; done
-shift
-case $1 in
-    "") exit 0 ;;
-    */*) exec "$@" ;;
-    *) program=./$1 && shift && exec "$program" "$@" ;;
-esac
+set -f
+{ result=$(shim run $report -- "$@" 3>&1 >&4 4>&-); } 4>&1
+if [ -z "$result" ]; then
+    case $1 in
+        */*) "$@" ;;
+        *) program=./$1 && shift && "$program" "$@" ;;
+    esac
+    result=$?
+fi
+
+if [ "$role $retry" = "pre $retries" ] && { [ "$result" != 0 ] || [ -e "$file" ]; }; then
+    [ "$result" = "$defer" ] && [ "$defer" != 0 ] || echo "$CONDOR_ID $result" 2>/dev/null >"$file"
+elif [ "$role" = post ] && [ "$stop" != 0 ]; then
+    case ,0,$kept, in *,$result,*) end_with "$result" ;; esac
+    case "$retry $final_results" in "$retries "*",$job_result,"*) end_with "$stop" ;; esac
+    [ "$is_added $result" = "1 $stop" ] && [ "$retry" -le "$retries" ] && result=$((stop + 3))
+fi
+end_with "$result"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dagwarden.condor import expressions
+from dagwarden.job import expressions
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
 from tests.e2e.test_schedd import schedd_of
 from tests.support import gated

@@ -8,7 +8,7 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from dagwarden.condor.expressions import CLAUSE, PROBE_FIRST
+from dagwarden.job.expressions import CLAUSE, PROBE_FIRST
 from dagwarden.condor.log.attempts import Job
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from dagwarden.model import Bug, Place, Restriction, State

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from dagwarden.condor import expressions
+from dagwarden.job import expressions
 from dagwarden.condor.schedd import Schedd
 from dagwarden.demo.pool import AS_ORDINARY_USER, sites
 from dagwarden.errors import CondorError

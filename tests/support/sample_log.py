@@ -7,7 +7,7 @@ import re
 import time
 from collections import defaultdict
 
-from dagwarden.condor.expressions import Naming
+from dagwarden.job.expressions import Naming
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import Tracker
 from dagwarden.condor.log.locator import Locator

@@ -1,4 +1,4 @@
-from dagwarden.condor.expressions import Naming
+from dagwarden.job.expressions import Naming
 from dagwarden.pipeline.push.detours import Detours
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from dagwarden.condor.expressions import Naming
+from dagwarden.job.expressions import Naming
 from dagwarden.condor.log import events, tail
 from dagwarden.condor.log.attempts import Tracker
 from dagwarden.condor.log.locator import Locator

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from dagwarden.condor import expressions
+from dagwarden.job import expressions
 from dagwarden.condor.capacity import machine_constraint
 from dagwarden.model import Place, Restriction, State
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from dagwarden.condor import expressions
+from dagwarden.job import expressions
 from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place, RetryDecision
 from dagwarden.pipeline import celery_app, edit_queue

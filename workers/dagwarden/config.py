@@ -36,10 +36,10 @@ class Settings(PolicySettings):
     host_attribute: str = "Machine"
     exclude: tuple[str, ...] = ()  # globs of pools; the files' lists and the flags add up
     observe: bool = False
-    max_refunds: int = 10
     post_shim: bool = True
     share_exclusions: bool = True
     park_seconds: int = 120  # for which a parked job waits with no word from the service
+    long_run_seconds: int = 3600  # a longer run is repeated only if its place is in doubt
     hooks: tuple[str, ...] = ()
     hook_seconds: float = 30.0
     hook_options: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -50,6 +50,7 @@ class Settings(PolicySettings):
     port: int = 0
     schedd_seconds: float = 20.0
     keep_days: float = 7.0
+    idle_seconds: float = 600.0  # with no work, after which the service exits; 0 is never
 
 
 NAMES = tuple(field.name for field in dataclasses.fields(Settings))
@@ -82,12 +83,17 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "exclusion_seconds": _SECONDS,
     "max_exclusion_seconds": _SECONDS,
     "max_wait_seconds": (lambda value: 0 <= value <= 3600, "Give 0 to 3600 seconds."),
+    "long_run_seconds": _SECONDS,
     "hook_seconds": _SECONDS,
     "schedd_seconds": _SECONDS,
     "keep_days": (lambda value: 0 < value <= 3650, "Give a number of days above 0, up to 3650."),
+    "idle_seconds": (lambda value: 0 <= value <= 1e8, "Give a number of seconds; 0 is never."),
     "threshold_failures": (lambda value: value >= 1, "Give 1 or more."),
     "threshold_share": (lambda value: 0 <= value <= 1, "Give a share from 0 to 1."),
-    "max_refunds": (lambda value: 0 <= value <= 1000, "Give 0 to 1000; 0 turns refunds off."),
+    "max_refunds": (
+        lambda value: 0 <= value <= 1000,
+        "Give 0 to 1000; 0 turns second opinions and refunds off.",
+    ),
     "park_seconds": (lambda value: 20 <= value <= 3600, "Give 20 to 3600 seconds."),
     "workers": (lambda value: 1 <= value <= 64, "Give 1 to 64."),
     "port": (lambda value: 0 <= value <= 65535, "Give a port, or 0 for any free one."),

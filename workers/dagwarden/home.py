@@ -69,11 +69,6 @@ class Home:
         return self.state / "endpoint"
 
     @property
-    def heartbeat(self) -> Path:
-        """Tells each submit whether the service is there to answer a parked job."""
-        return self.state / "heartbeat.sub"
-
-    @property
     def shared_exclusions(self) -> Path:
         """The places that this user's DAGs have excluded lately."""
         return self.state / "exclusions.json"

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol
 
 SERVICE_KIND = "service"  # of the jobs of SERVICE and PROVISIONER nodes, which outlast all others
+HOLD_RESULTS = 1000  # and up: a hold's code is added, to tell it from an exit code
 ACCESS_POINT = "the access point"  # the host of local jobs and of sub-DAGs' DAGMan jobs
 
 
@@ -49,10 +50,16 @@ class Attempt(NamedTuple):
     code: int = 0
     subcode: int = 0
     reason: str = ""
+    slot: str = ""  # of a dynamic slot, its parent
 
     @property
     def id(self) -> tuple[int, int, int]:
         return self.cluster, self.proc, self.run
+
+    @property
+    def result(self) -> int:
+        """How it ended, as one number: failures with the same one are alike."""
+        return self.code + HOLD_RESULTS * (self.ending is Ending.HOLD)
 
 
 class Amendment(NamedTuple):
@@ -138,49 +145,62 @@ class Override:
     vacate: bool = False
 
 
-class RetryDecision(StrEnum):
-    """Whether a failed try of a node uses up one of its retries. Saved policies hold the values."""
-
-    REFUND = "refund"
-    PENDING = "pending"  # a decision on its place may be near
-    SUSPECT = "doubt"  # its place looks bad, and jobs that can settle that are running
-    CHARGE = "charge"  # may still turn into a refund, if its place is excluded later
-
-
-# A node's try goes by its cluster. A failure that leaves its job parked or held goes by `try_id`.
-TryId = int | str
-
-
 def try_id(cluster: int, proc: int, run: int) -> str:
     return f"{cluster}.{proc}.{run}"
 
 
-class DecidedTry(NamedTuple):
-    decision: RetryDecision
-    pool: str | None  # where the try failed
-
-
-class Bug(NamedTuple):
-    """A kind of job that has never succeeded, and the result that it has on most pools."""
+class OwnResult(NamedTuple):
+    """A result that jobs of this kind have wherever they run, so it needs no second opinion."""
 
     kind: str
-    code: int
+    result: int
+
+
+class ParkedJob(NamedTuple):
+    cluster: int
+    proc: int
+    run: int  # that failed
+    refunds: int  # its failures so far on places that have turned out bad
+
+
+class WorkingPool(NamedTuple):
+    pool: str | None  # None: the machines that have no pool
+    slots: tuple[str, ...]  # none: all of them
+    proven: float  # when its latest good run began
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """What the parked jobs of one kind should know."""
+
+    kind: str
+    jobs: tuple[ParkedJob, ...]
+    doubted: tuple[str, ...]  # the slots whose latest run has failed, and maybe by their fault
+    working: tuple[WorkingPool, ...]
+    has_news_coming: bool  # other jobs have yet to start, and will show what still works
+
+    def working_since(self, failed_start: float) -> tuple[WorkingPool, ...]:
+        """What broke one pool may have broken others at the same time."""
+        since = failed_start if self.has_news_coming else 0.0
+        return tuple(each for each in self.working if each.proven >= since)
 
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
-    """What the policy wants now. `decisions`, `retries` and `detours` hold only what is new."""
+    """What the policy wants now. `decisions`, `refunds` and `detours` hold only what is new."""
 
     restrictions: tuple[Restriction, ...] = ()
     decisions: tuple[Decision, ...] = ()
-    retries: Mapping[TryId, DecidedTry] = field(default_factory=dict)
+    refunds: tuple[Attempt, ...] = ()  # failed runs that have not counted against their jobs
     detours: Mapping[str, str] = field(default_factory=dict)  # node: the pool its retry avoids
     trusted: tuple[Place, ...] = ()
-    # These two are costly to work out, so they can be a second old.
-    suspects: tuple[str, ...] = ()  # the pools on whose account failed tries wait
-    failing_everywhere: bool = False
     pauses: tuple[Restriction, ...] = ()  # each reason says what the pause waits for
-    bug: Bug | None = None  # such failures are not parked: a parked job gives up its slot
+    # The rest is costly to work out, so it can be a second old.
+    failing_everywhere: bool = False
+    advice: tuple[Advice, ...] = ()
+    own_results: tuple[OwnResult, ...] = ()
+    in_doubt: tuple[str, ...] = ()  # the pools on which parked jobs have failed
+    clean_pools: tuple[str, ...] = ()  # those on which jobs succeed, on every slot that has had one
 
 
 class AnswerPending(Exception):
@@ -195,3 +215,6 @@ class Machines(Protocol):
 
     def has_pool_besides(self, pools: Set[str]) -> bool | None:
         """Whether any live machine lies outside these pools."""
+
+    def has_slot_besides(self, slots: Set[str]) -> bool | None:
+        """Whether any other slot is live. A dynamic slot goes by its parent."""

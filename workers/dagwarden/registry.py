@@ -15,7 +15,6 @@ from typing import Any, Literal
 
 import msgspec
 
-from dagwarden.condor.expressions import Naming, of_dag
 from dagwarden.condor.log import own_log, tail
 from dagwarden.condor.log.attempts import Tracker, Where
 from dagwarden.condor.log.events import Event
@@ -24,6 +23,8 @@ from dagwarden.dag.layout import key_of, node_logs
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
 from dagwarden.home import Home
+from dagwarden.job.expressions import Naming, of_dag
+from dagwarden.job.terms import SiteRules, Terms
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Registration:
     log: Path | None = None  # a watched DAG's nodes log, or a watched cluster's log
     final_codes: tuple[int, ...] = ()  # a watched DAG's UNLESS-EXIT and ABORT-DAG-ON results
     settings: Settings
+    site: SiteRules = dataclasses.field(default_factory=SiteRules)
     environment: Mapping[str, str]  # what leads HTCondor's tools to this DAG's schedd
     created: float
     cluster: int | None = None
@@ -75,6 +77,21 @@ class Registration:
     @property
     def naming(self) -> Naming:
         return Naming(self.pool_attribute, self.settings.host_attribute)
+
+    @property
+    def terms(self) -> Terms:
+        given: dict[str, Any] = {"pool_attribute": self.pool_attribute, "site": self.site}
+        names = (each.name for each in dataclasses.fields(Terms) if each.name not in given)
+        return Terms(**given, **{name: getattr(self.settings, name) for name in names})
+
+    @property
+    def gives_second_opinions(self) -> bool:
+        return self.terms.allows_reruns and not self.settings.observe
+
+    @property
+    def may_have_spare_tries(self) -> bool:
+        settings, is_guarded_dag = self.settings, self.guard and not self.plain
+        return bool(is_guarded_dag and settings.post_shim and settings.max_refunds)
 
     @property
     def coverage(self) -> Coverage:

@@ -10,8 +10,8 @@ from pathlib import Path
 from dagwarden.condor.collector import POOL_ATTRIBUTES
 from dagwarden.condor.log import whole_log
 from dagwarden.condor.log.attempts import SEQUEL_SECONDS, Tracker, Where
-from dagwarden.condor.log.events import Event, Kind
-from dagwarden.condor.log.locator import host_of, parent_of
+from dagwarden.condor.log.events import Event, Kind, parent_of
+from dagwarden.condor.log.locator import host_of
 from dagwarden.condor.machines import ENOUGH_HOSTS
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
@@ -69,6 +69,9 @@ class LoggedMachines:
 
     def has_pool_besides(self, pools: Set[str]) -> bool | None:
         return not self._hosts.keys() <= pools
+
+    def has_slot_besides(self, slots: Set[str]) -> bool | None:
+        return not self._slots.keys() <= slots
 
 
 class Replay:

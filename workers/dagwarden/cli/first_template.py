@@ -29,6 +29,9 @@ class UnknownMachines:
     def has_pool_besides(self, pools: Set[str]) -> None:
         return None
 
+    def has_slot_besides(self, slots: Set[str]) -> None:
+        return None
+
 
 def write_first_template(home: Home, registration: Registration) -> None:
     """And tell the user what is in it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,11 +16,13 @@ from dagwarden.cli.first_template import write_first_template
 from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.condor import tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
+from dagwarden.condor.site_rules import read_site_rules
 from dagwarden.config import Settings, load_settings
 from dagwarden.dag.guard import Guard, GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, DagError
 from dagwarden.home import Home
+from dagwarden.job.terms import SiteRules
 from dagwarden.registry import Registration, Registry
 from dagwarden.service_plan import ServicePlan, exporter_url
 from dagwarden.store.connection import RedisError, connect
@@ -43,7 +45,7 @@ def dag_options(command: Command) -> Command:
         click.option(
             "--exclude", metavar="GLOB", multiple=True, help="Pools that get no job; repeatable."
         ),
-        click.option("--max-refunds", type=int, help="For each node; 0 turns refunds off."),
+        click.option("--max-refunds", type=int, help="Extra runs for each job; 0 gives it none."),
         click.option(
             "--observe", is_flag=True, default=None, help="Decide and report; change nothing."
         ),
@@ -120,26 +122,47 @@ def guard_and_register(
 def guard_options(home: Home, registration: Registration) -> GuardOptions:
     settings = registration.settings
     return GuardOptions(
+        **registration.terms.values(),
         key=registration.key,
-        pool_attribute=registration.pool_attribute,
-        host_attribute=settings.host_attribute,
-        max_refunds=settings.max_refunds,
         observe=settings.observe,
         home=home,
         post_shim=settings.post_shim,
-        park_seconds=settings.park_seconds,
-        job_fault_exit_codes=settings.job_fault_exit_codes,
     )
 
 
-def register(dag: Path, settings: Settings) -> Registration:
+def register(dag: Path, settings: Settings, site: SiteRules | None = None) -> Registration:
+    site = site or read_site_rules(tools.condor_environment())
+    for limit in _site_limits(site, settings):
+        click.echo(limit, err=True)
     return Registration(
         key=uuid.uuid4().hex,
         dag=dag,
         settings=settings,
+        site=site,
         environment=tools.condor_environment(),
         created=time.time(),
     )
+
+
+def _site_limits(site: SiteRules, settings: Settings) -> Iterator[str]:
+    if settings.observe:
+        return
+    if site.replaces_requirements:
+        yield (
+            "This site's job transform drops our clause from Requirements, "
+            "so jobs avoid no place and get no second opinion."
+        )
+    elif not settings.max_refunds:
+        return
+    elif site.replaces_exit_policy:
+        yield "This site's job transform sets OnExitRemove, so jobs get no second opinion."
+    elif site.most_starts == 1:
+        yield "This site holds or removes a job that starts again, so jobs get no second opinion."
+    elif site.most_starts and site.most_starts <= settings.max_refunds:
+        yield (
+            f"This site holds or removes a job after {site.most_starts} starts, "
+            "so second opinions and refunds stay within that."
+        )
 
 
 def announce_start(home: Home, cluster: int, dag: Path) -> None:

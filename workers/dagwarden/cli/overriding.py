@@ -15,10 +15,10 @@ import click
 from dagwarden.cli.first_template import refresh_first_template
 from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector
-from dagwarden.condor.expressions import Naming
 from dagwarden.config import Settings, load_settings
 from dagwarden.errors import CondorError, DagError, ServiceError
 from dagwarden.home import Home
+from dagwarden.job.expressions import Naming
 from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan, supervisor_pid

@@ -12,22 +12,15 @@ from pathlib import Path
 from dagwarden.cli.guarding import guard_options
 from dagwarden.condor import tools
 from dagwarden.condor.log import own_log
-from dagwarden.daemon import children
 from dagwarden.dag.guard import job_rules
 from dagwarden.dag.guard.quoting import check_path
 from dagwarden.dag.layout import Manifest
-from dagwarden.errors import ServiceError
 from dagwarden.home import Home
+from dagwarden.job.expressions import CLAUSE
+from dagwarden.job.submit_lines import SITE_CLAUSES
 from dagwarden.registry import Registration, Registry
 
 INCLUDE = "include ifexist : "
-
-
-def refuse_an_old_service(home: Home) -> None:
-    """It would take a plain cluster for a DAG that has ended, and answer none of its jobs."""
-    if "beat" in (parts := children.recorded(home)) and "notifier" not in parts:
-        remedy = "Run `dagwarden down`, and try again."
-        raise ServiceError("The running service is too old to follow plain jobs.", remedy)
 
 
 def write(home: Home, registration: Registration) -> Manifest:
@@ -41,7 +34,7 @@ def write(home: Home, registration: Registration) -> Manifest:
 
 
 def submit_lines(manifest: Manifest, environment: tools.Environment) -> str:
-    """With the template and the heartbeat as they stand now."""
+    """With the template as it stands now."""
     scope = manifest.scope("")
     lines = [
         f"dagman_log = {scope.nodes_log}",
@@ -60,11 +53,11 @@ def _clause(environment: tools.Environment) -> list[str]:
     A DAG's clause goes by the configuration. Here that would be a variable, which `getenv` copies.
     """
     usual, vanilla, vm = (
-        tools.setting(environment, name, "-subsystem", "SUBMIT") for name in job_rules.SITE_CLAUSES
+        tools.setting(environment, name, "-subsystem", "SUBMIT") for name in SITE_CLAUSES
     )
 
     def line(sites: str | None) -> str:
-        return f"FACTORY.AppendReq = {f'({sites}) && ' if sites else ''}{job_rules.CLAUSE}"
+        return f"FACTORY.AppendReq = {f'({sites}) && ' if sites else ''}{CLAUSE}"
 
     return [
         *(f"DagwardenVanilla.{name} = true" for name in ("vanilla", "container", "docker")),

@@ -55,7 +55,6 @@ def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
         require_schedd(tools.condor_environment())
         check_hooks_and_notify(home, settings, file)
         bring_up(home, settings)
-        plain_guard.refuse_an_old_service(home)
     home.create()
     registry = Registry(home)
     registration = guarding.register(file, guarding.with_pool_attribute(settings))

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from dagwarden.cli import guarding
-from dagwarden.cli.plain_guard import refuse_an_old_service
 from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.cli.up import bring_up
 from dagwarden.cli.watcher import NothingToDo, Watcher
@@ -78,7 +77,6 @@ def _watch_all(home: Home, flags: Mapping[str, Any]) -> None:
     check_hooks_and_notify(home, settings)
     clusters = newcomers.unprotected(watcher.schedd, ())
     bring_up(home, settings)
-    refuse_an_old_service(home)
     try:
         _watch_each(home, watcher, clusters[: newcomers.room(Registry(home).running())])
     finally:  # not sooner, or the service would do the same work beside us

@@ -12,11 +12,11 @@ from typing import Any
 import click
 
 from dagwarden.cli import guarding
-from dagwarden.cli.plain_guard import refuse_an_old_service
 from dagwarden.cli.preflight import check_hooks_and_notify
-from dagwarden.condor import dagman, expressions, tools
+from dagwarden.condor import dagman, tools
 from dagwarden.condor.log import own_log, tail
 from dagwarden.condor.schedd import Schedd
+from dagwarden.condor.site_rules import read_site_rules
 from dagwarden.condor.tools import Ad
 from dagwarden.config import Settings, load_settings
 from dagwarden.dag.guard import key_of
@@ -26,6 +26,8 @@ from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.errors import CondorError, DagError
 from dagwarden.files import locked
 from dagwarden.home import Home
+from dagwarden.job import expressions
+from dagwarden.job.terms import SiteRules
 from dagwarden.pipeline.push import attach
 from dagwarden.registry import Registration, Registry
 
@@ -65,15 +67,22 @@ class Watcher:
                 job = f"ClusterId == {cluster} && ProcId == {ad.get('ProcId', 0)}"
                 self.schedd.edit(job, {expressions.STATUS: "undefined"})
             registration = dataclasses.replace(
-                guarding.register(path, settings), cluster=cluster, created=float(ad["QDate"])
+                guarding.register(path, settings, self._site),
+                cluster=cluster,
+                created=float(ad["QDate"]),
             )
             start_service(settings)
             registration = (self._of_dag if files else self._of_cluster)(registration, ad)
-            while not settings.observe and attach.attach(registration, self.schedd, {}):
+            attacher = attach.Attacher(registration)
+            while not settings.observe and attacher.attach(self.schedd, {}):
                 pass
             self._registry.save(registration)
         guarding.announce_start(self._home, cluster, path)
         return registration
+
+    @cached_property
+    def _site(self) -> SiteRules:
+        return read_site_rules(self.schedd.environment)
 
     @cached_property
     def _dags(self) -> dict[int, Ad]:
@@ -135,7 +144,6 @@ class Watcher:
         )
 
     def _of_cluster(self, registration: Registration, ad: Ad) -> Registration:
-        refuse_an_old_service(self._home)
         log = self._log_of_all(ad)
         if log is None and not registration.settings.observe:
             log = self._registry.folder_of(registration.key) / own_log.NAME
@@ -175,6 +183,6 @@ def _final_codes(ad: Ad) -> tuple[int, ...] | None:
         reader = Reader(dialect, invocation.has("-usedagdir"), any_names=True)
         nodes = reader.read(invocation.names, invocation.cwd).nodes.values()
     except (CondorError, DagError) as error:
-        click.echo(f"No job gets a refund, since the DAG cannot be read. {error}", err=True)
+        click.echo(f"No job gets a second opinion, since the DAG cannot be read. {error}", err=True)
         return None
     return tuple({code for node in nodes for code in (node.unless_exit, node.abort_on) if code})

@@ -14,7 +14,7 @@ from cachetools import TTLCache
 from dagwarden.clock import Clock
 from dagwarden.condor.bindings import Bindings
 from dagwarden.condor.collector import Collector
-from dagwarden.condor.expressions import AVOID, IN_ALL, any_of
+from dagwarden.job.expressions import AVOID, IN_ALL, any_of
 
 SAMPLE = 10
 MOST_SAMPLES = 20

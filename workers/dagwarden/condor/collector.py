@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import TypeVar
 
 from dagwarden.condor import tools
-from dagwarden.condor.expressions import LIVE, Naming, list_of, literal
 from dagwarden.errors import CondorError
+from dagwarden.job.expressions import LIVE, Naming, list_of, literal
 from dagwarden.model import Place
 
 POOL_ATTRIBUTES = ("GLIDEIN_Site", "GLIDEIN_ResourceName")

@@ -8,9 +8,9 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from dagwarden.condor.expressions import literal
 from dagwarden.condor.schedd import Schedd
 from dagwarden.condor.tools import Ad
+from dagwarden.job.expressions import literal
 
 NODE_COUNTS = {name: f"DAG_Nodes{name.title()}" for name in ("total", "done", "failed", "queued")}
 OUTCOME = ["JobStatus", "EnteredCurrentStatus", "ExitCode", *NODE_COUNTS.values()]

@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from dagwarden.condor import tools
-from dagwarden.condor.expressions import any_of
+from dagwarden.job.expressions import any_of
 
 JobId = tuple[int, int]
+JOBS_AT_ONCE = 2000  # their ids must fit in one argument, of 128 KiB
 # The history is in the order of leaving, which can trail a job's last event by a while.
 SLACK_SECONDS = 600
 

@@ -12,8 +12,8 @@ from cachetools import TTLCache
 from dagwarden.clock import Clock, Cooldown
 from dagwarden.condor import tools
 from dagwarden.condor.collector import SLOTS_AT_ONCE, Collector
-from dagwarden.condor.expressions import Naming
 from dagwarden.errors import CondorError
+from dagwarden.job.expressions import Naming, on_slots
 from dagwarden.model import AnswerPending, Place
 
 ENOUGH_HOSTS = 8
@@ -51,6 +51,10 @@ class LiveMachines:
         return self._answer(
             frozenset(pools), lambda: bool(self._collector.slots(outside, ["Name"], 1))
         )
+
+    def has_slot_besides(self, slots: Set[str]) -> bool | None:
+        outside = f"!{on_slots(sorted(slots))}"
+        return self._answer(outside, lambda: bool(self._collector.slots(outside, ["Name"], 1)))
 
     def _answer(self, question: Hashable, ask: Callable[[], T]) -> T | None:
         answer: Future[T | None] | None = self._answers.get(question)

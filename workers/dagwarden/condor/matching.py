@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 import classad2
 import htcondor2  # noqa: F401 (it adds HTCondor's own functions, such as stringListMember)
 
-from dagwarden.condor.expressions import AVOID, IN_ALL, list_of
+from dagwarden.job.expressions import AVOID, IN_ALL, list_of
 
 USUAL_REQUIREMENTS = 'Start && (unparse(WithinResourceLimits) == "" || WithinResourceLimits)'
 

@@ -13,27 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from dagwarden.condor import tools
+from dagwarden.condor.tools import Texts
 from dagwarden.errors import CondorError
 from dagwarden.files import locked
-from dagwarden.parking import HELD
 
 QUERY = ("condor_q", "-allusers")
 EDIT = ("condor_qedit", "-edits:long", "-")  # from stdin, since a value can outgrow an argument
-SCAN_JOB = """\
-universe = local
-executable = /bin/true
-initialdir = /
-batch_name = dagwarden-scan
-noop_job = true
-hold = true
-notification = never
-periodic_remove = time() - QDate > 600
-queue
-"""
 # The tools use these words both for "not allowed" and for "no such job".
 NOT_DONE = ("Failed to set attribute", "Couldn't find")
-
-Texts = dict[str, str]  # expressions, in the syntax that an edit takes, by lower-case name
 
 
 class Schedd:
@@ -103,7 +90,8 @@ class Schedd:
             if factories := self._texts(["-factory"], constraint, ["ClusterId"]):
                 self._change(EDIT, [ad["clusterid"] for ad in factories], values)
 
-    def release(self, constraint: str, reason: str = "released by a dagwarden hook") -> None:
+    def release(self, constraint: str) -> None:
+        reason = "released by a dagwarden hook"
         with self._in_turn():
             self._change(("condor_release", "-reason", reason), constraint, {})
 
@@ -111,18 +99,6 @@ class Schedd:
         """The jobs stay in the queue, and get their usual time to save their work."""
         with self._in_turn():
             self._change(("condor_vacate_job",), constraint, {})
-
-    def ask_for_scan(self) -> None:
-        """Have it go through its queue, which is when it ends no-op jobs.
-
-        Recent schedds do so only for a reason, such as a job's release. To hold a user's job would
-        run its HOLD script, so we release one of our own, which is a no-op and ends in that scan.
-        """
-        with self._in_turn():
-            job = self._run("condor_submit", "-terse", "-", text=SCAN_JOB).split()[0]
-            # The submit itself may have started a scan, which has ended the job already.
-            still_held = f"ClusterId == {job.partition('.')[0]} && JobStatus == {HELD}"
-            self._change(("condor_release",), still_held, {})
 
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
@@ -141,8 +117,7 @@ class Schedd:
         self, options: Sequence[str], constraint: str, attributes: Sequence[str]
     ) -> list[Texts]:
         wanted = ["-constraint", constraint, *tools.projection(attributes)]
-        listing = self._run(*QUERY, *options, "-long", *wanted)
-        return [_assignments(ad) for ad in listing.split("\n\n") if ad.strip()]
+        return tools.texts(self._run(*QUERY, *options, "-long", *wanted))
 
     def _change(
         self, command: Sequence[str], jobs: str | Sequence[str], values: Mapping[str, str]
@@ -180,8 +155,3 @@ def _value(text: str) -> int | bool | str:
     if text.startswith('"'):
         return text[1:-1].replace('\\"', '"')
     return int(text) if text.lstrip("-").isdigit() else text == "true"
-
-
-def _assignments(ad: str) -> Texts:
-    parts = (line.partition(" = ") for line in ad.split("\n"))
-    return {name.lower(): value for name, equals, value in parts if equals}

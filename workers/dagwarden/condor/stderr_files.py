@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from dagwarden.condor import history, tools
 from dagwarden.condor.dagman import ACTIVE
-from dagwarden.condor.expressions import any_of, literal
 from dagwarden.condor.history import JobId
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
+from dagwarden.job.expressions import any_of, literal
 
 HISTORY_SECONDS = 60  # how long before a failure another job's end is still looked for
 _RUNS = ["ClusterId", "ProcId", "Iwd", "Err", "JobStatus", "EnteredCurrentStatus"]

@@ -11,6 +11,7 @@ from typing import Any
 from dagwarden.errors import CondorError
 
 Ad = dict[str, Any]
+Texts = dict[str, str]  # expressions, in the syntax that an edit takes, by lower-case name
 Environment = Mapping[str, str]
 
 
@@ -75,6 +76,13 @@ def ads(
         return list(json.loads(listing.strip() or "[]", strict=False))
     except ValueError:
         raise CondorError("Its output is not JSON.", "Check HTCondor.", command[0]) from None
+
+
+def texts(listing: str) -> list[Texts]:
+    """The ads of a listing in the long form."""
+    lines = (ad.split("\n") for ad in listing.split("\n\n") if ad.strip())
+    parts = ((line.partition(" = ") for line in ad) for ad in lines)
+    return [{name.lower(): value for name, equals, value in ad if equals} for ad in parts]
 
 
 def projection(attributes: Sequence[str]) -> list[str]:

@@ -208,7 +208,6 @@ class Supervisor:
         for name, pid in self._pids.items():
             if name != "redis":
                 children.end_group(pid)
-        self._home.heartbeat.unlink(missing_ok=True)  # or new jobs would park in vain
         with suppress(RedisError):
             ServiceState(connect(self._plan.redis_url, 1.0), self._home.id).sign_off()
         children.end(self._pids)

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from dagwarden.files import replace_file
+from dagwarden.job.terms import Terms
 
-FORMAT = 2
+FORMAT = 3
 SUFFIX = ".dagwarden"
 MANIFEST = "guard.json"
 LAUNCHER = "condor_dagman"  # condor_q tells a DAG by the name of its program
@@ -25,18 +26,12 @@ RESTARTS = "restarts"  # by DAGMan's job id, the script that resumes it without 
 UNGUARDED = "unguarded"  # for each DAGMan that runs the user's own files, why it does
 
 
-@dataclass(frozen=True)
-class Manifest:
+@dataclass(frozen=True, kw_only=True)
+class Manifest(Terms):
     key: str
     folder: str
-    pool_attribute: str
-    host_attribute: str
-    max_refunds: int
     observe: bool
     post_shim: bool
-    park_seconds: int
-    job_fault_exit_codes: list[int]
-    heartbeat: str
     spool: str
     endpoint: str
     revive: str
@@ -47,7 +42,7 @@ class Manifest:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**json.loads((folder / MANIFEST).read_bytes()))
+        return cls.from_json(json.loads((folder / MANIFEST).read_bytes()))
 
     def save(self) -> None:
         text = json.dumps(dataclasses.asdict(self), indent=1)
@@ -76,7 +71,7 @@ class Scope:
 
     copies = _InScope("copy")  # the primary DAG's copy, and the files that DAGMan names after it
     parts = _InScope("parts")  # the other DAG files' copies, and inline submit descriptions
-    refund_files = _InScope("ledgers")
+    failed_pre = _InScope("failed_pre")  # the result of each PRE script that used up its retries
     saves = _InScope("saves")
     budgets = _InScope("budgets")
     services = _InScope("services")  # the nodes that run until the DAG ends, one on each line
@@ -100,7 +95,7 @@ class Scope:
         for folder in (
             self.copies,
             self.parts,
-            self.refund_files,
+            self.failed_pre,
             self.saves,
             self.job_launcher.parent,
         ):

@@ -10,7 +10,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from math import inf
 
@@ -19,8 +18,6 @@ from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.dag.guard import key_of
-from dagwarden.files import replace_file
-from dagwarden.parking import HEARTBEAT_SECONDS, heartbeat
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.ingest.sweeper import Sweeper
 from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared, Turns
@@ -58,7 +55,6 @@ class Monitor:
         self._machines: dict[object, LiveMachines] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, clock, 1.0, 60.0))
         self._heartbeat, self._sweep = Every(clock, 1.0), Every(clock, 2.0)
-        self._allow_parking = Every(clock, HEARTBEAT_SECONDS / 3)
         self._rescan, self._tidy = Every(clock, 5.0), Every(clock, 60.0)
         self._ask_when_quiet, self._tell_of_arrivals = Every(clock, 0.5), Every(clock, 0.2)
         self._stamp = self._backlog = 0
@@ -86,9 +82,6 @@ class Monitor:
             self._service.heartbeat()
             dag_state.check_versions(self._client, [dag.state for dag in self._dags.values()])
             self._send()
-        if self._allow_parking():
-            with suppress(OSError):  # new jobs then get it by an edit, when one next fails
-                replace_file(self._plan.home.heartbeat, heartbeat(self._clock.time()), sync=False)
         if self._registry.stamp() != self._stamp or self._rescan():
             self._open_dags()
         pause = self._advance_dags() if self._dags else IDLE_POLL_SECONDS

@@ -27,7 +27,7 @@ from dagwarden.standing_overrides import StandingOverrides
 from dagwarden.store import caps, hook_calls
 from dagwarden.store.dag_state import DagState, Publication
 from dagwarden.store.inbox import Inbox
-from dagwarden.store.records import Record
+from dagwarden.store.records import Record, encode
 from dagwarden.store.service_state import ServiceState
 
 SHORTEST_STEP = 2
@@ -180,6 +180,8 @@ class MonitoredDag:
             decided = self._decider.decide(now, self.reader.has_idle_jobs)
             publication, detours = decided.publication, decided.detours
             self.is_urgent |= decided.is_urgent
+            for first in range(0, len(decided.refunds), SEND_AT_ONCE):
+                self._shared.inbox.send(*map(encode, decided.refunds[first : first + SEND_AT_ONCE]))
             self._stderr.note_decisions(publication.decisions)
             self._keep_stderr()
             if decided.notices and not self._has_told_end:

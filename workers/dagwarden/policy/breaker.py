@@ -13,10 +13,10 @@ from math import ceil, inf, nextafter
 
 from dagwarden.model import (
     Action,
-    Bug,
     Decision,
     Ending,
     Override,
+    OwnResult,
     Place,
     Restriction,
     State,
@@ -34,7 +34,6 @@ Kinds = tuple[str, ...]
 class Breaker:
     def __init__(self, places: Places) -> None:
         self._places, self._evidence, self._states = places, places.evidence, places.states
-        self.convicted: set[str] = set()  # the pools whose victims have yet to be refunded
         self.has_changed = True
 
     def apply(self, place: Place, verdict: Verdict, moment: Moment) -> None:
@@ -103,7 +102,7 @@ class Breaker:
                 if backoff.exclusions <= 0:
                     del self._states.backoffs[place]
 
-    def lift_unfounded(self, bug: Bug, now: float) -> None:
+    def lift_unfounded(self, bug: OwnResult, now: float) -> None:
         """Lift what rested on running jobs, once those have all failed in the same way."""
         jobs = (job for window in self._evidence.pools.values() for job in window.running.values())
         oldest = min((job.started for job in jobs if job.kind == bug.kind), default=inf)
@@ -185,7 +184,6 @@ class Breaker:
     def _restrict(self, new: Restriction, why: Verdict) -> None:
         self._states.restricted[new.place] = new
         self._tell(new, why)
-        self.convicted.add(new.place.pool)
         self._end_pauses(new.place)
         # Were its hosts restricted too, a pool's probes might have nowhere to land.
         replaced = Verdict(reason="The decision on its pool replaces its own.")

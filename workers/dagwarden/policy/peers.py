@@ -24,7 +24,6 @@ class Peers:
         self.turned = 0  # pools that have worked, and now fail job after job
         self.open = 0  # pools on which the jobs may well run
         self.young = 0  # jobs on those, too young to tell
-        self.latest_end = 0.0  # of a job on those
         self.at_best = Counts(0, 0)  # on those, were all the young jobs to end well
         self._reruns = 0  # successes that were not their job's first run
         self._survey(places)
@@ -88,9 +87,6 @@ class Peers:
             self.good_starts += successes + survivors
         if streak <= 1:
             self.open, self.young = self.open + 1, self.young + young
-            self.latest_end = max(
-                self.latest_end, window.results[-1].ended if window.results else 0
-            )
             self.at_best = Counts(self.at_best.bad + len(bad), self.at_best.good + good + young)
 
     def _results(self, window: Window) -> tuple[list[float], list[float]]:

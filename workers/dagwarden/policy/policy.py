@@ -14,58 +14,58 @@ from dagwarden import tables
 from dagwarden.model import (
     AnswerPending,
     Attempt,
-    Bug,
     Decision,
     Decisions,
     Ending,
     Machines,
     Outcome,
     Override,
+    OwnResult,
     Place,
     Removal,
-    RetryDecision,
     State,
 )
 from dagwarden.policy import rule, saved, stuck, threshold, tuning
 from dagwarden.policy.breaker import MAX_PLACES, Breaker
 from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.opinions import Cases, Opinions
 from dagwarden.policy.outage import failure_everywhere
 from dagwarden.policy.places import Places, PlaceStates
-from dagwarden.policy.refunds import Look, Refunds, Tries
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.verdict import Moment, Verdict, gravest
 
 INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
-OLDEST_FAILURE = 2 * 3600.0  # then its place is left alone: no pause or wait lasts so long
+OLDEST_FAILURE = 2 * 3600.0  # then its place is left alone: no pause lasts so long
 # These set what deciding costs, and how soon it notices what time alone has changed.
 MAX_REVIEWS = 24  # in one decision, so that one DAG's storm delays no other's
 ANSWER_WAIT = 0.02  # for the collector
 ROUND, SWEEP = 1.0, 15.0
+ADVICE_WAIT = 0.3  # for the other failures of the same moment
 
 
 class Policy:
     def __init__(self, settings: PolicySettings, state: saved.PolicyState | None = None) -> None:
-        parts = Evidence(), PlaceStates(), Tries()
-        self._state = state = state or saved.PolicyState(
-            saved.FORMAT, 0, *parts, tables.FlatTable()
-        )
+        new = saved.PolicyState(saved.FORMAT, 0, Evidence(), PlaceStates(), tables.Table())
+        self._state = state = state or new
         self._evidence, self._states, self._looks = state.evidence, state.states, state.looks
         self._is_threshold = settings.rule == "threshold"
         room = 4 * settings.threshold_failures * self._is_threshold  # for successes among them
         self._evidence.resize(max(tuning.WINDOW, room))
         self._places = places = Places(settings, state.evidence, state.states)
-        self._breaker, self._refunds = Breaker(places), Refunds(places, state.tries)
+        self._breaker, self._opinions = Breaker(places), Opinions(places, state.cases)
         self._told = Decisions()  # the parts that stand until they change
         self._next_look = self._next_expiry = 0.0
         self._summarised, self._is_summary_stale = -inf, True
+        self._latest_failure = -inf
 
     def observe(self, attempt: Attempt) -> None:
         pool, outcome, states = attempt.pool, attempt.outcome, self._states
         self._is_summary_stale = True
-        if outcome is not Outcome.RUNNING:
-            if not attempt.started:  # it failed before its start event
-                attempt = attempt._replace(started=attempt.ended)
-            self._refunds.observe(attempt)
+        if not attempt.started:  # it failed before its start event
+            attempt = attempt._replace(started=attempt.ended)
+        self._opinions.observe(attempt)
+        if outcome is Outcome.FAILURE:
+            self._latest_failure = max(self._latest_failure, attempt.ended)
         if pool is None:
             return
         (self._evidence.start if outcome is Outcome.RUNNING else self._evidence.end)(attempt, pool)
@@ -75,12 +75,12 @@ class Policy:
                 self._take_note(attempt, place, is_bad)
 
     def observe_removal(self, removal: Removal) -> None:
-        self._refunds.observe_removal(removal)
+        self._opinions.observe_removal(removal)
+        self._is_summary_stale = True
 
-    def observe_retry(self, cluster: int) -> None:
-        """The node of this failed try has another, so it does not wait on a suspect."""
-        if failed := self._state.tries.failed.get(cluster):
-            failed.has_retry = True
+    def observe_post(self, node: str, job_result: int, result: int) -> None:
+        self._opinions.observe_post(node, job_result, result)
+        self._is_summary_stale = True
 
     def forewarn(self, place: Place, now: float) -> None:
         """Another DAG has lately excluded the place. What this one has seen of it outranks that."""
@@ -94,16 +94,16 @@ class Policy:
 
     def override(self, override: Override) -> None:
         self._breaker.override(override)
-        self._refund()
+        self._is_summary_stale = True
 
     @property
     def next_review(self) -> float:
         """When `decide` next has work to do. That may be in the past."""
-        state, tries = self._state, self._state.tries
-        if tries.new or tries.unsent or tries.detours or self._breaker.has_changed:
+        state, cases = self._state, self._state.cases
+        if cases.refunds or cases.detours or self._breaker.has_changed:
             return 0.0
         dues = self._next_look, self._next_expiry, self._next_summary
-        return min(*dues, state.next_round if tries.waiting else inf, state.next_sweep)
+        return min(*dues, state.next_round if self._looks else inf, state.next_sweep)
 
     def wants_review(self, now: float) -> bool:
         """Whether to call `decide` now."""
@@ -113,28 +113,27 @@ class Policy:
         return False
 
     def decide(self, now: float, machines: Machines, *, has_idle_jobs: bool = False) -> Decisions:
-        state, tries, moment = self._state, self._state.tries, Moment(now, machines, has_idle_jobs)
+        state, cases, moment = self._state, self._state.cases, Moment(now, machines, has_idle_jobs)
         if now < state.now - ROUND:  # less than that is two processes reading one clock
             self._step_back(now, state.now - now)
         state.now = now
         self._note_changes()
-        is_round = bool(tries.waiting) and now >= state.next_round
+        is_round = bool(self._looks) and now >= state.next_round
         for place in self._due_by_time(moment, is_round):
             self._look_at(place)
         if now >= self._next_look:
             self._review_places(moment)
-        self._refunds.decide(now, self._looks, with_waiting=is_round)
-        self._is_summary_stale |= bool(self._states.decisions or tries.unsent)
+        self._is_summary_stale |= bool(self._states.decisions)
         if now >= self._next_summary:
-            self._summarise(now)
+            self._summarise(moment)
         self._note_changes()
         decided = replace(
             self._told,
             decisions=tuple(self._states.decisions),
-            retries=dict(tries.unsent),
-            detours=dict(tries.detours),
+            refunds=tuple(cases.refunds),
+            detours=dict(cases.detours),
         )
-        for told in (self._states.decisions, tries.unsent, tries.detours):
+        for told in (self._states.decisions, cases.refunds, cases.detours):
             told.clear()
         return decided
 
@@ -150,7 +149,7 @@ class Policy:
     def inherit(cls, settings: PolicySettings, text: str | bytes, now: float) -> Policy:
         """Start a rescue run from what the run before saved. Raises ValueError as `load` does."""
         state = saved.read(text)
-        state.tries, states = Tries(), state.states
+        state.cases, states = Cases(), state.states
         policy = cls(settings, state)
         # A bug that failed everywhere is what the user has mended since.
         was_broken = bool(state.evidence.pools) and failure_everywhere(state.evidence, state.now)
@@ -174,8 +173,8 @@ class Policy:
             self._breaker.credit(place)
 
     def _look_at(self, place: Place) -> None:
-        """At once. Its victims wait for the outcome, and it keeps its position in the queue."""
-        self._looks[place] = self._looks.get(place, Look())._replace(due=0.0, is_near=True)
+        """At once. It keeps its position in the queue."""
+        self._looks[place] = 0.0
         self._next_look = 0.0
         if len(self._looks) > 2 * MAX_PLACES:
             self._states.paused.pop(self._looks.popitem(last=False)[0], None)
@@ -194,22 +193,22 @@ class Policy:
         return places
 
     def _review_places(self, moment: Moment) -> None:
-        due = [place for place, look in self._looks.items() if look.due <= moment.now]
+        due = [place for place, time in self._looks.items() if time <= moment.now]
         # A pool before its hosts, or they would be convicted one by one.
         both = dict.fromkeys(each for place in due for each in (Place(place.pool), place))
         for place in [each for each in both if each in self._looks][:MAX_REVIEWS]:
             try:
                 again = self._review(place, moment)
             except AnswerPending:
-                again = self._looks[place]._replace(due=moment.now + ANSWER_WAIT, is_near=True)
+                again = moment.now + ANSWER_WAIT
             else:
                 del self._looks[place]
             if again:
                 self._looks[place] = again
-        self._refund()
-        self._next_look = min((look.due for look in self._looks.values()), default=inf)
+        self._next_look = min(self._looks.values(), default=inf)
 
-    def _review(self, place: Place, moment: Moment) -> Look | None:
+    def _review(self, place: Place, moment: Moment) -> float | None:
+        """Returns when to look again."""
         now, results = moment.now, reversed(self._evidence.window(place).results)
         age = now - next((a.ended for a in results if a.outcome is not Outcome.SUCCESS), -inf)
         verdict = gravest([Verdict(), *self._verdicts(place, moment, age)])
@@ -220,9 +219,8 @@ class Policy:
             age = min(age, now - max(probes, default=restriction.since))
         elif not (verdict.is_open or verdict.state is State.PAUSED):
             return None
-        since = None if verdict.suspect_since == inf else max(0.0, verdict.suspect_since)
         # The longer nothing has come of it, the later the next look.
-        return Look(now + min(SWEEP, max(ROUND, age / 4)), verdict.is_near, since)
+        return now + min(SWEEP, max(ROUND, age / 4))
 
     def _verdicts(self, place: Place, moment: Moment, age: float) -> Iterator[Verdict]:
         if self._places.trusts(place) or self._places.blames(place, None):
@@ -233,11 +231,6 @@ class Policy:
         if age <= OLDEST_FAILURE:
             yield from rule.review(self._places, place, moment)
         yield from stuck.review(self._places, place, moment)
-
-    def _refund(self) -> None:
-        if convicted := self._breaker.convicted:
-            self._refunds.refund(convicted)
-            convicted.clear()
 
     def _note_changes(self) -> None:
         states = self._states
@@ -260,26 +253,35 @@ class Policy:
 
     @property
     def _next_summary(self) -> float:
-        # A running job ends "failing everywhere" by age alone.
-        may_change = self._is_summary_stale or self._told.failing_everywhere
+        if self._latest_failure > self._summarised:  # its job waits for advice
+            return self._summarised + ADVICE_WAIT
+        # A running job becomes a good run by age alone.
+        is_young = self._told.advice and self._summarised < self._latest_failure + tuning.PUSH
+        may_change = self._is_summary_stale or self._told.failing_everywhere or is_young
         return self._summarised + ROUND if may_change else inf
 
-    def _summarise(self, now: float) -> None:
-        tries, states = self._state.tries, self._states
-        waiting = (tries.failed[name] for name in tries.waiting if name in tries.failed)
-        suspects = {t.pool for t in waiting if t.pool and t.decision is RetryDecision.SUSPECT}
-        has_hope = states.paused or any(k.suspect_since is not None for k in self._looks.values())
-        failures = [] if has_hope else failure_everywhere(self._evidence, now)
-        bugs = Counter(
-            Bug(a.kind, a.code) for a in failures if a.kind not in self._evidence.longest
-        )
-        bug = next((each for each, pools in bugs.items() if 2 * pools > len(failures)), None)
-        self._told = replace(
-            self._told, suspects=tuple(sorted(suspects)), failing_everywhere=bool(failures), bug=bug
-        )
+    def _summarise(self, moment: Moment) -> None:
+        now, opinions, told = moment.now, self._opinions, self._told
         self._summarised, self._is_summary_stale = now, False
-        if bug and 2 * len(failures) > len(self._evidence.pools):
-            self._breaker.lift_unfounded(bug, now)
+        self._latest_failure = min(self._latest_failure, now)
+        failures = [] if self._states.paused else failure_everywhere(self._evidence, now)
+        try:
+            own_results = opinions.own_results(now, moment.machines)
+        except AnswerPending:
+            own_results, self._summarised = told.own_results, now - ROUND + ANSWER_WAIT
+            self._is_summary_stale = True
+        self._told = replace(
+            told,
+            failing_everywhere=bool(failures),
+            own_results=own_results,
+            advice=opinions.advice(now, has_idle_jobs=moment.has_idle_jobs),
+            in_doubt=opinions.pools_in_doubt(),
+            clean_pools=opinions.clean_pools(),
+        )
+        new = (OwnResult(a.kind, a.code) for a in failures if a.kind not in self._evidence.longest)
+        for bug, pools in Counter(new).items():
+            if 2 * pools > len(failures) and 2 * len(failures) > len(self._evidence.pools):
+                self._breaker.lift_unfounded(bug, now)
 
     def _step_back(self, now: float, seconds: float) -> None:
         """Let no time of ours lie ahead, and keep automatic restrictions at their length."""
@@ -291,7 +293,6 @@ class Policy:
                     table[place] = replace(each, since=each.since - seconds, until=until)
         for window in (*self._evidence.pools.values(), *self._evidence.hosts.values()):
             window.step_back(now, seconds)
-        state.tries.waiting.update({name: t - seconds for name, t in state.tries.waiting.items()})
         for place in list(self._looks):
             self._look_at(place)
         state.next_round = state.next_sweep = 0.0

@@ -10,8 +10,7 @@ The hard cases:
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import exp, inf
-from statistics import median
+from math import exp
 
 from dagwarden.model import Attempt, Ending, Place, State
 from dagwarden.policy import tuning
@@ -36,11 +35,11 @@ class Comparison:
         self._places, self._sample, self._moment = places, sample, moment
         self._peers, self._settings = Peers(places, sample, moment.now), places.settings
         self._window = places.evidence.window(place := sample.place)
-        self._pool = pool = places.evidence.window(Place(place.pool))
+        pool = places.evidence.window(Place(place.pool))
         self._quiet_seconds = moment.now - sample.latest.ended
         self._is_new = place.host is None and not pool.has_succeeded
-        self._was_excluded = place in places.states.backoffs
-        is_doubted = self._is_new or self._was_excluded or not (pool.has_succeeded or pool.running)
+        was_excluded = place in places.states.backoffs
+        is_doubted = self._is_new or was_excluded or not (pool.has_succeeded or pool.running)
         self._head_start = HEAD_START * is_doubted
         is_open = any((place.pool, a.host) not in places.states.restricted for a in sample.bad)
         self._has_only_failed = self._is_new and is_open and not sample.has_good_run
@@ -54,7 +53,7 @@ class Comparison:
             return found
         verdict = self._doubt() if has_failed else Verdict()
         odds = self._sample.strongest(peers.at_best, 1)[0] + self._head_start
-        verdict.may_ripen = bool(peers.young) and odds >= PAUSE_BAR
+        verdict.may_ripen |= bool(peers.young) and odds >= PAUSE_BAR
         return verdict
 
     def _exclusion(self) -> Verdict | None:
@@ -66,7 +65,7 @@ class Comparison:
         retries = (
             0
             if self._is_new
-            else sum(map(self._was_charged_elsewhere, self._sample.bad[: tail.bad]))
+            else sum(map(self._has_failed_elsewhere, self._sample.bad[: tail.bad]))
         )
         odds = min(odds, score(tail._replace(bad=tail.bad - retries), elsewhere))
         if odds < bar or not self._is_its_own(tail, SEVERAL):
@@ -103,8 +102,8 @@ class Comparison:
         return self._conviction(State.PROBATION, reason, streak, elsewhere)
 
     def _doubt(self) -> Verdict:
-        """Whether its victims should wait, and it should get no jobs, while evidence comes in."""
-        sample, peers, evidence = self._sample, self._peers, self._places.evidence
+        """Whether it should get no jobs while evidence comes in."""
+        sample, peers = self._sample, self._peers
         odds = score(sample.streak, peers.at_best) + self._head_start
         is_untested = self._has_only_failed and odds > 0 and not self._window.is_needed
         # Where several pools fail and no job runs well, a bug is likelier than so many holes.
@@ -114,14 +113,7 @@ class Comparison:
         )
         is_grave = has_choice and (is_untested or (sample.streak.bad > 1 and odds >= PAUSE_BAR))
         is_near = self._quiet_seconds < tuning.GRACE and (has_choice or self._has_other_hosts())
-        verdict = Verdict(is_near=is_near)
-        # A job that has just ended well may be followed by its children, or by its own next run.
-        is_more_due = (
-            self._moment.has_idle_jobs or self._moment.now - peers.latest_end < tuning.PUSH
-        )
-        if (is_grave and is_more_due) or evidence.is_running(sample.kind):
-            streak_since = -inf if self._has_only_failed else sample.since(sample.streak)
-            verdict.suspect_since = min(streak_since if is_grave else inf, self._suspect_since())
+        verdict = Verdict(is_near=is_near, may_ripen=is_grave)
         if is_grave and self._should_pause():
             verdict.state, verdict.kind = State.PAUSED, sample.kind
             verdict.reason = "Its latest jobs failed. It waits for one to run well on another pool."
@@ -137,20 +129,6 @@ class Comparison:
         if is_over or has_news or peers.is_trouble_widespread:
             return False
         return self._has_only_failed or self._is_spread(sample.streak, REPEATS)
-
-    def _suspect_since(self) -> float:
-        peers = self._peers
-        # By the median, since a few of the peers may be holes that have yet to be found.
-        is_clean = not median([peer.bad for peer in peers.working] or [0])
-        hoped = peers.at_best._replace(bad=0) if is_clean else peers.at_best
-        bar = tuning.SUSPECT_BAR if is_clean and (peers.young or self._pool.running) else PAUSE_BAR
-        # One failure among good runs is the job's own, unless there is more to learn or to fear.
-        fewest = 1 if self._moment.has_idle_jobs or self._was_excluded else REPEATS
-        for tail in reversed(self._sample.tails) if hoped.good else ():
-            is_enough = tail.bad >= fewest or not tail.good
-            if is_enough and score(tail, hoped, excess=0) + self._head_start >= bar:
-                return self._sample.since(tail)
-        return inf
 
     def _has_other_hosts(self) -> bool:
         """On which the jobs may well run: the failures could be one sick host's."""
@@ -181,7 +159,7 @@ class Comparison:
         is_enough = nodes >= min(SEVERAL, tail.bad) and not has_recovered
         return is_enough and self._is_spread(tail, hosts)
 
-    def _was_charged_elsewhere(self, failure: Attempt) -> bool:
+    def _has_failed_elsewhere(self, failure: Attempt) -> bool:
         return self._places.evidence.history(failure).pools[:1] not in ((), (failure.pool,))
 
     def _is_spread(self, tail: Counts, hosts: int) -> bool:

@@ -44,8 +44,7 @@ class Sample:
         self.usual_code = _usual_code(evidence, self.latest)
         self.bad = self._select(bad, is_rare=kind is not None and evidence.is_rare(kind))
         slowest = max(map(duration, self.bad))
-        # A job elsewhere that has run this long is a good run, even on a slower machine.
-        self.horizon = min(SPEED_RATIO * slowest + tuning.SETTLING, 2 * slowest + tuning.PATIENCE)
+        self.horizon = tuning.horizon(slowest)
         # A bad run elsewhere that took longer than this is another story.
         self.slowest_alike = (
             SEVERAL * self.horizon if self.latest.outcome is FAILURE else 2 * slowest

@@ -1,4 +1,4 @@
-"""The policy's state as JSON, in format 2. Format 1 is read too."""
+"""The policy's state as JSON, in format 3. The earlier ones are read too."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from msgspec import Struct, ValidationError, field
 from dagwarden import tables
 from dagwarden.model import Place
 from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.opinions import Cases
 from dagwarden.policy.places import PlaceStates
-from dagwarden.policy.refunds import Look, Tries
 
-FORMAT = 2
+FORMAT = 3
 
 
 class PolicyState(Struct):
@@ -21,9 +21,9 @@ class PolicyState(Struct):
     now: float
     evidence: Evidence
     states: PlaceStates = field(name="standings")
-    tries: Tries = field(name="docket")
-    looks: tables.FlatTable[Place, Look]  # the places under review
-    next_round: float = 0.0  # of the tries that wait
+    looks: tables.Table[Place, float]  # the places under review, and when each is due
+    cases: Cases = field(default_factory=Cases)
+    next_round: float = 0.0  # of the places under review
     next_sweep: float = 0.0  # for stuck jobs
     is_busy: bool = False  # some job runs, or has yet to
 
@@ -31,7 +31,7 @@ class PolicyState(Struct):
 def read(text: str | bytes) -> PolicyState:
     try:
         data = json.loads(text)  # msgspec's parser refuses lone surrogates
-        if data["format"] == 1:
+        if data["format"] in (1, 2):
             _upgrade(data)
         if (found := data["format"]) != FORMAT:
             raise ValueError(f"It has format {found}; this version reads up to {FORMAT}.")
@@ -41,11 +41,9 @@ def read(text: str | bytes) -> PolicyState:
 
 
 def _upgrade(data: dict[str, Any]) -> None:
-    """Format 1 had fewer fields, but for those dropped here. Each place gets a new review."""
-    tries = data["docket"]
-    tries["waiting"] += tries.get("in_doubt", [])
-    for _, backoff in data["standings"]["pasts"]:
+    """Format 1 ended each back-off with other fields. Each place gets a new review."""
+    for _, backoff in data["standings"]["pasts"] if data["format"] == 1 else ():
         del backoff[7:]
     places = [[pool, None] for pool, _ in data["evidence"]["pools"]]
     places += [host for host, _ in data["evidence"]["hosts"]]
-    data |= {"format": FORMAT, "looks": [[*place, 0.0, True, 0.0] for place in places]}
+    data |= {"format": FORMAT, "looks": [[place, 0.0] for place in places]}

@@ -11,7 +11,8 @@ class PolicySettings:
     rule: Literal["peers", "threshold"] = "peers"
     exclusion_seconds: float = 60.0  # the first exclusion; under "threshold", every one
     max_exclusion_seconds: float = 3600.0
-    max_wait_seconds: float = 3600.0  # of a node, while its place is suspect
+    max_wait_seconds: float = 3600.0  # of a parked job, for a better place
+    max_refunds: int = 10
     vacate_stuck: bool = False
     threshold_failures: int = 5
     threshold_share: float = 0.5

@@ -3,7 +3,6 @@
 # The score is ln of the odds that a place is worse than its peers, and not just unlucky.
 EXCLUSION_BAR = 9.0  # 8,100 to 1: a large DAG puts this question many thousands of times
 PAUSE_BAR = 5.0  # 150 to 1: a wrong pause, or probation, costs a few slots for a short while
-SUSPECT_BAR = 0.5  # among clean peers. A wrong wait only puts off the news of a failure
 HEAD_START = 3.0  # for a pool with no success yet, or a place that was excluded lately
 SICK = (1.5, 0.5)  # the prior on a bad place, as (failures, good runs): it fails most jobs
 SOUND = (0.5, 1.0)  # that on the peers: weak, so that a few results outweigh it
@@ -38,3 +37,8 @@ TOTAL_SHARE = 0.8  # a place that failed less could pass one probe by luck
 PASSES = 4  # for such a place
 QUICKEST_PACE = 4  # exclusions for each doubling of their length: each costs edits of the queue
 SUCCESSES_FOR_A_HALVING = 20  # of a readmitted place's back-off
+
+
+def horizon(slowest_failure: float) -> float:
+    """A job elsewhere that has run this long is a good run, even on a slower machine."""
+    return min(SPEED_RATIO * slowest_failure + SETTLING, 2 * slowest_failure + PATIENCE)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
 from typing import Literal, NamedTuple
 
 from dagwarden.model import Attempt, Machines, State
@@ -31,12 +30,11 @@ class Verdict:
     peer_share: float = 0.0
     stuck_seconds: float = 0.0  # a job that has run so long there counts as stuck
     is_near: bool = False  # a decision may be seconds away
-    suspect_since: float = inf  # jobs that failed there from then on do well to wait longer
-    may_ripen: bool = False  # young jobs elsewhere could convict it
+    may_ripen: bool = False  # jobs that run elsewhere, or have yet to, could convict it
 
     @property
     def is_open(self) -> bool:
-        return self.is_near or self.may_ripen or self.suspect_since < inf
+        return self.is_near or self.may_ripen
 
 
 def counted(number: int, noun: str) -> str:
@@ -48,6 +46,5 @@ def gravest(verdicts: Sequence[Verdict]) -> Verdict:
     return replace(
         max(verdicts, key=lambda each: _SEVERITY.index(each.state)),
         is_near=any(each.is_near for each in verdicts),
-        suspect_since=min(each.suspect_since for each in verdicts),
         may_ripen=any(each.may_ripen for each in verdicts),
     )

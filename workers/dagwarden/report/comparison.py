@@ -54,7 +54,7 @@ def _peers(dag: DagReport, pool: PoolReport) -> list[PoolReport]:
         each
         for each in dag.pools
         if each is not pool and Place(each.name) not in decided
-        if not (each.restriction or each.pause or each.is_suspect)
+        if not (each.restriction or each.pause or each.is_in_doubt)
     ]
 
 

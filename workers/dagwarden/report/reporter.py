@@ -195,7 +195,7 @@ def _pool(name: str, reading: DagReading, avoided: Sequence[Restriction]) -> Poo
         restriction=next((each for each in restrictions if each.place.host is None), None),
         pause=next((each for each in pauses if each.place.host is None), None),
         trusted=Place(name) in trusted,
-        is_suspect=name in reading.desired.suspects,
+        is_in_doubt=name in reading.desired.in_doubt,
         hosts=[each for each in restrictions if each.place.host is not None],
         paused_hosts=[each for each in pauses if each.place.host is not None],
         trusted_hosts=[host for pool, host in trusted if pool == name and host is not None],

@@ -63,7 +63,7 @@ class PoolReport:
     restriction: Restriction | None
     pause: Restriction | None
     trusted: bool
-    is_suspect: bool  # nodes that failed their last try there wait for a decision
+    is_in_doubt: bool  # jobs that failed there wait for their second opinion
     hosts: Sequence[Restriction]  # its excluded hosts, and those on probation
     paused_hosts: Sequence[Restriction]
     trusted_hosts: Sequence[str]

@@ -174,12 +174,9 @@ def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
     if dag.failing_everywhere:
         yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."
     yield from job_words.notes(dag)
-    suspects = [pool.name for pool in dag.pools if pool.is_suspect and not pool.pause]
-    if dag.phase is Phase.RUNNING and suspects:
-        yield (
-            f"Suspect: {some(suspects)}. A job that has failed"
-            " there waits until the running jobs show whose fault it was."
-        )
+    doubted = [pool.name for pool in dag.pools if pool.is_in_doubt and not pool.pause]
+    if dag.phase is Phase.RUNNING and doubted:
+        yield f"In doubt: {some(doubted)}. Jobs that failed there wait to run once more elsewhere."
     if dag.phase is Phase.RUNNING and dag.spared:
         jobs = counted(dag.spared, "queued job")
         yield f"{jobs} can run nowhere else, and may still use an excluded place."

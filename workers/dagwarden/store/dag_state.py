@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dagwarden.model import DecidedTry, Decision, TryId
+from dagwarden.model import Decision
 from dagwarden.store import caps, keys, records, scripts
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import Client
@@ -33,11 +33,8 @@ class Publication:
 
     desired: DesiredState | None = None  # None: as before
     decisions: Sequence[Decision] = ()
-    retries: Mapping[TryId, DecidedTry] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
-    # The tries that ended in a hold, each with its code; None if that is no failure.
-    holds: dict[str, int | None] = field(default_factory=dict)
 
 
 class Stored(NamedTuple):
@@ -96,14 +93,6 @@ class DagState:
         document = {
             "desired": encode(news.desired) if news.desired else "",
             "decisions": list(map(encode, news.decisions)),
-            "retries": {
-                cluster: keys.RETRY_LETTERS[decision] + (pool or records.UNKNOWN_POOL)
-                for cluster, (decision, pool) in news.retries.items()
-            }
-            | {
-                name + keys.HOLD_SUFFIX: f"{keys.HOLD_LETTER}{'' if code is None else code}"
-                for name, code in news.holds.items()
-            },
             "events": news.events,
             "calls": list(map(encode, news.calls)),
             "batches": self._batches_taken,
@@ -111,10 +100,9 @@ class DagState:
         self._write("publish", encode(document), snapshot)
         if snapshot:
             self._batches_taken = 0
-            self._forget_old_retries()
 
     def hold_back(self, unread: Mapping[str, float]) -> None:
-        """These tries' jobs get no answer while their stderr is being read, each until its time."""
+        """These tries' jobs get no advice while their stderr is being read, each until its time."""
         self._batch.add(lambda _: None, "HSET", self._name("info"), keys.UNREAD, encode(unread))
 
     def coarsen_timeline(self, step: int) -> None:
@@ -128,12 +116,6 @@ class DagState:
             for part in keys.SUMMARY_PARTS:
                 batch.expire(self._name(part), max(round(keep_seconds), 1))
             batch.execute()
-
-    def _forget_old_retries(self) -> None:
-        name = self._name(keys.RETRIES)
-        if self._client.hlen(name) > caps.RETRY_DECISIONS:
-            clusters = sorted(self._client.hkeys(name), key=lambda each: int(each.split(".")[0]))
-            self._client.hdel(name, *clusters[: len(clusters) - caps.RETRY_DECISIONS * 4 // 5])
 
     def _write(self, script: str, *arguments: str) -> None:
         self._batch.add_script(self._take_reply, script, self.key, self.version, *arguments)

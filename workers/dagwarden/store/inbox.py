@@ -102,12 +102,8 @@ class Inbox:
         except records.Rejected as reason:
             return Reject(entry_id, str(reason), text[: caps.RECORD_BYTES])
         if type(record) is records.Refund and not record.pools:
-            record.pools = self._pools_of(record.dag, record.clusters)
+            record.pools = [records.UNKNOWN_POOL] * len(record.clusters)
         once = record.id if isinstance(record, records.Spooled) else ""
         ended = int(record.attempt.ended) if type(record) is records.AttemptRecord else 0
         text = records.encode(record)
         return Countable(entry_id, record.dag, once, text, ended, counters.increments(record))
-
-    def _pools_of(self, key: str, clusters: list[int]) -> list[str]:
-        retries = self._client.hmget(keys.of_dag(key, keys.RETRIES), clusters) if clusters else []
-        return [(letter_and_pool or "")[1:] for letter_and_pool in retries]

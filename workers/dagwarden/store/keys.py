@@ -26,17 +26,11 @@ dagwarden:1:
     journal           list    counted records that the snapshot does not hold yet
     judge             string  a snapshot of the policy
     verdict           string  the DesiredState
-    rulings           hash    failed try's cluster, or CLUSTER.PROC.RUN of a job that stays queued:
-                              one of RETRY_LETTERS, then POOL;
-                              CLUSTER.PROC.RUN.hold: h, then the code if the hold is a failure
-    granted           hash    DAGMAN PROC NODE: the attempts of that job that were refunded
     decisions         list    the newest decisions
     hooks             hash    calls, failures and the last error of each hook
 """
 
 from __future__ import annotations
-
-from dagwarden.model import RetryDecision
 
 PREFIX = "dagwarden:1:"
 INBOX = PREFIX + "inbox"
@@ -45,16 +39,8 @@ WAKE_FLAG = PREFIX + "bell"
 REJECTS = PREFIX + "rejects"
 TOTALS = PREFIX + "totals"
 CELERY = PREFIX + "celery:"
-SNAPSHOT, DESIRED, RETRIES, GRANTED = "judge", "verdict", "rulings", "granted"
+SNAPSHOT, DESIRED = "judge", "verdict"
 UNREAD = "unread"  # in info
-HOLD_SUFFIX, HOLD_LETTER = ".hold", "h"
-# The shims of running DAGs read these.
-RETRY_LETTERS = {
-    RetryDecision.REFUND: "r",
-    RetryDecision.PENDING: "p",
-    RetryDecision.SUSPECT: "d",
-    RetryDecision.CHARGE: "c",
-}
 
 SUMMARY_PARTS = ("info", "counts", "timeline", "cursors", DESIRED, "decisions", "hooks", "queue")
 WORKING_PARTS = (
@@ -65,8 +51,8 @@ WORKING_PARTS = (
     "arrivals",
     "journal",
     SNAPSHOT,
-    RETRIES,
-    GRANTED,
+    "rulings",  # these two are left by the DAGs of an earlier release
+    "granted",
 )
 ACCESS_POINT_PARTS = ("metrics", "events", "calls", "dirty")
 

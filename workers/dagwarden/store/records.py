@@ -65,13 +65,12 @@ class Completion(Spooled, tag="completion"):
     retry: Number
     job_result: Number
     result: Number  # after the user's POST script
-    has_retry: bool | None = None
 
 
 class Refund(Spooled, tag="refund"):
     node: str
     clusters: list[Number]
-    pools: list[str] | None = None  # filled in when it is counted
+    pools: list[str] | None = None
 
 
 class OverrideRecord(Spooled, tag="order"):

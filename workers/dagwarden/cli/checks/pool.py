@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from dagwarden.cli.checks.finding import Finding, fail, of_error, ok, warn
-from dagwarden.condor import expressions, tools
+from dagwarden.condor import tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
+from dagwarden.job import expressions
 from dagwarden.report.units import counted
 
 NO_JOB = "ClusterId < 0"

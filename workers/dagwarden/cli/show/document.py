@@ -58,7 +58,7 @@ def _dag(dag: DagReport) -> Object:
 def _pool(pool: PoolReport, dag: DagReport) -> Object:
     return {
         **_picked(pool, "name state successes failures neutral refunds trusted"),
-        "in_doubt": pool.is_suspect,
+        "in_doubt": pool.is_in_doubt,
         **_picked(pool, "failure_share seconds_to_failure cause"),
         "cause_text": pool.reason,
         "paused": pool.pause is not None,

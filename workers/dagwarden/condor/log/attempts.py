@@ -1,10 +1,8 @@
 """Turns a DAG's log events into attempts. The hard cases:
 
 - A failed transfer is an eviction and then a hold, with other jobs' events between: one attempt.
-- A failed input transfer has no execute event at all.
+- A failed input transfer has no execute event at all, and its reason may name no slot.
 - An in-job retry, or a job that parks, is an eviction that carries an exit code.
-- A charged job terminates without running again: that is no new attempt. If it is removed on its
-  way out of the queue, it terminates once more.
 - A local job, or a sub-DAG's DAGMan, starts on the host that it was submitted from, with no slot.
 - The user's POST script may overrule a job's exit, after the attempt has been counted.
 """
@@ -20,7 +18,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from dagwarden.condor.log.events import Event, Kind, Notes, slot_in
+from dagwarden.condor.log.events import Event, Kind, Notes, parent_of, slot_in
 from dagwarden.condor.log.job_counts import JobCounts, Member
 from dagwarden.condor.log.legibility import Fact, Legibility
 from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
@@ -31,7 +29,6 @@ SEQUEL_SECONDS = 2.0  # how long an eviction waits for a hold or a removal that 
 MOST_EXITS_KEPT = 10_000
 MOST_EXITS_OF_A_CLUSTER = 100
 MOST_FORGIVEN = 1000
-MOST_CHARGED_KEPT = 1000
 NO_EPOCH = "?"
 SUBMITTED_ON_HOLD = 15  # HTCondor's hold code
 RECONNECT_FAILED = 1008  # and its vacate code
@@ -46,6 +43,7 @@ class End(NamedTuple):
     subcode: int
     reason: str
     time: float
+    slot: str = ""  # if it has not started
 
 
 class Job(msgspec.Struct, array_like=True):
@@ -80,7 +78,8 @@ class Job(msgspec.Struct, array_like=True):
         cluster, proc = job_id
         started = self.started or 0.0
         return Attempt(
-            cluster, proc, self.runs, self.node, self.kind, self.pool, self.host, started
+            *(cluster, proc, self.runs, self.node, self.kind, self.pool, self.host, started),
+            slot=parent_of(self.slot),
         )
 
 
@@ -111,7 +110,6 @@ class Tracker:
         self._jobs: dict[tuple[int, int], Job] = {}
         self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
         self._halted: set[tuple[int, int]] = set()
-        self._charged: dict[tuple[int, int], None] = {}  # those that have ended, oldest first
         self._idle: set[tuple[int, int]] = set()  # never started, and not held
         self._changed: set[tuple[int, int] | int] = set()
         self._forgiven: set[tuple[str, int]] = set()  # by POST scripts: a kind, and its exit code
@@ -135,14 +133,11 @@ class Tracker:
         if self._only_cluster not in (None, event.cluster):
             return
         if event.kind == Kind.SUBMIT:
-            self._charged.pop(job_id, None)
             self._submit(event, scope, event.node in services)
         elif event.kind == Kind.POST_SCRIPT:
             self.overrule(event.cluster, event.code)
             if not self._keep_exits and self._exits.pop(event.cluster, None) is not None:
                 self._changed.add(event.cluster)
-        elif job_id in self._charged:
-            return
         elif event.kind in _STEPS and (job_id in self._jobs or event.cluster > self._after_cluster):
             if job_id not in self._jobs:
                 node = f"{scope}{event.cluster}.{event.proc}"
@@ -272,12 +267,13 @@ class Tracker:
                 return
         else:
             self._confirm_halt(job_id, job)
-        job.halted = End(ending, event.code, event.subcode, event.reason, event.time)
+        job.halted = End(ending, event.code, event.subcode, event.reason, event.time, event.slot)
         self._halted.add(job_id)
 
     def _hold(self, job: Job, event: Event) -> None:
-        job.held = End(Ending.HOLD, event.code, event.subcode, event.reason, event.time)
-        if job.started is not None or job.halted or slot_in(event.reason):
+        slot = event.slot or slot_in(event.reason) or (job.halted.slot if job.halted else "")
+        job.held = End(Ending.HOLD, event.code, event.subcode, event.reason, event.time, slot)
+        if job.started is not None or job.halted or slot:
             self._end((event.cluster, event.proc), job, job.held)
 
     def _release(self, job: Job, event: Event) -> None:
@@ -287,11 +283,8 @@ class Tracker:
         job_id = event.cluster, event.proc
         if job.started is None:
             self._confirm_halt(job_id, job)
+        # A no-op job ends with no run, and repeats the exit that it had before.
         attempt = job.requeued if job.started is None else None
-        if attempt:
-            self._charged[job_id] = None
-            if len(self._charged) > MOST_CHARGED_KEPT:
-                del self._charged[next(iter(self._charged))]
         attempt = attempt or self._end(job_id, job, End(Ending.EXIT, event.code, 0, "", event.time))
         del self._jobs[job_id]
         if attempt.host != ACCESS_POINT:
@@ -315,10 +308,10 @@ class Tracker:
             self._end(job_id, job, job.halted)
 
     def _end(self, job_id: tuple[int, int], job: Job, how: End) -> Attempt:
-        ending, code, subcode, reason, ended = how
+        ending, code, subcode, reason, ended, slot = how
         if job.started is None:
             job.runs += 1
-            job.slot, job.pool, job.host = slot_in(reason), None, ""
+            job.slot, job.pool, job.host = slot or slot_in(reason), None, ""
             job.started = ended
         if job.pool is None and job.slot:
             job.pool, host = self._locate(job.slot, None)

@@ -134,6 +134,11 @@ def _start_of(minute: str, utc: bool) -> float:
     raise ValueError(minute)
 
 
+def parent_of(slot: str) -> str:
+    """A dynamic slot comes and goes with its job, and shares its parent's attributes."""
+    return re.sub(r"_\d+@", "@", slot, count=1)
+
+
 def slot_in(reason: str) -> str:
     """A job that fails before it starts has no execute event, and only its reason names a slot."""
     found = _SLOT_IN_REASON.search(reason)

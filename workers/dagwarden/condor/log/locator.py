@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from cachetools import FIFOCache
 
 from dagwarden.clock import Clock, Cooldown
 from dagwarden.condor import history, tools
 from dagwarden.condor.collector import Collector
-from dagwarden.condor.expressions import Naming
 from dagwarden.condor.log.attempts import Where
-from dagwarden.condor.log.events import Event, Kind, slot_in
+from dagwarden.condor.log.events import Event, Kind, parent_of, slot_in
 from dagwarden.errors import CondorError
+from dagwarden.job.expressions import Naming
 
 MOST_SLOTS = 50_000
 SILENCE_SECONDS = 60.0
 _ENDS_A_JOB = (Kind.TERMINATED, Kind.ABORTED)
+_HALTS = (Kind.EVICTED, Kind.SHADOW_EXCEPTION, Kind.HELD)
 log = logging.getLogger(__name__)
-
-
-def parent_of(slot: str) -> str:
-    """A dynamic slot comes and goes with its job, and shares its parent's attributes."""
-    return re.sub(r"^(slot\d+)_\d+@", r"\1@", slot)
 
 
 def host_of(slot: str, address: str = "") -> str:
@@ -34,10 +31,17 @@ def host_of(slot: str, address: str = "") -> str:
     return slot.rpartition("@")[2] or (alias[1] if alias else address)
 
 
+def _is_nameless_failure(event: Event) -> bool:
+    """HTCondor leaves out a slot name of 50 letters or more, as glideins have."""
+    is_at_start = event.kind in _HALTS and "input files failure at execution point" in event.reason
+    return is_at_start and not slot_in(event.reason)
+
+
 @dataclass(frozen=True)
 class Question:
     slots: frozenset[str]
     ended: Mapping[history.JobId, float]  # jobs that ran on one of them, and when they left
+    nameless: Sequence[Event] = ()  # failures before a start, which name no slot
 
 
 class Locator:
@@ -65,8 +69,11 @@ class Locator:
     ) -> Question | None:
         """What must be looked up before these events are fed. Mostly nothing."""
         slots, ended, started_on, told = set(), {}, {}, set()
+        nameless = []
         for event in events:
             job_id = event.cluster, event.proc
+            if _is_nameless_failure(event):
+                nameless.append(event)
             if event.kind == Kind.EXECUTE:
                 started_on[job_id] = event.slot
                 if self._tells(event):
@@ -79,11 +86,12 @@ class Locator:
                 ended[job_id] = event.time
             if event.kind in _ENDS_A_JOB or slot not in self._not_in_collector:
                 slots.add(slot)
-        return Question(frozenset(slots), ended) if slots else None
+        return Question(frozenset(slots), ended, nameless) if slots or nameless else None
 
     def look_up(self, question: Question) -> dict[str, Where]:
         """One history query, then one to the collector for the rest. Safe in another thread."""
         found = self._from_history(question.ended) if question.ended else {}
+        found |= self._name_slots(question.nameless) if question.nameless else {}
         rest = [s for s in question.slots if s not in found and s not in self._not_in_collector]
         return found | (self._from_collector(rest) if rest else {})
 
@@ -113,6 +121,27 @@ class Locator:
             name = next(filter(None, (tools.text_of(ad, each) for each in names)), None)
             if name and (slot := tools.text_of(ad, "LastRemoteHost")):
                 found[parent_of(slot)] = name, tools.text_of(ad, host) or host_of(slot)
+        return found
+
+    def _name_slots(self, events: Sequence[Event]) -> dict[str, Where]:
+        """From their jobs' ads. Only a failed start on a slot with a long name costs this call."""
+        jobs, naming = {(each.cluster, each.proc) for each in events}, self._naming
+        try:
+            ads = history.in_queue(self._environment, jobs)
+            since = min(each.time for each in events)
+            ads |= history.find(self._environment, jobs - ads.keys(), since)
+        except CondorError as error:
+            log.warning("Cannot look up where some jobs failed to start: %s", error)
+            return {}
+        found: dict[str, Where] = {}
+        for event in events:
+            ad = ads.get((event.cluster, event.proc), {})
+            # Once it has started again, only the place of the run before is still to be had.
+            is_latest = ad.get("JobCurrentStartDate", inf) <= event.time
+            if (is_latest or "RemoteHost" in ad) and (slot := ad.get("LastRemoteHost")):
+                names = (f"MachineAttr{n}{int(not is_latest)}" for n in (naming.pool, naming.host))
+                pool, host = (tools.text_of(ad, name) for name in names)
+                event.slot, found[parent_of(slot)] = slot, (pool, host or host_of(slot))
         return found
 
     def _from_collector(self, slots: list[str]) -> dict[str, Where]:

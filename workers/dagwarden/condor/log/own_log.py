@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from dagwarden.condor.dagman import IS_LIVE
-from dagwarden.condor.expressions import literal
 from dagwarden.condor.log.events import Kind
 from dagwarden.condor.schedd import Schedd
-from dagwarden.parking import HELD
+from dagwarden.job.expressions import literal
+from dagwarden.job.states import HELD
 
 NAME = "dagwarden-jobs.log"
 PATH, MASK = "DAGManNodesLog", "DAGManNodesMask"

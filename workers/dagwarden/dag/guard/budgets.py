@@ -9,12 +9,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dagwarden.dag.guard.scripts import refund_file_name, retry_line
+from dagwarden.dag.guard.scripts import retry_line
 from dagwarden.dag.layout import Scope
 from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
-from dagwarden_shim.post import RefundFile
 
 BUDGETS_FORMAT = b"dagwarden-budgets 1"
 _RETRY = re.compile(
@@ -47,12 +46,8 @@ def for_the_user(rescue: bytes, scope: Scope) -> bytes:
     def mend(found: re.Match[bytes]) -> bytes:
         if (budget := budgets.get(found[1])) is None:
             return found[0]
-        left = budget.retries
         # With DAGMAN_RESET_RETRIES_UPON_RESCUE off, DAGMan writes the retries that are left.
-        if used := budget.retries + budget.extra - int(found[2]):
-            path = scope.refund_files / refund_file_name(found[1]).decode()
-            refunds = len(RefundFile(str(path), None).refunded)
-            left = min(left, max(0, left - used + refunds))
+        left = max(0, int(found[2]) - budget.extra)
         return retry_line(found[1], left, budget.unless_exit) + b"\n" if budget.retries else b""
 
     return _RETRY.sub(mend, rescue)

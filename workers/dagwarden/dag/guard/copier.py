@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import io
-import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from dagwarden.dag.guard.dagman_jobs import DAG_FLAG
-from dagwarden.dag.guard.job_rules import CLAUSE
+from dagwarden.dag.guard.descriptions import is_filtered
 from dagwarden.dag.guard.programs import filter_command
 from dagwarden.dag.guard.quoting import blank_free, percent_encode
-from dagwarden.dag.guard.scripts import ScriptWriter, refund_file_name
+from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.layout import Manifest, Scope
 from dagwarden.dag.parse import commands
 from dagwarden.dag.parse.settings import DagmanSettings
@@ -28,8 +27,8 @@ from dagwarden.dag.parse.workflow import (
     Workflow,
 )
 from dagwarden.files import replace_file
+from dagwarden.job.expressions import CLAUSE
 
-PIPE = ord("|")
 _ASSIGNED = re.compile(rb"(?m)^\s*([\w.+]+)\s*@?=")
 
 
@@ -131,8 +130,8 @@ class Copier:
         names = percent_encode(node.full_name), percent_encode(source)
         ends = self.scripts.ends_with(node), node.unless_exit, node.abort_on
         words = b"%s %s %s 0,%d,%d" % (*names, *ends)
-        if self.scripts.extra_retries(node):
-            words += b" " + refund_file_name(node.full_name)
+        if node.post:
+            words += b" post %d" % node.retries if self.scripts.has_spare_try(node) else b" post"
         return words + b" dag-flag" if any(map(DAG_FLAG.search, node.variables)) else words
 
     def _description_file(self, description: Description) -> bytes:
@@ -186,12 +185,3 @@ class Copier:
 
 def _commented(line: bytes) -> bytes:
     return b"# " + line.rstrip(b"\\\r \t")
-
-
-def is_filtered(node: Node) -> bool:
-    """Whether the node's submit description passes through the shim that adds our lines."""
-    return not node.noop and not node.is_dag and PIPE not in node.source
-
-
-def submit_file_of(node: Node) -> bytes:
-    return os.path.join(node.file.run_folder, node.directory, node.source)

@@ -6,12 +6,13 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from dagwarden.dag.guard import budgets, programs, resume
 from dagwarden.dag.guard.copier import Copier
+from dagwarden.dag.guard.descriptions import Descriptions
 from dagwarden.dag.guard.quoting import command_words
 from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.invocation import Invocation
@@ -23,9 +24,8 @@ from dagwarden.files import replace_file
 
 # With these, DAGMan treats a failed job otherwise once its node has a POST script, or the log scan
 # that a POST costs changes which node runs next.
-DEPTH_FIRST = "DAGMAN_SUBMIT_DEPTH_FIRST"
 SETTINGS_AGAINST_POST = (
-    DEPTH_FIRST,
+    "DAGMAN_SUBMIT_DEPTH_FIRST",
     "DAGMAN_NODE_JOB_FAILURE_TOLERANCE",
     "DAGMAN_PUT_FAILED_JOBS_ON_HOLD",
     "DAGMAN_RETRY_NODE_FIRST",
@@ -49,6 +49,7 @@ class Plan:
     scope: Scope
     settings: DagmanSettings
     workflow: Workflow
+    descriptions: Descriptions = field(default_factory=Descriptions)
 
     @classmethod
     def make(
@@ -72,9 +73,9 @@ class Plan:
         with _collector_paused():
             dags = copier.write(self.workflow, config)
             raised = {
-                name: budgets.Budget(node.retries, extra, node.unless_exit)
+                name: budgets.Budget(node.retries, 1, node.unless_exit)
                 for name, node in self.workflow.nodes.items()
-                if (extra := scripts.extra_retries(node))
+                if scripts.has_spare_try(node)
             }
         budgets.save(self.scope, raised)
         services = (name for name, node in self.workflow.nodes.items() if node.is_service)
@@ -93,6 +94,13 @@ class Plan:
         programs.install_config(self.manifest, self.scope, self.settings)
         return self.scope.config
 
+    @property
+    def may_add_tries(self) -> bool:
+        """A node whose spare try is left out would not release its WEAK children."""
+        manifest = self.manifest
+        is_wanted = manifest.max_refunds and not manifest.observe
+        return bool(is_wanted) and b"WEAK" not in self.workflow.keywords
+
     def script_writer(self) -> ScriptWriter:
         manifest, is_on = self.manifest, self.settings.is_on
         always = self.invocation.has("-alwaysrunpost") or (
@@ -104,13 +112,11 @@ class Plan:
         return ScriptWriter(
             shim=command_words(manifest.python, "-IS", self.scope.post),
             script_sh=command_words("/bin/sh", self.scope.script_sh),
-            max_refunds=0 if manifest.observe else manifest.max_refunds,
-            park_seconds=manifest.park_seconds,
             may_wrap_post=manifest.post_shim,
             may_add_post=manifest.post_shim and not post_differs,
-            may_add_pre=not is_on(DEPTH_FIRST),
+            may_add_try=self.may_add_tries,
             always_run_post=always,
-            scan_seconds=self.settings.scan_seconds,
+            runs_once=self.descriptions.runs_once,
         )
 
     def _save_files(self, copier: Copier) -> dict[Path, Path]:

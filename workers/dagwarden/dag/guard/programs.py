@@ -15,11 +15,14 @@ from dagwarden.dag.layout import LAUNCHER, LIBRARY, RESTARTS, USE_DAG_DIR_TOOLS,
 from dagwarden.dag.parse.settings import DagmanSettings, run_tool
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
+from dagwarden.job.submit_lines import site_clauses
+from dagwarden_shim.post import PRE_FAILED
 
 PACKAGE = Path(__file__).parents[2]
 SHIMS = Path(dagwarden_shim.__file__).parent
 SHIM_FILES = ("post.py", "script.sh", "filter.awk")
 AWK = shutil.which("awk", path=os.defpath) or "awk"  # the system's, which no one will remove
+REMOVED = -1002  # DAGMan's result for a job that was removed
 NEEDED_MODULES = "fcntl, hashlib, json, select, subprocess, zlib"
 # Without arguments it only shows that the wrapper can start.
 START = """\
@@ -78,8 +81,8 @@ def python() -> Path:
 def install_library(manifest: Manifest) -> None:
     """All that a starting DAGMan needs to guard itself, which is standard-library code only."""
     library = Path(manifest.folder) / LIBRARY
-    modules = [PACKAGE / name for name in ("errors.py", "files.py", "parking.py")]
-    modules += (PACKAGE / "dag").rglob("[!_]*.py")
+    modules = [PACKAGE / name for name in ("errors.py", "files.py", "model.py")]
+    modules += (path for name in ("dag", "job") for path in (PACKAGE / name).rglob("[!_]*.py"))
     copies = {library / "dagwarden" / path.relative_to(PACKAGE): path for path in modules}
     copies |= {library / SHIMS.name / name: SHIMS / name for name in SHIM_FILES}
     for copy, original in copies.items():
@@ -101,10 +104,12 @@ def install_shims(manifest: Manifest, scope: Scope) -> None:
     stub = f"import sys\nsys.path.insert(0, {str(shims)!a})\nfrom post import main\n"
     replace_file(scope.post, f"{stub}main({constants!a} + sys.argv[1:])\n")
     shim = shlex.join([manifest.python, "-IS", str(scope.post)])
-    head = f'refund_files={shlex.quote(str(scope.refund_files))}\nshim() {{ exec {shim} "$@"; }}\n'
+    final = ",".join(map(str, ["", REMOVED, PRE_FAILED, *manifest.job_fault_exit_codes, ""]))
+    head = f"failed_pre={shlex.quote(str(scope.failed_pre))} final_results={final}\n"
+    head += f'shim() {{ exec {shim} "$@"; }}\n'
     replace_file(scope.script_sh, head + (shims / "script.sh").read_text())
     places = f'FOLDER = "{manifest.folder}"; SCOPE = "{scope.name}"; RULES = "{scope.job_rules}"'
-    head = f'BEGIN {{ {places}; REFUND_FILES = "{scope.refund_files}" }}\n'
+    head = f"BEGIN {{ {places} }}\n"
     replace_file(scope.filter, head + (shims / "filter.awk").read_text())
     _write_launcher(scope.subdag_launcher, manifest, "subdag", scope.name)
     _write_launcher(scope.job_launcher, manifest, "job", scope.name)
@@ -117,7 +122,7 @@ def filter_command(scope: Scope) -> bytes:
 
 def install_config(manifest: Manifest, scope: Scope, settings: DagmanSettings) -> None:
     # condor_submit does not read the DAG's configuration, so it gets the clause another way.
-    clauses = {} if manifest.observe else job_rules.site_clauses(settings.site)
+    clauses = {} if manifest.observe else site_clauses(settings.site)
     script = CONDOR_SUBMIT.format(
         exports="; ".join(f"export _CONDOR_{name}={shlex.quote(v)}" for name, v in clauses.items()),
         condor_submit=shlex.quote(settings.values["DAGMAN_CONDOR_SUBMIT_EXE"]),

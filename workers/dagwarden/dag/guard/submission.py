@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from dagwarden.dag import layout
 from dagwarden.dag.guard import hand_back, programs, resume, unprotected
@@ -19,40 +17,29 @@ from dagwarden.dag.layout import Manifest, guard_folder
 from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.errors import DagError
-from dagwarden.files import replace_file
 from dagwarden.home import Home
+from dagwarden.job.terms import Terms
 
 OF_DAGMANS = (layout.ROOT, layout.SUBDAGS, layout.RESTARTS, layout.UNGUARDED)
 REPLACED = (*OF_DAGMANS, layout.LIBRARY, "retry", "template.sub")
 SHAPE = ("post_shim", "max_refunds", "observe")
-OF_ONE_RUN = ("key", "pool_attribute", "host_attribute", "spool", "endpoint", "revive")
 
 
-@dataclass(frozen=True)
-class GuardOptions:
+@dataclass(frozen=True, kw_only=True)
+class GuardOptions(Terms):
     key: str
-    pool_attribute: str
-    host_attribute: str
-    max_refunds: int
     observe: bool
     home: Home
     post_shim: bool = True
-    park_seconds: int = 120
-    job_fault_exit_codes: tuple[int, ...] = ()
 
     def manifest(self, folder: Path) -> Manifest:
         """Less what only a DAG has."""
         return Manifest(
+            **self.values(),
             key=self.key,
             folder=str(folder),
-            pool_attribute=self.pool_attribute,
-            host_attribute=self.host_attribute,
-            max_refunds=self.max_refunds,
             observe=self.observe,
             post_shim=self.post_shim,
-            park_seconds=self.park_seconds,
-            job_fault_exit_codes=list(self.job_fault_exit_codes),
-            heartbeat=str(self.home.heartbeat),
             spool=str(self.home.spool),
             endpoint=str(self.home.endpoint),
             revive=str(self.home.revive),
@@ -86,7 +73,7 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
         hand_back.rescue_files(scope, dag)  # left by a crash, or by a run of the copy itself
         if not invocation.may_run_elsewhere:
             resume.starting_point(invocation, settings)  # refuses one that does not exist
-        copy = _renew(plan, earlier) if earlier.get("format") == 1 else _write(plan)
+        copy = _write(plan)
     except OSError as error:
         raise DagError(
             f"Cannot write the guarded copy: {error.strerror}.",
@@ -142,13 +129,6 @@ def _write(plan: Plan) -> Path:
         layout.point_link(scope.nodes_log, log)
     plan.manifest.save()
     return copy
-
-
-def _renew(plan: Plan, earlier: dict[str, Any]) -> Path:
-    """Leaves the work to the folder's own code, which knows its format."""
-    renewed = earlier | {name: getattr(plan.manifest, name) for name in OF_ONE_RUN}
-    replace_file(Path(plan.manifest.folder) / layout.MANIFEST, json.dumps(renewed))
-    return plan.scope.copies / plan.invocation.dags[0].name
 
 
 def _clear(folder: Path) -> None:

@@ -5,26 +5,24 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.dag.guard import dagman_jobs
-from dagwarden.dag.guard.copier import is_filtered, submit_file_of
+from dagwarden.dag.guard.descriptions import is_filtered, name_of, submit_file_of, text_at, text_of
 from dagwarden.dag.guard.plan import Plan
-from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.layout import Scope
 from dagwarden.dag.parse.settings import DagmanSettings
 from dagwarden.dag.parse.syntax import shown
 from dagwarden.dag.parse.workflow import NESTED, Node
-from dagwarden.parking import FIRST_VERSION, RUN_COUNTERS
+from dagwarden.job.second_opinion import RUN_COUNTERS
 
 MOST_OF_A_KIND = 5
 MOST_FILES_READ = 1000
 LOG_SAMPLE_BYTES = 1 << 20
-_CANNOT_PARK = re.compile(
+_NO_RERUN = re.compile(
     rb"(?im)^[ \t]*(universe\s*=\s*(grid|parallel|vm)\b|(\+|MY\.)?requirements\s*=.*(%s).*)"
-    % "|".join(RUN_COUNTERS).encode()
+    % RUN_COUNTERS.encode()
 )
 
 
@@ -61,16 +59,16 @@ def gaps(plan: Plan) -> list[str]:
     if not plan.invocation.may_run_elsewhere:
         notices += _some(_missing_files(nodes))
     texts = _descriptions(nodes)
-    notices += _some(_special_nodes(nodes, plan.script_writer())) + _some(_own_dagmans(texts))
+    notices += _some(_special_nodes(nodes, plan)) + _some(_own_dagmans(texts))
     if plan.manifest.max_refunds and not plan.manifest.observe:
-        notices += _some(_jobs_that_cannot_park(texts, plan.settings.version))
+        notices += _some(_jobs_that_run_once(texts))
     return notices
 
 
 def _replaces_launcher(invocation: Invocation) -> bool:
     lines = [os.fsencode(value or "") for flag, value in invocation.options if flag == "-append"]
     if inserted := invocation.value("-insert_sub_file"):
-        lines.append(_text_at(invocation.cwd / inserted))
+        lines.append(text_at(invocation.cwd / inserted))
     return bool(re.search(rb"(?im)^\s*executable\s*=", b"\n".join(lines)))
 
 
@@ -95,14 +93,16 @@ def _missing_files(nodes: list[Node]) -> Iterator[str]:
             )
 
 
-def _special_nodes(nodes: list[Node], scripts: ScriptWriter) -> Iterator[str]:
+def _special_nodes(nodes: list[Node], plan: Plan) -> Iterator[str]:
+    scripts, manifest = plan.script_writer(), plan.manifest
+    wants_spare = manifest.max_refunds and not manifest.observe
     for node in nodes:
         if not node.is_dag and not is_filtered(node):
             yield f"{_about(node)} takes its submit file from a command, so it avoids no pool."
-        elif scripts.max_refunds and scripts.wraps(node) and not scripts.extra_retries(node):
-            is_final = node.kind == b"FINAL"
-            why = "DAGMan does not retry it" if is_final else "that would upset depth-first order"
-            yield f"{_about(node)} gets no refund when only its POST script fails: {why}."
+        elif wants_spare and scripts.wraps(node) and not scripts.has_spare_try(node):
+            why = "its job may have to run once" if plan.may_add_tries else "the DAG has WEAK links"
+            why = "DAGMan does not retry it" if node.kind == b"FINAL" else why
+            yield f"{_about(node)} gets no further try when only its POST script fails: {why}."
 
 
 def _own_dagmans(texts: dict[Node, bytes]) -> Iterator[str]:
@@ -115,38 +115,22 @@ def _own_dagmans(texts: dict[Node, bytes]) -> Iterator[str]:
             )
 
 
-def _jobs_that_cannot_park(texts: dict[Node, bytes], version: tuple[int, ...]) -> Iterator[str]:
+def _jobs_that_run_once(texts: dict[Node, bytes]) -> Iterator[str]:
     """As far as their text shows it. The job's own ad has the last word."""
-    if version < FIRST_VERSION:
-        needed, local = (".".join(map(str, numbers)) for numbers in (FIRST_VERSION, version))
-        yield f"Jobs avoid excluded pools, but their refunds need HTCondor {needed}, not {local}."
-        return
     for node, text in texts.items():
-        if found := _CANNOT_PARK.search(text):
+        if found := _NO_RERUN.search(text):
             line = shown(found[0].strip())
-            yield f"{_about(node)} avoids excluded pools, but `{line}` rules out refunds."
+            yield f"{_about(node)} avoids excluded pools, but `{line}` rules out a second opinion."
 
 
 def _descriptions(nodes: list[Node]) -> dict[Node, bytes]:
     """Each submit description, by the first node that uses it."""
     firsts: dict[object, Node] = {}
     for node in filter(is_filtered, nodes):
-        firsts.setdefault(node.description or (node.file, node.directory, node.source), node)
+        firsts.setdefault(name_of(node), node)
         if len(firsts) == MOST_FILES_READ:
             break
-    return {node: _text_of(node) for node in firsts.values()}
-
-
-def _text_of(node: Node) -> bytes:
-    if node.description:
-        return node.description.text
-    return _text_at(Path(os.fsdecode(submit_file_of(node))))
-
-
-def _text_at(path: Path) -> bytes:
-    with suppress(OSError):
-        return path.read_bytes() if path.is_file() else b""
-    return b""
+    return {node: text_of(node) for node in firsts.values()}
 
 
 def _about(node: Node) -> str:

@@ -12,6 +12,8 @@ from dagwarden.dag.parse.workflow import DagFile, Description, Node, NodeCommand
 SCRIPT_SLOTS = {b"PRE": "pre", b"POST": "post", b"HOLD": "hold"}
 Handler = Callable[[DagFile, Statement], None]
 
+GUARDS_CONCERNS = (b"requirements", b"-dag", b"max_retries", b"retry_until", b"://", b"periodic")
+
 
 class Namespace:
     def __init__(self, dialect: Dialect, prefix: bytes = b"") -> None:
@@ -136,7 +138,7 @@ class Namespace:
             raise malformed(b"VARS")
         commands.check_variables(words[2], self.dialect)
         text = words[2].lower()
-        concerns_guard = b"requirements" in text or b"-dag" in text
+        concerns_guard = any(word in text for word in GUARDS_CONCERNS)
         for node in self._named(words[1]):
             if concerns_guard or node.description:
                 node.variables += (words[2],)

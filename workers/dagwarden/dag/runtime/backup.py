@@ -23,7 +23,7 @@ class Backup:
         paths = [folder / layout.MANIFEST, *(folder / layout.LIBRARY).rglob("*"), restart]
         paths += [*scope.folder.rglob("*"), *self._signs]
         # An old refund file would bring back a wait that has ended.
-        paths = [p for p in paths if p.suffix != ".pyc" and p.parent != scope.refund_files]
+        paths = [p for p in paths if p.suffix != ".pyc" and p.parent != scope.failed_pre]
         self._links = {path: path.readlink() for path in paths if path.is_symlink()}
         self._folders = {path for path in paths if path.is_dir()} | {restart.parent}
         self._files = {

@@ -18,7 +18,7 @@ from dagwarden.notices import Notice
 from dagwarden.pipeline.decide.news import FAILING_EVERYWHERE, News
 from dagwarden.policy.policy import Policy
 from dagwarden.registry import Registration
-from dagwarden.store import hook_calls
+from dagwarden.store import hook_calls, records
 from dagwarden.store.dag_state import Publication
 from dagwarden.store.desired import DesiredState, detour_end
 from dagwarden.store.records import (
@@ -42,6 +42,7 @@ class Decided(NamedTuple):
     detours: Mapping[str, str]  # node: the pool that its retry avoids
     is_urgent: bool  # for restrictions, pauses and parked jobs, the schedd should hear at once
     notices: Sequence[Notice]
+    refunds: Sequence[Refund]  # to be counted
 
 
 class Decider:
@@ -61,15 +62,14 @@ class Decider:
         self._news = Publication()
         self._user_news = News(registration)
         self._detours: dict[str, str] = {}
-        self._has_requeues = False
         self._has_ended_on: dict[str, bool] = {}  # by pool: whether any attempt has
 
     def consume(
-        self, records: Sequence[Record], *, is_repeat: bool = False
+        self, counted: Sequence[Record], *, is_repeat: bool = False
     ) -> list[Completion | Reclassification]:
         """Returns those that amend an attempt. A repeat is not announced, and calls no hook."""
-        self.has_news |= bool(records)
-        for record in records:
+        self.has_news |= bool(counted)
+        for record in counted:
             try:
                 self._observe(record)
             except Exception:  # it stays in the journal, and would stop this DAG at every try
@@ -78,7 +78,7 @@ class Decider:
                 self._announce_record(record)
         return [
             each
-            for each in records
+            for each in counted
             if type(each) is Reclassification
             or (type(each) is Completion and (each.job_result == 0) != (each.result == 0))
         ]
@@ -87,35 +87,44 @@ class Decider:
         return self.has_news or bool(self._detours) or self.policy.wants_review(now)
 
     def decide(self, now: float, has_idle_jobs: bool = False) -> Decided:
-        before, notices = self._urgent_parts, []
+        before, notices, refunds = self._urgent_parts, [], []
         if self.policy.wants_review(now):
             decisions = self.policy.decide(now, self._machines, has_idle_jobs=has_idle_jobs)
             notices = self._user_news.of(decisions, self.desired, now)
             self._take(decisions, now)
+            refunds = [self._refund(each) for each in decisions.refunds if self._is_ours(each)]
         if detours := self._useful_detours():
             self.desired = replace(self.desired, detours_until=detour_end(now))
-        if self._has_requeues or any(isinstance(each, str) for each in self._news.retries):
-            self.desired, self._has_requeues = replace(self.desired, requeued=now), False
         news, self._news, self.has_news = self._news, Publication(), False
         if self.desired != self._published:
             news.desired = self._published = self.desired
-        return Decided(news, detours, self._urgent_parts != before, notices)
+        return Decided(news, detours, self._urgent_parts != before, notices, refunds)
 
     @property
     def _urgent_parts(self) -> object:
-        return self.desired.avoided, self.desired.bug, self.desired.requeued
+        desired = self.desired
+        return desired.avoided, desired.own_results, [each.jobs for each in desired.advice]
+
+    def _is_ours(self, refunded: Attempt) -> bool:
+        """Or the user's own retries have paid for it."""
+        if refunded.ending is Ending.POST:
+            return self._registration.may_have_spare_tries
+        return self._registration.gives_second_opinions
+
+    def _refund(self, failure: Attempt) -> Refund:
+        name, key = f"r{try_id(*failure.id)}", self._registration.key
+        where = [failure.cluster], [failure.pool or records.UNKNOWN_POOL]
+        return Refund(records.VERSION, key, name, failure.ended, failure.node, *where)
 
     def _observe(self, record: Record) -> None:
         match record:
             case AttemptRecord():
                 self.policy.observe(record.attempt)
                 self._note_pool(record.attempt)
-                self._note_hold(record.attempt)
-                self._has_requeues |= _may_need_an_answer(record.attempt)
             case RemovalRecord():
                 self.policy.observe_removal(record.removal)
-            case Completion(has_retry=True):
-                self.policy.observe_retry(record.cluster)
+            case Completion():
+                self.policy.observe_post(record.node, record.job_result, record.result)
             case OverrideRecord():
                 self.policy.override(record.override)
                 overrides = (*self.desired.overrides, record.id)[-OVERRIDES_REMEMBERED:]
@@ -128,12 +137,6 @@ class Decider:
             if attempt.outcome is Outcome.FAILURE:
                 self._machines.look_ahead(pool)
 
-    def _note_hold(self, attempt: Attempt) -> None:
-        if attempt.ending is Ending.HOLD and not self._settings.observe:
-            code = attempt.code if attempt.outcome is Outcome.FAILURE else None
-            self._news.holds[try_id(*attempt.id)] = code
-            self.desired = replace(self.desired, has_holds=True)
-
     def _take(self, decisions: Decisions, now: float) -> None:
         before, settings = self.desired, self._settings
         is_same = decisions.restrictions + decisions.pauses == before.avoided
@@ -142,14 +145,14 @@ class Decider:
             before,
             restrictions=decisions.restrictions,
             pauses=decisions.pauses,
-            bug=decisions.bug,
             trusted=decisions.trusted,
-            suspects=decisions.suspects if settings.max_refunds and not settings.observe else (),
             failing_everywhere=decisions.failing_everywhere,
             decided=before.decided if is_same else now,
         )
+        if self._registration.gives_second_opinions:
+            names = "advice", "own_results", "in_doubt", "clean_pools"
+            self.desired = replace(self.desired, **{n: getattr(decisions, n) for n in names})
         self._detours |= decisions.detours if may_steer else {}
-        self._news.retries = {} if settings.observe else decisions.retries
         self._news.decisions = decisions.decisions
         for each in decisions.decisions:
             self._announce(each.state, each.reason, **each.place._asdict(), until=each.until)
@@ -173,9 +176,9 @@ class Decider:
         match record:
             case Refund(node=node, clusters=clusters):
                 pools = ", ".join(sorted({p or "an unknown pool" for p in record.pools or ()}))
-                tries = "a try" if len(clusters) == 1 else f"{len(clusters)} tries"
+                runs = "a run" if len(clusters) == 1 else f"{len(clusters)} runs"
                 noun = "Job" if self._registration.plain else "Node"
-                text = f"{noun} {node} got back {tries} that failed on {pools}."
+                text = f"{noun} {node} got back {runs} that failed on {pools}."
                 self._announce("refund", text, node=node)
             case Completion():
                 self._news.calls.append(hook_calls.of_completion(record))
@@ -184,10 +187,3 @@ class Decider:
 
     def _announce(self, kind: str, text: str, **details: Any) -> None:
         self._news.events.append(event(kind, self._registration.cluster, text, **details))
-
-
-def _may_need_an_answer(attempt: Attempt) -> bool:
-    """After an exit or a hold, and after a fault that the schedd may give a cool-down for."""
-    if attempt.ending in (Ending.REQUEUE, Ending.HOLD):
-        return True
-    return attempt.outcome is Outcome.FAILURE and attempt.ending not in (Ending.EXIT, Ending.POST)

@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from dagwarden import hooks
-from dagwarden.condor import expressions
 from dagwarden.config import ATTRIBUTE_NAME
+from dagwarden.job import expressions
 from dagwarden.pipeline.edit_queue import Edit
 
 

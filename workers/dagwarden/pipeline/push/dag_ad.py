@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from dagwarden.condor.expressions import list_of, literal, record
+from dagwarden.job.expressions import list_of, literal, record
 from dagwarden.model import State
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.readings import PoolCount, Tally, pool_counts

@@ -6,15 +6,16 @@ from collections.abc import Callable, Set
 from pathlib import Path
 
 from dagwarden.clock import Every
-from dagwarden.condor import dagman, expressions
+from dagwarden.condor import dagman
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
+from dagwarden.job import expressions
 from dagwarden.model import Place
 from dagwarden.pipeline.push import dag_ad
-from dagwarden.pipeline.push.attach import attach
+from dagwarden.pipeline.push.attach import Attacher
 from dagwarden.pipeline.push.cluster_ends import ClusterEnd
+from dagwarden.pipeline.push.doubts import Doubts
 from dagwarden.pipeline.push.exclusions import Exclusions
-from dagwarden.pipeline.push.held_jobs import HeldJobs
 from dagwarden.pipeline.push.hook_edits import HookEdits
 from dagwarden.pipeline.push.kinds import Kinds
 from dagwarden.pipeline.push.parked_jobs import ParkedJobs
@@ -24,7 +25,7 @@ from dagwarden.pipeline.push.vacating import Vacating
 from dagwarden.registry import Registration
 from dagwarden.store import readings
 from dagwarden.store.connection import Client
-from dagwarden.store.desired import DesiredState, detour_end
+from dagwarden.store.desired import DesiredState
 from dagwarden.store.service_state import ServiceState, event
 
 
@@ -47,12 +48,11 @@ class DagPush:
         self._placement = Placement(registration, session)
         self._vacating = Vacating(registration, session, client)
         self._parked = ParkedJobs(registration, session, client)
-        self._held = HeldJobs(registration, session, client)
-        self._to_answer: list[ParkedJobs | HeldJobs] = []
+        self._doubts = Doubts(registration, self._clock)
+        self._attacher = Attacher(registration)
         self._hook_edits = HookEdits(registration, folder)
         self._desired, self._desired_text = DesiredState(), ""
         self._unpushed_since: float | None = None
-        self._has_lifted = False  # a restriction or a pause, so idle jobs may now match
         self._has_new_jobs = registration.guard is None
         self._version = self._version_in_ad = self._status_in_ad = ""
         self._ad_due, self._lease_due = Every(self._clock, 1.0), Every(self._clock, 10.0)
@@ -77,7 +77,7 @@ class DagPush:
             self._placement.look_soon()
         try:
             self._hook_edits.refresh()
-            self._exclusions.write_template(self._hook_edits.template)
+            self._exclusions.write_template({**self._doubts.template, **self._hook_edits.template})
             self.errors["template"] = ""
         except OSError as error:
             # New jobs then arrive with an old epoch, and are edited in the queue.
@@ -97,7 +97,7 @@ class DagPush:
     def push_exclusions(self) -> None:
         schedd = self.session.schedd
         if self._has_new_jobs:
-            self._has_new_jobs = attach(self.registration, schedd, self._hook_edits.template)
+            self._has_new_jobs = self._attacher.attach(schedd, self._hook_edits.template)
             self._exclusions.note_jobs_behind()
             self._kinds.note_arrivals()
         if self._exclusions.jobs_are_behind:
@@ -108,18 +108,12 @@ class DagPush:
         if self._kinds.are_due:
             self._kinds.give(schedd)
 
-    def has_jobs_to_answer(self) -> bool:
-        if not self._may_edit or self._exclusions.jobs_are_behind:
-            return False
-        self._to_answer = [jobs for jobs in (self._parked, self._held) if jobs.is_due()]
-        return bool(self._to_answer)
+    def has_jobs_to_advise(self) -> bool:
+        """After the exclusions, or a job could go back to the place that failed it."""
+        return self._may_edit and not self._exclusions.jobs_are_behind and self._parked.is_due()
 
-    def answer_parked_jobs(self) -> None:
-        """After the exclusions, or a refunded job could go back to the place that failed it."""
-        for jobs in self._to_answer:
-            if jobs.answer():
-                self._placement.note_detours(detour_end(self._clock.time()))
-                self._placement.look_soon()
+    def advise_parked_jobs(self) -> None:
+        self._parked.advise()
 
     def do_routine(self, is_time_up: Callable[[], bool]) -> None:
         if not self._may_edit:
@@ -129,12 +123,8 @@ class DagPush:
             self._hook_edits.apply(self.session.schedd, is_time_up)
         if not self._exclusions.jobs_are_behind and (vacated := self._vacating.work()):
             self._announce_vacated(*vacated)
+        self._doubts.tell(self.session.schedd)
         self._placement.work(is_time_up, self.session.load.slowdown)
-        if self._has_lifted and not self._exclusions.jobs_are_behind:
-            self.session.wants_matching |= self._placement.finds_idle_jobs()
-            self._has_lifted = False
-        self.session.wants_matching |= self._placement.has_opened
-        self._placement.has_opened = False
 
     def report(self) -> None:
         """Tell Redis what `status` shows of all this."""
@@ -162,7 +152,6 @@ class DagPush:
         self._exclusions.note_jobs_behind()
         self._kinds.note_arrivals()
         self._parked.look_soon()
-        self._held.look_at_all()
 
     def _take_desired(self, text: str) -> None:
         desired = DesiredState.from_json(text)
@@ -170,9 +159,8 @@ class DagPush:
         is_news = self._desired_text and desired.decided != self._desired.decided
         if is_news and self._exclusions.jobs_are_behind:
             self._unpushed_since = self._unpushed_since or desired.decided
-        self._has_lifted |= self._desired.avoids_more_than(desired)
         self._desired, self._desired_text = desired, text
-        for part in (self._kinds, self._placement, self._vacating, self._parked, self._held):
+        for part in (self._kinds, self._placement, self._vacating, self._parked, self._doubts):
             part.want(desired)
 
     def _announce_vacated(self, place: Place, jobs: int) -> None:

@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from dagwarden.condor import expressions
-from dagwarden.condor.expressions import Naming
 from dagwarden.files import replace_file
+from dagwarden.job import expressions
+from dagwarden.job.expressions import Naming
 from dagwarden.store.desired import DETOUR_STEP, detour_end
 
 LONGEST_NAME = 240

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from dagwarden.clock import Clock
 from dagwarden.condor import dagman, history
-from dagwarden.condor.expressions import list_of
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
 from dagwarden.dag.layout import running_mark
 from dagwarden.errors import CondorError
+from dagwarden.job.expressions import list_of
 from dagwarden.pipeline.push.cluster_ends import Ending
 from dagwarden.pipeline.push.exclusions import remove_template
 from dagwarden.pipeline.push.session import ScheddSession

@@ -9,12 +9,12 @@ from typing import Literal
 
 import msgspec
 
-from dagwarden import parking
 from dagwarden.clock import Clock
-from dagwarden.condor import expressions
 from dagwarden.condor.log.attempts import NO_EPOCH
 from dagwarden.condor.schedd import Schedd
 from dagwarden.files import replace_file
+from dagwarden.job import expressions
+from dagwarden.job.second_opinion import OWN_RESULTS
 from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
 
@@ -26,13 +26,13 @@ class Pushed(msgspec.Struct):
     format: Literal[1] = 1
     epoch: int = 0  # the version of `places`: only jobs with an older one are edited
     places: str = "false"  # true on the machines to avoid
-    bug: str = ""  # the result that does not park, once there has been one
+    own_results: str = ""  # once there have been any
     listed: str = "false"  # true on the pools of the user's standing list
 
     @property
     def attributes(self) -> dict[str, str]:
         avoid = {expressions.AVOID: expressions.avoid(self.epoch, self.places, self.listed)}
-        return avoid | ({parking.BUG: self.bug} if self.bug else {})
+        return avoid | ({OWN_RESULTS: self.own_results} if self.own_results else {})
 
 
 class Exclusions:
@@ -53,18 +53,13 @@ class Exclusions:
     def want(self, desired: DesiredState) -> None:
         now = self._clock.time()
         places = expressions.restricted(desired.avoided, self._registration.naming, now)
-        bug = (
-            expressions.bug_result(desired.bug) if desired.bug else self._pushed.bug and "undefined"
-        )
-        if (places, bug, self._listed) == (
-            self._pushed.places,
-            self._pushed.bug,
-            self._pushed.listed,
-        ):
+        pushed, marked = self._pushed, desired.own_results
+        own = expressions.own_results(marked) if marked else pushed.own_results and "undefined"
+        if (places, own, self._listed) == (pushed.places, pushed.own_results, pushed.listed):
             return
         # By the clock, so that an epoch that a full disk failed to keep is not used again.
         epoch = max(self._pushed.epoch + 1, int(now * 1000))
-        self._pushed = Pushed(epoch=epoch, places=places, bug=bug, listed=self._listed)
+        self._pushed = Pushed(epoch=epoch, places=places, own_results=own, listed=self._listed)
         self._changed, self.jobs_are_behind = self._clock.monotonic(), True
         self._epochs_met = {NO_EPOCH}
         with suppress(OSError):

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from dagwarden.condor import expressions, history
+from dagwarden.condor import history
 from dagwarden.condor.dagman import HELD
 from dagwarden.condor.log import tail
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
+from dagwarden.job import expressions
 from dagwarden.pipeline import edit_queue
 from dagwarden.pipeline.edit_queue import Edit
 from dagwarden.registry import Registration

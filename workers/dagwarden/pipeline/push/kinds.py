@@ -1,4 +1,4 @@
-"""Gives one DAG's jobs their kinds, while a restriction, or a bug, is for only some kinds.
+"""Gives one DAG's jobs their kinds, while a restriction, or a result, is for only some kinds.
 
 A kind is a digest that no ClassAd can work out, so it comes from the log reader. That serves
 watched jobs too. Until a job has its kind, it avoids the place.
@@ -12,11 +12,12 @@ from math import inf
 import msgspec
 
 from dagwarden.clock import Clock
-from dagwarden.condor import expressions, history
-from dagwarden.condor.expressions import KIND
+from dagwarden.condor import history
+from dagwarden.condor.history import JOBS_AT_ONCE
 from dagwarden.condor.log.attempts import Job
-from dagwarden.condor.parked import JOBS_AT_ONCE
 from dagwarden.condor.schedd import Schedd
+from dagwarden.job import expressions
+from dagwarden.job.expressions import KIND
 from dagwarden.store import open_jobs
 from dagwarden.store.connection import Client
 from dagwarden.store.desired import DesiredState
@@ -32,7 +33,7 @@ class Kinds:
         self._given = -inf
 
     def want(self, desired: DesiredState) -> None:
-        self._are_needed = bool(desired.bug) or any(each.kinds for each in desired.avoided)
+        self._are_needed = bool(desired.own_results) or any(each.kinds for each in desired.avoided)
 
     def note_arrivals(self) -> None:
         self._may_lack = True

@@ -10,9 +10,10 @@ import sys
 from collections.abc import Collection, Sequence
 
 from dagwarden.clock import Clock, Every
-from dagwarden.condor import dagman, expressions, tools
+from dagwarden.condor import dagman, tools
 from dagwarden.condor.schedd import Schedd
 from dagwarden.home import Home
+from dagwarden.job import expressions
 from dagwarden.pipeline.push.attach import ON_A_POOL
 from dagwarden.registry import Registration
 from dagwarden.watch_order import WatchOrder

@@ -1,122 +1,131 @@
-"""Answers one DAG's parked jobs: each runs again, ends with its own result, or goes on waiting.
+"""Passes the policy's advice on to one DAG's parked jobs, and renews it while they wait.
 
-It compares the queue with the decisions in Redis, so a crash or a repeat does no harm.
+Without it a job runs again all the same, a little later and with less to go by.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import inf
 
-from dagwarden import parking
 from dagwarden.clock import Every
-from dagwarden.condor import expressions, parked
-from dagwarden.condor.parked import Job
-from dagwarden.model import DecidedTry, RetryDecision
-from dagwarden.pipeline.push.refunder import LAST_LOOK_SECONDS, SOON_SECONDS, Edit, Refunder
+from dagwarden.condor import history
+from dagwarden.condor.capacity import Capacity
+from dagwarden.condor.history import JOBS_AT_ONCE
+from dagwarden.job import advice, expressions
+from dagwarden.job.advice import ANYWHERE, Failure, Way
+from dagwarden.job.second_opinion import ADVICE_UNTIL, AGAIN, MEMO, PARKED
+from dagwarden.job.states import HELD, IDLE
+from dagwarden.model import Advice, ParkedJob
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
+from dagwarden.store import open_jobs
 from dagwarden.store.connection import Client
 from dagwarden.store.desired import DesiredState
 
-SCAN_SECONDS = 1.5  # that a charged job may wait for the schedd's scan, before we ask for one
+# A job reaches the queue a moment after its event reaches the log, so we look a few times.
+SOON_SECONDS, LAST_LOOK_SECONDS = 0.5, 30.0
+ROUND_SECONDS = 1.0  # of work, after which the other jobs wait for the next round
+WAITING = f"{MEMO} isnt undefined && ({PARKED} || JobStatus == {HELD} && {AGAIN})"
+
+Edit = tuple[tuple[str, str], ...]
 
 
 class ParkedJobs:
     def __init__(self, registration: Registration, session: ScheddSession, client: Client) -> None:
-        self._registration, self._settings = registration, registration.settings
-        self._session, self._clock = session, session.clock
-        self._refunder = Refunder(registration, client)
+        self._key, self._settings = registration.key, registration.settings
+        self._naming, self._client = registration.naming, client
+        self._schedd, self._clock = session.schedd, session.clock
+        self._capacity = Capacity(
+            session.collector, session.bindings, self._naming.pool, self._clock
+        )
+        self._ours = expressions.of_dag(self._key)
+        self._desired = DesiredState()
         self._due = Every(self._clock, inf)
-        self._charged: dict[tuple[int, int], float] = {}  # since when
+        self._sent: dict[Failure, tuple[Edit, int]] = {}  # and until when it holds
+        self._samples: dict[Advice, Mapping[str, str]] = {}  # one job's ad for each kind
         self.count = 0  # at the last look, for `status`
-        self.look_soon()
 
     def want(self, desired: DesiredState) -> None:
-        if desired.requeued != self._refunder.desired.requeued:
+        def news(state: DesiredState) -> object:
+            return state.avoided, [(each.jobs, each.doubted) for each in state.advice]
+
+        if desired.advice and news(desired) != news(self._desired):
             self.look_soon()
-        self._refunder.desired = desired
+        self._desired = desired
+        if not desired.advice:
+            self.count, self._sent = 0, {}
 
     def look_soon(self) -> None:
         self._due.seconds = SOON_SECONDS
 
     def is_due(self) -> bool:
-        return bool(self._settings.max_refunds) and self._due.seconds < inf and self._due()
+        return bool(self._desired.advice) and self._due.seconds < inf and self._due()
 
-    def answer(self) -> bool:
-        """True if a job may have been given a detour."""
-        schedd, registration = self._session.schedd, self._registration
-        jobs = parked.unanswered(schedd, registration.key, registration.pool_attribute)
-        self._refunder.now = int(self._clock.time())
-        ours = expressions.of_dag(registration.key)
-        if any(job.is_off for job in jobs):
-            schedd.edit_with_factories(f"{ours} && {parked.IS_OFF}", {parking.SETTLED: "0"})
-        edits = self._edits([job for job in jobs if not (job.is_off or job.is_charged)])
-        self._refunder.send(schedd, edits)
-        self.count = sum(job.is_parked and not job.is_charged for job in jobs)
-        self._end_charged(jobs)
-        self._plan_next_look(jobs, has_edited=bool(edits))
-        return any(expressions.DETOUR in values for _, _, values in edits)
+    def advise(self) -> None:
+        columns = advice.columns(self._naming)
+        rows = self._schedd.values(f"{self._ours} && {WAITING}", columns, JOBS_AT_ONCE)
+        failures = [Failure(*row) for row in rows]
+        self.count, self._samples = len(failures), {}
+        self._sent = {each: self._sent[each] for each in failures if each in self._sent}
+        is_done = self._send(failures)
+        seconds = 2 * self._due.seconds if is_done else SOON_SECONDS
+        if failures:
+            self._due.seconds = min(seconds, self._settings.park_seconds / 4)
+        else:
+            self._due.seconds = seconds if seconds <= LAST_LOOK_SECONDS else inf
 
-    def _edits(self, jobs: Sequence[Job]) -> list[Edit]:
-        stored = self._refunder.stored
-        decisions = stored.decisions([t for job in jobs if job.is_parked for t in job.tries()])
-        if decisions and stored.is_ahead_of(self._refunder.desired):
-            self._due.hurry()
-            return []
-        # A hold's refund is its release, and never a further run after a later failure.
-        for hold in stored.holds(list(decisions)):
-            del decisions[hold]
-        edits: list[Edit] = []
-        self._refunder.find_unread(jobs)
-        for job in jobs:
-            if not job.is_parked:
-                values = self._pass_over(job)
-            elif job in self._refunder.unread:
-                values = self._refunder.wait_on(job)
-            else:
-                values = self._answer(job, decisions)
-            if job.sites_cool_down >= 0:
-                values |= {parking.COOL_DOWN: parking.cool_down(job.sites_cool_down)}
-            # The job may have moved on since we asked. To charge it then could end a good run.
-            still = f"{parking.PARKED} && " * job.is_parked + f"NumJobCompletions == {job.exits}"
-            if values:
-                edits.append((job, still, values))
-        return edits
+    def _send(self, failures: Sequence[Failure]) -> bool:
+        """False if some job has yet to be advised."""
+        now, deadline = int(self._clock.time()), self._clock.monotonic() + ROUND_SECONDS
+        known = {job[:2]: (each, job) for each in self._desired.advice for job in each.jobs}
+        unread = open_jobs.with_unread_stderr(self._client, self._key, now) if failures else set()
+        alike: dict[tuple[Edit, int, bool], list[Failure]] = defaultdict(list)
+        is_done = True
+        for failure in sorted(failures, key=lambda each: each in self._sent):
+            of_kind, job = known.get(failure[:2], (None, None))
+            if not (of_kind and job and job.run >= failure.starts):
+                continue  # the policy has yet to hear of this failure
+            if failure[:2] in unread or (alike and self._clock.monotonic() > deadline):
+                is_done = False
+            elif edit := self._edit(of_kind, job, failure, now):
+                alike[*edit, failure in self._sent].append(failure)
+        for (values, until, is_repeat), some in alike.items():
+            once = {} if is_repeat else dict.fromkeys(expressions.FOR_ONE_RUN, "undefined")
+            waits = f"member(JobStatus, {{{IDLE}, {HELD}}}) && NumShadowStarts == {some[0].shadows}"
+            jobs = f"{self._ours} && {waits} && {history.these([each[:2] for each in some])}"
+            self._schedd.edit(jobs, {**dict(values), ADVICE_UNTIL: str(until), **once})
+            self._sent |= dict.fromkeys(some, (values, until))
+        return is_done
 
-    def _pass_over(self, job: Job) -> dict[str, str]:
-        """It was held, or has freed itself. Its next failure may park."""
-        detour = {expressions.DETOUR: self._refunder.detour(job)} if job.was_held else {}
-        return {parking.SETTLED: str(job.exits), **detour}
+    def _edit(
+        self, of_kind: Advice, job: ParkedJob, failure: Failure, now: int
+    ) -> tuple[Edit, int] | None:
+        """And until when it holds. None if the job has it already."""
+        lease, way = self._settings.park_seconds, self._best_way(of_kind, failure)
+        until = min(now + lease, failure.ended + int(self._settings.max_wait_seconds))
+        values = tuple(advice.edits(of_kind, failure, job.refunds, way, self._naming).items())
+        sent, sent_until = self._sent.get(failure, ((), 0))
+        is_lapsing = sent_until < until and sent_until - now < lease * 3 // 4
+        return (values, until) if values != sent or is_lapsing else None
 
-    def _answer(self, job: Job, decisions: Mapping[str, DecidedTry]) -> dict[str, str]:
-        known = {each: decisions[each] for each in job.tries() if each in decisions}
-        new = self._refunder.grant(job, known)
-        if job.has_retry or new:
-            values = parked.run_again(job, new, job.refunds + len(new), self._refunder.detour(job))
-            return values if job.has_retry else values | parked.FORGET_RESULT
-        latest = [each for each in job.tries(first=job.starts) if each in known][-1:]
-        if not latest or latest[0] in job.refunded:
-            return {}
-        if known[latest[0]].decision in (RetryDecision.CHARGE, RetryDecision.REFUND):
-            return parked.charge(self._refunder.now)
-        return self._refunder.wait_on(job)
+    def _best_way(self, of_kind: Advice, failure: Failure) -> Way:
+        if of_kind not in self._samples:
+            ads = self._schedd.query_texts(history.these([failure[:2]]), [], 1)
+            self._samples[of_kind] = ads[0] if ads else {}
+        job = self._samples[of_kind]
+        avoided = (each.place for each in self._desired.avoided if each.binds(of_kind.kind))
+        closed = (
+            f"{self._naming.within(avoided)} || {self._naming.matching(self._settings.exclude)}"
+        )
 
-    def _end_charged(self, jobs: Sequence[Job]) -> None:
-        now, before = self._clock.monotonic(), self._charged
-        ids = [(job.cluster, job.proc) for job in jobs if job.is_charged]
-        self._charged = {each: before.get(each, now) for each in ids}
-        if any(now - since >= SCAN_SECONDS for since in self._charged.values()):
-            self._session.ask_for_scan()
+        def is_open(shunned: str) -> bool:
+            return self._capacity.exists(job, f"!({closed} || {shunned})")
 
-    def _plan_next_look(self, jobs: Sequence[Job], *, has_edited: bool) -> None:
-        seconds = 3 * self._due.seconds
-        if has_edited or self._refunder.unread or len(jobs) == parked.JOBS_AT_ONCE:
-            seconds = SOON_SECONDS
-        elif self._charged:
-            seconds = min(self._due.seconds + 0.5, LAST_LOOK_SECONDS)
-        elif any(job.is_parked for job in jobs):
-            seconds = min(seconds, self._settings.park_seconds / 4)
-        elif seconds > LAST_LOOK_SECONDS:
-            seconds = inf
-        self._due.seconds = seconds
+        has_undoubted = is_open(expressions.on_slots(of_kind.doubted))
+        ways = advice.ways(failure, of_kind.doubted, self._naming)
+        open_ways = (
+            w for w, shunned in ways if w.shuns_doubted <= has_undoubted and is_open(shunned)
+        )
+        return next(open_ways, ANYWHERE)

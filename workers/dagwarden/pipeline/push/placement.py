@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dagwarden.clock import Every
-from dagwarden.condor import expressions, history
+from dagwarden.condor import history
 from dagwarden.condor.capacity import Capacity, machine_constraint
-from dagwarden.condor.expressions import (
+from dagwarden.job import expressions
+from dagwarden.job.expressions import (
     DAG,
     DETOUR,
     KIND,
@@ -26,8 +27,8 @@ from dagwarden.condor.expressions import (
     SPARED_LIST,
     SPARED_PAUSES,
 )
+from dagwarden.job.states import IDLE
 from dagwarden.model import Place, Restriction, State
-from dagwarden.parking import IDLE, PARKED, REFUNDS
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
@@ -47,7 +48,6 @@ class Group(NamedTuple):
     spared: int | None
     ticket: int | None
     kind: str | None
-    refunds: int
     job: Mapping[str, str]
 
 
@@ -57,9 +57,8 @@ class Placement:
         self._naming = registration.naming
         self._globs = registration.settings.exclude
         self._listed = self._naming.matching(self._globs)
-        self._probe_refunds = max(1, registration.settings.max_refunds // 2)
         self._ours = expressions.of_dag(registration.key)
-        self._idle = f"{self._ours} && JobStatus == {IDLE} && {PARKED} =!= true"
+        self._idle = f"{self._ours} && JobStatus == {IDLE}"
         self._capacity = Capacity(
             session.collector, session.bindings, self._naming.pool, self._clock
         )
@@ -70,24 +69,17 @@ class Placement:
         self._slices, self._slice = 1, 0
         self._first_until: dict[int, int] = {}  # by ticket
         self.spared = 0
-        self.has_opened = False  # some idle job may now match where it did not
 
     def want(self, desired: DesiredState) -> None:
-        self.note_detours(desired.detours_until)
+        self._detours_until = desired.detours_until
         if desired.avoided != self._restrictions:
             self._restrictions, self._round = desired.avoided, None
             self.look_soon()
         if not self._avoids_places:
             self.spared, self._first_until = 0, {}
 
-    def note_detours(self, until: float) -> None:
-        self._detours_until = max(self._detours_until, until)
-
     def look_soon(self) -> None:
         self._due.seconds = SOON_SECONDS
-
-    def finds_idle_jobs(self) -> bool:
-        return bool(self._schedd.query(self._idle, ["ClusterId"], 1))
 
     def work(self, is_time_up: Callable[[], bool], slowdown: float) -> None:
         """Go on with the round until the time is up, so that no exclusion waits long."""
@@ -115,14 +107,13 @@ class Placement:
                 )
                 self._schedd.edit(jobs, {SPARED: str(needed or "undefined")})
                 self.spared += needed in LET_IN
-                self.has_opened |= needed is not None
         probations = [r for r in self._restrictions if r.probes and not self._is_paused(r)]
         if self._avoids_places and (self.spared or probations or any(g.spared for g in groups)):
             tickets = self._count_exceptions()
             live = {expressions.ticket(restriction) for restriction in self._restrictions}
             free = [(g, list(g.ids)) for g in groups if g.ticket not in live and not g.spared]
-            # Among a DAG's last jobs, one could be every probe, and spend all its refunds so.
-            free = [pair for pair in free if pair[0].refunds < self._probe_refunds]
+            # A job that has run already may have no run to spare.
+            free = [pair for pair in free if "numshadowstarts" not in pair[0].job]
             # A node that has failed before may fail anywhere, and so makes a poor probe.
             free.sort(key=lambda pair: DETOUR.lower() in pair[0].job)
             is_long = self._slices > 1 or sum(group.size for group in groups) > SHORT_QUEUE
@@ -150,7 +141,7 @@ class Placement:
         in_slice = f"(AutoClusterId ?: 0) % {self._slices} == {self._slice}"
         found = self._schedd.groups(
             f"{self._idle} && {in_slice}",
-            [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE, KIND, REFUNDS],
+            [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE, KIND],
             GROUPS_AT_ONCE,
         )
         if len(found) >= GROUPS_AT_ONCE:
@@ -171,7 +162,6 @@ class Placement:
                 ad.get(SPARED),
                 ad.get(PROBE),
                 ad.get(KIND),
-                ad.get(REFUNDS, 0),
                 jobs[some[-1]],
             )
             for ad, some in zip(grouped, ids, strict=True)

@@ -53,7 +53,7 @@ class Pusher:
             for session, pushes in by_session.items():
                 self._push_exclusions(session, pushes)
             for session, pushes in by_session.items():
-                self._answer_parked_jobs(session, pushes)
+                self._advise_parked_jobs(session, pushes)
                 self._do_routine(session, pushes)
             if self._report():
                 self._adopt()
@@ -104,13 +104,13 @@ class Pusher:
                 if self._attempt(push.push_exclusions, [push], "urgent", session.urgent_cooldown):
                     session.load.note_urgent(session.schedd.last_seconds)
 
-    def _answer_parked_jobs(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
+    def _advise_parked_jobs(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         cooldown, deadline = session.parked_cooldown, self._clock.monotonic() + ROUTINE_SECONDS
         for push in pushes:
             may_call = cooldown.is_over and session.urgent_cooldown.is_over
-            if self._clock.monotonic() < deadline and may_call and push.has_jobs_to_answer():
+            if self._clock.monotonic() < deadline and may_call and push.has_jobs_to_advise():
                 self._to_back(push)
-                self._attempt(push.answer_parked_jobs, [push], "parked", cooldown)
+                self._attempt(push.advise_parked_jobs, [push], "parked", cooldown)
 
     def _do_routine(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         cooldown = session.routine_cooldown
@@ -135,8 +135,6 @@ class Pusher:
             if push.registration.key in self._pushes:
                 self._to_back(push)
                 self._attempt(partial(push.do_routine, is_time_up), [push], "routine", cooldown)
-        if session.wants_matching and cooldown.is_over:
-            session.ask_for_scan()
 
     def _take_discovery(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         if dags := [push for push in pushes if not push.registration.plain]:

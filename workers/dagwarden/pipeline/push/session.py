@@ -15,7 +15,6 @@ from dagwarden.service_plan import ServicePlan
 
 COLLECTOR_SECONDS = 5.0
 DUTY_CYCLE_SECONDS = 15.0
-SCAN_SECONDS = 5.0  # a schedd scans no more often, by default
 log = logging.getLogger(__name__)
 
 
@@ -27,28 +26,15 @@ class ScheddSession:
         self.load = Load(clock)
         self.clock = clock
         self.name = ""  # the schedd's, once a job has told it
-        self.wants_matching = False  # a scan also makes the schedd ask for a negotiation cycle
         self.urgent_cooldown = Cooldown(clock, 1.0, 8.0)
         self.parked_cooldown = Cooldown(clock, 1.0, 8.0)
         self.routine_cooldown = Cooldown(clock, 2.0, 30.0)
         self.discovery_due, self.routine_due = Every(clock, 5.0), Every(clock, 0.9)
         self.adoption_due, self.rest_due = Every(clock, 2.0), Every(clock, 60.0)
-        self._scan_due = Every(clock, SCAN_SECONDS)
         self._duty_cycle_due = Every(clock, DUTY_CYCLE_SECONDS)
 
     def take_name(self, job: tools.Ad) -> None:
         self.name = job.get("GlobalJobId", "").rsplit("#", 2)[0]
-
-    def ask_for_scan(self) -> None:
-        """One scan serves all DAGs. If the site refuses our job, its own scan comes in time."""
-        if self._scan_due():
-            self.wants_matching = False
-            try:
-                self.schedd.ask_for_scan()
-                self._scan_due.seconds = SCAN_SECONDS
-            except CondorError as error:
-                self._scan_due.seconds = 60 * SCAN_SECONDS
-                log.warning("Jobs wait for the schedd's next scan: %s", error)
 
     def learn_duty_cycle(self) -> None:
         """From the collector, so that asking adds nothing to it."""

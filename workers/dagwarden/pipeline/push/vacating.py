@@ -10,11 +10,12 @@ from collections.abc import Mapping
 import msgspec
 
 from dagwarden.clock import Every
-from dagwarden.condor import expressions, history
+from dagwarden.condor import history
 from dagwarden.condor.capacity import Capacity
 from dagwarden.condor.dagman import ACTIVE
 from dagwarden.condor.history import JobId
 from dagwarden.condor.log.attempts import Job
+from dagwarden.job import expressions
 from dagwarden.model import Place, Restriction, State
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration

@@ -62,7 +62,6 @@ local function count(id, key, once, record, time, increments)
   if dags[key] == nil then open(key) end
   local dag = dags[key]
   if not dag then return set_aside('unknown DAG', record) end
-  -- A repeat makes its id young again: a node may ask for its decision for an hour.
   if once ~= '' and redis.call('ZADD', of_dag(key, 'seen'), now, once) == 0 then return end
   apply(dag, time, increments)
   local sent = id:match('^%d+')

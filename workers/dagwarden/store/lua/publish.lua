@@ -6,13 +6,6 @@ if redis.call('GET', of_dag(key, 'version')) ~= version then return nil end
 redis.call('INCR', of_dag(key, 'version'))
 local home = redis.call('GET', of_dag(key, 'home'))
 
-for cluster, retry in pairs(news.retries) do
-  -- A restarted policy may take a suspect's try for a new one. The shim ends a pending wait soon.
-  local retries = of_dag(key, 'rulings')
-  local is_step_back = retry:sub(1, 1) == 'p'
-    and (redis.call('HGET', retries, cluster) or ''):sub(1, 1) == 'd'
-  if not is_step_back then redis.call('HSET', retries, cluster, retry) end
-end
 if news.desired ~= '' then redis.call('SET', of_dag(key, 'verdict'), news.desired) end
 for _, decision in ipairs(news.decisions) do
   redis.call('RPUSH', of_dag(key, 'decisions'), decision)

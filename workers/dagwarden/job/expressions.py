@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
-from dagwarden.model import Bug, Place, Restriction, State
+from dagwarden.model import OwnResult, Place, Restriction, State
 
 # Job attributes
 DAG = "DagwardenDag"
@@ -23,6 +23,7 @@ DETOUR = "DagwardenDetour"
 KIND = "DagwardenKind"
 PROBE = "DagwardenProbe"
 PROBE_FIRST = "DagwardenProbeFirstUntil"
+SHUNS = "DagwardenShuns"  # the machines that a parked job keeps away from
 SPARED = "DagwardenSpared"
 FOR_ONE_RUN = (PROBE, PROBE_FIRST, SPARED)
 CLAUSE = f"(MY.{AVOID} =!= true)"
@@ -63,6 +64,15 @@ def any_of(terms: Sequence[str]) -> str:
     return f"({any_of(terms[:half])} || {any_of(terms[half:])})"
 
 
+def parent_slot(name: str) -> str:
+    """A dynamic slot comes and goes with its job."""
+    return f'replace("_[0-9]+@", {name}, "@")'
+
+
+def on_slots(slots: Iterable[str], scope: str = "") -> str:
+    return f"identicalMember({parent_slot(f'{scope}Name')}, {list_of(map(literal, slots))})"
+
+
 def of_dag(key: str) -> str:
     return f"{DAG} =?= {literal(key)}"
 
@@ -79,10 +89,10 @@ class Naming:
     pool: str
     host: str
 
-    def at(self, place: Place, scope: str = "") -> str:
+    def at(self, place: Place, scope: str = "", age: str = "") -> str:
         """True on the place's machines, and false, not undefined, on one that lacks a name."""
         named = [(self.pool, place.pool)] + ([(self.host, place.host)] if place.host else [])
-        return " && ".join(f"string({scope}{name}) =?= {literal(text)}" for name, text in named)
+        return " && ".join(f"string({scope}{n}{age}) =?= {literal(text)}" for n, text in named)
 
     def within(self, places: Iterable[Place]) -> str:
         """A constraint for the collector. It must fit in one argument, so hosts share a term."""
@@ -156,8 +166,10 @@ def probe(restriction: Restriction, priority: str, first_until: int) -> dict[str
     return values
 
 
-def bug_result(bug: Bug) -> str:
-    return f"ifThenElse({_is_of([bug.kind])}, {bug.code}, undefined)"
+def own_results(marked: Iterable[OwnResult]) -> str:
+    """A text with a comma before each result that is marked for the job's kind."""
+    parts = (f'{_is_of([kind])} ? ",{result}" : ""' for kind, result in marked)
+    return f"strcat({', '.join(parts)})"
 
 
 def _kinds(restriction: Restriction) -> list[str]:
@@ -196,7 +208,7 @@ def avoid(epoch: int, places: str, listed: str = "false") -> str:
     wanted = f"MY.{SPARED} =!= {SPARED_ALL} && ({places} || {detour})"
     if listed != "false":  # the user's standing list outlasts every other sparing
         wanted = f"MY.{SPARED} =!= {SPARED_LIST} && ({listed} || {wanted})"
-    return f"ifThenElse(TARGET.MyType is undefined, {epoch}, {wanted})"
+    return f"ifThenElse(TARGET.MyType is undefined, {epoch}, MY.{SHUNS} =?= true || {wanted})"
 
 
 def submit_lines(attributes: Mapping[str, str]) -> str:

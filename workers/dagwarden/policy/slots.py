@@ -1,0 +1,91 @@
+"""What each kind of job has shown of each slot: where to send a second opinion, and what it proves.
+
+A slot, since a hole may be one GPU of a host. Nothing here blames a place or keeps new jobs away.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from dagwarden.model import Attempt, WorkingPool
+from dagwarden.policy.tuning import MANY, REPEATS
+from dagwarden.tables import Table
+
+MAX_KINDS, MAX_SLOTS = 256, 2048
+MOST_LISTED = 64  # in one job's ad
+
+
+class SlotRecord(Struct, array_like=True):
+    pool: str | None
+    succeeded: float = 0.0  # when its latest success began
+    failure: int = 0  # the result of its latest run, unless that has been put down to the job
+    convictions: int = 0  # jobs that failed here and succeeded elsewhere, since its last success
+    owed: int = 0  # successes, before it is known to work again
+
+    @property
+    def is_bad(self) -> bool:
+        return self.convictions >= (REPEATS if self.succeeded else 1)
+
+    @property
+    def is_sound(self) -> bool:
+        return bool(self.succeeded) and not self.owed
+
+
+def slot_of(attempt: Attempt) -> str:
+    return attempt.slot or attempt.host
+
+
+class Slots(Struct):
+    kinds: Table[str, Table[str, SlotRecord]]
+
+    def of_kind(self, kind: str) -> Table[str, SlotRecord]:
+        """The slot that was used last comes last."""
+        return self.kinds.get(kind) or Table()
+
+    def find(self, attempt: Attempt) -> SlotRecord:
+        return self.of_kind(attempt.kind).get(slot_of(attempt)) or SlotRecord(attempt.pool)
+
+    def succeed(self, attempt: Attempt) -> None:
+        record = self._use(attempt)
+        record.succeeded = max(record.succeeded, attempt.started)
+        record.failure, record.convictions, record.owed = 0, 0, max(record.owed - 1, 0)
+
+    def fail(self, attempt: Attempt) -> None:
+        self._use(attempt).failure = attempt.result or 1
+
+    def convict(self, failure: Attempt) -> None:
+        record = self.find(failure)
+        record.convictions, record.owed = record.convictions + bool(record.failure), MANY
+
+    def clear(self, failure: Attempt) -> None:
+        if not (record := self.find(failure)).convictions:
+            record.failure = 0
+
+    def doubted(self, kind: str) -> tuple[str, ...]:
+        failing = [slot for slot, record in self.of_kind(kind).items() if record.failure]
+        return tuple(sorted(failing[-MOST_LISTED:]))
+
+    def working(self, kind: str, good_runs: Iterable[Attempt]) -> list[WorkingPool]:
+        """`good_runs` have yet to end."""
+        records, proven = self.of_kind(kind), dict[str | None, float]()
+        slots: dict[str | None, dict[str, None]] = defaultdict(dict)
+        good = [(slot, r.pool, r.succeeded) for slot, r in records.items() if r.is_sound]
+        good += [(slot_of(a), a.pool, a.started) for a in good_runs if not self.find(a).owed]
+        for slot, pool, started in good:
+            slots[pool][slot], proven[pool] = None, max(proven.get(pool, 0.0), started)
+        mixed = {r.pool for r in records.values() if r.owed or (r.failure and not r.succeeded)}
+        whole = {p for p in slots if p is not None and p not in mixed and len(slots[p]) >= MANY}
+        each = max(MOST_LISTED // max(len(slots) - len(whole), 1), 1)
+        return [
+            WorkingPool(p, () if p in whole else tuple(sorted(list(slots[p])[-each:])), proven[p])
+            for p in sorted(slots, key=lambda pool: pool or "")[:MOST_LISTED]
+        ]
+
+    def _use(self, attempt: Attempt) -> SlotRecord:
+        records, record = self.of_kind(attempt.kind), self.find(attempt)
+        self.kinds.put(attempt.kind, records, MAX_KINDS)
+        records.put(slot_of(attempt), record, MAX_SLOTS)
+        return record
