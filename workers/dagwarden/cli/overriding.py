@@ -6,19 +6,21 @@ import difflib
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from itertools import groupby
 from pathlib import Path
 
 import click
 
 from dagwarden.cli.first_template import refresh_first_template
-from dagwarden.condor import tools
+from dagwarden.condor import dagman, tools
 from dagwarden.condor.collector import Collector
+from dagwarden.condor.schedd import Schedd
 from dagwarden.config import Settings, load_settings
 from dagwarden.errors import CondorError, DagError, ServiceError
 from dagwarden.home import Home
-from dagwarden.job.expressions import Naming
+from dagwarden.job.expressions import Naming, list_of
 from dagwarden.model import Action, Override, Place
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan, supervisor_pid
@@ -61,14 +63,14 @@ def _file_and_runs(home: Home, dag: str | None) -> tuple[Path | None, list[Regis
     """The DAG file, which is None for all, and what runs of it now."""
     registry = Registry(home)
     if dag is None:
-        return None, registry.running()
+        return None, _in_queue(home, registry.running())
     try:
         found = registry.find(dag)
     except DagError:
         if Path(dag).is_file():
             return Path(dag), []
         raise
-    return found.dag, [found] if found.phase is Phase.RUNNING else []
+    return found.dag, _in_queue(home, [found])
 
 
 def _reach_new_runs(home: Home, file: Path | None, known: list[Registration]) -> list[Registration]:
@@ -77,7 +79,21 @@ def _reach_new_runs(home: Home, file: Path | None, known: list[Registration]) ->
     for each in runs:
         if each.phase is Phase.PREPARED and not each.settings.observe:
             refresh_first_template(home, each)
-    return known if file and known else [each for each in runs if each.phase is Phase.RUNNING]
+    return known if file and known else _in_queue(home, runs)
+
+
+def _in_queue(home: Home, runs: Sequence[Registration]) -> list[Registration]:
+    """The service learns of an end some seconds late, and an ended run would waste the override."""
+    running = [each for each in runs if each.phase is Phase.RUNNING]
+    ended: set[str] = set()
+    for pairs, some in groupby(running, lambda each: tuple(each.environment.items())):
+        keys = {each.cluster or 0: each.key for each in some}
+        ours = f"member(ClusterId, {list_of(keys)}) && {dagman.IS_LIVE}"
+        with suppress(CondorError):
+            schedd = Schedd(dict(pairs), Settings().schedd_seconds, home.schedd_turn)
+            live = {ad["ClusterId"] for ad in schedd.groups(ours, ["ClusterId", "JobStatus"], 0)}
+            ended |= {key for cluster, key in keys.items() if cluster not in live}
+    return [each for each in running if each.key not in ended]
 
 
 def _send(home: Home, running: Sequence[Registration], override: Override) -> None:
