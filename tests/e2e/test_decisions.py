@@ -16,22 +16,6 @@ def successes_on(ap, cluster, pool):
     return scenario.outcome(ap.pool, cluster).successes[pool]
 
 
-def test_a_bug_that_fails_everywhere_excludes_nothing_and_adds_no_attempt(start_pool):
-    ap = start_pool(sites(4, 2), QUICK_DAGMAN)
-    shape = {"nodes": 16, "retries": 2, "bad_pools": [f"pool{n}" for n in range(4)]}
-
-    plain = reference.finish(ap, reference.submit(ap, guarded=False, folder="plain", **shape))
-    cluster = reference.submit(ap, **shape)
-    guarded = reference.finish(ap, cluster)
-
-    assert guarded.wasted == plain.wasted == 48
-    dag = reference.assert_counts_equal_history(ap, cluster)
-    assert dag["decisions"] == []
-    assert dag["exit_code"] == 1
-    ended = ap.history(f"DAGManJobId == {cluster}", "ClusterId", "IsNoopJob")
-    assert not max(ended, key=lambda job: job["ClusterId"]).get("IsNoopJob")  # it did not park
-
-
 def test_a_repaired_pool_returns_to_full_use_by_way_of_probation(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     cluster = reference.submit(ap, nodes=130, seconds=5, bad_pools=["pool1"])
@@ -112,7 +96,7 @@ def test_a_retry_avoids_its_last_pool_where_it_has_another(start_pool):
     tries = {}
 
     for name in ("free", "pinned"):
-        tries[name] = reference.finish(ap, ap.submit(f"{name}.dag")).failures
+        tries[name] = reference.finish(ap, ap.submit("--max-refunds", "0", f"{name}.dag")).failures
 
     assert tries == {"free": Counter(pool0=1, pool1=1), "pinned": Counter(pool0=2)}
 

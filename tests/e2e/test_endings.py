@@ -1,8 +1,8 @@
 """How work has ended, and when, as `status` tells it."""
 
 from dagwarden.demo.pool import sites
-from tests.e2e.test_parking import Dag
 from tests.support import reference
+from tests.support.one_node import Dag
 from tests.support.plain_jobs import Cluster
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dagwarden.job import expressions
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
+from dagwarden.job import expressions
 from tests.e2e.test_schedd import schedd_of
 from tests.support import gated
 from tests.support.reference import QUICK_DAGMAN

@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 
 from dagwarden.condor.collector import Collector
-from dagwarden.job.expressions import Naming
 from dagwarden.condor.machines import MOST_AHEAD, LiveMachines
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
+from dagwarden.job.expressions import Naming
 from dagwarden.model import AnswerPending
 from tests.support.waiting import wait_until
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from dagwarden.job.expressions import CLAUSE, PROBE_FIRST
 from dagwarden.condor.log.attempts import Job
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
-from dagwarden.model import Bug, Place, Restriction, State
+from dagwarden.job.expressions import CLAUSE, PROBE_FIRST
+from dagwarden.model import OwnResult, Place, Restriction, State
 from dagwarden.pipeline.push import placement
 from dagwarden.pipeline.push.pusher import Pusher
 from dagwarden.store import keys, readings, records
@@ -149,23 +149,23 @@ def test_a_probe_stands_first_in_a_long_queue_for_a_limited_time(ticks):
     wait_until(lambda: first_until() not in (first, [], None), seconds=30, every=0.3)
 
 
-def test_a_job_that_has_spent_half_its_refunds_is_no_probe(ticks):
-    ticks.queue_jobs(1, "+DagwardenRefunds = 4")
-    ticks.queue_jobs(1, "+DagwardenRefunds = 5")
+def test_a_job_that_has_run_already_is_no_probe(ticks):
+    ticks.queue_jobs(1, '+Truth = "new"')
+    ticks.queue_jobs(1, '+Truth = "old"\n+NumShadowStarts = 1\nrank = 1')
     ticks.want(Restriction(Place("pool0"), State.PROBATION, ticks.clock.time(), None, "", 2))
 
     probes = ticks.tick_until(lambda: ticks.ap.queue("DagwardenProbe isnt undefined"))
-    assert [job["DagwardenRefunds"] for job in probes] == [4]
+    assert [job["Truth"] for job in probes] == ["new"]
 
 
-def test_a_bugs_result_is_not_parked_by_jobs_of_its_kind_while_it_lasts(ticks):
+def test_a_kinds_own_result_is_told_to_its_jobs_while_it_lasts(ticks):
     for kind in ("fit", "plot"):
         ticks.log_jobs(ticks.queue_jobs(1, f'+Truth = "{kind}"'), 1, kind)
 
     def told():
-        return [job["Truth"] for job in ticks.ap.queue("DagwardenBugResult =?= 3", "Truth")]
+        return [job["Truth"] for job in ticks.ap.queue('DagwardenOwnResults =?= ",3"', "Truth")]
 
-    ticks.want(bug=Bug("fit", 3))
+    ticks.want(own_results=(OwnResult("fit", 3),))
     ticks.tick_until(lambda: told() == ["fit"])
     ticks.want()
     ticks.tick_until(lambda: not told())

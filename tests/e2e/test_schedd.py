@@ -11,10 +11,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from dagwarden.job import expressions
 from dagwarden.condor.schedd import Schedd
 from dagwarden.demo.pool import AS_ORDINARY_USER, sites
 from dagwarden.errors import CondorError
+from dagwarden.job import expressions
 from tests.support import load
 from tests.support.rig import Rig
 from tests.support.waiting import wait_until

@@ -64,7 +64,7 @@ def test_refunded_jobs_leave_their_stderr_in_the_report_and_the_user_is_told(sta
     ap = start_pool(sites(2, 3), QUICK_DAGMAN)
     (tmp_path / "job.sh").write_text(JOB)
     (tmp_path / "job.sh").chmod(0o755)
-    first_on_pool0 = f'requirements = ({POOL_ATTRIBUTE} == "pool0") == (DagwardenRefunds == 0)'
+    first_on_pool0 = f'requirements = ({POOL_ATTRIBUTE} == "pool0") == isUndefined(LastRemoteHost)'
     common = f"executable = {tmp_path}/job.sh\n{first_on_pool0}"
     nodes = {
         name: f"{common}\narguments = {ap.work} {name}\nerror = logs/{name}.err\n{way}"

@@ -1,4 +1,4 @@
-"""Nodes with no retry left, on a real pool: when they wait for a decision, and when they do not."""
+"""Nodes with no retry left, on a real pool: slow holes, late holes, and no wait for a bug."""
 
 from collections import Counter
 

@@ -7,9 +7,9 @@ import pytest
 
 from dagwarden.demo.pool import sites
 from dagwarden.pipeline.push import newcomers
-from tests.e2e.test_parking import BEGINS_ON_THE_HOLE, CERTAIN, Dag
 from tests.e2e.test_schedd import schedd_of
 from tests.support import reference
+from tests.support.one_node import BEGINS_ON_THE_HOLE, CERTAIN, Dag
 from tests.support.plain_jobs import Cluster
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until

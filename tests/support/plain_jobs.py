@@ -1,14 +1,14 @@
 """Clusters of jobs with no DAGMan, each in a folder of its own."""
 
 from dagwarden.demo import scenario
-from tests.e2e.test_parking import JOB
 from tests.support import reference
 from tests.support.access_point import cluster_in
+from tests.support.one_node import JOB
 from tests.support.waiting import wait_until
 
 
 class Cluster:
-    """`endings` are those of test_parking's job, which exits with 9 on one of the `holes`."""
+    """`endings` are those of one_node's job, which exits with 9 on one of the `holes`."""
 
     def __init__(self, ap, name, endings="0", submit="", queue="queue", holes=()):
         self.ap, self.folder = ap, ap.work / name

@@ -1,7 +1,11 @@
-"""Runs each case twice, plain and guarded, all side by side on one pool."""
+"""Runs each case plain and guarded, all side by side on one pool.
+
+With no refunds the two are exactly alike. By default they are alike but for the extra runs.
+"""
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -31,8 +35,8 @@ class Case:
 
 
 class Comparison:
-    def __init__(self, access_point):
-        self.access_point = access_point
+    def __init__(self, access_point, max_refunds):
+        self.access_point, self.max_refunds = access_point, max_refunds
         self.plain, self.guarded = {}, {}
 
     def check(self, *cases):
@@ -47,6 +51,8 @@ class Comparison:
         for case in cases:
             assert plain[case.name]["exit code"] == case.exit_code, case.name
             assert plain[case.name]["trace"], case.name
+            if self.max_refunds:
+                _drop_extra_runs(guarded[case.name], plain[case.name], case)
             assert guarded[case.name] == plain[case.name], case.name
             self._check_protection(self.guarded[case.name], case)
 
@@ -61,7 +67,8 @@ class Comparison:
         guarded = Workspace(self.access_point, f"{case.name}/guarded", files)
         self.plain[case.name], self.guarded[case.name] = plain, guarded
         first = plain.submit_plain(*case.arguments)
-        second = guarded.submit(*case.arguments, template=TEMPLATE, **case.options)
+        options = {"max_refunds": self.max_refunds} | case.options
+        second = guarded.submit(*case.arguments, template=TEMPLATE, **options)
         guarded.originals = {name: text.encode() for name, text in files.items()}
         return first, second
 
@@ -100,6 +107,18 @@ def _outcome(workspace, case, exit_code):
         "errors": {n: (folder / n).read_text() for n in names if n.endswith(".lib.err")},
         "outputs": {n: _without_headings(folder / n) for n in case.outputs},
     }
+
+
+def _drop_extra_runs(guarded, plain, case):
+    """A failed job runs twice more at most, and a spare try runs its node's scripts again."""
+    extra = Counter(guarded["trace"]) - Counter(plain["trace"])
+    assert extra.keys() <= set(plain["trace"]), case.name
+    assert all(n <= 2 * plain["trace"].count(line) for line, n in extra.items()), case.name
+    guarded["trace"] = sorted((Counter(guarded["trace"]) - extra).elements())
+    for outcome in (guarded, plain):
+        for counts in outcome["counts"].values():
+            for name in ("jobs_submitted", "jobs_failed", "jobs_succeeded"):
+                counts.pop(name, None)
 
 
 def _node_counts(metrics):

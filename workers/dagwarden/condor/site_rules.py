@@ -96,7 +96,8 @@ class _Site:
         if names := ",".join(self._listed("JOB_TRANSFORM_NAMES")):
             command = "condor_transform_ads", "-jobtransforms", names, "-in", self._write(jobs)
             with suppress(CondorError):
-                found = tools.texts(tools.run(self._environment, *command))
+                # It fails whenever the last transform is not for these jobs.
+                found = tools.texts(tools.run(self._environment, *command, check=False))
                 return found if len(found) == len(jobs) else jobs
         return jobs
 

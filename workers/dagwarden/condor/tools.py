@@ -36,7 +36,13 @@ def applied(environment: Environment) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in own} | {**environment}
 
 
-def run(environment: Environment, *command: str, seconds: float = 20.0, text: str = "") -> str:
+def run(
+    environment: Environment,
+    *command: str,
+    seconds: float = 20.0,
+    text: str = "",
+    check: bool = True,
+) -> str:
     """`text` goes to its standard input."""
     try:
         done = subprocess.run(
@@ -55,7 +61,7 @@ def run(environment: Environment, *command: str, seconds: float = 20.0, text: st
     except subprocess.TimeoutExpired:
         problem = f"HTCondor did not answer within {seconds:g} s."
         raise CondorError(problem, "Check that it is running, and its load.", command[0]) from None
-    if done.returncode:
+    if check and done.returncode:
         words = " ".join(done.stderr.decode(errors="replace").split("Extra Info")[0].split())
         problem = f"{words[:300].rstrip('.') or 'It failed'}."
         raise CondorError(problem, "Check that HTCondor is running.", command[0])
