@@ -1,6 +1,7 @@
 """The job layer on a real pool: which failed jobs run again, where, and how they end."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -26,7 +27,8 @@ from tests.support.waiting import wait_until
 PLUGIN = """\
 #!/bin/sh
 if [ "$1" = -classad ]; then
-    printf 'MultipleFileSupport = true\\nPluginType = "FileTransfer"\\nSupportedMethods = "store"\\n'
+    echo 'MultipleFileSupport = true'; echo 'PluginType = "FileTransfer"'
+    echo 'SupportedMethods = "store"'
     exit
 fi
 url=$(sed -n 's/.*Url = "\\([^"]*\\)".*/\\1/p' "$2")
@@ -170,8 +172,11 @@ def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(st
     job = Cluster(ap, "job", "slow", "\n".join(lines)).submit()
     wait_until(lambda: job.runs())
 
-    tool = Path(sys.executable).with_name("htcondor")
-    assert "Job" in "".join(ap.run(tool, "job", "status", job.id).stderr)
+    watch = Path(shutil.which("condor_watch_q")).resolve()
+    (tmp_path / "htcondor_cli").symlink_to(next(watch.parents[1].glob("lib/**/htcondor_cli")))
+    tool = "-c", "from htcondor_cli.cli import main; main()", "job", "status", job.id
+    said = ap.run(sys.executable, *tool, env={"PYTHONPATH": str(tmp_path)})
+    assert "Job" in said.stdout + said.stderr and "rror" not in said.stderr
     assert "Requirements" in ap.run("condor_q", "-better-analyze", job.id).stdout
     assert job.exit_codes() == [9]
 
@@ -185,7 +190,6 @@ def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(st
     assert re.search(r"Disk \(KB\) +: +\d* +9000 ", usage)
     sent = wait_until(lambda: (path := tmp_path / "mail.sent").exists() and path.read_text())
     assert sent.count("exited normally with status 9") == 1
-    watch = Path(ap.run("sh", "-c", "command -v condor_watch_q").stdout.strip())
     shown = ap.run(sys.executable, watch, "-files", job.folder / "job.log", "-exit", "all,done")
     assert "1 completed" in shown.stdout
 

@@ -47,6 +47,6 @@ def test_it_comes_at_once_unless_the_result_is_final_and_nothing_sees_its_number
     assert runs["own-fault"].trace("post") == ["post . 0 1", "post . 1 1", "post . 1 1"]
     assert runs["own-fault"].trace("job") == ["job:a . 0", "job:a . 1", "job:a . 1"]
     said = (runs["own-fault"].folder / "x.dag.dagman.out").read_text()
-    assert "PRE Script" not in said and "eferr" not in said.partition("Bootstrapping")[2]
+    assert "Running PRE" not in said and "0 total POST script deferrals" in said
     copy = runs["switched-off"].folder / "x.dag.dagwarden/root/copy/x.dag"
     assert [line for line in copy.read_text().splitlines() if "RETRY a" in line] == ["RETRY a 1"]

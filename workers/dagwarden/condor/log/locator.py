@@ -33,7 +33,7 @@ def host_of(slot: str, address: str = "") -> str:
 
 def _is_nameless_failure(event: Event) -> bool:
     """HTCondor leaves out a slot name of 50 letters or more, as glideins have."""
-    is_at_start = event.kind in _HALTS and "input files failure at execution point" in event.reason
+    is_at_start = event.kind in _HALTS and "input files failure at the execution" in event.reason
     return is_at_start and not slot_in(event.reason)
 
 
