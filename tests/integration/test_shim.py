@@ -12,17 +12,16 @@ import psutil
 import pytest
 import redis
 
-from dagwarden.dag.guard import GuardOptions, prepare, scripts
+from dagwarden.dag.guard import GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.files import replace_file
 from dagwarden.home import Home
 from dagwarden.store.endpoint import write_endpoint
-from dagwarden_shim import post
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until
+from tests.unit.dag.conftest import USUAL
 
 KEY = "ab" * 16
-DEFER, SPARE = 214, 1
 # It fails the try with the code that it is given, and writes down its further arguments.
 OWN_POST = '#!/bin/sh\ncode=$1; shift; echo "$*" >> calls; exit "$code"\n'
 
@@ -36,33 +35,27 @@ class Shim:
         self.spool, self.endpoint = self.home.spool, self.home.endpoint
         replace_file(folder / "own", OWN_POST, mode=0o755)
         monkeypatch.setenv("CONDOR_CONFIG", "/dev/null")
-        self.monkeypatch = monkeypatch
 
     def connect(self, server, url=None, **login):
         write_endpoint(self.endpoint, url or server.url)
         self.redis = redis.Redis(unix_socket_path=str(server.socket), **login)
-        self.redis.set(f"dagwarden:1:dag:{KEY}:home", "h")
-        self.redis.set("dagwarden:1:ap:h:alive", 1)
         return server
 
-    def decide(self, letters):
-        self.redis.hset(f"dagwarden:1:dag:{KEY}:rulings", mapping=letters)
-
-    def guard(self, retries=0, lines="", patience=500, in_place=False):
-        self.monkeypatch.setattr(scripts, "PATIENCE", patience)
+    def guard(self, retries=0, lines="", **options):
         dag = f"JOB a j\nRETRY a {retries}\nSCRIPT POST a OWN\nJOB bare j\n{lines}\n"
-        (self.folder / "x.dag").write_text(dag.replace("POST a", "DEFER 214 999 POST a", in_place))
-        options = GuardOptions(KEY, "Site", "Machine", 2, False, self.home, park_seconds=500)
+        (self.folder / "x.dag").write_text(dag)
+        (self.folder / "j").write_text("queue\n")
+        options = GuardOptions(key=KEY, home=self.home, **USUAL | options)
         self.guarded = prepare(Invocation.parse(["x.dag"], self.folder), options)
         return self
 
     def command(self, kind, node, macros):
-        line = re.search(rf"(?m)^SCRIPT .*{kind} {node} (.*)", self.guarded.dag.read_text())
-        words = (macros.get(word, [word]) for word in line[1].split())
+        line = re.findall(rf"(?m)^SCRIPT .*{kind} {node} (.*)", self.guarded.dag.read_text())[-1]
+        words = (macros.get(word, [word]) for word in line.split())
         return [str(each) for several in words for each in several]
 
-    def post_command(self, result, *script, cluster=7, retry=0, job_result=0, name="a", status=0):
-        macros = {"$RETRY": [retry], "$JOBID": [f"{cluster}.0"], "$DAG_STATUS": [status]}
+    def post_command(self, result, *script, cluster=7, retry=0, job_result=0, name="a"):
+        macros = {"$RETRY": [retry], "$JOBID": [f"{cluster}.0"]}
         macros |= {"$JOB": [name], "$RETURN": [job_result], "OWN": script or ["own", result]}
         return self.command("POST", "bare" if name == "bare" else "a", macros)
 
@@ -77,13 +70,6 @@ class Shim:
     def run(self, *arguments, dagman="5.0", limit=None, **options):
         return self.call(self.post_command(*arguments, **options), dagman, limit)
 
-    def pre(self, retry, dagman="5.0"):
-        return self.call(self.command("PRE", "a", {"$RETRY": [retry]}), dagman)
-
-    def is_refunded(self):
-        """Whether node a, which has no retry, gets a second try."""
-        return self.pre(retry=1) == 0
-
     def calls(self):
         return (self.folder / "calls").read_text().splitlines()
 
@@ -96,11 +82,6 @@ class Shim:
 
     def enqueued(self):
         return [json.loads(entry[b"record"]) for _, entry in self.redis.xrange("dagwarden:1:inbox")]
-
-
-def last_word(shim):
-    """Run a node's failing last try as DAGMan would, for as long as it defers."""
-    return wait_until(lambda: (status := shim.run(3)) != DEFER and status)
 
 
 @pytest.fixture
@@ -139,7 +120,7 @@ def test_tries_without_a_job_have_ids_of_their_own(shim):
 
 
 @pytest.mark.parametrize(
-    ("result", "ending"), [(0, 0), (3, 3), (DEFER, DEFER), (-9, -9), (-11, -11), (-1002, 1)]
+    ("result", "ending"), [(0, 0), (3, 3), (214, 214), (-9, -9), (-11, -11), (-1002, 1)]
 )
 def test_a_bare_node_ends_as_its_job_did_where_a_process_can(shim, result, ending):
     assert shim.run(None, name="bare", job_result=result) == ending
@@ -148,27 +129,53 @@ def test_a_bare_node_ends_as_its_job_did_where_a_process_can(shim, result, endin
     assert not list(shim.folder.glob("core*"))
 
 
-@pytest.mark.parametrize(("script", "ending"), [("kill -11 $$", -11), (f"exit {DEFER}", SPARE)])
-def test_a_node_ends_as_its_post_script_did_unless_dagman_would_misread_that(shim, script, ending):
+@pytest.mark.parametrize(
+    ("script", "ending"), [("kill -11 $$", -11), ("kill -9 $$", -9), ("exit 139", 139)]
+)
+def test_a_node_ends_as_its_post_script_did(shim, script, ending):
     assert shim.run(None, "/bin/sh", "-c", script) == ending
+    assert [record["result"] for record in shim.spooled().values()] == [ending]
 
 
-def test_without_our_python_each_node_keeps_its_result_and_its_limit(shim):
-    shim.guard(retries=1).lose_python()
+def test_a_post_script_that_cannot_start_fails_as_it_does_under_dagman(shim):
+    assert shim.run(None, "absent") == 1
+
+
+@pytest.mark.parametrize("name", ["--", "*", "-n"])
+def test_no_name_of_a_node_is_taken_for_anything_else(shim, name):
+    assert shim.run(None, "own", 3, "--", "*", name=name) == 3
+    assert shim.calls() == ["-- *"]
+    assert [record["node"] for record in shim.spooled().values()] == [name]
+
+
+def test_a_deferred_post_script_is_no_completion(shim):
+    shim.guard(lines="SCRIPT DEFER 4 60 POST a OWN")
+
+    assert (shim.run(4), shim.spooled()) == (4, {})
+    assert (shim.run(0), len(shim.spooled())) == (0, 1)
+
+
+def test_a_post_that_runs_twice_reports_under_one_id(shim, start_redis):
+    shim.connect(start_redis())
+    assert [shim.run(3), shim.run(3)] == [3, 3]
+    assert [record["id"] for record in shim.enqueued()] == ["c7", "c7"]
+
+
+def test_without_our_python_a_bare_node_keeps_its_result(shim):
+    shim.lose_python()
 
     assert [shim.run(None, name="bare", job_result=result) for result in (0, 3)] == [0, 3]
-    assert [shim.run(result, "own", result, post.RETRY_MARK, retry=1) for result in (0, 3)] == [
-        0,
-        3,
-    ]
-    assert shim.calls() == ["1", "1"]
-    assert [shim.pre(retry) for retry in range(3)] == [0, 0, SPARE]
+
+
+def test_without_our_python_or_a_spare_try_a_signal_still_gets_through(shim):
+    shim.guard(max_refunds=0).lose_python()
+
+    assert shim.run(None, "/bin/sh", "-c", "kill -9 $$") == -9
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen", "full", "password", "future", "garbage"])
-def test_a_faulty_redis_refunds_nothing_and_changes_no_result(shim, start_redis, fault):
+def test_a_faulty_redis_changes_no_result(shim, start_redis, fault):
     server = shim.connect(start_redis())
-    shim.decide({7: "r"})
     endpoint = shim.endpoint.read_bytes()
     {
         "killed": server.kill,
@@ -178,21 +185,19 @@ def test_a_faulty_redis_refunds_nothing_and_changes_no_result(shim, start_redis,
         "future": lambda: shim.endpoint.write_bytes(endpoint.replace(b"point 1", b"point 2")),
         "garbage": lambda: shim.endpoint.write_bytes(b"\xff"),
     }[fault]()
-    assert [shim.run(0, cluster=6), last_word(shim), shim.pre(retry=1)] == [0, 3, 3]
+    assert [shim.run(0, cluster=6), shim.run(3)] == [0, 3]
     assert sorted(shim.spooled()) == [f"{KEY}.c6.json", f"{KEY}.c7.json"]
 
 
 @pytest.mark.parametrize("fault", ["missing", "full", "hung"])
-def test_a_faulty_spool_stops_neither_the_record_nor_the_refund(shim, start_redis, fault):
+def test_a_faulty_spool_stops_no_record_and_changes_no_result(shim, start_redis, fault):
     shim.connect(start_redis())
-    shim.decide({7: "r"})
     if fault == "missing":
         shim.spool.rmdir()
     elif fault == "hung":
         os.mkfifo(shim.spool / f"{KEY}.c7.json")
     assert shim.run(3, limit=no_room if fault == "full" else None) == 3
-    assert [record["type"] for record in shim.enqueued()] == ["completion", "refund"]
-    assert shim.is_refunded()
+    assert [record["type"] for record in shim.enqueued()] == ["completion"]
     assert fault != "full" or shim.spooled() == {}
 
 
@@ -200,118 +205,8 @@ def no_room():
     resource.setrlimit(resource.RLIMIT_FSIZE, (60, 60))
 
 
-def test_a_post_that_runs_twice_is_refunded_once(shim, start_redis):
-    shim.connect(start_redis())
-    shim.decide({7: "r", 8: "c"})
-    assert [shim.run(3), shim.run(3)] == [3, 3]
-    assert [record["id"] for record in shim.enqueued()] == ["c7", "r7", "c7"]
-    assert [shim.pre(retry=1), shim.run(4, cluster=8, retry=1), shim.pre(retry=2)] == [0, 4, 4]
-
-
-def test_a_failed_job_has_had_its_decision_in_the_queue(shim, start_redis):
-    shim.connect(start_redis())
-    shim.decide({7: "r"})
-    assert (shim.run(3, job_result=3), shim.is_refunded()) == (3, False)
-
-
-@pytest.mark.parametrize("lines", ["RETRY a 0 UNLESS-EXIT 3", "PRE_SKIP a 3"])
-def test_spare_tries_fail_with_no_code_that_means_more(shim, lines):
-    shim.guard(lines=lines).run(3)
-    assert shim.pre(retry=1) == SPARE
-
-
-def test_refunds_stay_with_their_dagman_and_outlast_the_service(shim, start_redis):
-    server = shim.connect(start_redis())
-    shim.decide({7: "r"})
-    shim.run(3)
-    server.kill()
-    assert [shim.pre(retry=1), shim.pre(retry=1, dagman="6.0")] == [0, SPARE]
-
-
-@pytest.mark.parametrize("letter", ["p", "?"])
-def test_only_a_last_try_waits_and_the_users_post_runs_once(shim, start_redis, letter):
-    shim.connect(start_redis())
-    shim.decide({6: "c", 7: letter})
-    assert shim.guard(retries=1).run(3) == 3
-    assert shim.guard().run(3, status=4) == 3
-    assert shim.guard(patience=0).run(3) == 3
-    assert [shim.guard().run(4), shim.run(4)] == [DEFER, DEFER]
-    shim.decide({7: "r"})
-    assert (shim.run(4), shim.is_refunded(), len(shim.calls())) == (4, True, 4)
-
-
-def backdate(shim, seconds):
-    """As if node a had begun to wait, and last been answered, so much earlier."""
-    refunds = post.RefundFile(str(shim.guarded.folder / "root/ledgers" / post.digest("a")), "5")
-    refunds.waiting[2:] = [moment - seconds for moment in refunds.waiting[2:]]
-    refunds.save(3)
-
-
-@pytest.mark.parametrize(
-    ("letter", "waited", "status"),
-    [("p", 600, 3), ("?", 600, 3), ("d", 600, DEFER), ("d", 4000, 3)],
-)
-def test_only_a_wait_on_a_suspect_outlasts_the_patience_and_not_for_ever(
-    shim, start_redis, letter, waited, status
-):
-    shim.connect(start_redis())
-    shim.decide({7: letter})
-    assert shim.run(3) == DEFER
-    backdate(shim, waited)
-
-    assert shim.run(3) == status
-
-
-@pytest.mark.parametrize("fault", ["freeze", "kill"])
-def test_a_long_wait_outlasts_an_outage_but_not_a_long_one(shim, start_redis, fault):
-    server = shim.connect(start_redis())
-    shim.decide({7: "d"})
-    shim.run(3)
-    backdate(shim, 600)
-    assert shim.run(3) == DEFER
-
-    getattr(server, fault)()
-    assert shim.run(3) == DEFER
-    backdate(shim, 600)
-    assert shim.run(3) == 3
-
-
-def test_a_wait_on_a_suspect_holds_none_of_dagmans_post_places(shim, start_redis):
-    shim.guard(in_place=True, patience=2).connect(start_redis())
-    shim.decide({7: "d"})
-
-    assert (shim.run(3), shim.is_refunded()) == (3, False)
-
-
-def test_the_record_says_whether_the_node_has_another_try(shim):
-    shim.guard(retries=1)
-    shim.run(3, cluster=7, retry=0)
-    shim.run(3, cluster=8, retry=1)
-
-    told = {record["cluster"]: record.get("has_retry") for record in shim.spooled().values()}
-    assert told == {7: True, 8: None}
-
-
-def test_one_slow_answer_does_not_cost_a_node_its_refund(shim, start_redis):
-    server = shim.connect(start_redis())
-    shim.decide({7: "r"})
-    server.freeze()
-    assert shim.run(3) == DEFER
-    server.thaw()
-    assert (last_word(shim), shim.is_refunded()) == (3, True)
-
-
 def start(shim, *arguments):
     return subprocess.Popen(shim.post_command(*arguments), cwd=shim.folder, env={"CONDOR_ID": "5"})
-
-
-def test_it_waits_in_place_where_the_users_defer_is_too_slow(shim, start_redis):
-    shim.guard(in_place=True).connect(start_redis())
-    shim.decide({7: "p"})
-    with start(shim, 3) as waiting:
-        wait_until(lambda: len(shim.enqueued()) > 1)
-        shim.decide({7: "r"})
-    assert (waiting.returncode, shim.is_refunded()) == (3, True)
 
 
 def shim_and_script(running):
@@ -346,9 +241,8 @@ def test_it_logs_in_as_an_acl_user_and_selects_a_database(shim, start_redis):
     user = ("--user", "shim", "on", ">p@ss word", "~*", "+@all")
     server = start_redis("--port", port, "--requirepass", "other", *user)
     shim.connect(server, f"redis://shim:p%40ss%20word@localhost:{port}/3", password="other", db=3)
-    shim.decide({7: "r"})
     assert shim.run(3) == 3
-    assert len(shim.enqueued()) == 2
+    assert len(shim.enqueued()) == 1
 
 
 def certificate(folder, name):

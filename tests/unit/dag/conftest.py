@@ -1,10 +1,10 @@
-import dataclasses
-
 import pytest
 
 from dagwarden.dag.guard import GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.home import Home
+
+USUAL = {"pool_attribute": "Site", "host_attribute": "Machine", "max_refunds": 10, "observe": False}
 
 
 @pytest.fixture
@@ -16,8 +16,7 @@ def guard(tmp_path, monkeypatch):
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        options = GuardOptions(key, "Site", "Machine", 10, False, Home(tmp_path / "home", "ap"))
-        options = dataclasses.replace(options, **more)
+        options = GuardOptions(key=key, home=Home(tmp_path / "home", "ap"), **USUAL | more)
         return prepare(Invocation.parse(arguments or ["x.dag"], folder), options)
 
     return prepare_files

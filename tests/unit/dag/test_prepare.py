@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,15 +14,6 @@ from dagwarden.dag.guard.quoting import command_words
 from dagwarden.errors import DagError
 from tests.unit.dag.test_reader import seeded
 
-SAMPLES = Path(__file__).parents[4] / "shared" / "dags"
-SAMPLE_FILES = {
-    "condor-splice-dirs/job_dagman_splice-N.dag": [],
-    "condor-unless-exit/job_dagman_unlessexit.dag": [],
-    "jobsub-dataset/dataset.dag": [],
-    "osg-pinned-sites/submit.dag": [],
-    "pegasus-process/process-0.dag": [],
-    "gen-htcondor2-dags/dagfile.dag": ["fin.sub"],
-}
 UNTOUCHED = st.sampled_from(
     [
         *(b"", b"\r", b" \t", b"# caf\xe9 \\", b'vars\ta  x = "\\"1\xff"\r', b"PRIORITY a \\\n 2"),
@@ -109,11 +99,15 @@ def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
         (
             "FINAL z a.sub\nSCRIPT POST z p",
             "",
-            'x.dag:3: node "z" gets no refund when only its POST',
+            'x.dag:3: node "z" gets no further try when only its POST',
         ),
         ('JOB b "make b |"', "", 'x.dag:3: node "b" takes its submit file from a command'),
         ("FUTURE a", "", "x.dag:3: FUTURE is not a command that dagwarden knows"),
-        ("SCRIPT POST a p", "DAGMAN_SUBMIT_DEPTH_FIRST = True", 'x.dag:2: node "a" gets no refund'),
+        (
+            "JOB b {\nmax_retries = 0\n}\nSCRIPT POST b p",
+            "",
+            'x.dag:3: node "b" gets no further try',
+        ),
         ("JOB b {\nUniverse = grid\n}", "", 'x.dag:3: node "b" avoids excluded pools, but `Univ'),
         ("JOB b {\nrequirements = NumJobStarts == 0\n}", "", 'x.dag:3: node "b" avoids excluded'),
         (
@@ -181,20 +175,6 @@ def test_full_rescue_files_are_an_obstacle_only_where_dagman_still_writes_them(g
     assert listed == (["The whole DAG runs unguarded"] if version < (25, 8) else [])
 
 
-def test_a_version_that_cannot_park_jobs_is_named(guard, monkeypatch):
-    monkeypatch.setattr("dagwarden.dag.parse.settings._version", lambda _: (23, 0))
-    (listed,) = guard(ONE_NODE).unprotected
-    assert listed == "Jobs avoid excluded pools, but their refunds need HTCondor 23.8, not 23.0."
-
-
-def test_a_wait_is_planned_for_the_scan_interval_that_dagman_will_use(guard, monkeypatch, version):
-    monkeypatch.setenv("_CONDOR_DAGMAN_USER_LOG_SCAN_INTERVAL", "60")
-    dag = "CONFIG c\nJOB a a.sub\nSCRIPT POST a p"
-    files = {"x.dag": dag, "c": "DAGMAN_USER_LOG_SCAN_INTERVAL = 1"}
-    (waits_in_place,) = re.findall(r",(\d) \$JOB", guard(ONE_NODE | files).dag.read_text())
-    assert waits_in_place == ("1" if version >= (25, 10) else "0")
-
-
 def test_the_recovery_of_a_plain_run_is_not_guarded(guard):
     log = "000 (007.000.000) 2026-01-01 00:00:00 Job submitted\n    DAG Node: a\n...\n"
     (listed,) = guard(ONE_NODE | {"x.dag.nodes.log": log}, "-dorecov", "x.dag").unprotected
@@ -232,7 +212,7 @@ def test_a_long_list_of_gaps_is_cut_short(guard):
 def test_a_rescue_file_left_by_a_crash_is_handed_back(guard, tmp_path):
     dag = "JOB a a.sub\nJOB b a.sub\nRETRY b 2 UNLESS-EXIT -9\nSCRIPT POST ALL_NODES p"
     copy = guard(ONE_NODE | {"x.dag": dag}).dag
-    written = "DONE a\nRETRY a 10\nRETRY b 12 UNLESS-EXIT -9\n"
+    written = "DONE a\nRETRY a 1 UNLESS-EXIT 214\nRETRY b 3 UNLESS-EXIT -9\n"
     Path(f"{copy}.rescue001").write_text(written)
     guard({})
     assert (tmp_path / "x.dag.rescue001").read_text() == "DONE a\nRETRY b 2 UNLESS-EXIT -9\n"
@@ -245,35 +225,149 @@ def test_any_path_survives_dagmans_splitting_at_blanks(word):
     assert subprocess.check_output(command) == os.fsencode(f"[{word}][*]")
 
 
-@pytest.mark.skipif(not SAMPLES.exists(), reason="the samples are kept outside the repository")
-@pytest.mark.parametrize(("name", "lacking"), SAMPLE_FILES.items())
-def test_each_sample_is_guarded_or_told_what_it_lacks(guard, tmp_path, name, lacking):
-    sample, _, dag = name.partition("/")
-    folder = shutil.copytree(SAMPLES / sample, tmp_path / sample)
-    prepared = guard({}, dag, folder=folder)
-    assert re.findall(r"names (\S+), which", " ".join(prepared.unprotected)) == lacking
-    copies = b"".join(tree(prepared.folder / "root").values())
-    assert len(re.findall(rb'(?m)^JOB .*filter\.awk .* \|"', copies)) > 0
+JOB = "executable = work\nrequirements = OpSysMajorVer == 9\nqueue\n"
+STYLES = {
+    "splices in folders": (
+        {
+            "x.dag": "SPLICE l half.dag DIR l\nSPLICE r half.dag DIR r\nPARENT l CHILD r",
+            "l/half.dag": "JOB a j.sub\nSPLICE deep leaf.dag DIR d\nPARENT a CHILD deep\n",
+            "l/d/leaf.dag": "JOB b j.sub\n",
+            "r/half.dag": "JOB a j.sub DIR ../l\n",
+            "l/j.sub": JOB,
+            "l/d/j.sub": JOB,
+        },
+        3,
+        [],
+    ),
+    "by hand, in any case, with no last newline": (
+        {
+            "x.dag": "Job\ta j.sub\njob b j.sub\nRetry a 3 Unless-Exit 2\nScript Post b ok $RETURN",
+            "j.sub": JOB,
+        },
+        2,
+        [],
+    ),
+    "a planner's, with scripts and limits on each node": (
+        {
+            "x.dag": "MAXJOBS stage 2\n"
+            + "".join(
+                f"JOB {n} 00/{n}.sub\nSCRIPT POST {n} /opt/check -r $RETURN /runs/{n}.out\n"
+                f'RETRY {n} 1\nVARS {n} +Try="$(RETRY)"\nPRIORITY {n} 10\nCATEGORY {n} stage\n'
+                for n in ("fetch", "fit")
+            )
+            + "PARENT  fetch CHILD fit\n",
+            "00/fetch.sub": JOB,
+            "00/fit.sub": JOB,
+        },
+        2,
+        [],
+    ),
+    "a library's, with one file yet to be written": (
+        {
+            "x.dag": "# BEGIN\nJOB fit:0 j.sub\nJOB fit:1 j.sub\nJOB __JOIN__:0 none.sub NOOP\n"
+            'VARS fit:0 site="\\"A\\""\nPARENT fit:0 fit:1 CHILD __JOIN__:0\nFINAL end end.sub\n',
+            "j.sub": JOB,
+            "none.sub": "",
+        },
+        3,
+        ["end.sub"],
+    ),
+}
 
 
-def test_the_guard_folder_keeps_format_2(guard):
+@pytest.mark.parametrize("style", STYLES)
+def test_each_style_of_dag_is_guarded_or_told_what_it_lacks(guard, style):
+    files, jobs, lacking = STYLES[style]
+
+    prepared = guard(files)
+
+    assert [re.findall(r"names (\S+), which", each) for each in prepared.unprotected] == [
+        [name] for name in lacking
+    ]
+    copies = b"\n".join(tree(prepared.folder / "root").values())
+    assert len(re.findall(rb'(?m)^(JOB|FINAL) .*filter\.awk .* \|"', copies)) == jobs
+
+
+@pytest.mark.parametrize(
+    "line", ["requirements = Memory > 1", "+Requirements = true", "# requirements = NumJobStarts"]
+)
+def test_plain_requirements_rule_out_no_second_opinion(guard, line):
+    files = {
+        "x.dag": "JOB a a.sub\nSCRIPT POST a p",
+        "a.sub": f"{line}\nrank = NumJobStarts\nqueue",
+    }
+
+    assert guard(files).unprotected == ()
+
+
+def added_lines(guard, dag, text="", **options):
+    copy = guard({"x.dag": f"JOB a a.sub\n{dag}", "a.sub": f"{text}\nqueue"}, **options).dag
+    return copy.read_text().split("# Added by dagwarden\n")[1].splitlines()[:-1]
+
+
+@pytest.mark.parametrize("options", [{"max_refunds": 0}, {"observe": True}])
+def test_with_no_refunds_no_retry_is_raised_and_no_pre_script_is_touched(guard, options):
+    dag = "RETRY a 2\nSCRIPT PRE a before $RETRY\nSCRIPT POST a after"
+
+    (line,) = added_lines(guard, dag, **options)
+
+    assert line.startswith("SCRIPT POST a ")
+
+
+@pytest.mark.parametrize(
+    ("text", "lines", "has_spare"),
+    [
+        ("", "", True),
+        ("max_retries = 1", "", True),
+        ("max_retries = 05", "", True),
+        ("# max_retries = 0", "", True),
+        ("periodic_hold = NumJobStarts > 10", "", True),
+        ("output = out\ntransfer_input_files = osdf:///in", "", True),
+        ("Max_Retries=0\r", "", False),
+        ("", 'VARS a max_retries="0"', False),
+        ("retry_until = 3", "", False),
+        ("requirements = NumJobStarts == 0", "", False),
+        ("periodic_remove = JobStatus == 1 && NumJobStarts > 0", "", False),
+        ("+PeriodicHold = NumShadowStarts >= 2", "", False),
+        ("output_destination = osdf:///out", "", False),
+        ('transfer_output_remaps = "a = osdf:///a"', "", False),
+        ("", "RETRY a 2147483647", False),
+    ],
+)
+def test_a_job_that_may_have_to_run_once_gets_no_spare_try(guard, text, lines, has_spare):
+    added = added_lines(guard, f"SCRIPT POST a p\n{lines}", text)
+
+    assert [line for line in added if line.startswith("RETRY")] == has_spare * [
+        "RETRY a 1 UNLESS-EXIT 214"
+    ]
+
+
+def test_a_retry_for_all_nodes_is_raised_only_on_those_with_a_post_script(guard):
+    added = added_lines(guard, "JOB b a.sub\nRETRY ALL_NODES 2\nSCRIPT POST a p")
+
+    retries = [line for line in added if line.startswith("RETRY")]
+    assert retries == ["RETRY a 3 UNLESS-EXIT 214", "RETRY b 2"]
+
+
+def test_the_guard_folder_keeps_format_3(guard):
     prepared = guard(ONE_NODE | {"x.dag": "JOB a a.sub\nRETRY a 3\nSCRIPT POST a p $RETRY"})
     root = prepared.folder / "root"
     assert " ".join(sorted(os.listdir(prepared.folder))) == "condor_dagman guard.json lib root"
     assert " ".join(sorted(os.listdir(root))) == (
-        "budgets condor_dagman condor_submit copy dagman.config filter.awk job job.sub ledgers "
+        "budgets condor_dagman condor_submit copy dagman.config failed_pre filter.awk job job.sub "
         "nodes.log parts post.py progress saves script.sh services"
     )
     assert " ".join(json.loads((prepared.folder / "guard.json").read_text())) == (
-        "key folder pool_attribute host_attribute max_refunds observe post_shim park_seconds "
-        "job_fault_exit_codes heartbeat spool endpoint revive python dagman use_dag_dir format"
+        "pool_attribute host_attribute max_refunds park_seconds long_run_seconds "
+        "job_fault_exit_codes job_fault_hold_codes pool_fault_hold_codes site "
+        "key folder observe post_shim spool endpoint revive python dagman use_dag_dir format"
     )
-    assert (root / "budgets").read_text() == "dagwarden-budgets 1\na 3 10 0"
+    assert (root / "budgets").read_text() == "dagwarden-budgets 1\na 3 1 0"
     assert prepared.dag.read_text().splitlines()[-4:-1] == [
-        "RETRY a 13",
-        f"SCRIPT PRE a /bin/sh {root}/script.sh pre 61 3 1 $RETRY  --",
-        f"SCRIPT DEFER 214 3 POST a /bin/sh {root}/script.sh post 61 3 1 $RETRY $RETURN "
-        "10,0,0,0,0,214,0,20,120,0 $JOB $JOBID $DAG_STATUS -- p :dagwarden-retry:",
+        "# Added by dagwarden",
+        "RETRY a 4 UNLESS-EXIT 214",
+        f"SCRIPT POST a /bin/sh {root}/script.sh post 3 $RETRY 214 215 0,0 $RETURN $JOB $JOBID "
+        "-- p :dagwarden-retry:",
     ]
 
 

@@ -15,10 +15,10 @@ from functools import lru_cache
 
 from dagwarden.dag.parse.commands import LARGEST_NUMBER
 from dagwarden.dag.parse.workflow import Node, NodeCommand
-from dagwarden_shim.post import digest
+from dagwarden_shim.post import LOWEST_SIGNAL, digest
 
 RETRY_MARK = b":dagwarden-retry:"  # script.sh puts the user's own $RETRY in its place
-RARE_CODES = range(214, 217)
+RARE_CODES = range(214, 220)
 # $0 is the job's result, and the rest is the shim's command. It runs in the background, so that
 # nothing that befalls it or its files can change the result. Only it can pass on a signal.
 REPORT = b"/bin/sh -c " + b'[ $0 -lt 0 ]&&exec "$@";("$@")2>/dev/null&exit $0'.replace(
@@ -52,7 +52,7 @@ class ScriptWriter:
 
     def has_spare_try(self, node: Node) -> bool:
         may_retry = self.may_add_try and node.kind == b"JOB" and node.retries < LARGEST_NUMBER
-        return may_retry and self.wraps(node) and not self.runs_once(node)
+        return may_retry and self.wraps(node) and _can_stop(node) and not self.runs_once(node)
 
     def replaced(self, node: Node) -> list[NodeCommand]:
         """The statements that give way to lines of ours, for all the nodes that they name."""
@@ -80,27 +80,43 @@ class ScriptWriter:
 
     def _wrapped(self, node: Node, script: NodeCommand, stop: int) -> bytes:
         """In the words that script.sh reads."""
+        stand_in = stop if stop in (0, node.unless_exit) else _rare_codes(node)[1]
         if script.kind == b"POST":
-            is_added = bool(stop) and not node.unless_exit
-            more = b"%d %d %d,%d " % (stop, is_added, script.defer_status, node.abort_on)
-            more += b"$RETURN $JOB $JOBID"
+            more = b"%d,%d $RETURN $JOB $JOBID " % (script.defer_status, node.abort_on)
         elif script.kind == b"PRE":
             name = digest(os.fsdecode(node.full_name)).encode()
-            more = b"%s %d" % (name, script.defer_status)
+            more = b"%s %d " % (name, script.defer_status)
         else:
             more = b""
-        words = self.script_sh, script.kind.lower(), node.retries, more
-        return b"%s %s %d $RETRY %s -- " % words + _substituted(script.command, node.retries)
+        words = self.script_sh, script.kind.lower(), node.retries, stop, stand_in, more
+        return b"%s %s %d $RETRY %d %d %s-- " % words + _substituted(script.command, node.retries)
 
 
 def retry_line(node: bytes, count: int, unless: int) -> bytes:
     return b"RETRY %s %d%s" % (node, count, b" UNLESS-EXIT %d" % unless if unless else b"")
 
 
-def _stop_code(node: Node) -> int:
-    """The result on which DAGMan leaves out the node's remaining tries."""
+def _can_stop(node: Node) -> bool:
+    """Not if DAGMan takes the user's UNLESS-EXIT, from the POST script, for a deferral."""
     assert node.post
-    return node.unless_exit or min({*RARE_CODES} - {node.abort_on, node.post.defer_status})
+    return not node.unless_exit or node.unless_exit != node.post.defer_status
+
+
+def _stop_code(node: Node) -> int:
+    """The result on which DAGMan leaves out the node's remaining tries, and does no more.
+
+    The user's UNLESS-EXIT is of no effect if it aborts the DAG, or if no script can end with it.
+    """
+    is_usable = (
+        node.unless_exit not in (0, node.abort_on) and LOWEST_SIGNAL < node.unless_exit < 256
+    )
+    return node.unless_exit if is_usable else _rare_codes(node)[0]
+
+
+def _rare_codes(node: Node) -> list[int]:
+    """Two or more that mean nothing to DAGMan for this node."""
+    deferrals = node.pre and node.pre.defer_status, node.post and node.post.defer_status
+    return [code for code in RARE_CODES if code not in (node.abort_on, node.pre_skip, *deferrals)]
 
 
 def _script_line(node: Node, script: NodeCommand, command: bytes) -> bytes:
