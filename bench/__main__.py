@@ -13,7 +13,6 @@ BENCHMARKS = (
     "footprint",
     "scale",
     "dagman",
-    "charge",
     "reference",
     "overhead",
 )

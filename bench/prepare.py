@@ -66,7 +66,14 @@ def _write_dag(folder: Path, nodes: int) -> None:
 
 def _prepare_here(folder: Path) -> list[float]:
     """Seconds, peak MiB, and the seconds of the least that any reader must do."""
-    options = GuardOptions("0" * 32, "GLIDEIN_Site", "Machine", 10, False, Home(folder, "ap"))
+    options = GuardOptions(
+        key="0" * 32,
+        pool_attribute="GLIDEIN_Site",
+        host_attribute="Machine",
+        max_refunds=10,
+        observe=False,
+        home=Home(folder, "ap"),
+    )
     began = time.perf_counter()
     prepare(Invocation.parse(["x.dag"], folder), options)
     prepared = time.perf_counter()

@@ -44,7 +44,14 @@ def measure() -> list[Row]:
 def _guard_one_node(folder: Path, home: Home) -> tuple[Command, Path]:
     (folder / "job.sub").write_text("executable = /bin/true\nqueue\n")
     (folder / "x.dag").write_text(f"JOB a {folder}/job.sub\n")
-    options = GuardOptions("0" * 32, "GLIDEIN_Site", "Machine", 10, False, home)
+    options = GuardOptions(
+        key="0" * 32,
+        pool_attribute="GLIDEIN_Site",
+        host_attribute="Machine",
+        max_refunds=10,
+        observe=False,
+        home=home,
+    )
     guard = prepare(Invocation.parse(["x.dag"], folder), options)
     copy, clusters = guard.dag.read_text(), count(1)
     shim = re.findall(r"POST a .*? \$RETURN (.*) \$RETURN", copy)[0].split()
