@@ -7,12 +7,12 @@ import re
 import time
 from collections import defaultdict
 
-from dagwarden.job.expressions import Naming
 from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import Tracker
 from dagwarden.condor.log.locator import Locator
 from dagwarden.config import Settings
 from dagwarden.demo.pool import POOL_ATTRIBUTE
+from dagwarden.job.expressions import Naming
 from dagwarden.model import ACCESS_POINT, Attempt
 
 ODD_NAME = "né;e]"

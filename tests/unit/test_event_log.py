@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from dagwarden.job.expressions import Naming
 from dagwarden.condor.log import events, tail
 from dagwarden.condor.log.attempts import Tracker
 from dagwarden.condor.log.locator import Locator
 from dagwarden.config import Settings
+from dagwarden.job.expressions import Naming
 from dagwarden.model import Amendment, Attempt, Removal
 from dagwarden.replay import Replay
 from tests.support.traffic import Traffic, event, exited, posted, started, submitted
@@ -209,20 +209,13 @@ def parked(cluster, code):
     return event(4, cluster, f"Job was evicted.\n\t{how}")
 
 
-def test_a_charged_job_is_one_attempt_which_its_post_script_can_forgive():
-    charged = START + parked(7, 3) + exited(7, 3)
-    assert ends(charged) == [(1, "A", "requeue", "failure")]
+def test_a_job_that_ends_with_no_further_run_is_one_attempt_that_its_post_can_forgive():
+    """As in the logs that an earlier release has left."""
+    ended = START + parked(7, 3) + exited(7, 3)
+    assert ends(ended) == [(1, "A", "requeue", "failure")]
 
-    (amendment,) = (each for each in news_of(charged + posted(7, 0)) if isinstance(each, Amendment))
+    (amendment,) = (each for each in news_of(ended + posted(7, 0)) if isinstance(each, Amendment))
     assert (amendment.before.outcome, amendment.after.outcome) == ("failure", "success")
-
-
-def test_a_charged_job_that_is_removed_on_its_way_out_ends_only_once():
-    """An ending DAGMan removes it, and the schedd then logs the no-op job's end again."""
-    removed = event(9, 7, "Job was aborted.\n\tDAG Abort: DAG is exiting")
-    charged = START + parked(7, 3) + exited(7, 3)
-
-    assert news_of(charged + removed + exited(7, 3)) == news_of(charged)
 
 
 def test_a_parked_exit_code_that_post_scripts_forgive_counts_against_no_pool():

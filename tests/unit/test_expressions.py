@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from dagwarden.job import expressions
 from dagwarden.condor.capacity import machine_constraint
+from dagwarden.job import expressions
 from dagwarden.model import Place, Restriction, State
 
 NAMING = expressions.Naming("Site", "Machine")

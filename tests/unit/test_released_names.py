@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from dagwarden.job import expressions
 from dagwarden.home import Home
-from dagwarden.model import Action, Override, Place, RetryDecision
+from dagwarden.job import expressions
+from dagwarden.model import Action, Override, Place
 from dagwarden.pipeline import celery_app, edit_queue
 from dagwarden.pipeline.decide import checkpoint
 from dagwarden.pipeline.push import exclusions
@@ -16,27 +16,18 @@ from dagwarden.store import keys, records, scripts, service_state
 from dagwarden.store.desired import DesiredState
 
 KEY = "ab" * 16
-ATTEMPT = [7, 0, 1, "fit", "k", "A", "h", 1.0, 2.0, "failure", "exit", 1, 0, ""]
+ATTEMPT = [7, 0, 1, "fit", "k", "A", "h", 1.0, 2.0, "failure", "exit", 1, 0, "", "slot1@h"]
 SPOOLED = {"id": "x", "time": 1.0}
 RECORDS = {
     "attempt": {"attempt": ATTEMPT, "was": ATTEMPT},
     "removal": {"removal": [7, 0, "fit", 2.0, True]},
     "completion": SPOOLED
     | {"node": "fit", "cluster": 7, "proc": 0, "retry": 0}
-    | {"job_result": 1, "result": 1, "has_retry": True},
+    | {"job_result": 1, "result": 1},
     "refund": SPOOLED | {"node": "fit", "clusters": [7], "pools": ["A"]},
     "order": SPOOLED | {"action": "trust", "pool": "A", "host": None, "until": 9.0, "by": "me"},
     "reclassify": SPOOLED | {"cluster": 7, "outcome": "neutral"},
 }
-
-
-def test_the_letters_that_shims_read():
-    assert {decision.name: keys.RETRY_LETTERS[decision] for decision in RetryDecision} == {
-        "REFUND": "r",
-        "PENDING": "p",
-        "SUSPECT": "d",
-        "CHARGE": "c",
-    }
 
 
 def test_redis_keys():
@@ -93,6 +84,20 @@ def test_each_record_is_read_and_written_with_its_released_keys(kind):
     assert json.loads(records.encode(records.read(json.dumps(released)))) == released
 
 
+def test_a_completion_from_an_earlier_shim_is_read():
+    released = {"v": 1, "type": "completion", "dag": KEY} | RECORDS["completion"]
+
+    assert records.read(json.dumps(released | {"has_retry": True})) == records.read(
+        json.dumps(released)
+    )
+
+
+def test_an_attempt_that_was_stored_without_its_slot_is_read():
+    released = {"v": 1, "type": "attempt", "dag": KEY, "attempt": ATTEMPT[:-1]}
+
+    assert list(records.read(json.dumps(released)).attempt) == [*ATTEMPT[:-1], ""]
+
+
 def test_an_override_that_vacates_says_so_when_it_is_read_again():
     override = Override(Action.EXCLUDE, Place("A"), 1.0, vacate=True)
 
@@ -105,9 +110,9 @@ def test_an_override_that_vacates_says_so_when_it_is_read_again():
         (
             DesiredState,
             "restrictions trusted in_doubt failing_everywhere detours_until orders decided "
-            "requeued pauses has_holds bug",
+            "pauses advice own_results clean_pools",
         ),
-        (exclusions.Pushed, "format epoch places bug listed"),
+        (exclusions.Pushed, "format epoch places own_results listed"),
         (edit_queue.EditQueue, "format calls template waiting"),
         (edit_queue.Edit, "on values job release"),
         (checkpoint.Heading, "format pool host rule key created"),

@@ -15,7 +15,6 @@ from dagwarden.model import (
     Outcome,
     Place,
     Restriction,
-    RetryDecision,
     State,
 )
 from dagwarden.pipeline.decide.decider import Decider
@@ -99,14 +98,16 @@ class SlowCollector:
             raise AnswerPending
         return self.has_other_pools
 
+    has_slot_besides = has_pool_besides
+
 
 def decider(machines=None, **settings):
     dag = registration(settings, guard=Path("x.dag.dagwarden"))
     return Decider(dag, Policy(dag.settings), machines or SlowCollector(), None)
 
 
-def failure():
-    attempt = Attempt(7, 0, 1, "fit", "k", "A", "h", NOW - 1, NOW, Outcome.FAILURE, Ending.EXIT, 1)
+def failure(cluster=7, node="fit", ending=Ending.EXIT):
+    attempt = Attempt(cluster, 0, 1, node, "k", "A", "h", NOW - 1, NOW, Outcome.FAILURE, ending, 1)
     return records.AttemptRecord(1, KEY, attempt)
 
 
@@ -122,15 +123,17 @@ def test_only_what_overrules_a_job_comes_back_as_an_amendment():
     assert decider().consume([*agreeing, *overruled, hooks_word]) == [*overruled, hooks_word]
 
 
-@pytest.mark.parametrize(("has_other_pools", "detours"), [(True, {"fit": "A"}), (False, {})])
-def test_a_detour_waits_for_the_collector_and_a_retry_decision_does_not(has_other_pools, detours):
+@pytest.mark.parametrize(
+    ("has_other_pools", "detours"), [(True, {"fit": "A", "plot": "A"}), (False, {})]
+)
+def test_a_detour_waits_for_the_collector_and_the_advice_does_not(has_other_pools, detours):
     deciding = decider(collector := SlowCollector())
-    deciding.consume([failure()])
+    deciding.consume([failure(), failure(8, "plot", Ending.REQUEUE)])
 
     first = deciding.decide(NOW)
     collector.has_other_pools = has_other_pools
 
-    assert first.publication.retries == {7: (RetryDecision.PENDING, "A")}
+    assert [job.cluster for each in first.publication.desired.advice for job in each.jobs] == [8]
     assert first.detours == {}
     assert deciding.wants_review(NOW)
     assert deciding.decide(NOW).detours == detours
