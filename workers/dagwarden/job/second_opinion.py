@@ -117,7 +117,9 @@ def ruling_of(policy: str) -> str:
 
 def _ruling(policy: str) -> str:
     """Ours while a run is given back. After that it is the job's own, on plain counters."""
-    is_ours, value = AGAIN, "true" if policy == PERIODIC_RELEASE else "false"
+    is_ours, value = AGAIN, "false"
+    if policy == PERIODIC_RELEASE:
+        is_ours, value = f"{AGAIN} && {RESULT} >= {HOLD_RESULTS}", "true"
     if policy in (PERIODIC_HOLD, PERIODIC_REMOVE):
         is_ours = f"(JobStatus == {IDLE} && time() < {DEADLINE} && {AGAIN}) =?= true"
     plain = _as_if(policy, PLAIN)
