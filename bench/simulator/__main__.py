@@ -10,8 +10,7 @@ import click
 
 from bench.simulator import report
 from bench.simulator.batch import Batch
-from bench.simulator.history import HistoryError
-from bench.simulator.run import OURS, RELEASED, RULES
+from bench.simulator.run import OURS, RULES
 from bench.simulator.scenarios import HUGE, SCENARIOS
 from bench.simulator.summary import Summaries, Summary
 
@@ -54,10 +53,7 @@ def main(
     chosen = {n: range(first_seed, first_seed + counts[n]) for n in names or counts if counts[n]}
     if not chosen:
         raise click.UsageError("--huge-seeds 0 leaves no scenario to run.")
-    try:
-        summaries = _run(chosen, rules or tuple(RULES), runs, compact)
-    except HistoryError as error:
-        raise click.ClickException(f"The released rule cannot be loaded: {error}") from error
+    summaries = _run(chosen, rules or tuple(RULES), runs, compact)
     if not compact:
         _print_tables(summaries, seeds)
     if plot is not None:
@@ -85,8 +81,8 @@ def _run(chosen: dict[str, range], rules: tuple[str, ...], runs: Path, compact: 
 
 def _print_tables(summaries: Summaries, seeds: int) -> None:
     print(report.table(summaries))
-    if {OURS, RELEASED} <= next(iter(summaries.values())).keys():
-        print(f"\nEach cell is {OURS} / {RELEASED}.\n\n{report.comparison(summaries)}")
+    if OURS in next(iter(summaries.values())):
+        print(f"\n{report.our_table(summaries)}")
     for name, by_rule in summaries.items():
         if (fewer := next(iter(by_rule.values())).seeds) < seeds:
             print(f'\n"{name}" took {fewer} seeds, and the others {seeds}.')

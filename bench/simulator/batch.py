@@ -14,14 +14,15 @@ from pathlib import Path
 import dagwarden
 from bench.simulator.run import RULES, simulate
 from bench.simulator.scenario import Scenario
-from bench.simulator.shipped import Shipped
+from bench.simulator.service import Service
 from bench.simulator.world import Result
 
 HERE = Path(__file__).parent
 PRODUCT = Path(dagwarden.__file__).parent
-NOT_MODEL = {"__main__", "batch", "plot", "report", "scenarios", "shipped", "summary", "targets"}
+NOT_MODEL = {"__main__", "batch", "plot", "report", "scenarios", "summary", "targets"}
 MODEL = [path for path in sorted(HERE.glob("*.py")) if path.stem not in NOT_MODEL]
-POLICY = [HERE / "shipped.py", PRODUCT / "model.py", *sorted(PRODUCT.glob("policy/**/*.py"))]
+MODEL += [PRODUCT / "job" / f"{name}.py" for name in ("advice", "second_opinion", "terms")]
+POLICY = [PRODUCT / "model.py", *sorted(PRODUCT.glob("policy/**/*.py"))]
 
 
 class Batch:
@@ -45,7 +46,7 @@ class Batch:
 
     def _fingerprint(self, scenario: Scenario, rule: str) -> str:
         digest = hashlib.sha256(repr((scenario, rule)).encode())
-        for path in MODEL + (POLICY if issubclass(RULES[rule], Shipped) else []):
+        for path in MODEL + (POLICY if issubclass(RULES[rule], Service) else []):
             digest.update(self._sources[path])
         return digest.hexdigest()[:24]
 

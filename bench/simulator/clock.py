@@ -7,6 +7,8 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
+EPOCH = 1_800_000_000.013  # time 0, to the policy: off the whole second, as a live clock is
+
 
 class Clock:
     def __init__(self) -> None:

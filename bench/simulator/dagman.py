@@ -53,10 +53,9 @@ class Dagman:
         sequel: Sequel = self._succeed
         if run.has_failed:
             node.failed_tries += 1
-            node.was_charged_for_fault |= run.is_wasted
+            node.has_lost_a_try |= run.is_wasted
             sequel = self._fail
             if node.failed_tries <= self._scenario.retries:
-                self._guard.retried(run.job)
                 sequel = self._ready.append
         if self._guard.has_post_script:
             self._unread.append((sequel, node))
@@ -73,7 +72,7 @@ class Dagman:
 
     def _fail(self, node: Node) -> None:
         count = 1 + _make_futile(node)
-        if node.was_charged_for_fault and not node.is_broken:
+        if node.has_lost_a_try and not node.is_broken:
             self._result.nodes_lost += count
         self._finish(count)
 

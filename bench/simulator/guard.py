@@ -14,9 +14,7 @@ PUSH_SECONDS = 0.3  # on average, from an event to its exclusion in the schedd; 
 class JobControl(Protocol):
     """What a user can do to their jobs."""
 
-    def resume(self, run: Run) -> None: ...
-
-    def charge(self, run: Run) -> None: ...
+    def release(self, run: Run) -> None: ...
 
     def vacate(self, place: Place, started_by: float, kinds: tuple[str, ...]) -> None: ...
 
@@ -53,14 +51,11 @@ class Guard:
 
     def started(self, run: Run) -> None: ...
 
-    def parks(self, job: Job) -> bool:
-        """Whether the job stays in the queue if it fails now, until it is resumed or charged."""
+    def reruns(self, run: Run) -> bool:
+        """Whether the job gives this run back, and stays in the queue for another."""
         return False
 
     def ended(self, run: Run) -> None: ...
-
-    def retried(self, job: Job) -> None:
-        """The node of this failed job goes on to another try."""
 
     def count_exclusion(self, place: Place) -> None:
         self.result.exclusions += 1

@@ -10,8 +10,6 @@ from bench.simulator.clock import Clock
 from bench.simulator.guard import Guard
 from bench.simulator.world import Job, Slot
 
-PROBE_REFUNDS = 5  # a job that has used half of its refunds is no probe
-
 
 class IdleJobs:
     def __init__(self, clock: Clock) -> None:
@@ -61,16 +59,18 @@ class IdleJobs:
             for job in group:
                 if job.cluster > last_cluster:
                     break
+                if job.shuns and job.shuns(slot):
+                    continue
                 if not (job.avoids and self._avoids(job, slot, guard)):
                     best, last_cluster = job, job.cluster
                     break
         return best and self._take(best)
 
     def take_probe(self, slot: Slot, guard: Guard) -> Job | None:
-        """The newest job, and if possible one that has not failed, as the service chooses."""
+        """The newest job that has yet to run, and if possible not a retry."""
         for kind in self.kinds_for(slot):
             if guard.wants_probe(slot, kind):
-                able = [job for job in self._groups[kind] if job.refunds < PROBE_REFUNDS]
+                able = [job for job in self._groups[kind] if not job.runs]
                 if able:
                     job = next((job for job in reversed(able) if not job.avoids), able[-1])
                     guard.probed(slot, job)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from itertools import count, islice
 from math import inf
@@ -39,14 +39,22 @@ class Machines:
         self.bad_first = random.sample(list(self.pools), scenario.pools)
         self.faults = dict(zip(self.bad_first, faults, strict=False))
         good = self.bad_first[len(faults) :]
+        busy = [*good, *self.faults][: scenario.busy_pools]
         for pool in self.pools:
-            self._add_pool(pool, pool in good[:1], pool in good[: scenario.busy_pools])
+            self._add_pool(pool, pool in good[:1], pool in busy)
 
     def hosts(self, pool: str) -> Set[str]:
         return set(islice(self.pools[pool], HOSTS_TOLD))
 
     def has_pool_besides(self, pools: Set[str]) -> bool:
         return any(hosts and pool not in pools for pool, hosts in self.pools.items())
+
+    def has_slot_besides(self, slots: Set[str]) -> bool:
+        return any(slot.name not in slots for slot in self.slots())
+
+    def slots(self, pool: str | None = None) -> Iterator[Slot]:
+        pools = [self.pools[pool]] if pool else self.pools.values()
+        return (slot for hosts in pools for slots in hosts.values() for slot in slots)
 
     def healthy_slots(self) -> int:
         """A slot that is bad for one kind is healthy for the rest."""
@@ -68,7 +76,7 @@ class Machines:
             model.mass_eviction_seconds = scenario.mass_eviction_seconds
             model.mass_eviction_seconds *= random.uniform(*TIME_FACTOR)
         for number in range(scenario.hosts):
-            if fault and fault.is_one_host and number:
+            if fault and (fault.is_one_host or fault.is_one_slot) and number:
                 model = replace(model, fault=None)
             # The first pilots are found at any point of their lives.
             self._add_host(model, number, is_busy, life_left=random.random())
@@ -83,8 +91,11 @@ class Machines:
         self.pools[host.pool][name] = slots
         if model.fault:
             self._first_fault[host] = self._first_fault[model.pool] = model.fault.opens
-        for slot in slots:
-            if is_busy:
+        for position, slot in enumerate(slots):
+            slot.name = f"slot{position}@{name}.{host.pool}"
+            if position and slot.fault and slot.fault.is_one_slot:
+                slot.fault = None
+            if is_busy and not slot.fault:
                 self._clock.after(random.uniform(*scenario.busy_seconds), self._offer, slot)
             else:
                 self._offer(slot)

@@ -18,6 +18,9 @@ def make_nodes(scenario: Scenario, random: Random) -> list[Node]:
             for parent in random.sample(nodes[level - width : level], PARENTS):
                 parent.children.append(nodes[index])
             nodes[index].parents_left = PARENTS
+    for child in nodes[1:] if scenario.has_root else ():
+        nodes[0].children.append(child)
+        child.parents_left += 1
     return nodes
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from bench.simulator.run import OURS, RELEASED
+from bench.simulator.run import ALONE, OURS
 from bench.simulator.summary import Summaries
 
 # Marker, colour, and an offset within the row so that equal values all show.
@@ -18,7 +18,7 @@ STYLES = {
     "threshold": ("^", "#e69f00", -0.16),
     "Envoy": ("v", "#009e73", 0.2),
     "Spark": ("D", "#cc79a7", 0.33),
-    RELEASED: ("o", "#0072b2", 0.1),
+    ALONE: ("o", "#0072b2", 0.1),
     OURS: ("o", "#000000", 0.0),
 }
 # The figure, its title, and the value below which its axis is linear.

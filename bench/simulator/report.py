@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bench.simulator.run import OURS, RELEASED
+from bench.simulator.run import OURS
 from bench.simulator.scenario import Scenario
 from bench.simulator.summary import ByRule, Summaries, Summary
 from bench.simulator.targets import misses, shortfalls
@@ -13,6 +13,7 @@ FIGURES = (
     ("most_waste", "most wasted", "most"),
     ("nodes_lost", "nodes lost", "lost"),
     ("nodes_stranded", "stranded", "stranded"),
+    ("reruns", "reruns", "reruns"),
     ("false_refunds", "false refunds", "false-refunds"),
     ("false_exclusions", "healthy places excluded", "false-excl"),
     ("pauses", "pauses", "pauses"),
@@ -29,17 +30,17 @@ def table(summaries: Summaries) -> str:
     return _markdown(["scenario", *rules], rows)
 
 
-def comparison(summaries: Summaries) -> str:
-    """Each cell is ours / the released rule's."""
+def our_table(summaries: Summaries) -> str:
+    """All the figures of our rule."""
     rows = [
-        [name, *(" / ".join(_figures(by_rule, figure)) for figure, _, _ in FIGURES)]
+        [name, *(_short(getattr(by_rule[OURS], figure)) for figure, _, _ in FIGURES)]
         for name, by_rule in summaries.items()
     ]
     return _markdown(["scenario", *(title for _, title, _ in FIGURES)], rows)
 
 
 def compared_rules(by_rule: ByRule) -> list[str]:
-    return [rule for rule in (OURS, RELEASED) if rule in by_rule] or list(by_rule)
+    return [OURS] if OURS in by_rule else list(by_rule)
 
 
 def line(scenario: Scenario, by_rule: ByRule) -> str:
@@ -54,8 +55,7 @@ def line(scenario: Scenario, by_rule: ByRule) -> str:
 def details(scenario: Scenario, by_rule: ByRule) -> str:
     lines = [line(scenario, by_rule).replace("  MISSED", "\n  MISSED")]
     if ours := by_rule.get(OURS):
-        counts = f"{ours.exclusions:.2f} exclusions, {ours.refunds:.2f} refunds"
-        lines.append(f"  {counts}, longest wait for an answer {ours.longest_wait:.0f} s")
+        lines.append(f"  {ours.exclusions:.2f} exclusions, {ours.refunds:.2f} refunds")
     return "\n".join(lines + [f"  note: {each}" for each in shortfalls(by_rule)])
 
 

@@ -5,23 +5,23 @@ from __future__ import annotations
 from bench.simulator.dagman import Dagman
 from bench.simulator.guard import Guard
 from bench.simulator.machines import Machines
-from bench.simulator.released import Released
 from bench.simulator.repairs import Repairs
 from bench.simulator.rivals import AllKnowing, Envoy, Spark, StockRecipe
 from bench.simulator.scenario import Scenario
 from bench.simulator.schedd import Schedd
-from bench.simulator.shipped import Shipped, Threshold
+from bench.simulator.second_opinion import SecondOpinions
+from bench.simulator.service import Service, Threshold
 from bench.simulator.world import Result, World
 
-OURS, RELEASED, SPARK, LIMIT = "dagwarden", "released", "Spark", "all-knowing"
+OURS, ALONE, SPARK, LIMIT = "dagwarden", "service down", "Spark", "all-knowing"
 RULES: dict[str, type[Guard]] = {
     "none": Guard,
     "stock recipe": StockRecipe,
     "threshold": Threshold,
     "Envoy": Envoy,
     SPARK: Spark,
-    RELEASED: Released,
-    OURS: Shipped,
+    ALONE: SecondOpinions,
+    OURS: Service,
     LIMIT: AllKnowing,
 }
 

@@ -22,18 +22,21 @@ class Effect(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    """What is wrong with some pools, or with the first host of each."""
+    """What is wrong with some pools, or with the first host or slot of each."""
 
     pools: int
     is_one_host: bool = False
+    is_one_slot: bool = False
     effect: Effect = Effect.FAILS
     share: float = 1.0  # of the jobs that it hits
     kind: str | None = None  # the only one that it hits
     opens: float = 0.0
     heals: float = inf
     flaps_every: float = inf
+    is_punctual: bool = False  # else each pool keeps its own time
 
     def stretched(self, factor: float) -> Fault:
+        factor = 1.0 if self.is_punctual else factor
         times = self.opens * factor, self.heals * factor, self.flaps_every * factor
         return replace(self, opens=times[0], heals=times[1], flaps_every=times[2])
 
@@ -57,13 +60,14 @@ class Scenario:
     faults: tuple[Fault, ...] = ()
     slowest_pool: float = 1.0  # each pool takes from 1 to this many times as long
     one_slow_pool: float = 1.0  # one good pool takes this many times as long
-    busy_pools: int = 0  # good ones, whose slots other users hold at first
+    busy_pools: int = 0  # whose sound slots other users hold at first; the good pools first
     busy_seconds: Span = (0.0, 0.0)  # for each such slot
     pilot_seconds: Span | None = None  # a host takes jobs for so long, and then a new one comes
     holes_rank_first: bool = False  # in the negotiator's order
     # The DAG
     nodes: int
     level_width: int | None = None  # each node has two parents in the level before its own
+    has_root: bool = False  # all other nodes are the children of the first
     retries: int = 3
     job_seconds: float
     job_spread: float = 0.0  # sigma of a log-normal factor
@@ -84,7 +88,6 @@ class Scenario:
     negotiation_seconds: float
     offers: int | None = 20  # jobs in each cycle: MAX_CONCURRENT_UPLOADS_PER_USER
     first_offers: int | None = None  # the first cycle comes when only so many have been submitted
-    charge_seconds: Span = (3.0, 6.0)  # until the schedd's scan ends a charged job
     submits_per_scan: int = 100
     jitter_seconds: float = 0.0  # the most by which load delays a start or an end
     # What dagwarden is told

@@ -20,7 +20,6 @@ REFERENCE = Scenario(
     job_seconds=10.0,
     failure_seconds=(0.05, 0.25),
     negotiation_seconds=2.0,
-    charge_seconds=(0.0, 2.0),
 )
 GRID = Scenario(
     name="total holes",
@@ -190,4 +189,60 @@ HARD = (
         busy_seconds=(300.0, 900.0),
     ),
 )
-SCENARIOS = {scenario.name: scenario for scenario in (*BASIC, *HARD)}
+
+SMALL = replace(REFERENCE, name="60 short jobs, no RETRY", nodes=60, job_seconds=5.0, retries=0)
+BUG = replace(SMALL, name="bug in 60 nodes, RETRY 1", faults=(), poisoned_share=1.0, retries=1)
+DEAD_SLOTS = (Fault(pools=4, is_one_slot=True),)
+
+# Holes that no statistics can convict in time: lone, scattered, or most of the machines.
+LONE = (
+    SMALL,
+    replace(
+        SMALL,
+        name="first node on a hole, no RETRY",
+        nodes=7,
+        has_root=True,
+        faults=(Fault(pools=1),),
+        holes_rank_first=True,
+    ),
+    replace(
+        SMALL,
+        name="one dead slot, no RETRY",
+        pools=5,
+        slots=4,
+        faults=(Fault(pools=1, is_one_slot=True),),
+    ),
+    replace(
+        SMALL,
+        name="a bad host at each of 8 sites, no RETRY",
+        pools=8,
+        hosts=3,
+        slots=1,
+        nodes=48,
+        faults=(Fault(pools=8, is_one_host=True),),
+    ),
+    replace(
+        SMALL,
+        name="4 bad slots, the others busy, no RETRY",
+        faults=DEAD_SLOTS,
+        busy_pools=10,
+        busy_seconds=(40.0, 40.0),
+    ),
+    replace(SMALL, name="14 bad slots in 7 pools, no RETRY", faults=(Fault(pools=7),)),
+    replace(
+        SMALL,
+        name="14 bad slots in 10 pools, no RETRY",
+        faults=(Fault(pools=4), Fault(pools=6, is_one_slot=True)),
+    ),
+    replace(
+        SMALL,
+        name="two pools break at once, no RETRY",
+        nodes=200,
+        faults=(Fault(pools=2, opens=20.0, is_punctual=True),),
+    ),
+    replace(
+        SMALL, name="20 of 60 nodes broken, no RETRY", faults=(), poisoned_block=range(0, 60, 3)
+    ),
+    BUG,
+)
+SCENARIOS = {scenario.name: scenario for scenario in (*BASIC, *HARD, *LONE)}

@@ -33,7 +33,7 @@ class Schedd:
         self._machines = machines
         self._fate = Fate(world)
         self._idle = IdleJobs(world.clock)
-        self._stopped = 0  # parked or held
+        self._held: set[Run] = set()
         self._running: dict[Slot, Run] = {}
         self._kept: dict[Slot, float] = {}  # idle claims, and until when
         self._is_look_due = False
@@ -48,7 +48,7 @@ class Schedd:
     @property
     def waiting(self) -> int:
         """The jobs that count toward DAGMan's idle limit."""
-        return self._idle.count + self._stopped
+        return self._idle.count + len(self._held)
 
     def submit(self, job: Job) -> None:
         self.guard.submitted(job)
@@ -60,13 +60,10 @@ class Schedd:
         exits, self._exits = self._exits, []
         return exits
 
-    def resume(self, run: Run) -> None:
-        if run.job.stopped_by is run:
-            self._unstop(run.job)
+    def release(self, run: Run) -> None:
+        if run in self._held:
+            self._held.remove(run)
             self._enqueue(run.job)
-
-    def charge(self, run: Run) -> None:
-        self._clock.after(self._random.uniform(*self._scenario.charge_seconds), self._drop, run)
 
     def vacate(self, place: Place, started_by: float, kinds: tuple[str, ...]) -> None:
         for slot, run in list(self._running.items()):
@@ -74,14 +71,6 @@ class Schedd:
             if is_meant and place in (slot.pool, slot.host):
                 run.end = End.EVICTION
                 self._end(run)
-
-    def _drop(self, run: Run) -> None:
-        self._unstop(run.job)
-        self._exits.append(run)
-
-    def _unstop(self, job: Job) -> None:
-        job.stopped_by = None
-        self._stopped -= 1
 
     def _enqueue(self, job: Job) -> None:
         self._idle.add(job)
@@ -157,23 +146,24 @@ class Schedd:
         del self._running[slot]
         job.failures += end is End.FAILURE
         job.requeues += end is End.OWN_REQUEUE
-        if end is End.HOLD or (end in (End.FAILURE, End.OWN_REQUEUE) and guard.parks(job)):
-            self._stop(run)
+        is_again = guard.reruns(run)
+        self._result.reruns += is_again and run.has_failed and not run.is_wasted
+        releases_itself = slot.fault and slot.fault.effect is Effect.HOLDS_AND_RELEASES
+        if is_again and end is End.HOLD and releases_itself:  # our ruling outranks on_exit_hold
+            end = run.end = End.FAILURE
+        has_given_up = end is End.FAILURE and job.failures > guard.in_job_retries and not is_again
+        run.is_last = end is End.SUCCESS or has_given_up
         guard.ended(run)
-        if job.stopped_by:
-            self._machines.free.append(slot)
-        elif end is End.SUCCESS or (end is End.FAILURE and job.failures > guard.in_job_retries):
+        if run.is_last:
             self._exit(run)
+            return
+        self._machines.free.append(slot)
+        if end is End.HOLD:
+            self._held.add(run)
+            if is_again or releases_itself:
+                self._clock.after(RELEASE_SECONDS, self.release, run)
         else:
             self._enqueue(job)
-            self._machines.free.append(slot)
-
-    def _stop(self, run: Run) -> None:
-        run.job.stopped_by = run
-        self._stopped += 1
-        fault = run.slot.fault
-        if run.end is End.HOLD and fault and fault.effect is Effect.HOLDS_AND_RELEASES:
-            self._clock.after(RELEASE_SECONDS, self.resume, run)
 
     def _exit(self, run: Run) -> None:
         self._exits.append(run)

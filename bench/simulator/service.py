@@ -1,56 +1,46 @@
-"""A model of the service around a policy: its log reads, pushes, probe tickets and detours."""
+"""A model of the service around a policy: its log reads, pushes, probe tickets and doubts."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
 from math import ceil, inf
-from typing import Protocol
 
-from bench.simulator.answers import DETOUR_SECONDS, MAX_REFUNDS, Answers
-from bench.simulator.guard import PUSH_SECONDS, Guard, JobControl
+from bench.simulator.advice import Adviser
+from bench.simulator.clock import EPOCH
+from bench.simulator.guard import PUSH_SECONDS, JobControl
 from bench.simulator.machines import Machines
 from bench.simulator.restrictions import Restrictions
-from bench.simulator.scenario import Effect, Scenario
+from bench.simulator.scenario import Scenario
+from bench.simulator.second_opinion import FAILURE_CODE, SecondOpinions, result_of
 from bench.simulator.world import End, Job, Run, Slot, World
-from dagwarden import model
-from dagwarden.model import Attempt, Decisions, Ending, Outcome, Place, Restriction, State
+from dagwarden.model import (
+    HOLD_RESULTS,
+    Attempt,
+    Decisions,
+    Ending,
+    Outcome,
+    Place,
+    Restriction,
+    State,
+)
+from dagwarden.policy.policy import Policy
+from dagwarden.policy.settings import PolicySettings
 
-EPOCH = 1_800_000_000.013  # off the whole second, as a live clock is
 TICK = 0.1  # the log is read this often, and its events get the time of the reading
 ROUNDING = 1e-4  # of a tick: times near the epoch are not exact
 DECIDED_TO_PUSHED = PUSH_SECONDS - TICK / 2  # on average, an event is half a tick old when read
 TICKET_SECONDS = 1.5  # on average: the service hands out probe tickets every 3 s
 SEQUEL_SECONDS = 2.0  # an eviction waits so long for a hold that would explain it
-FAILURE_CODE, REQUEUE_CODE = 1, 85  # a hole's failures look just like a job's own
-POLICY_HOLD, TRANSFER_HOLD = 3, 12
+DETOUR_SECONDS = 180.0  # on average
+POLICY_HOLD = 3
 
 
-class Rule(Protocol):
-    """The part of `Policy` that the service uses."""
-
-    @property
-    def next_review(self) -> float: ...
-
-    def observe(self, attempt: Attempt) -> None: ...
-
-    def observe_retry(self, cluster: int) -> None: ...
-
-    def forewarn(self, place: Place, now: float) -> None: ...
-
-    def wants_review(self, now: float) -> bool: ...
-
-    def decide(self, now: float, machines: model.Machines, *, has_idle_jobs: bool) -> Decisions: ...
-
-
-class Service(Guard):
-    has_post_script = True
-
+class Service(SecondOpinions):
     def __init__(self, world: World, machines: Machines, jobs: JobControl) -> None:
         super().__init__(world, machines, jobs)
         self.policy = self.make_policy(world.scenario)
         self._jobs = jobs
-        self._answers = Answers(world, jobs)
+        self._adviser = Adviser(self)
         self._pushed = Restrictions(self.clock, machines)
         self._next_tick = inf  # at which the policy is reviewed
         self._wanted = Decisions()
@@ -60,6 +50,8 @@ class Service(Guard):
         self._vacated: set[tuple[Place, float]] = set()
         self._detours: dict[str, tuple[str, float]] = {}  # by node: a pool, and until when
         self._evictions: dict[int, Attempt] = {}  # not yet told to the policy
+        self._doubts: set[tuple[Place, bool]] = set()  # each with whether it is blamed
+        self._wasted: set[tuple[int, int, int]] = set()
         self._never_started = 0
         for pool in machines.bad_first[: world.scenario.forewarned_pools]:
             self.policy.forewarn(Place(pool), EPOCH)
@@ -67,8 +59,8 @@ class Service(Guard):
         self._act_on(self.policy.decide(EPOCH, machines, has_idle_jobs=False), delay=0.0)
         self._plan_review()
 
-    def make_policy(self, scenario: Scenario) -> Rule:
-        raise NotImplementedError
+    def make_policy(self, scenario: Scenario) -> Policy:
+        return Policy(PolicySettings(vacate_stuck=scenario.vacate_stuck))
 
     def is_closed(self, slot: Slot, kind: str) -> bool:
         return self._pushed.is_closed(slot, kind)
@@ -85,13 +77,16 @@ class Service(Guard):
     def probed(self, slot: Slot, job: Job) -> None:
         self._tickets_of[job.cluster] = self._pushed.take_tickets(slot, job.node.kind)
         self.has_probes = bool(self._pushed.tickets)
+        self.ads[job.cluster].is_probe = True
 
     def submitted(self, job: Job) -> None:
+        super().submitted(job)
         self._never_started += 1
         if detour := self._detours.pop(job.node.name, None):
             job.avoids, job.avoids_until = (Place(detour[0]),), detour[1]
 
     def started(self, run: Run) -> None:
+        super().started(run)
         cluster = run.job.cluster
         self._never_started -= run.number == 1
         if cluster in self._tickets_of:
@@ -100,24 +95,16 @@ class Service(Guard):
             self._tell_eviction(self._evictions[cluster])
         self._observe(_attempt(run))
 
-    def parks(self, job: Job) -> bool:
-        return job.refunds < MAX_REFUNDS
-
     def ended(self, run: Run) -> None:
+        super().ended(run)
         attempt = _attempt(run, _stamp(self.clock.now), *_ending(run))
         if run.end is End.EVICTION:
             self._evictions[attempt.cluster] = attempt
             self.clock.after(SEQUEL_SECONDS, self._tell_eviction, attempt)
             return
-        if run.job.stopped_by:
-            self._answers.note_stop(run)
-        elif run.number > 1 and attempt.ending is Ending.EXIT:
-            self._answers.note_exit(attempt.cluster)
+        if run.is_wasted:
+            self._wasted.add(attempt.id)
         self._observe(attempt)
-
-    def retried(self, job: Job) -> None:
-        self.policy.observe_retry(job.cluster)
-        self._plan_review()
 
     def _tell_eviction(self, attempt: Attempt) -> None:
         if self._evictions.get(attempt.cluster) is attempt:
@@ -149,22 +136,24 @@ class Service(Guard):
         for decision in decided.decisions:
             if decision.state is State.EXCLUDED:
                 self.count_exclusion(decision.place)
-        before = self._wanted
-        if decided.restrictions is not before.restrictions or decided.pauses is not before.pauses:
-            self._wanted = decided
+        before, self._wanted = self._wanted, decided
+        is_new = (decided.restrictions, decided.pauses) != (before.restrictions, before.pauses)
+        if is_new:
             self._probations = [r for r in decided.restrictions if r.state is State.PROBATION]
             self.result.pauses += len(_places(decided.pauses) - _places(before.pauses))
             self.clock.after(delay, self._push, (*decided.restrictions, *decided.pauses))
         if self._probations and (tickets := self._new_tickets()):
             self.clock.after(delay + TICKET_SECONDS, self._hand_out, tickets)
-        if decided.retries:  # after the push, or a refunded job could go back to its hole
-            self.clock.after(delay, self._answers.note_decisions, decided.retries)
-        if decided.detours:
-            self._note_detours(decided.detours)
-
-    def _note_detours(self, detours: Mapping[str, str]) -> None:
-        for node, pool in detours.items():
+        if (decided.advice, decided.own_results) != (before.advice, before.own_results) or is_new:
+            self.clock.after(delay, self._advise, decided)  # after the push, as the service does
+        for node, pool in decided.detours.items():
             self._detours[node] = pool, self.clock.now + DETOUR_SECONDS
+        self.result.refunds += len(decided.refunds)
+        self.result.false_refunds += sum(each.id not in self._wasted for each in decided.refunds)
+
+    def _advise(self, decided: Decisions) -> None:
+        self.own_results = decided.own_results
+        self._adviser.want(decided)
 
     def _new_tickets(self) -> list[Place]:
         tickets = []
@@ -176,10 +165,25 @@ class Service(Guard):
     def _push(self, restrictions: tuple[Restriction, ...]) -> None:
         self._pushed.replace(restrictions)
         self._hand_out([])
+        told, self._doubts = (
+            self._doubts,
+            {(r.place, r.state is not State.PAUSED) for r in restrictions},
+        )
+        for place, is_blamed in self._doubts - told:
+            self._doubt(place, is_blamed)
         for each in restrictions:
             if each.vacate and (each.place, each.since) not in self._vacated:
                 self._vacated.add((each.place, each.since))
                 self._jobs.vacate(each.place, each.since - EPOCH, each.kinds)
+
+    def _doubt(self, place: Place, is_blamed: bool) -> None:
+        """Tell the jobs that run there and, if it is blamed, those that it has held."""
+        for ad in self.ads.values():
+            if ad.runs and place in ((run := ad.runs[0]).slot.pool, run.slot.host):
+                is_held = ad.ended >= run.started and run.end is End.HOLD
+                ad.is_in_doubt |= is_blamed or not is_held
+                if is_held and not ad.is_again and self.reruns(run):
+                    self.clock.after(0.0, self._jobs.release, run)
 
     def _hand_out(self, new: list[Place]) -> None:
         tickets = self._pushed.tickets
@@ -187,6 +191,11 @@ class Service(Guard):
         for place in [place for place in tickets if not self._pushed.is_on_probation(place)]:
             self._unseen[place] -= tickets.pop(place)
         self.has_probes = bool(tickets)
+
+
+class Threshold(Service):
+    def make_policy(self, scenario: Scenario) -> Policy:
+        return Policy(PolicySettings(rule="threshold", vacate_stuck=scenario.vacate_stuck))
 
 
 def _attempt(
@@ -199,21 +208,20 @@ def _attempt(
     job, (pool, host) = run.job, run.slot.host
     names = job.node.name, job.node.kind, pool, host or ""
     times = _stamp(run.started), ended
-    return Attempt(job.cluster, 0, run.number, *names, *times, outcome, ending, code)
+    return Attempt(
+        job.cluster, 0, run.number, *names, *times, outcome, ending, code, 0, "", run.slot.name
+    )
 
 
 def _ending(run: Run) -> tuple[Outcome, Ending, int]:
     match run.end:
         case End.SUCCESS:
             return Outcome.SUCCESS, Ending.EXIT, 0
-        case End.FAILURE:
-            ending = Ending.REQUEUE if run.job.stopped_by else Ending.EXIT
-            return Outcome.FAILURE, ending, FAILURE_CODE
-        case End.OWN_REQUEUE:
-            return Outcome.FAILURE, Ending.REQUEUE, REQUEUE_CODE
+        case End.FAILURE | End.OWN_REQUEUE:
+            return Outcome.FAILURE, Ending.EXIT if run.is_last else Ending.REQUEUE, result_of(run)
         case End.HOLD:
-            is_transfer = run.slot.fault and run.slot.fault.effect is Effect.HOLDS
-            return Outcome.FAILURE, Ending.HOLD, TRANSFER_HOLD if is_transfer else POLICY_HOLD
+            code = POLICY_HOLD if result_of(run) == FAILURE_CODE else result_of(run) - HOLD_RESULTS
+            return Outcome.FAILURE, Ending.HOLD, code
         case End.EVICTION:
             return Outcome.NEUTRAL, Ending.EVICT, 0
 

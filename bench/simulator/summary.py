@@ -16,16 +16,17 @@ class Summary:
     seeds: int
     waste: float
     most_waste: int
+    attempts: float
     blocked_percent: float
     nodes_lost: float
     nodes_stranded: float
     exclusions: float
     false_exclusions: float
     pauses: float
+    reruns: float
     refunds: float
     false_refunds: float
     return_seconds: float  # for each repair
-    longest_wait: float
     makespan: float
 
     @classmethod
@@ -36,16 +37,17 @@ class Summary:
             seeds=len(results),
             waste=fmean(each.wasted_attempts for each in results),
             most_waste=max(each.wasted_attempts for each in results),
+            attempts=fmean(each.attempts for each in results),
             blocked_percent=100 * sum(each.blocked_seconds for each in results) / healthy_seconds,
             nodes_lost=fmean(each.nodes_lost for each in results),
             nodes_stranded=fmean(each.nodes_stranded for each in results),
             exclusions=fmean(each.exclusions for each in results),
             false_exclusions=fmean(each.false_exclusions for each in results),
             pauses=fmean(each.pauses for each in results),
+            reruns=fmean(each.reruns for each in results),
             refunds=fmean(each.refunds for each in results),
             false_refunds=fmean(each.false_refunds for each in results),
             return_seconds=sum(each.return_seconds for each in results) / repairs,
-            longest_wait=max(each.longest_wait for each in results),
             makespan=fmean(each.makespan for each in results),
         )
 

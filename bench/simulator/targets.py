@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import inf
 
-from bench.simulator.run import LIMIT, OURS, RELEASED, SPARK
+from bench.simulator.run import LIMIT, OURS, SPARK
 from bench.simulator.scenario import Scenario
-from bench.simulator.scenarios import BUSY, HANGS, HARD, HOLES_FIRST, REFERENCE, SECOND_DAG
+from bench.simulator.scenarios import BUSY, HANGS, HOLES_FIRST, REFERENCE, SECOND_DAG
 from bench.simulator.summary import ByRule, Summary
 
 MAX_BLOCKED_PERCENT = 0.5
 MAX_TIMES_SPARK = 2.0
-MAX_WASTE = {BUSY.name: 20, HOLES_FIRST.name: 12, REFERENCE.name: 12, SECOND_DAG.name: 4}
-NO_WORSE_THAN_RELEASED = {
-    "nodes_lost": "nodes lost",
-    "nodes_stranded": "nodes stranded",
-    "false_refunds": "false refunds",
-    "return_seconds": "s from a repair to the pool's return",
-}
+MAX_WASTE = {BUSY.name: 20, HOLES_FIRST.name: 12, REFERENCE.name: 6, SECOND_DAG.name: 4}
 
 
 def misses(scenario: Scenario, by_rule: ByRule) -> list[str]:
@@ -44,7 +39,7 @@ def shortfalls(by_rule: ByRule) -> list[str]:
 
 
 def _own_misses(scenario: Scenario, ours: Summary) -> Iterator[str]:
-    if scenario in HARD and ours.nodes_lost:
+    if ours.nodes_lost:
         yield f"{ours.nodes_lost:.3f} nodes lost, not 0"
     if ours.nodes_stranded and scenario != HANGS:  # by default no running job is touched
         yield f"{ours.nodes_stranded:.3f} nodes stranded, not 0"
@@ -52,14 +47,19 @@ def _own_misses(scenario: Scenario, ours: Summary) -> Iterator[str]:
         yield f"{ours.blocked_percent:.2f}% of slot time lost, over {MAX_BLOCKED_PERCENT}%"
     if ours.most_waste > (limit := MAX_WASTE.get(scenario.name, ours.most_waste)):
         yield f"up to {ours.most_waste} attempts wasted, over {limit}"
+    if ours.reruns > (allowed := _reruns_allowed(scenario)):
+        yield f"{ours.reruns:.1f} reruns, over {allowed}"
+
+
+def _reruns_allowed(scenario: Scenario) -> float:
+    """Two for each slot if every node is broken, and one for each broken node if others succeed."""
+    if scenario.poisoned_share == 1:
+        return 2 * scenario.pools * scenario.hosts * scenario.slots
+    return len(scenario.poisoned_block) or inf
 
 
 def _misses_beside_others(scenario: Scenario, by_rule: ByRule) -> Iterator[str]:
     ours = by_rule[OURS]
-    for figure, words in NO_WORSE_THAN_RELEASED.items() if RELEASED in by_rule else ():
-        our, their = getattr(ours, figure), getattr(by_rule[RELEASED], figure)
-        if our > their:
-            yield f"{our:.3f} {words}, over the released rule's {their:.3f}"
     faults = scenario.faults
     if SPARK in by_rule and faults and all(fault.fails_every_job_for_good for fault in faults):
         spark = by_rule[SPARK].waste

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import inf
@@ -22,8 +23,7 @@ class Node:
     children: list[Node] = field(default_factory=list)
     parents_left: int = 0
     failed_tries: int = 0
-    refunds: int = 0
-    was_charged_for_fault: bool = False
+    has_lost_a_try: bool = False
     is_futile: bool = False
 
 
@@ -36,11 +36,10 @@ class Job:
     runs: int = 0
     failures: int = 0
     requeues: int = 0
-    refunds: int = 0
     idle_since: float = 0.0
     avoids: tuple[Place, ...] = ()
     avoids_until: float = inf
-    stopped_by: Run | None = None  # while it is parked or held
+    shuns: Callable[[Slot], bool] | None = None  # while it is parked
 
     def __lt__(self, other: Job) -> bool:
         return self.cluster < other.cluster
@@ -54,6 +53,7 @@ class Slot:
     slowness: float
     rank: float  # the negotiator fills the lowest first
     mass_eviction_seconds: float = inf
+    name: str = ""
     is_retired: bool = False
 
     def is_bad(self, now: float, kind: str | None = None) -> bool:
@@ -81,6 +81,7 @@ class Run:
     seconds: float  # infinite if it hangs
     end: End
     is_wasted: bool  # a bad machine is the cause of its end
+    is_last: bool = False  # its job has left the queue
 
     @property
     def has_failed(self) -> bool:
@@ -94,12 +95,12 @@ class Result:
     nodes_lost: int = 0  # failed for good with a retry spent on a bad machine, or below such a node
     nodes_stranded: int = 0  # unfinished in a run that could never end
     nodes_done: int = 0
+    reruns: int = 0  # that a job gave itself, after a failure that no bad machine caused
     refunds: int = 0
     false_refunds: int = 0  # of failures that no bad machine caused
     exclusions: int = 0
     false_exclusions: int = 0  # of places in which no machine had been bad
     pauses: int = 0
-    longest_wait: float = 0.0  # of a parked or held job, for its answer
     healthy_seconds: float = 0.0  # of all slots that the DAG could have had
     blocked_seconds: float = 0.0  # of healthy slots, kept idle by the rule while jobs waited
     repairs: int = 0
