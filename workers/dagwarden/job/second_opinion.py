@@ -255,7 +255,7 @@ def _as_if(policy: str, opening: str) -> str:
     source, default = (OWN_EXIT, "true") if policy == ON_EXIT_REMOVE else (policy, "false")
     text = f'replaceAll("[[:<:]]MY[.]", unparse({source}), "", "i")'
     return (
-        f'eval(strcat({opening}, "{ruling_of(policy)}=undefined;v=(", {text}, ")].v?:{default}"))'
+        f'eval(strcat({opening}, "{ruling_of(policy)}=undefined;_v=(", {text}, ")]._v?:{default}"))'
     )
 
 
