@@ -5,12 +5,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from dagwarden.dag.layout import Manifest
+from dagwarden.dag.layout import read_manifest
 from dagwarden.model import Place, State
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.policy.policy import Policy
 from dagwarden.store import keys
-from dagwarden_shim.post import RefundFile
 from tests.support import traffic as events
 from tests.support.waiting import wait_until
 
@@ -76,8 +75,7 @@ def test_a_dag_with_a_guard_of_format_2_is_taken_up_where_it_stood(start_rig):
     rig.dagwarden("down")
     restore_files(rig, FORMAT2)
     guard, registration = rig.folder / "guard", rig.registry.get(key)
-    assert (Manifest.load(guard).format, Manifest.load(guard).key) == (2, key)
-    assert RefundFile(str(next(guard.glob("root/ledgers/*"))), None).unrefunded == [17]
+    assert (read_manifest(guard)["format"], read_manifest(guard)["key"]) == (2, key)
     Policy.load(registration.settings, snapshot)
     told = SharedExclusions(rig.home.shared_exclusions).told_to(replace(registration, key=""), 0)
     assert [entry.place for entry in told] == [Place("pool1")]

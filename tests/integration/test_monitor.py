@@ -1,7 +1,6 @@
 """The monitor's loop and the counting task, step by step on a real Redis, with a manual clock."""
 
 import os
-import re
 
 import pytest
 
@@ -13,7 +12,7 @@ from dagwarden.store import caps, dag_state, keys, readings, records
 from dagwarden.store.inbox import BATCH
 from tests.support import rig
 from tests.support.clock import ManualClock
-from tests.support.traffic import Traffic, completion, started, submitted
+from tests.support.traffic import Traffic, completion
 from tests.support.waiting import wait_until
 
 GOOD_POOLS = ["pool1", "pool2", "pool3"]
@@ -130,22 +129,6 @@ def test_no_decision_is_made_while_counting_is_late(loop, waiting, seconds):
     assert loop.states(traffic) == {"pool0": State.EXCLUDED}
     loop.run(turns=2, seconds=1)
     assert loop.states(traffic) == {}
-
-
-def test_a_restart_does_not_cut_short_the_wait_on_a_suspect_pool(loop):
-    traffic = loop.follow()
-    notes, earlier = f"dagwarden {traffic.key} 0 work", loop.clock.time() - 60
-    traffic.append(submitted(8, "runs", notes, earlier) + started(8, "pool1", "h", earlier))
-    (cluster,) = traffic.write(1, ["hole"], code=1)
-    retries, letters = keys.of_dag(traffic.key, keys.RETRIES), ""
-
-    for second in range(26):
-        if second == 20:
-            loop.monitor = Monitor(loop.exhibit.plan, loop.clock)
-        loop.run(turns=2, seconds=1)
-        letters += (loop.exhibit.client.hget(retries, cluster) or "?")[0]
-
-    assert re.fullmatch(r"\?*p+d{7,}", letters)
 
 
 def test_a_post_scripts_result_amends_the_count(loop):

@@ -223,9 +223,9 @@ def test_watching_on_a_terminal_redraws_in_place_until_ctrl_c(exhibit):
     assert watch.returncode == 0
 
 
-def test_it_names_the_pools_on_which_nodes_wait(exhibit):
-    black_hole(exhibit).stand(suspects=("Good",))
+def test_it_names_the_pools_on_which_parked_jobs_have_failed(exhibit):
+    black_hole(exhibit).stand(in_doubt=("Good",))
 
-    assert "Suspect: Good. A job that has failed there" in exhibit.run("status").stdout
+    assert "In doubt: Good. Jobs that failed there" in exhibit.run("status").stdout
     pools = exhibit.status()["dags"][0]["pools"]
     assert [pool["name"] for pool in pools if pool["in_doubt"]] == ["Good"]
