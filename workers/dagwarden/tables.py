@@ -1,4 +1,4 @@
-"""The containers that hold the policy's state, and the JSON that format 1 makes of them.
+"""The containers that hold the policy's state, and the JSON that is made of them.
 
 The state is a tree of msgspec Structs, so their fields are the format: a key that was released
 keeps its name, and a record that is saved as a list gains fields only at its end, with defaults.
@@ -38,7 +38,7 @@ class FlatTable(Table[Key, Value]):
 
 
 class Starts(dict[AttemptId, Attempt]):
-    """Saved as a list of the attempts, less the fields of their end."""
+    """Saved as a list of the attempts, less the fields of their end. The slot, if any, is last."""
 
 
 class Restrictions(dict[Place, Restriction]):
@@ -69,7 +69,7 @@ def _to_data(value: Any) -> Any:
         case Table():
             return [(key, _to_data(each)) for key, each in value.items()]
         case Starts():
-            return [attempt[:_START_FIELDS] for attempt in value.values()]
+            return [a[:_START_FIELDS] + ((a.slot,) if a.slot else ()) for a in value.values()]
         case Restrictions():
             return list(map(_to_data, value.values()))
         case deque():
@@ -95,7 +95,7 @@ def _to_container(annotation: Any, data: Any) -> Any:
         return deque(_to_records(rows, *types))
     key_type, value_type = types
     if container is Starts:
-        return Starts((each.id, each) for each in _to_records(rows, Attempt))
+        return Starts((each.id, each) for each in map(_to_start, rows))
     if container is Restrictions:
         return Restrictions((each.place, each) for each in _to_records(rows, Restriction))
     if issubclass(container, FlatTable):
@@ -103,6 +103,11 @@ def _to_container(annotation: Any, data: Any) -> Any:
     keys = _to_records([key for key, _ in rows], key_type)
     values = _to_records([value for _, value in rows], value_type)
     return container(zip(keys, values, strict=True))
+
+
+def _to_start(row: list[Any]) -> Attempt:
+    start = decode(row[:_START_FIELDS], Attempt)
+    return start._replace(slot=decode(row[-1], str)) if len(row) > _START_FIELDS else start
 
 
 def _to_pairs(rows: list[list[Any]], key_type: Any, value_type: Any) -> list[list[Any]]:

@@ -12,7 +12,6 @@ from dagwarden.model import (
     Place,
     Removal,
     State,
-    try_id,
 )
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
@@ -28,6 +27,7 @@ class FakeMachines:
     def __init__(self):
         self.hosts_of = {}
         self.pools = {*GOOD_POOLS, "bad", "worse"}
+        self.slots = None  # the live ones; None: there is always another
         self.is_known = True
         self.questions = 0
         self.pending = set()  # the pools about which the collector has yet to answer
@@ -44,6 +44,9 @@ class FakeMachines:
             raise AnswerPending
         return bool(self.pools - pools) if self.is_known else None
 
+    def has_slot_besides(self, slots):
+        return self.slots is None or bool(self.slots - slots)
+
 
 class Story:
     def __init__(self, **settings):
@@ -54,14 +57,17 @@ class Story:
         self.latest = None
         self.restrictions = ()
         self.decisions = []
-        self.retries = {}
+        self.refunds = []
         self.detours = {}
         self.is_deciding, self.has_idle_jobs = True, False
         self._clusters = count(1)
 
-    def attempt(self, pool, host="host", node=None, kind="fit", cluster=None, proc=0, run=1):
+    def attempt(
+        self, pool, host="host", node=None, kind="fit", cluster=None, proc=0, run=1, slot=1
+    ):
         cluster = cluster or next(self._clusters)
-        return Attempt(cluster, proc, run, node or f"n{cluster}", kind, pool, host, self.now)
+        names = node or f"n{cluster}", kind, pool, host
+        return Attempt(cluster, proc, run, *names, self.now, slot=f"slot{slot}@{host}.{pool}")
 
     def start(self, pool, **details):
         attempt = self.attempt(pool, **details)
@@ -78,6 +84,10 @@ class Story:
         return [
             self._run(pool, seconds, Outcome.FAILURE, ending, code, details) for _ in range(times)
         ]
+
+    def park(self, pool, times=1, **details):
+        """Fail jobs that stay in the queue."""
+        return self.fail(pool, times, ending=Ending.REQUEUE, **details)
 
     def succeed(self, pool, times=1, seconds=0.2, **details):
         return [
@@ -116,7 +126,7 @@ class Story:
 
     def get_excluded(self, pool="bad"):
         self.run_well()
-        failures = self.fail(pool, 4)
+        failures = self.park(pool, 4)
         assert self.state(pool) is State.EXCLUDED
         return failures
 
@@ -137,7 +147,7 @@ class Story:
         self.latest = decided
         self.restrictions = decided.restrictions
         self.decisions += decided.decisions
-        self.retries |= decided.retries
+        self.refunds += decided.refunds
         self.detours |= decided.detours
         return decided
 
@@ -156,15 +166,25 @@ class Story:
     def paused(self):
         return {str(pause.place) for pause in self.latest.pauses}
 
-    def retry_decisions(self, attempts):
-        stays = (Ending.REQUEUE, Ending.HOLD)
-        names = (try_id(*a.id) if a.ending in stays else a.cluster for a in attempts)
-        return {self.retries[name].decision for name in names}
+    def refunded(self, attempts):
+        """{True} if all of them are, and {False} if none is."""
+        self.wait(1)  # for the costly parts
+        return {each.id in {refund.id for refund in self.refunds} for each in attempts}
 
     def _run(self, pool, seconds, outcome, ending, code, details):
         attempt = self.start(pool, **details)
         self.now += seconds
         return self.end(attempt, outcome, ending, code)
+
+
+def again(attempt):
+    """The details of the same job's next run."""
+    return {
+        "node": attempt.node,
+        "cluster": attempt.cluster,
+        "proc": attempt.proc,
+        "run": attempt.run + 1,
+    }
 
 
 def random_events(story, random, count):
@@ -182,7 +202,13 @@ def random_events(story, random, count):
         elif roll < 0.93:
             job = running.pop(random.randrange(len(running)))
             outcome = Outcome.FAILURE if random.random() < shares[job.pool] else Outcome.SUCCESS
-            ending = random.choice([Ending.EXIT, Ending.EXIT, Ending.HOLD])
+            ending = random.choice(
+                [
+                    Ending.EXIT,
+                    Ending.REQUEUE if outcome is Outcome.FAILURE else Ending.EXIT,
+                    Ending.HOLD,
+                ]
+            )
             if job.pool == "c" and random.random() < 0.7:
                 yield (
                     "observe",

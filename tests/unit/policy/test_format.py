@@ -1,6 +1,7 @@
 """The saved state: each format opens.
 
-The first release saved `released_state.json`, with something under every key. Never write it anew.
+`released_state.json` has format 1, and the other samples have theirs in their names. Each was saved
+by the code of its time, and is meant to stay readable. Never write one anew.
 """
 
 import json
@@ -8,18 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from dagwarden.model import Action, Place, RetryDecision, State
+from dagwarden.model import Action, Place, State
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
 from tests.unit.policy.story import Story
 
 RELEASED = (Path(__file__).parent / "released_state.json").read_text()
+FORMAT_2, FORMAT_3 = ((Path(__file__).parent / f"format{n}.json").read_text() for n in (2, 3))
 OLDEST = Path(__file__).parents[2] / "data/format1/guard/evidence.json"
 SETTINGS = PolicySettings()
 
 
 def changed(part, key, value):
-    state = json.loads(RELEASED)
+    state = json.loads(FORMAT_3)
     state[part][key] = value
     return json.dumps(state)
 
@@ -32,6 +34,17 @@ def test_what_the_release_saved_opens_whole():
     assert_holds(json.loads(Policy.load(SETTINGS, RELEASED).save()), released)
 
 
+def test_format_2_opens_whole():
+    assert_holds(json.loads(Policy.load(SETTINGS, FORMAT_2).save()), json.loads(FORMAT_2))
+
+
+def test_format_3_opens_whole():
+    sample = json.loads(FORMAT_3)
+    assert all(sample["cases"].values())
+
+    assert less_new_fields(json.loads(Policy.load(SETTINGS, FORMAT_3).save()), sample) == sample
+
+
 def test_a_state_from_before_the_optional_keys_opens_whole():
     _, text = OLDEST.read_bytes().splitlines()
 
@@ -39,31 +52,29 @@ def test_a_state_from_before_the_optional_keys_opens_whole():
 
 
 def assert_holds(new, old):
-    """Only times of reviews are dropped, and fields that the old rule alone read."""
-    del old["format"], old["agenda"], old["evidence"]["latest_event"]
-    tries = old["docket"]
-    tries["waiting"] += tries.pop("in_doubt", [])
-    del tries["next_look"]
-    tries.pop("next_doubt_look", None)
-    old["standings"]["pasts"] = [[place, row[:7]] for place, row in old["standings"]["pasts"]]
-
-    def less_new_fields(new, old):
-        if isinstance(old, dict):
-            return {key: less_new_fields(new[key], old[key]) for key in old}
-        return list(map(less_new_fields, new, old)) if isinstance(old, list) else new
+    """Only times of reviews are dropped, and what the old rule and its charges alone read."""
+    del old["docket"]
+    if old.pop("format") == 1:
+        del old["agenda"], old["evidence"]["latest_event"]
+        old["standings"]["pasts"] = [[place, row[:7]] for place, row in old["standings"]["pasts"]]
+    else:
+        del old["looks"]
 
     assert less_new_fields(new, old) == old
 
 
-def test_the_tries_that_waited_under_the_release_wait_on_and_are_refunded():
+def less_new_fields(new, old):
+    if isinstance(old, dict):
+        return {key: less_new_fields(new[key], old[key]) for key in old}
+    return list(map(less_new_fields, new, old)) if isinstance(old, list) else new
+
+
+def test_the_evidence_that_the_release_gathered_still_convicts():
     story = Story()
     story.policy, story.now = Policy.load(SETTINGS, RELEASED), json.loads(RELEASED)["now"]
     story.wait(30)
-    assert not story.retries.keys() & {9, 10, 11}
-    assert story.state("bad") is State.EXCLUDED
 
-    story.do_well(rounds=3)
-    assert {story.retries[cluster].decision for cluster in (9, 10, 11)} == {RetryDecision.REFUND}
+    assert story.state("bad") is State.EXCLUDED
 
 
 @pytest.mark.parametrize("name", ["größe", "line\u2028break\n", "not utf-8 \udcff", "\U0001f600"])
@@ -97,11 +108,12 @@ DAMAGED = {
     "no format": "{}",
     "no parts": '{"format": 1}',
     "too deep": "[" * 100_000,
-    "a time that is text": changed("docket", "waiting", [[19, "soon"]]),
+    "a time that is text": changed("cases", "parked", [[["n1", 0], "soon"]]),
     "a table that is a number": changed("evidence", "pools", 7),
-    "an empty row": changed("docket", "setbacks", [[]]),
+    "an empty row": changed("cases", "open", [[]]),
     "a short row": changed("standings", "restricted", [[["bad", None], "excluded"]]),
-    "an unknown decision": changed("docket", "rulings", [[1, "perhaps", "bad"]]),
+    "a parked job with no failure": changed("cases", "open", []),
+    "an unknown outcome": FORMAT_3.replace('"failure"', '"perhaps"'),
 }
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dagwarden.model import Ending, Outcome, Place, RetryDecision, State
+from dagwarden.model import Ending, Outcome, Place, State
 from tests.unit.policy.story import BAD, GOOD_POOLS, Story
 
 
@@ -80,7 +80,7 @@ def test_a_pool_that_evicts_job_after_job_at_once_is_excluded_and_so_is_its_evic
     story.end_exclusion()
     evict(story)
     assert story.state("bad") is State.EXCLUDED
-    assert not story.retries
+    assert not story.refunds
 
 
 def test_a_pool_that_evicts_many_jobs_but_finishes_some_is_not_blamed(story):
@@ -117,17 +117,17 @@ def fail_one_kind(story):
     story.keep_busy(kind="plot")
     story.fail("bad")
     story.run_well()
-    return story.fail("bad", 4)
+    return story.park("bad", 4)
 
 
 def test_a_pool_that_fails_one_kind_is_excluded_for_that_kind(story):
     failures = fail_one_kind(story)
-    other = story.fail("bad", kind="plot")
+    other = story.park("bad", kind="plot")
     story.wait(20)
 
     assert story.restriction().kinds == ("fit",)
-    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
-    assert RetryDecision.REFUND not in story.retry_decisions(other)
+    assert story.refunded(failures) == {True}
+    assert story.refunded(other) == {False}
 
 
 def test_only_a_job_of_that_kind_is_its_probe(story):

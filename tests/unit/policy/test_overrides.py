@@ -1,4 +1,4 @@
-from dagwarden.model import Action, Place, RetryDecision, State
+from dagwarden.model import Action, Place, State
 from tests.unit.policy.story import BAD
 
 
@@ -40,10 +40,10 @@ def test_trust_covers_a_pool_and_its_hosts_until_readmit_ends_it(story):
     story.run_well()
     story.fail("bad", 4, host="a")
     story.override(Action.TRUST, BAD)
-    failures = story.fail("bad", 10, host="a") + story.fail("bad", 10, host="b")
+    failures = story.park("bad", 10, host="a") + story.park("bad", 10, host="b")
     assert not story.restrictions
     assert set(story.latest.trusted) == {BAD}
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
+    assert story.refunded(failures) == {False}
 
     story.override(Action.READMIT, BAD)
     story.fail("bad", 4, host="a")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dagwarden.model import Bug, Ending, Outcome, Place, RetryDecision, State
+from dagwarden.model import Ending, Outcome, OwnResult, Place, State
 from tests.unit.policy.story import BAD, GOOD_POOLS
 
 
@@ -14,54 +14,32 @@ def story(story):
 
 def test_a_pools_first_failure_pauses_it_and_is_no_decision(story):
     story.keep_busy()
-    failures = story.fail("bad")
+    failures = story.park("bad")
 
     assert story.paused == {"bad"}
     assert (story.decisions, story.restrictions) == ([], ())
-    assert story.retry_decisions(failures) == {RetryDecision.PENDING}
+    assert story.refunded(failures) == {False}
 
 
-def test_victims_wait_while_the_good_pools_are_busy_and_no_alarm_is_raised(story):
-    failures = story.fail("bad", 6) + story.fail("worse", 6)
+def test_holes_stay_paused_while_the_good_pools_are_busy_and_no_alarm_is_raised(story):
+    failures = story.park("bad", 6) + story.park("worse", 6)
     story.wait(1000)
     assert story.paused == {"bad", "worse"}
-    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
+    assert story.refunded(failures) == {False}
     assert not story.latest.failing_everywhere
 
     story.run_well()
     story.wait(20)
-    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
+    assert story.refunded(failures) == {True}
     assert not story.paused
 
 
 def test_the_only_pool_is_never_paused(story):
     story.machines.pools = {"bad"}
-    failures = story.fail("bad", 6)
+    failures = story.park("bad", 6)
 
     assert not story.paused
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
-
-
-def test_victims_do_not_wait_for_untried_pools_that_no_job_is_left_to_try(story):
-    failures = story.fail("bad", 4)
-    story.wait(30)
-    story.has_idle_jobs = False
-    story.wait(2)
-
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
-
-
-def test_victims_wait_through_a_moment_in_which_no_job_runs(story):
-    story.has_idle_jobs = False
-    [other] = [story.start("good0")]
-    failures = story.fail("bad", 2)
-    story.wait(20)
-    story.end(other, Outcome.SUCCESS, code=0)
-    story.wait(20)
-    assert story.retry_decisions(failures) == {RetryDecision.SUSPECT}
-
-    story.wait(30)
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
+    assert story.refunded(failures) == {False}
 
 
 @pytest.mark.parametrize(("failures", "seconds"), [(1, 60), (3, 240), (12, 3600)])
@@ -86,28 +64,30 @@ def test_a_good_run_on_the_pool_ends_its_pause(story):
 def test_a_pause_ends_for_good_if_jobs_have_nowhere_else_to_go(story):
     story.fail("bad", 4)
     story.wait(40)
-    failures = story.fail("bad", 4)
+    failures = story.park("bad", 4)
 
     assert not story.paused
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
+    assert story.refunded(failures) == {False}
 
 
 def test_where_four_pools_fail_and_none_works_it_is_a_bug(story):
-    failures = [story.fail(pool)[0] for pool in GOOD_POOLS[:4] * 2]
+    story.machines.slots = {f"slot1@host.{pool}" for pool in GOOD_POOLS[:4]}
+    failures = [story.park(pool)[0] for pool in GOOD_POOLS[:4] * 2]
     story.wait(3)
 
     assert not story.paused
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
-    assert story.latest.bug == Bug("fit", 1)
+    assert story.refunded(failures) == {False}
+    assert story.latest.own_results == (OwnResult("fit", 1),)
 
 
 def test_an_outage_of_a_kind_that_has_worked_is_no_bug(story):
+    story.machines.slots = {f"slot1@host.{pool}" for pool in GOOD_POOLS}
     story.do_well()
     for pool in GOOD_POOLS * 2:
         story.fail(pool)
     story.wait(30)
 
-    assert (story.latest.failing_everywhere, story.latest.bug) == (True, None)
+    assert (story.latest.failing_everywhere, story.latest.own_results) == (True, ())
 
 
 @pytest.mark.parametrize(("fails_again", "state"), [(True, State.EXCLUDED), (False, State.HEALTHY)])
@@ -144,9 +124,9 @@ def test_a_job_that_a_hole_put_on_hold_is_refunded_and_one_held_by_hand_is_not(s
     story.run_well()
     held = story.fail("bad", 3, ending=Ending.HOLD, code=12)
 
-    assert story.retry_decisions(held) == {RetryDecision.REFUND}
-    assert len(story.retries) == 3
-    assert not any(name.startswith(f"{by_hand.cluster}.") for name in story.retries)
+    assert story.refunded(held) == {True}
+    assert len(story.refunds) == 3
+    assert story.refunded([by_hand]) == {False}
 
 
 class TestAnotherDagsWord:
@@ -166,25 +146,19 @@ class TestAnotherDagsWord:
 
     def test_one_failed_probe_excludes_once_the_jobs_do_well_elsewhere(self, story):
         story.keep_busy()
-        failures = story.fail("bad")
-        assert story.retry_decisions(failures) == {RetryDecision.PENDING}
+        failures = story.park("bad")
+        assert story.refunded(failures) == {False}
 
         story.wait(6)
         assert story.state("bad") is State.EXCLUDED
-        assert story.retry_decisions(failures) == {RetryDecision.REFUND}
+        assert story.refunded(failures) == {True}
 
     def test_it_refunds_nothing_of_a_bug_that_fails_everywhere(self, story):
-        failures = [story.fail(pool)[0] for pool in ["bad", *GOOD_POOLS]]
+        failures = [story.park(pool)[0] for pool in ["bad", *GOOD_POOLS]]
         story.wait(10)
 
         assert story.state("bad") is State.HEALTHY
-        assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
-
-    def test_a_pool_that_is_gone_keeps_no_victim_of_a_bug_waiting(self, story):
-        failures = [story.fail(pool)[0] for pool in GOOD_POOLS]
-        story.wait(10)
-
-        assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
+        assert story.refunded(failures) == {False}
 
     def test_it_does_not_outrank_what_this_dag_has_seen(self, story):
         story.succeed("good0")

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from dagwarden.model import Action, Outcome, Override, Place, RetryDecision, State
+from dagwarden.model import Action, Override, Place, State
 from dagwarden.policy.policy import Policy
 from tests.unit.policy.story import BAD, GOOD_POOLS, Story, random_events
 
@@ -30,7 +30,7 @@ def test_deciding_when_asked_gives_the_same_as_deciding_all_the_time(rule, seed)
             if obedient.wants_review(now):
                 latest = obedient.decide(now, story.machines)
             else:
-                latest, skipped = replace(latest, decisions=(), retries={}, detours={}), skipped + 1
+                latest, skipped = replace(latest, decisions=(), refunds=(), detours={}), skipped + 1
             assert latest == story.policy.decide(now, story.machines)
             assert obedient.next_review <= now + 30
 
@@ -67,7 +67,7 @@ def test_work_that_one_decision_left_over_is_asked_for_at_once(story):
         story.fail(f"new{number}", 3)
     story.is_deciding = True
     story.decide()
-    story.decide()  # the tries that wait have had their look
+    story.decide()
 
     story.is_deciding = False
     for number in range(20, 40):
@@ -103,17 +103,16 @@ def test_a_pending_answer_holds_up_only_its_own_place(rule):
     story = Story(rule=rule)
     story.run_well()
     story.machines.pending = {"bad"}
-    failures, others = story.fail("bad", 5), story.fail("worse", 5)
+    failures, others = story.park("bad", 5), story.park("worse", 5)
     catch_up(story)
     assert [each.place.pool for each in story.restrictions] == ["worse"]
-    assert story.retry_decisions(others) == {RetryDecision.REFUND}
     assert story.policy.next_review == pytest.approx(story.now + 0.02, abs=0.001)
 
     story.machines.pending = set()
     story.now = story.policy.next_review
     story.decide()
     assert story.restriction().until == story.now + 60
-    assert story.retry_decisions(failures) == {RetryDecision.REFUND}
+    assert story.refunded(failures + others) == {True}
 
 
 def test_a_place_whose_answer_is_pending_keeps_its_turn():
@@ -142,33 +141,13 @@ def test_a_failed_probe_waits_for_the_answer_too():
     assert story.state("bad") is State.EXCLUDED
 
 
-def test_a_try_is_not_charged_a_moment_before_the_answer_that_refunds_it(story):
-    others = story.keep_busy()
-    doomed = [story.start("bad") for _ in range(6)]
-    story.wait(600)
-    for job in doomed:
-        story.end(job)
-    story.wait(20)
-    assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
-
-    story.machines.pending, story.is_deciding = {"bad"}, False
-    for job in others:
-        story.end(job, Outcome.SUCCESS, code=0)
-    story.is_deciding = True
-    story.wait(2)
-    assert story.retry_decisions(doomed) == {RetryDecision.SUSPECT}
-
-    story.machines.pending = set()
-    story.wait(0.03)
-    assert story.retry_decisions(doomed) == {RetryDecision.REFUND}
-
-
-def test_an_answer_that_never_comes_does_not_hold_a_try_for_ever():
+def test_an_answer_that_never_comes_does_not_keep_a_job_parked_for_ever():
     story = Story(max_wait_seconds=100)
     story.keep_busy()
     story.machines.pending = {"bad"}
-    failures = story.fail("bad", 4)
-    story.wait(120)
+    failures = story.park("bad", 4)
+    story.wait(150)
 
     assert story.restriction(BAD) is None
-    assert story.retry_decisions(failures) == {RetryDecision.CHARGE}
+    assert story.refunded(failures) == {False}
+    assert not story.latest.advice

@@ -8,6 +8,8 @@ from dagwarden.model import Action, Ending, Place, State
 from dagwarden.policy.policy import Policy
 from tests.unit.policy.story import BAD, GOOD_POOLS, Story, random_events
 
+SUMMARY = "advice", "own_results", "in_doubt", "clean_pools"
+
 
 def through_json(policy):
     return json.dumps(json.loads(policy.save()), allow_nan=False)
@@ -15,7 +17,7 @@ def through_json(policy):
 
 def without_summary(decisions):
     """It may be a second old, and a policy that was just loaded works it out afresh."""
-    return replace(decisions, suspects=(), failing_everywhere=False, bug=None)
+    return replace(decisions, failing_everywhere=False, **dict.fromkeys(SUMMARY, ()))
 
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
@@ -67,8 +69,8 @@ def test_the_state_stops_growing(monkeypatch):
 
 
 def test_a_state_in_another_format_is_refused(story):
-    with pytest.raises(ValueError, match="format 3"):
-        Policy.load(story.settings, json.dumps(json.loads(story.policy.save()) | {"format": 3}))
+    with pytest.raises(ValueError, match="format 4"):
+        Policy.load(story.settings, json.dumps(json.loads(story.policy.save()) | {"format": 4}))
 
 
 def test_restrictions_stay_equal_and_in_order_while_nothing_changes(story):
@@ -100,17 +102,17 @@ def rescue_of(story):
     return rescue
 
 
-def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_retry_decisions(story):
+def test_a_rescue_run_keeps_restrictions_back_off_and_trust_but_no_parked_jobs(story):
     story.get_excluded()
     story.override(Action.TRUST, Place("good0"))
     story.is_deciding = False
-    story.fail("worse")
+    story.park("worse")
 
     rescue = rescue_of(story)
     assert rescue.restrictions == story.restrictions
     assert [decision.place for decision in rescue.decisions] == [BAD]
     assert set(rescue.latest.trusted) == {Place("good0")}
-    assert not rescue.retries
+    assert not (rescue.refunds or rescue.latest.advice)
     rescue.end_exclusion()
     rescue.fail("bad")
     assert rescue.restriction().until == rescue.now + 120

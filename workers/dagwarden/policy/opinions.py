@@ -10,7 +10,7 @@ The jobs decide by themselves to run again. What is said here can only add a run
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, field
 
@@ -29,7 +29,7 @@ from dagwarden.model import (
 from dagwarden.policy import tuning
 from dagwarden.policy.evidence import speaks_for
 from dagwarden.policy.places import Places
-from dagwarden.policy.slots import MOST_LISTED, Slots, slot_of
+from dagwarden.policy.slots import MAX_KINDS, MOST_LISTED, Slots, slot_of
 from dagwarden.policy.tuning import SEVERAL
 from dagwarden.policy.window import duration
 from dagwarden.tables import Table
@@ -47,10 +47,17 @@ class Case(Struct, array_like=True):
 
     failures: list[Attempt]
     refunded: list[int] = field(default_factory=list)  # by their position
+    evicted_run: int = 0  # of the latest failure's job
 
     @property
     def latest(self) -> Attempt:
         return self.failures[-1]
+
+    @property
+    def job(self) -> ParkedJob:
+        cluster, proc, run = self.latest.id
+        refunds = sum(self.failures[each].cluster == cluster for each in self.refunded)
+        return ParkedJob(cluster, proc, max(run, self.evicted_run), refunds)
 
 
 class Cases(Struct):
@@ -60,9 +67,15 @@ class Cases(Struct):
     # How many jobs have ended so, after all their runs; and how many a POST script has forgiven.
     exhausted: Table[OwnResult, int] = field(default_factory=Table)
     forgiven: Table[OwnResult, int] = field(default_factory=Table)
+    # By kind: the result that each of its jobs has had on its way to success. 0: there is none.
+    habits: Table[str, int] = field(default_factory=Table)
     bugs: list[OwnResult] = field(default_factory=list)
     refunds: list[Attempt] = field(default_factory=list)  # not yet told
     detours: Table[str, str] = field(default_factory=Table)  # likewise
+
+    def __post_init__(self) -> None:
+        if not all(name in self.open and self.open[name].failures for name in self.parked):
+            raise ValueError("A parked job has no failure.")
 
 
 class Opinions:
@@ -79,7 +92,9 @@ class Opinions:
         elif attempt.outcome is Outcome.FAILURE and slot_of(attempt):
             self._fail(name, attempt)
         elif name in cases.open and attempt.ending in (Ending.EVICT, Ending.REQUEUE):
-            cases.parked.put(name, attempt.ended, MAX_PARKED)
+            if cases.open[name].latest.cluster == attempt.cluster:  # else it has yet to fail
+                cases.open[name].evicted_run = attempt.run
+                self._park(name, attempt.ended)
 
     def observe_removal(self, removal: Removal) -> None:
         self._cases.parked.pop((removal.node, removal.proc), None)
@@ -90,15 +105,29 @@ class Opinions:
             marked = OwnResult(case.latest.kind, job_result)
             self._cases.forgiven.put(marked, CONTESTED, MAX_RESULTS)
 
+    def refund_parked(self, slot: str | None = None) -> None:
+        """When a place, or this slot, has turned out bad."""
+        for name in self._cases.parked:
+            case = self._cases.open[name]
+            if slot is None or slot in map(slot_of, case.failures):
+                self._refund_queued(case)
+
+    def forget_parked(self, now: float) -> None:
+        """Those that have stopped waiting for advice."""
+        parked, wait = self._cases.parked, self._places.settings.max_wait_seconds + tuning.PUSH
+        for name in [name for name, since in parked.items() if since < now - wait]:
+            del parked[name]
+
     def advice(self, now: float, *, has_idle_jobs: bool) -> tuple[Advice, ...]:
-        cases, by_kind = self._cases, defaultdict[str, list[Case]](list)
-        oldest = now - self._places.settings.max_wait_seconds - tuning.PUSH
-        for name, since in list(cases.parked.items()):
-            if since < oldest:
-                del cases.parked[name]
-            else:
-                by_kind[cases.open[name].latest.kind].append(cases.open[name])
-        return tuple(self._advise(*each, now, has_idle_jobs) for each in by_kind.items())
+        by_kind = defaultdict[str, list[Case]](list)
+        for name in self._cases.parked:
+            case = self._cases.open[name]
+            by_kind[case.latest.kind].append(case)
+        running = self._running(by_kind)
+        return tuple(
+            self._advise(kind, some, running[kind], now, has_idle_jobs)
+            for kind, some in by_kind.items()
+        )
 
     def own_results(self, now: float, machines: Machines) -> tuple[OwnResult, ...]:
         cases = self._cases
@@ -106,8 +135,12 @@ class Opinions:
         for case in cases.open.values():
             if case.latest.kind not in self._places.evidence.longest:
                 failures[OwnResult(case.latest.kind, case.latest.result)].append(case.latest)
+        common = {each: alike for each, alike in failures.items() if len(alike) >= SEVERAL}
+        running = self._running({each.kind for each in common})
         bugs = (
-            each for each, alike in failures.items() if self._is_bug(each, alike, now, machines)
+            each
+            for each, alike in common.items()
+            if self._is_bug(each, alike, running[each.kind], now, machines)
         )
         cases.bugs = sorted(bugs)[:MAX_RESULTS]
         return (*cases.bugs, *(each for each, jobs in cases.forgiven.items() if jobs >= SEVERAL))
@@ -123,8 +156,10 @@ class Opinions:
         return tuple(sorted(filter(None, clean))[:MOST_LISTED])
 
     def _succeed(self, name: JobName, success: Attempt) -> None:
+        case = self._cases.open.pop(name, None)
+        self._note_habit(success, case.failures if case else [])
         self._slots.succeed(success)
-        if (case := self._cases.open.pop(name, None)) is None:
+        if case is None:
             return
         self._cases.parked.pop(name, None)
         self._cases.detours.pop(success.node, None)
@@ -132,12 +167,29 @@ class Opinions:
             self._forgive(case)
             return
         for position, failure in enumerate(case.failures):
-            if slot_of(failure) != slot_of(success):
-                self._slots.convict(failure)
+            if self._is_habit(failure):
+                continue
+            if slot_of(failure) != slot_of(success) and self._slots.convict(failure):
+                self.refund_parked(slot_of(failure))
             is_spare = failure.ending is Ending.POST and position == 0
             is_its_own = failure.ending in _STAYS_QUEUED and position < OWN_OPINIONS
             if is_spare or is_its_own or self._deserves_refund(failure):
                 self._refund(case, position)
+
+    def _note_habit(self, success: Attempt, failures: Sequence[Attempt]) -> None:
+        """Jobs that requeue themselves on purpose do it on the slots where they succeed, too."""
+        kind, habits = success.kind, self._cases.habits
+        results = {each.result for each in failures if each.ending is Ending.REQUEUE}
+        if not results or (kind in habits and habits[kind] not in results):
+            habits.put(kind, 0, MAX_KINDS)
+        elif kind not in habits and slot_of(success) not in map(slot_of, failures):
+            if (result := self._slots.find(success).failure) in results:
+                habits.put(kind, result, MAX_KINDS)
+                self._slots.clear_all(kind, result)
+
+    def _is_habit(self, failure: Attempt) -> bool:
+        habit = self._cases.habits.get(failure.kind)
+        return bool(habit) and failure.ending is Ending.REQUEUE and failure.result == habit
 
     def _forgive(self, case: Case) -> None:
         marked, forgiven = OwnResult(case.latest.kind, case.latest.result), self._cases.forgiven
@@ -154,8 +206,10 @@ class Opinions:
         case = cases.open.get(name) or Case([])
         cases.open.put(name, case, MAX_JOBS)
         case.failures[MAX_FAILURES - 1 :] = [failure]
+        case.evicted_run = 0
         is_known = self._slots.find(failure).is_sound
-        if not self._places.trusts(Place(failure.pool or "", failure.host)):
+        is_trusted = self._places.trusts(Place(failure.pool or "", failure.host))
+        if not (is_trusted or self._is_habit(failure)):
             self._slots.fail(failure)
             if failure.pool is not None:
                 cases.detours.put(failure.node, failure.pool, MAX_JOBS)
@@ -166,38 +220,48 @@ class Opinions:
         if failure.ending in (Ending.EXIT, Ending.POST):
             cases.parked.pop(name, None)
         else:
-            cases.parked.put(name, failure.ended, MAX_PARKED)
+            self._park(name, failure.ended)
         if len(alike) == OWN_OPINIONS + 1:
             marked = OwnResult(failure.kind, failure.result)
             cases.exhausted.put(marked, cases.exhausted.get(marked, 0) + 1, MAX_RESULTS)
 
-    def _advise(self, kind: str, cases: list[Case], now: float, has_idle_jobs: bool) -> Advice:
-        jobs = []
-        for case in cases:
-            own = [(n, a) for n, a in enumerate(case.failures) if a.cluster == case.latest.cluster]
-            for position, failure in own:
-                if self._deserves_refund(failure):
-                    self._refund(case, position)
-            refunds = sum(position in case.refunded for position, _ in own)
-            jobs.append(ParkedJob(*case.latest.id, refunds))
-        good_runs = self._good_runs(kind, [case.latest for case in cases], now)
+    def _park(self, name: JobName, since: float) -> None:
+        self._cases.parked.put(name, since, MAX_PARKED)
+        self._refund_queued(self._cases.open[name])
+
+    def _refund_queued(self, case: Case) -> None:
+        for position, failure in enumerate(case.failures):
+            is_open = failure.cluster == case.latest.cluster and position not in case.refunded
+            if is_open and self._deserves_refund(failure):
+                self._refund(case, position)
+
+    def _advise(
+        self, kind: str, cases: list[Case], running: list[Attempt], now: float, has_idle_jobs: bool
+    ) -> Advice:
+        good_runs = _good_runs(running, [case.latest for case in cases], now)
         working = [
             each
             for each in self._slots.working(kind, good_runs)
             if each.pool is None or not self._is_in_doubt(each.pool, kind)
         ]
         has_news_coming = has_idle_jobs and kind in self._places.evidence.longest
-        return Advice(kind, tuple(jobs), self._slots.doubted(kind), tuple(working), has_news_coming)
+        return Advice(
+            kind,
+            tuple(each.job for each in cases),
+            self._slots.doubted(kind),
+            tuple(working),
+            has_news_coming,
+        )
 
     def _is_in_doubt(self, pool: str, kind: str) -> bool:
         return Place(pool) in self._places.states.paused or self._places.blames(Place(pool), kind)
 
     def _deserves_refund(self, failure: Attempt) -> bool:
         """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""
-        if failure.ending not in _STAYS_QUEUED:
+        if failure.ending not in _STAYS_QUEUED or self._is_habit(failure):
             return False
-        states, pool = self._places.states, Place(failure.pool or "")
-        for place in (pool, pool._replace(host=failure.host)):
+        states, pool = self._places.states, failure.pool or ""
+        for place in (Place(pool), Place(pool, failure.host)) if states.restricted else ():
             restriction, backoff = states.restricted.get(place), states.backoffs.get(place)
             is_excluded = restriction and restriction.state is State.EXCLUDED
             was_excluded = restriction and backoff and backoff.exclusions
@@ -214,26 +278,39 @@ class Opinions:
                 # Or the pool, once mended, would count against the node.
                 self._places.evidence.withdraw(failure.node, failure.pool, is_refund=True)
 
-    def _good_runs(self, kind: str, failures: Sequence[Attempt], now: float) -> Iterator[Attempt]:
-        """The jobs that have run well past these failures."""
-        begun_by = now - tuning.horizon(max(map(duration, failures)))
-        return (each for each in self._running(kind) if each.started <= begun_by)
-
-    def _running(self, kind: str) -> Iterator[Attempt]:
-        pools = self._places.evidence.pools.values()
-        return (each for pool in pools for each in pool.running.values() if each.kind == kind)
+    def _running(self, kinds: Iterable[str]) -> dict[str, list[Attempt]]:
+        """In one pass, since each node may be a kind of its own."""
+        found: dict[str, list[Attempt]] = {kind: [] for kind in kinds}
+        for pool in self._places.evidence.pools.values() if found else ():
+            for each in pool.running.values():
+                if each.kind in found:
+                    found[each.kind].append(each)
+        return found
 
     def _is_bug(
-        self, marked: OwnResult, failures: Sequence[Attempt], now: float, machines: Machines
+        self,
+        marked: OwnResult,
+        failures: Sequence[Attempt],
+        running: Sequence[Attempt],
+        now: float,
+        machines: Machines,
     ) -> bool:
         """Of a kind that has never succeeded. While a slot is untried, holes may explain it all."""
-        if len(failures) < SEVERAL or any(self._good_runs(marked.kind, failures, now)):
+        if any(_good_runs(running, failures, now)):
             return False
         if marked in self._cases.bugs or self._cases.exhausted.get(marked, 0) >= SEVERAL:
             return True
         wave = sorted(each.started for each in failures)[-SEVERAL] + tuning.WAVE
-        if any(each.started <= wave for each in self._running(marked.kind)):
+        if any(each.started <= wave for each in running):
             return False
         records = self._slots.of_kind(marked.kind).items()
         failing = {slot for slot, record in records if record.failure == marked.result}
         return len(failing) <= MOST_LISTED and machines.has_slot_besides(failing) is False
+
+
+def _good_runs(
+    running: Iterable[Attempt], failures: Iterable[Attempt], now: float
+) -> Iterator[Attempt]:
+    """The jobs that have run well past these failures."""
+    begun_by = now - tuning.horizon(max(map(duration, failures)))
+    return (each for each in running if each.started <= begun_by)

@@ -56,7 +56,7 @@ class Policy:
         self._told = Decisions()  # the parts that stand until they change
         self._next_look = self._next_expiry = 0.0
         self._summarised, self._is_summary_stale = -inf, True
-        self._latest_failure = -inf
+        self._latest_failure = max(state.cases.parked.values(), default=-inf)
 
     def observe(self, attempt: Attempt) -> None:
         pool, outcome, states = attempt.pool, attempt.outcome, self._states
@@ -123,7 +123,9 @@ class Policy:
             self._look_at(place)
         if now >= self._next_look:
             self._review_places(moment)
-        self._is_summary_stale |= bool(self._states.decisions)
+        if self._states.decisions:
+            self._opinions.refund_parked()
+            self._is_summary_stale = True
         if now >= self._next_summary:
             self._summarise(moment)
         self._note_changes()
@@ -185,6 +187,7 @@ class Policy:
         places = self._breaker.expire(now) if now >= self._next_expiry else []
         if now >= state.next_sweep:
             state.next_sweep, self._is_summary_stale = now + SWEEP, True
+            self._opinions.forget_parked(now)
             places += stuck.places_with_stuck_jobs(self._evidence, now)
         if is_round:
             was_busy, state.next_round = state.is_busy, now + ROUND

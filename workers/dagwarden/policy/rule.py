@@ -54,7 +54,17 @@ class Comparison:
         verdict = self._doubt() if has_failed else Verdict()
         odds = self._sample.strongest(peers.at_best, 1)[0] + self._head_start
         verdict.may_ripen |= bool(peers.young) and odds >= PAUSE_BAR
+        verdict.may_ripen = verdict.may_ripen or (has_failed and self._lacks_only_good_runs())
         return verdict
+
+    def _lacks_only_good_runs(self) -> bool:
+        """Whether more of them elsewhere would convict it, with no further failure here."""
+        odds = self._sample.strongest(Counts(0, tuning.PEER_RESULTS), SEVERAL)[0]
+        return (
+            odds + self._head_start >= tuning.EXCLUSION_BAR
+            and self._peers.counts.share <= tuning.CLEAN_SHARE
+            and self._places.evidence.is_running(self._sample.kind)
+        )
 
     def _exclusion(self) -> Verdict | None:
         elsewhere, bar = self._peers.counts, tuning.EXCLUSION_BAR - self._head_start

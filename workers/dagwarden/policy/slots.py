@@ -14,7 +14,7 @@ from dagwarden.model import Attempt, WorkingPool
 from dagwarden.policy.tuning import MANY, REPEATS
 from dagwarden.tables import Table
 
-MAX_KINDS, MAX_SLOTS = 256, 2048
+MAX_KINDS, MAX_SLOTS, MAX_RECORDS = 256, 2048, 16384  # slots for one kind, and for all
 MOST_LISTED = 64  # in one job's ad
 
 
@@ -56,13 +56,21 @@ class Slots(Struct):
     def fail(self, attempt: Attempt) -> None:
         self._use(attempt).failure = attempt.result or 1
 
-    def convict(self, failure: Attempt) -> None:
+    def convict(self, failure: Attempt) -> bool:
+        """Whether that has made it bad."""
         record = self.find(failure)
+        was_bad = record.is_bad
         record.convictions, record.owed = record.convictions + bool(record.failure), MANY
+        return record.is_bad and not was_bad
 
     def clear(self, failure: Attempt) -> None:
         if not (record := self.find(failure)).convictions:
             record.failure = 0
+
+    def clear_all(self, kind: str, result: int) -> None:
+        for record in self.of_kind(kind).values():
+            if record.failure == result:
+                record.failure = 0
 
     def doubted(self, kind: str) -> tuple[str, ...]:
         failing = [slot for slot, record in self.of_kind(kind).items() if record.failure]
@@ -73,7 +81,8 @@ class Slots(Struct):
         records, proven = self.of_kind(kind), dict[str | None, float]()
         slots: dict[str | None, dict[str, None]] = defaultdict(dict)
         good = [(slot, r.pool, r.succeeded) for slot, r in records.items() if r.is_sound]
-        good += [(slot_of(a), a.pool, a.started) for a in good_runs if not self.find(a).owed]
+        owing = {slot for slot, record in records.items() if record.owed}
+        good += [(s, a.pool, a.started) for a in good_runs if (s := slot_of(a)) not in owing]
         for slot, pool, started in good:
             slots[pool][slot], proven[pool] = None, max(proven.get(pool, 0.0), started)
         mixed = {r.pool for r in records.values() if r.owed or (r.failure and not r.succeeded)}
@@ -87,5 +96,8 @@ class Slots(Struct):
     def _use(self, attempt: Attempt) -> SlotRecord:
         records, record = self.of_kind(attempt.kind), self.find(attempt)
         self.kinds.put(attempt.kind, records, MAX_KINDS)
+        is_new = slot_of(attempt) not in records
         records.put(slot_of(attempt), record, MAX_SLOTS)
+        if is_new and sum(map(len, self.kinds.values())) > MAX_RECORDS:
+            max(self.kinds.values(), key=len).popitem(last=False)
         return record
