@@ -342,6 +342,29 @@ def test_a_job_that_may_have_to_run_once_gets_no_spare_try(guard, text, lines, h
     ]
 
 
+def test_a_node_whose_submit_file_is_missing_gains_no_post_script_to_take_the_blame(guard):
+    added = added_lines(guard, 'JOB b absent.sub\nJOB c {\n}\nJOB d "make d |"\nJOB e a.sub DIR e')
+
+    assert [line.split()[2] for line in added] == ["a", "c", "d"]
+
+
+def test_a_job_on_the_access_point_gets_no_spare_try_and_no_notice(guard):
+    prepared = guard({"x.dag": "JOB a a.sub\nSCRIPT POST a p", "a.sub": "Universe = local\nqueue"})
+
+    assert ("RETRY a" in prepared.dag.read_text(), prepared.unprotected) == (False, ())
+
+
+def test_a_recovery_goes_by_the_submit_files_as_the_first_start_found_them(guard, tmp_path):
+    dag = "JOB a a.sub\nJOB b b.sub\nJOB c c.sub\nSCRIPT POST c p"
+    first = guard({"x.dag": dag, "a.sub": "queue", "c.sub": "queue"}).dag.read_text()
+    (tmp_path / "a.sub").rename(tmp_path / "b.sub")
+    (tmp_path / "c.sub").write_text("max_retries = 0")
+
+    assert [guard({}, "-dorecov", "x.dag").dag.read_text() for _ in range(2)] == [first, first]
+    added = guard({}).dag.read_text().split("# Added by dagwarden\n")[1]
+    assert re.findall(r"(?m)^(?:RETRY|SCRIPT POST) \w", added) == ["SCRIPT POST b", "SCRIPT POST c"]
+
+
 def test_a_retry_for_all_nodes_is_raised_only_on_those_with_a_post_script(guard):
     added = added_lines(guard, "JOB b a.sub\nRETRY ALL_NODES 2\nSCRIPT POST a p")
 
@@ -352,7 +375,11 @@ def test_a_retry_for_all_nodes_is_raised_only_on_those_with_a_post_script(guard)
 def test_the_guard_folder_keeps_format_3(guard):
     prepared = guard(ONE_NODE | {"x.dag": "JOB a a.sub\nRETRY a 3\nSCRIPT POST a p $RETRY"})
     root = prepared.folder / "root"
-    assert " ".join(sorted(os.listdir(prepared.folder))) == "condor_dagman guard.json lib root"
+    assert (
+        " ".join(sorted(os.listdir(prepared.folder)))
+        == "condor_dagman descriptions guard.json lib root"
+    )
+    assert (prepared.folder / "descriptions/root").read_text() == "dagwarden-descriptions 1"
     assert " ".join(sorted(os.listdir(root))) == (
         "budgets condor_dagman condor_submit copy dagman.config failed_pre filter.awk job job.sub "
         "nodes.log parts post.py progress saves script.sh services"

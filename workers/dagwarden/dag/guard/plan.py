@@ -6,7 +6,8 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -49,7 +50,6 @@ class Plan:
     scope: Scope
     settings: DagmanSettings
     workflow: Workflow
-    descriptions: Descriptions = field(default_factory=Descriptions)
 
     @classmethod
     def make(
@@ -78,6 +78,7 @@ class Plan:
                 if scripts.has_spare_try(node)
             }
         budgets.save(self.scope, raised)
+        self.descriptions.save()
         services = (name for name, node in self.workflow.nodes.items() if node.is_service)
         replace_file(self.scope.services, b"\n".join(services), sync=False)
         progress = resume.BROUGHT_IN + budgets.for_the_copy(progress, raised)
@@ -93,6 +94,11 @@ class Plan:
             return inherited  # a sub-DAG without a CONFIG has its parent's, which is ours
         programs.install_config(self.manifest, self.scope, self.settings)
         return self.scope.config
+
+    @cached_property
+    def descriptions(self) -> Descriptions:
+        folder, is_recovering = Path(self.manifest.folder), self.invocation.is_recovering
+        return Descriptions(folder, self.scope.name, is_recovering=is_recovering)
 
     @property
     def may_add_tries(self) -> bool:
@@ -116,7 +122,7 @@ class Plan:
             may_add_post=manifest.post_shim and not post_differs,
             may_add_try=self.may_add_tries,
             always_run_post=always,
-            runs_once=self.descriptions.runs_once,
+            descriptions=self.descriptions,
         )
 
     def _save_files(self, copier: Copier) -> dict[Path, Path]:

@@ -9,10 +9,10 @@ stops it only after a result that is final.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from dagwarden.dag.guard.descriptions import Descriptions
 from dagwarden.dag.parse.commands import LARGEST_NUMBER
 from dagwarden.dag.parse.workflow import Node, NodeCommand
 from dagwarden_shim.post import LOWEST_SIGNAL, digest
@@ -34,15 +34,19 @@ class ScriptWriter:
     may_add_post: bool
     may_add_try: bool
     always_run_post: bool
-    runs_once: Callable[[Node], bool]
+    descriptions: Descriptions
 
     def wraps(self, node: Node) -> bool:
         return self.may_wrap_post and node.runs_job and node.post is not None
 
     def adds_post(self, node: Node) -> bool:
-        """Not where DAGMan would act on a POST's result otherwise than on the job's or PRE's."""
+        """Not where DAGMan would act on a POST's result otherwise than on the job's or PRE's.
+
+        Nor where the submit is likely to fail, which DAGMan would report as the POST's failure.
+        """
         differs = node.unless_exit or (node.pre and self.always_run_post)
-        return self.may_add_post and node.runs_job and not (node.post or differs)
+        may_add = self.may_add_post and node.runs_job and not (node.post or differs)
+        return may_add and not self.descriptions.is_missing(node)
 
     def ends_with(self, node: Node) -> bytes:
         """What tells of the end of the node's try: the shim, or an event in the log."""
@@ -52,7 +56,9 @@ class ScriptWriter:
 
     def has_spare_try(self, node: Node) -> bool:
         may_retry = self.may_add_try and node.kind == b"JOB" and node.retries < LARGEST_NUMBER
-        return may_retry and self.wraps(node) and _can_stop(node) and not self.runs_once(node)
+        if not (may_retry and self.wraps(node) and _can_stop(node)):
+            return False
+        return not (self.descriptions.is_local(node) or self.descriptions.runs_once(node))
 
     def replaced(self, node: Node) -> list[NodeCommand]:
         """The statements that give way to lines of ours, for all the nodes that they name."""

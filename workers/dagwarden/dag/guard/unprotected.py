@@ -100,6 +100,8 @@ def _special_nodes(nodes: list[Node], plan: Plan) -> Iterator[str]:
         if not node.is_dag and not is_filtered(node):
             yield f"{_about(node)} takes its submit file from a command, so it avoids no pool."
         elif wants_spare and scripts.wraps(node) and not scripts.has_spare_try(node):
+            if plan.descriptions.is_local(node):
+                continue
             why = "its job may have to run once" if plan.may_add_tries else "the DAG has WEAK links"
             why = "DAGMan does not retry it" if node.kind == b"FINAL" else why
             yield f"{_about(node)} gets no further try when only its POST script fails: {why}."
