@@ -101,11 +101,7 @@ def test_a_transforms_default_is_found(rules, others):
         ("SET OnExitRemove true", (True, False)),
         ("SET Requirements TARGET.IsOurs", (False, True)),
         ("SET Requirements ($(MY.Requirements)) && TARGET.IsOurs", (False, False)),
-        pytest.param(
-            "COPY Requirements Users\nSET Requirements Users && TARGET.IsOurs",
-            (False, False),
-            marks=pytest.mark.xfail(strict=True, reason="other attributes are not followed"),
-        ),
+        ("COPY Requirements Users\nSET Requirements Users && TARGET.IsOurs", (False, False)),
         ("SET OnExitRemove ($(MY.OnExitRemove:true)) && ExitCode != 9", (False, False)),
         ("REQUIREMENTS JobUniverse == 7\nSET Requirements true", (False, False)),
     ],

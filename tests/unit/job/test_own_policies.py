@@ -58,13 +58,11 @@ def test_a_job_that_a_hole_has_failed_goes_on_as_if_that_had_not_been(submit, te
     assert story(job, 0) == story(Job(plain, text), 0)
 
 
-@pytest.mark.xfail(strict=True, reason="MY. is taken out of strings too")
 def test_a_string_in_a_policy_stays_as_it_is(submit):
     text = f'+Name = "my.txt"\non_exit_remove = {SECOND} && Name == "my.txt"'
     assert story(submit(text), 1) == [PARKED, PARKED, PARKED, ENDED]
 
 
-@pytest.mark.xfail(strict=True, reason="only the policy's own text gets the plain counters")
 def test_a_policy_sees_plain_counters_through_another_attribute(submit):
     text = f"+IsDone = {SECOND}\non_exit_remove = IsDone"
     assert story(submit(text), 1) == [PARKED, PARKED, PARKED, ENDED]

@@ -73,7 +73,7 @@ class _Site:
             defaults=defaults,
             ranks=ranks,
             replaces_exit_policy=ruling_of(ON_EXIT_REMOVE) not in guarded.get("onexitremove", ""),
-            replaces_requirements=AVOID.lower() not in guarded.get("requirements", "").lower(),
+            replaces_requirements=AVOID.lower() not in _read_by("requirements", guarded),
         )
 
     def _listed(self, name: str) -> list[str]:
@@ -124,6 +124,17 @@ class _Site:
         ads = ("".join(f"{name} = {text}\n" for name, text in job.items()) for job in numbered)
         (path := self._folder / "ads").write_text("\n".join(ads))
         return str(path)
+
+
+def _read_by(attribute: str, job: Texts) -> set[str]:
+    """The names that it reads, by way of other attributes too."""
+    names, new = set[str](), {attribute}
+    while new:
+        names |= new
+        new = {
+            word for name in new for word in re.findall(r"\w+", job.get(name, "").lower())
+        } - names
+    return names
 
 
 def _made_up_job() -> Texts:

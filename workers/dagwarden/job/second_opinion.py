@@ -23,6 +23,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
+from dagwarden.job.as_if import as_if, fields
 from dagwarden.job.expressions import PROBE, SHUNS, Naming, list_of, parent_slot
 from dagwarden.job.states import HELD, IDLE, RERUN_UNIVERSES, RUNNING
 from dagwarden.job.terms import Terms
@@ -122,7 +123,7 @@ def _ruling(policy: str) -> str:
         is_ours, value = f"{AGAIN} && {RESULT} >= {HOLD_RESULTS}", "true"
     if policy in (PERIODIC_HOLD, PERIODIC_REMOVE):
         is_ours = f"(JobStatus == {IDLE} && time() < {DEADLINE} && {AGAIN}) =?= true"
-    plain = _as_if(policy, PLAIN)
+    plain = _own(policy, PLAIN, follow=True)
     return f"{is_ours} ? {value} : ({MEMO}.extra > 0) =?= true ? {plain} : undefined"
 
 
@@ -161,7 +162,7 @@ def _next_memo() -> str:
     def added(field: str, amount: str) -> str:
         return f"{MEMO}.{field} + ({WAS_AGAIN} ? {amount} : 0)"
 
-    return _record(
+    memo = fields(
         {
             "exits": "NumJobCompletions",
             "starts": _STARTS,
@@ -179,14 +180,8 @@ def _next_memo() -> str:
             "probe": f"{PROBE} isnt undefined",
             "own": f'"{{0", {OWN_RESULTS} ?: "", "}}"',
         },
-        end="]",
     )
-
-
-def _record(fields: Mapping[str, str], end: str) -> str:
-    """The text of a nested ad that has these expressions' values."""
-    parts = (f'"{";" if n else "["}{name}=", {v}' for n, (name, v) in enumerate(fields.items()))
-    return f'strcat({", ".join(parts)}, "{end}")'
+    return f'strcat("[", {memo}, "]")'
 
 
 def _in_doubt() -> str:
@@ -230,7 +225,7 @@ def _room(terms: Terms) -> str:
         f'!regexp("{RUN_COUNTERS}", unparse(Requirements), "i")',
         f'regexp("{ruling_of(ON_EXIT_REMOVE)}", unparse({ON_EXIT_REMOVE}))',
         *(
-            f"({_as_if(policy, _record(state, ';'))} != 0) =!= true"
+            f"({_own(policy, fields(state))} != 0) =!= true"
             for policy in (PERIODIC_HOLD, PERIODIC_REMOVE)
             for state in (waiting, running)
         ),
@@ -244,19 +239,14 @@ def _plain_counters() -> str:
     less = {"NumJobCompletions": "extraExits", "NumJobStarts": "extraStarts"}
     less |= {"NumHolds": "extraHolds"}
     less |= dict.fromkeys(("NumShadowStarts", "JobRunCount", "NumJobMatches"), "extra")
-    return _record({name: f"({name} ?: 0) - {MEMO}.{field}" for name, field in less.items()}, ";")
+    return fields({name: f"({name} ?: 0) - {MEMO}.{field}" for name, field in less.items()})
 
 
-def _as_if(policy: str, opening: str) -> str:
-    """The job's own policy, in a nested ad that begins so. MY would be that ad, so it goes.
-
-    By its text: in a daemon's cache, a nested ad cannot see the job's attributes.
-    """
+def _own(policy: str, changed: str, *, follow: bool = False) -> str:
+    """The job's own policy, with those fields changed."""
     source, default = (OWN_EXIT, "true") if policy == ON_EXIT_REMOVE else (policy, "false")
-    text = f'replaceAll("[[:<:]]MY[.]", unparse({source}), "", "i")'
-    return (
-        f'eval(strcat({opening}, "{ruling_of(policy)}=undefined;_v=(", {text}, ")]._v?:{default}"))'
-    )
+    without_us = f'"{ruling_of(policy)}=undefined;"'
+    return f"({as_if(source, changed, without_us, follow=follow)} ?: {default})"
 
 
 def _deserves(terms: Terms, final: Iterable[str], futile: str) -> str:
