@@ -177,6 +177,16 @@ class TestJobsThatRequeueThemselves:
         assert advice(story).doubted == (failure.slot,)
 
 
+def test_before_any_success_jobs_are_sent_where_runs_get_furthest(story):
+    for cluster in (101, 102, 103):
+        story.park("good0", seconds=30, code=85)
+        for run in (1, 2, 3):
+            story.park("bad", cluster=cluster, run=run)
+
+    assert advice(story).doubted == ("slot1@host.bad",)
+    assert OwnResult("fit", 1) not in own_results(story)
+
+
 def test_holes_that_get_every_first_run_are_no_habit_of_the_jobs(story):
     failures = story.park("bad", 3)
     for failure in failures:

@@ -98,6 +98,16 @@ def test_the_costly_parts_are_worked_out_once_a_second(story):
     assert story.latest.failing_everywhere
 
 
+def test_among_thousands_of_jobs_advice_is_worked_out_less_often(story):
+    story.keep_busy(GOOD_POOLS * 200)
+    story.park("bad")
+    story.park("bad", seconds=0.5)
+    assert len(story.latest.advice[0].jobs) == 1
+
+    story.wait(1.1)
+    assert len(story.latest.advice[0].jobs) == 2
+
+
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
 def test_a_pending_answer_holds_up_only_its_own_place(rule):
     story = Story(rule=rule)

@@ -91,9 +91,10 @@ class Opinions:
             self._succeed(name, attempt)
         elif attempt.outcome is Outcome.FAILURE and slot_of(attempt):
             self._fail(name, attempt)
-        elif name in cases.open and attempt.ending in (Ending.EVICT, Ending.REQUEUE):
-            if cases.open[name].latest.cluster == attempt.cluster:  # else it has yet to fail
-                cases.open[name].evicted_run = attempt.run
+        elif attempt.ending in (Ending.EVICT, Ending.REQUEUE):
+            case = cases.open.get(name)
+            if case and case.latest.cluster == attempt.cluster:  # else this job has yet to fail
+                case.evicted_run = attempt.run
                 self._park(name, attempt.ended)
 
     def observe_removal(self, removal: Removal) -> None:
@@ -183,9 +184,10 @@ class Opinions:
         if not results or (kind in habits and habits[kind] not in results):
             habits.put(kind, 0, MAX_KINDS)
         elif kind not in habits and slot_of(success) not in map(slot_of, failures):
-            if (result := self._slots.find(success).failure) in results:
-                habits.put(kind, result, MAX_KINDS)
-                self._slots.clear_all(kind, result)
+            another_jobs = self._slots.find(success).failure
+            if another_jobs in results:
+                habits.put(kind, another_jobs, MAX_KINDS)
+                self._slots.clear_all(kind, another_jobs)
 
     def _is_habit(self, failure: Attempt) -> bool:
         habit = self._cases.habits.get(failure.kind)
@@ -297,6 +299,8 @@ class Opinions:
     ) -> bool:
         """Of a kind that has never succeeded. While a slot is untried, holes may explain it all."""
         if any(_good_runs(running, failures, now)):
+            return False
+        if self._slots.furthest_result(marked.kind) not in (0, marked.result):
             return False
         if marked in self._cases.bugs or self._cases.exhausted.get(marked, 0) >= SEVERAL:
             return True

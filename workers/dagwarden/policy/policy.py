@@ -41,6 +41,7 @@ MAX_REVIEWS = 24  # in one decision, so that one DAG's storm delays no other's
 ANSWER_WAIT = 0.02  # for the collector
 ROUND, SWEEP = 1.0, 15.0
 ADVICE_WAIT = 0.3  # for the other failures of the same moment
+JOBS_A_ROUND, MOST_ROUNDS = 500, 5  # advice costs more with more jobs, so it comes less often
 
 
 class Policy:
@@ -56,6 +57,7 @@ class Policy:
         self._told = Decisions()  # the parts that stand until they change
         self._next_look = self._next_expiry = 0.0
         self._summarised, self._is_summary_stale = -inf, True
+        self._summary_pace = 1.0
         self._latest_failure = max(state.cases.parked.values(), default=-inf)
 
     def observe(self, attempt: Attempt) -> None:
@@ -257,11 +259,11 @@ class Policy:
     @property
     def _next_summary(self) -> float:
         if self._latest_failure > self._summarised:  # its job waits for advice
-            return self._summarised + ADVICE_WAIT
+            return self._summarised + ADVICE_WAIT * self._summary_pace
         # A running job becomes a good run by age alone.
         is_young = self._told.advice and self._summarised < self._latest_failure + tuning.PUSH
         may_change = self._is_summary_stale or self._told.failing_everywhere or is_young
-        return self._summarised + ROUND if may_change else inf
+        return self._summarised + ROUND * self._summary_pace if may_change else inf
 
     def _summarise(self, moment: Moment) -> None:
         now, opinions, told = moment.now, self._opinions, self._told
@@ -281,9 +283,12 @@ class Policy:
             in_doubt=opinions.pools_in_doubt(),
             clean_pools=opinions.clean_pools(),
         )
+        parked, pools = len(self._state.cases.parked), self._evidence.pools.values()
+        jobs = parked and parked + sum(len(each.running) for each in pools)
+        self._summary_pace = min(max(jobs / JOBS_A_ROUND, 1), MOST_ROUNDS)
         new = (OwnResult(a.kind, a.code) for a in failures if a.kind not in self._evidence.longest)
-        for bug, pools in Counter(new).items():
-            if 2 * pools > len(failures) and 2 * len(failures) > len(self._evidence.pools):
+        for bug, count in Counter(new).items():
+            if 2 * count > len(failures) and 2 * len(failures) > len(self._evidence.pools):
                 self._breaker.lift_unfounded(bug, now)
 
     def _step_back(self, now: float, seconds: float) -> None:

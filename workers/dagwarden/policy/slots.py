@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from dagwarden.model import Attempt, WorkingPool
-from dagwarden.policy.tuning import MANY, REPEATS
+from dagwarden.policy.tuning import MANY, REPEATS, horizon
+from dagwarden.policy.window import duration
 from dagwarden.tables import Table
 
 MAX_KINDS, MAX_SLOTS, MAX_RECORDS = 256, 2048, 16384  # slots for one kind, and for all
@@ -24,6 +25,7 @@ class SlotRecord(Struct, array_like=True):
     failure: int = 0  # the result of its latest run, unless that has been put down to the job
     convictions: int = 0  # jobs that failed here and succeeded elsewhere, since its last success
     owed: int = 0  # successes, before it is known to work again
+    seconds: float = 0.0  # that its latest failure took
 
     @property
     def is_bad(self) -> bool:
@@ -54,7 +56,8 @@ class Slots(Struct):
         record.failure, record.convictions, record.owed = 0, 0, max(record.owed - 1, 0)
 
     def fail(self, attempt: Attempt) -> None:
-        self._use(attempt).failure = attempt.result or 1
+        record = self._use(attempt)
+        record.failure, record.seconds = attempt.result or 1, duration(attempt)
 
     def convict(self, failure: Attempt) -> bool:
         """Whether that has made it bad."""
@@ -73,8 +76,22 @@ class Slots(Struct):
                 record.failure = 0
 
     def doubted(self, kind: str) -> tuple[str, ...]:
-        failing = [slot for slot, record in self.of_kind(kind).items() if record.failure]
+        records, excused = self.of_kind(kind), (0, self.furthest_result(kind))
+        failing = [slot for slot, record in records.items() if record.failure not in excused]
         return tuple(sorted(failing[-MOST_LISTED:]))
+
+    def furthest_result(self, kind: str) -> int:
+        """Before any success: a result whose runs have well outlived those with any other, or 0.
+
+        The jobs may requeue themselves so, and must still be kept off the slots that fail sooner.
+        """
+        records = self.of_kind(kind).values()
+        if any(each.succeeded for each in records):
+            return 0
+        failing = sorted((each.seconds, each.failure) for each in records if each.failure)
+        longest, result = failing[-1] if failing else (0.0, 0)
+        others = [seconds for seconds, other in failing if other != result]
+        return result if others and longest > horizon(others[-1]) else 0
 
     def working(self, kind: str, good_runs: Iterable[Attempt]) -> list[WorkingPool]:
         """`good_runs` have yet to end."""
