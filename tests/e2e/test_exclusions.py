@@ -148,12 +148,15 @@ def test_with_every_pool_excluded_the_dag_still_ends(start_pool):
 
 def test_watch_protects_a_dag_that_was_submitted_without_us(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
-    cluster = reference.submit(ap, guarded=False, nodes=40, seconds=3, retries=30, bad_pools=[])
+    shape = {"nodes": 40, "seconds": 3, "retries": 30, "bad_pools": []}
+    first_six = "requirements = MY.Go ?: (ClusterId <= 7)"
+    cluster = reference.submit(ap, guarded=False, submit_lines=first_six, **shape)
     wait_until(lambda: ap.queue(f"ClusterId == {cluster + 40}", "ClusterId"))
 
     said = ap.dagwarden("watch", scenario.DAG)
     unprotected = ap.queue(f"DAGManJobId == {cluster} && DagwardenDag is undefined", "ClusterId")
     scenario.break_pools(ap.work, ["pool1"])
+    ap.run("condor_qedit", "-constraint", "JobUniverse == 5", "Go", "true")
 
     assert not unprotected
     assert "cannot" in said.stderr

@@ -50,7 +50,7 @@ def test_the_holes_jobs_are_released_and_the_users_hold_stays(
     ap.run("condor_release", left["ClusterId"])
     assert ap.wait_for_exit(cluster) == 0
     dag = reference.settled(ap, cluster)
-    held = (ap.work / f"{scenario.DAG}.nodes.log").read_text().count("DagwardenPeriodicRelease")
+    held = (ap.work / f"{scenario.DAG}.nodes.log").read_text().count("Job was released") - 1
     record_property("released", held)
     assert reference.counts(dag, "refunds") == reference.counts(dag, "failures") == {"pool1": held}
 

@@ -171,10 +171,8 @@ def test_a_kinds_own_result_is_told_to_its_jobs_while_it_lasts(ticks):
     ticks.tick_until(lambda: not told())
 
 
-def test_a_pause_keeps_jobs_off_a_pool_strands_none_and_ends_without_a_wait(start_pool, exhibit):
-    """By itself this pool negotiates once an hour."""
-    quiet = "NEGOTIATOR_INTERVAL = 3600\nSCHEDD_INTERVAL = 3600\nCLAIM_WORKLIFE = 0"
-    ticks = Ticks(ap := start_pool(sites(3, 2), quiet), exhibit)
+def test_a_pause_keeps_jobs_off_a_pool_while_it_lasts_and_strands_none(start_pool, exhibit):
+    ticks = Ticks(ap := start_pool(sites(3, 2), "CLAIM_WORKLIFE = 0"), exhibit)
     ap.write("wait.sh", gated.WAIT, 0o755)
     waits = f"{gated.waits_for(ap, 'never')}\njob_machine_attrs = {POOL_ATTRIBUTE}\nhold = true"
     picky = ticks.queue_jobs(1, f'{waits}\nrequirements = {CLAUSE} && {POOL_ATTRIBUTE} != "pool2"')

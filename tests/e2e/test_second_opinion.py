@@ -43,6 +43,7 @@ TransferSuccess = $ok; TransferError = \\"refused\\"; TransferTotalBytes = 1]" >
 $ok
 """
 TRANSFERS = "should_transfer_files = yes"
+IN_A_TERMINAL = "import pty, sys; pty.spawn([sys.executable, *sys.argv[1:]])"
 MAILER = '#!/bin/sh\ncat >> "$0.sent"\n'
 
 
@@ -181,7 +182,7 @@ def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(st
     assert job.exit_codes() == [9]
 
     (ad,) = ap.history(job.jobs)
-    log = (job.folder / "job.log").read_text()
+    log = (log_file := job.folder / "job.log").read_text()
     assert ad["NumJobStarts"] == len({pool for _, pool in job.runs()}) == 3
     assert ad["CommittedTime"] > 0
     assert max(map(len, log.splitlines())) <= 300
@@ -190,7 +191,9 @@ def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(st
     assert re.search(r"Disk \(KB\) +: +\d* +9000 ", usage)
     sent = wait_until(lambda: (path := tmp_path / "mail.sent").exists() and path.read_text())
     assert sent.count("exited normally with status 9") == 1
-    shown = ap.run(sys.executable, watch, "-files", job.folder / "job.log", "-exit", "all,done")
+    shown = ap.run(
+        sys.executable, "-c", IN_A_TERMINAL, watch, "-files", log_file, "-exit", "all,done"
+    )
     assert "1 completed" in shown.stdout
 
 

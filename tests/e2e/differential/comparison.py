@@ -51,8 +51,10 @@ class Comparison:
         for case in cases:
             assert plain[case.name]["exit code"] == case.exit_code, case.name
             assert plain[case.name]["trace"], case.name
+            reruns = self.guarded[case.name].reruns()
+            assert max(reruns.values(), default=0) <= min(self.max_refunds, 2), case.name
             if self.max_refunds:
-                _drop_extra_runs(guarded[case.name], plain[case.name], case)
+                _drop_spare_tries(guarded[case.name], plain[case.name], case)
             assert guarded[case.name] == plain[case.name], case.name
             self._check_protection(self.guarded[case.name], case)
 
@@ -109,11 +111,11 @@ def _outcome(workspace, case, exit_code):
     }
 
 
-def _drop_extra_runs(guarded, plain, case):
-    """A failed job runs twice more at most, and a spare try runs its node's scripts again."""
+def _drop_spare_tries(guarded, plain, case):
+    """Each repeats its node's last try."""
     extra = Counter(guarded["trace"]) - Counter(plain["trace"])
     assert extra.keys() <= set(plain["trace"]), case.name
-    assert all(n <= 2 * plain["trace"].count(line) for line, n in extra.items()), case.name
+    assert all(n <= plain["trace"].count(line) for line, n in extra.items()), case.name
     guarded["trace"] = sorted((Counter(guarded["trace"]) - extra).elements())
     for outcome in (guarded, plain):
         for counts in outcome["counts"].values():

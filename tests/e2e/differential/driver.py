@@ -18,6 +18,7 @@ DEFAULTS = {
     "pool_attribute": "GLIDEIN_Site",
     "host_attribute": "Machine",
     "max_refunds": 3,
+    "park_seconds": 1,  # no service will tell a parked job that it has nowhere else to go
     "observe": False,
 }
 

@@ -93,7 +93,10 @@ def test_submit_files_keep_their_effect(start_comparison, version):
     ads = {ad["DAGNodeName"]: ad for ad in comparison.jobs_of(late)}
     assert "Cpus > -2" in ads["c"]["Requirements"]
     assert ads["a"]["Requirements"].count("DagwardenAvoid") == 1
-    assert len({record["node"] for record in late.records("completion")}) == 7
+    reported = {record["node"] for record in late.records("completion")}
+    assert (
+        len(reported) == 6 and "written" not in reported
+    )  # its file was missing, so the log tells
 
 
 def check_static_jobs(comparison, workspace):

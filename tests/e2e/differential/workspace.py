@@ -5,6 +5,7 @@ import re
 import socket
 import sys
 import uuid
+from collections import Counter
 from pathlib import Path
 
 from dagwarden.home import Home
@@ -16,12 +17,20 @@ QUICK = "DAGMAN_USER_LOG_SCAN_INTERVAL = 1\nDAGMAN_MAX_SUBMIT_ATTEMPTS = 1\n"
 
 # act LABEL ENDINGS WORDS...: the n-th call with a label ends in the n-th way, or else the last.
 # An ending is an exit code, the name of a signal, or `gate`, which waits for the file LABEL.open.
+# A job that runs again ends as it did before, and is noted apart from the trace.
 ACT = """\
 #!/bin/sh
 root=$(cd "$(dirname "$0")" && pwd) label=$1 endings=$2
 shift 2
-echo "$label .${PWD#"$root"} $*" >> "$root/trace"
-ending=$(echo "$endings," | cut -d, -f"$(grep -acF "$label ." "$root/trace")")
+job=$(grep -s '^GlobalJobId' "$_CONDOR_JOB_AD" | tr -dc 0-9.#)
+if [ "${label%%:*}" = job ] && [ "$job" ] && ending=$(grep -sF "$job " "$root.jobs"); then
+    echo "$job" >> "$root.reruns"
+    ending=${ending##* }
+else
+    echo "$label .${PWD#"$root"} $*" >> "$root/trace"
+    ending=$(echo "$endings," | cut -d, -f"$(grep -acF "$label ." "$root/trace")")
+    [ "${label%%:*}" = job ] && [ "$job" ] && echo "$job $ending" >> "$root.jobs"
+fi
 case ${ending:=${endings##*,}} in
     gate) until [ -e "$root/$label.open" ]; do sleep 0.2; done; exit "$(cat "$root/$label.open")" ;;
     [A-Z]*) kill -"$ending" $$ ;;
@@ -76,6 +85,11 @@ class Workspace:
         path = self.folder / "trace"
         lines = path.read_text().splitlines() if path.exists() else []
         return [line.rstrip() for line in lines if line.startswith(prefix)]
+
+    def reruns(self):
+        """How often each job that ran again did so."""
+        path = Path(f"{self.folder}.reruns")
+        return Counter(path.read_text().split() if path.exists() else [])
 
     def calls(self, label):
         return len(self.trace(f"{label} "))

@@ -16,7 +16,7 @@ AT_HOME = "Transfer input files failure at access point ap while sending files t
         (13, 2, AT_THE_MACHINE, PARKED),
         (6, 8, "Failed to execute", PARKED),
         (19, 301, "The prepare hook failed", PARKED),
-        (21, 0, "The startd's policy", PARKED),
+        (21, 0, "The startd's policy", ON_HOLD),
         (13, 2, AT_HOME, ON_HOLD),
         (12, 28, AT_HOME.replace("input", "output"), ON_HOLD),
         (1, 0, "via condor_hold (by user alice)", ON_HOLD),

@@ -62,10 +62,9 @@ PLACES_REMEMBERED = 3  # the last one takes two entries of the history
 ADVICE_SECONDS = 10  # for which a job that has just failed waits for the service's word
 RELEASE_SECONDS = 60  # HTCondor's default PERIODIC_EXPR_INTERVAL
 
-# A start, a transfer, a hook, a container or the startd has failed.
-_MACHINES_HOLDS = frozenset({6, 7, 8, 12, 13, 18, 19, 21, 35, 45})
-_TIME_LIMIT_HOLDS = (3, 46, 47)  # periodic_hold, and the allowed durations
-_OUTGROWN = (102, 104)  # the subcodes for too much memory or disk
+# A start, a transfer, a hook or a container has failed.
+_MACHINES_HOLDS = frozenset({6, 7, 8, 12, 13, 18, 19, 35, 45})
+_LIMIT_HOLDS = (3, 21, 46, 47)  # by periodic_hold, by the startd, or for an allowed duration
 _EXIT = "(ExitBySignal =?= true ? -ExitSignal : ExitCode)"
 _SUCCESS = "JobSuccessExitCode ?: 0"
 _STARTS, _HOLDS, _SHADOWS = (
@@ -191,15 +190,14 @@ def _in_doubt() -> str:
 def _by_the_machine(terms: Terms, prefix: str) -> str:
     codes = _MACHINES_HOLDS - {*terms.job_fault_hold_codes}
     code, named = f"{prefix}HoldReasonCode", sorted(terms.pool_fault_hold_codes)
-    is_outgrown = f"{code} == 21 && member({prefix}HoldReasonSubCode, {list_of(_OUTGROWN)})"
     is_ours = f'regexp("files failure at access point", {prefix}HoldReason)'
-    usual = f"member({code}, {list_of(sorted(codes))}) && ({is_outgrown} || {is_ours}) =!= true"
+    usual = f"member({code}, {list_of(sorted(codes))}) && {is_ours} =!= true"
     return f"(member({code}, {list_of(named)}) || {usual})" if named else usual
 
 
 def _result(terms: Terms) -> str:
     """How the run of the memo has ended, as `Attempt.result` has it. 0: in no failure."""
-    limits = list_of(sorted({*_TIME_LIMIT_HOLDS} - {*terms.job_fault_hold_codes}))
+    limits = list_of(sorted({*_LIMIT_HOLDS} - {*terms.job_fault_hold_codes}))
 
     def of_hold(prefix: str) -> str:
         code = f"{prefix}HoldReasonCode"
