@@ -10,6 +10,7 @@ BENCHMARKS = (
     "pipeline",
     "steady",
     "push",
+    "many_hosts",
     "footprint",
     "scale",
     "dagman",

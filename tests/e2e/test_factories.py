@@ -1,9 +1,12 @@
 """Clusters whose jobs materialize late: what we set must reach the jobs that do not exist yet."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
 from dagwarden.job import expressions
+from dagwarden.pipeline.push.sweep import Sweep
 from tests.e2e.test_schedd import schedd_of
 from tests.support import gated
 from tests.support.reference import QUICK_DAGMAN
@@ -105,9 +108,9 @@ def test_a_repeated_push_reaches_a_factory_that_came_since_and_looks_for_none_in
     wait_for_first_jobs(ap)
     schedd, avoid = schedd_of(ap), {expressions.AVOID: expressions.avoid(7, "false")}
 
-    schedd.edit_with_factories(expressions.behind(7), avoid, is_repeat=True)
-    schedd.calls = 0
-    schedd.edit_with_factories(expressions.behind(7), avoid, is_repeat=True)
+    for _ in range(2):
+        schedd.calls = 0
+        Sweep(SimpleNamespace(schedd=schedd), expressions.behind(7), avoid).begin(is_repeat=True)
 
     assert ap.run("condor_q", "-factory", "-af", expressions.AVOID).stdout == "7\n"
-    assert schedd.calls == 2  # the edit, and the query that tells "no job" from "not allowed"
+    assert schedd.calls == 1

@@ -1,5 +1,6 @@
 """The pusher and placement, tick by tick on a real schedd, with a manual clock."""
 
+import re
 import shlex
 import shutil
 import time
@@ -12,7 +13,7 @@ from dagwarden.condor.log.attempts import Job
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from dagwarden.job.expressions import CLAUSE, PROBE_FIRST
 from dagwarden.model import OwnResult, Place, Restriction, State
-from dagwarden.pipeline.push import placement
+from dagwarden.pipeline.push import placement, sweep
 from dagwarden.pipeline.push.pusher import Pusher
 from dagwarden.store import keys, readings, records
 from dagwarden.store.desired import DesiredState
@@ -251,3 +252,24 @@ def test_vacating_moves_only_the_jobs_that_ran_there_and_can_run_elsewhere(start
     assert {job["ClusterId"] for job in moved} == {hung["ClusterId"], watched["ClusterId"]}
     assert ap.queue(f"ClusterId == {hung['ClusterId']}")[0][gated.WHERE] == "pool1"
     assert len(ap.queue("JobStatus == 2 && NumShadowStarts == 1")) == len(stay)
+
+
+def test_a_long_queue_is_edited_oldest_first_and_a_large_cluster_by_its_one_ad(ticks, monkeypatch):
+    monkeypatch.setattr(sweep, "BATCH_BYTES", 15_000)
+    singles = [ticks.queue_jobs(1) for _ in range(25)]
+    ticks.want(ticks.exclusion("pool0"))
+
+    ticks.tick_until(lambda: len(ticks.jobs_avoiding("pool0")) == 25)
+
+    log = ticks.ap.pool.folder / "spool/job_queue.log"
+    batches = [
+        re.findall(r"103 (\d+)\.0 DagwardenAvoid", t) for t in log.read_text().split("\n106")
+    ]
+    batches = [sorted(map(int, batch)) for batch in batches if batch]
+    assert len(batches) > 1 and [job for batch in batches for job in batch] == singles
+
+    ticks.ap.run("condor_rm", *singles)
+    large = ticks.queue_jobs(200)
+    ticks.want(ticks.exclusion("pool1"))
+    ticks.tick_until(lambda: len(ticks.jobs_avoiding("pool1")) == 200)
+    assert not re.findall(rf"103 {large}\.\d+ DagwardenAvoid", log.read_text())

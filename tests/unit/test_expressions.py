@@ -12,7 +12,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from dagwarden.condor.capacity import machine_constraint
-from dagwarden.job import expressions
+from dagwarden.job import avoided, expressions
 from dagwarden.model import Place, Restriction, State
 
 NAMING = expressions.Naming("Site", "Machine")
@@ -31,7 +31,7 @@ def restriction(pool, host=None, state=State.EXCLUDED, until=None):
 
 
 def may_run(restrictions, machine, job="", globs=()):
-    places = expressions.restricted(restrictions, NAMING, time.time())
+    places = avoided.restricted(restrictions, NAMING, time.time())
     avoid = expressions.avoid(3, places, NAMING.matching(globs, "TARGET."))
     job_ad = ad(f"Requirements = {expressions.CLAUSE}\nDagwardenAvoid = {avoid}\n{job}")
     return job_ad.symmetricMatch(
@@ -112,7 +112,7 @@ def test_an_exclusion_lapses_inside_the_expression():
 def test_a_pause_lapses_inside_the_expression_unless_it_is_renewed():
     pause = Restriction(Place("A"), State.PAUSED, 1000, None, "")
 
-    (lapse,) = re.findall(r"time\(\) < (\d+)", expressions.restricted([pause], NAMING, 1000))
+    (lapse,) = re.findall(r"time\(\) < (\d+)", avoided.restricted([pause], NAMING, 1000))
 
     assert int(lapse) == 1000 + expressions.LEASE_SECONDS
     assert not may_run([pause], {"Site": "A"})
@@ -139,7 +139,7 @@ def test_exclusions_that_end_together_share_a_term_and_lapse_only_a_little_late(
     ends = [1_000_000 + 3600 + n for n in range(30)]
     many = [Restriction(Place(f"p{end}"), State.EXCLUDED, end - 3600, end, "") for end in ends]
 
-    lapses = re.findall(r"time\(\) < (\d+)", expressions.restricted(many, NAMING, 0))
+    lapses = re.findall(r"time\(\) < (\d+)", avoided.restricted(many, NAMING, 0))
 
     assert len(lapses) <= 2
     assert all(min(ends) < int(lapse) <= max(ends) + 5 + 3600 / 8 for lapse in lapses)

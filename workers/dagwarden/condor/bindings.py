@@ -32,6 +32,10 @@ class Bindings:
     def is_expression(self, text: str) -> bool:
         return bool(self._ask("is_expression", text))
 
+    def edit_clusters(self, constraint: str, values: Mapping[str, str]) -> None:
+        """Their own ads, and none of their jobs'."""
+        self._ask("edit_clusters", constraint, values)
+
     def close(self) -> None:
         if process := self._process:
             self._process = None
@@ -54,7 +58,9 @@ class Bindings:
             self.close()
             raise
         if "error" in reply:
-            raise CondorError(f"Cannot evaluate a ClassAd ({reply['error']}).", REINSTALL)
+            raise CondorError(
+                f"HTCondor's Python bindings have failed ({reply['error']}).", REINSTALL
+            )
         return reply["result"]
 
 

@@ -6,23 +6,31 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from dagwarden.condor import tools
-from dagwarden.job.expressions import any_of
 
 JobId = tuple[int, int]
-JOBS_AT_ONCE = 2000  # their ids must fit in one argument, of 128 KiB
+JOBS_AT_ONCE = 1000  # their ids must fit in one argument, of 128 KiB
 # The history is in the order of leaving, which can trail a job's last event by a while.
 SLACK_SECONDS = 600
 
 
 def these(jobs: Collection[JobId]) -> str:
-    """The schedd tries each term on each job, so a run of one cluster's jobs shares a term."""
+    """The schedd tries it on each job, so it is a search by halves, over runs of one cluster."""
     runs = groupby(enumerate(sorted(set(jobs))), lambda each: (each[1][0], each[1][1] - each[0]))
-    terms = []
-    for (cluster, _), run in runs:
-        first, *rest = (proc for _, (_, proc) in run)
-        procs = f"ProcId >= {first} && ProcId <= {rest[-1]}" if rest else f"ProcId == {first}"
-        terms.append(f"ClusterId == {cluster} && {procs}")
-    return any_of(terms)
+    spans = [(cluster, [proc for _, (_, proc) in run]) for (cluster, _), run in runs]
+    return _search([(cluster, procs[0], procs[-1]) for cluster, procs in spans])
+
+
+def _search(spans: Sequence[tuple[int, int, int]]) -> str:
+    if not spans:
+        return "false"
+    cluster, first, last = spans[half := len(spans) // 2]
+    if not half:
+        procs = f"ProcId == {first}" if first == last else f"ProcId >= {first} && ProcId <= {last}"
+        return f"ClusterId == {cluster} && {procs}"
+    is_before = f"ProcId < {first}" if spans[0][0] == spans[-1][0] else f"ClusterId < {cluster}"
+    if spans[0][0] != spans[-1][0] and spans[half - 1][0] == cluster:
+        is_before += f" || ClusterId == {cluster} && ProcId < {first}"
+    return f"({is_before} ? {_search(spans[:half])} : {_search(spans[half:])})"
 
 
 def find(

@@ -1,4 +1,4 @@
-"""Matching a job against machines, as the negotiator would. Runs in the bindings process."""
+"""What needs the bindings, such as matching a job against machines. Runs in their process."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 
 import classad2
-import htcondor2  # noqa: F401 (it adds HTCondor's own functions, such as stringListMember)
+import htcondor2  # which also adds HTCondor's own functions, such as stringListMember
 
 from dagwarden.job.expressions import AVOID, IN_ALL, list_of
 
+ALSO_CLUSTER_ADS = htcondor2.TransactionFlag(128)  # which has no name in the bindings
 USUAL_REQUIREMENTS = 'Start && (unparse(WithinResourceLimits) == "" || WithinResourceLimits)'
 
 
@@ -29,6 +30,12 @@ def is_expression(text: str) -> bool:
     except (classad2.ClassAdException, ValueError):
         return False
     return True
+
+
+def edit_clusters(constraint: str, values: Mapping[str, str]) -> None:
+    """DagwardenAvoid comes last, since the constraint reads it."""
+    for name in sorted(values, key=AVOID.__eq__):
+        htcondor2.Schedd().edit(constraint, name, values[name], flags=ALSO_CLUSTER_ADS)
 
 
 def _when_idle(text: str) -> classad2.ClassAd:
@@ -49,7 +56,9 @@ def _ad(text: str) -> classad2.ClassAd:
 
 
 def _serve() -> None:
-    calls: dict[str, Callable[..., object]] = {f.__name__: f for f in (first_match, is_expression)}
+    calls: dict[str, Callable[..., object]] = {
+        f.__name__: f for f in (first_match, is_expression, edit_clusters)
+    }
     for name, *arguments in map(json.loads, sys.stdin):
         try:
             reply = {"result": calls[name](*arguments)}

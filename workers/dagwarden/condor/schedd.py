@@ -38,14 +38,14 @@ class Schedd:
     def query(
         self, constraint: str, attributes: Sequence[str], most: int = 0, *options: str
     ) -> list[tools.Ad]:
-        with self._in_turn():
+        with self.in_turn():
             self.calls += 1
             command = [*QUERY, *options, *_limit(most)]
             return tools.ads(self.environment, command, constraint, attributes, self._seconds)
 
     def values(self, constraint: str, expressions: Sequence[str], most: int) -> list[list[Any]]:
         """For each job, what the expressions come to: a number, a truth value or a text each."""
-        with self._in_turn():
+        with self.in_turn():
             wanted = ["-constraint", constraint, "-af:tV", *expressions]
             rows = self._run(*QUERY, *_limit(most), *wanted).split("\n")
         return [list(map(_value, row.split("\t"))) for row in rows if row]
@@ -59,12 +59,12 @@ class Schedd:
 
     def query_texts(self, constraint: str, attributes: Sequence[str], most: int) -> list[Texts]:
         """No attributes means all."""
-        with self._in_turn():
+        with self.in_turn():
             return self._texts(_limit(most), constraint, attributes)
 
     def factories(self, constraint: str, attributes: Sequence[str]) -> list[Texts]:
         """The ads of the clusters whose jobs materialize late."""
-        with self._in_turn():
+        with self.in_turn():
             return self._texts(["-factory"], constraint, attributes)
 
     def edit(
@@ -72,36 +72,32 @@ class Schedd:
     ) -> None:
         """One transaction. `jobs` is a constraint, or ids: "12.0" for a job, or "12" for all that
         a cluster has and will have. A running job's shadow hears of it only with `forward`."""
-        with self._in_turn():
+        with self.in_turn():
             self._change((*EDIT, "-forward") if forward else EDIT, jobs, values)
 
-    def edit_with_factories(
-        self, constraint: str, values: Mapping[str, str], *, is_repeat: bool = False
-    ) -> None:
-        """Also reaches the jobs that are yet to materialize. A repeat is for what has come since,
-        so it looks for factories only if it finds a job.
+    def edit_with_factories(self, constraint: str, values: Mapping[str, str]) -> None:
+        """Also reaches the jobs that are yet to materialize.
 
         A factory is edited by id only. No other edit of ours can come between the query that
         tries the constraint on it and its edit, as both are in one turn.
         """
-        with self._in_turn():
-            if not self._change(EDIT, constraint, values) and is_repeat:
-                return
+        with self.in_turn():
+            self._change(EDIT, constraint, values)
             if factories := self._texts(["-factory"], constraint, ["ClusterId"]):
                 self._change(EDIT, [ad["clusterid"] for ad in factories], values)
 
     def release(self, constraint: str) -> None:
         reason = "released by a dagwarden hook"
-        with self._in_turn():
+        with self.in_turn():
             self._change(("condor_release", "-reason", reason), constraint, {})
 
     def vacate(self, constraint: str) -> None:
         """The jobs stay in the queue, and get their usual time to save their work."""
-        with self._in_turn():
+        with self.in_turn():
             self._change(("condor_vacate_job",), constraint, {})
 
     @contextmanager
-    def _in_turn(self) -> Iterator[None]:
+    def in_turn(self) -> Iterator[None]:
         with locked(self._turn) if self._turn else nullcontext():
             started = time.monotonic()
             try:

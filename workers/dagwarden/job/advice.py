@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from dagwarden.job import expressions, second_opinion
-from dagwarden.job.expressions import Naming, any_of, list_of, literal, on_slots
+from dagwarden.job.expressions import Naming, any_of, is_among, literal, on_slots
 from dagwarden.job.second_opinion import ADVICE, ADVISED, REFUNDS, WORKS
 from dagwarden.model import Advice, Place, WorkingPool
 
@@ -86,7 +86,7 @@ def edits(
 
 def works(working: Sequence[WorkingPool], naming: Naming) -> str:
     """True on the machines that are known to work."""
-    pools = [literal(each.pool or "") for each in working if not each.slots]
+    pools = [each.pool or "" for each in working if not each.slots]
     slots = [slot for each in working for slot in each.slots]
-    terms = [f"identicalMember(string(TARGET.{naming.pool}), {list_of(pools)})"] if pools else []
+    terms = [is_among([f"TARGET.{naming.pool}"], pools)] if pools else []
     return any_of(terms + ([on_slots(slots, "TARGET.")] if slots else []))

@@ -9,12 +9,11 @@ from __future__ import annotations
 import fnmatch
 import re
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
-from dagwarden.model import OwnResult, Place, Restriction, State
+from dagwarden.model import OwnResult, Place, Restriction
 
 # Job attributes
 DAG = "DagwardenDag"
@@ -36,11 +35,8 @@ STATUS = "DagwardenStatus"
 LIVE = "Absent =!= true && Offline =!= true"
 # A busy partitionable slot advertises what is free. With this prefix, it says what it has in all.
 IN_ALL = "TotalSlot"
-GRACE_SECONDS = 5  # for us to turn an exclusion into probation before it lapses
-LATENESS = 8  # and it may lapse later by one such part of its length
 LEASE_SECONDS = 120
 LONGEST_LEASE_SECONDS = 3840
-MOST_RESTRICTIONS = 1000
 
 
 def literal(text: str) -> str:
@@ -69,8 +65,21 @@ def parent_slot(name: str) -> str:
     return f'replace("_[0-9]+@", {name}, "@")'
 
 
+def is_among(parts: Sequence[str], names: Iterable[str]) -> str:
+    """Whether these values, joined by slashes, make one of the names. Never undefined.
+
+    In one string, since a list costs the schedd a node for each name, in each job.
+    """
+    plain, odd = list[str](), list[str]()
+    for name in names:
+        (plain if name == name.strip() and "|" not in name else odd).append(name)
+    value = "strcat({})".format(', "/", '.join(parts))
+    terms = [f'stringListMember({value}, {literal("|".join(plain))}, "|") =?= true'] * bool(plain)
+    return any_of(terms + [f"identicalMember({value}, {list_of(map(literal, odd))})"] * bool(odd))
+
+
 def on_slots(slots: Iterable[str], scope: str = "") -> str:
-    return f"identicalMember({parent_slot(f'{scope}Name')}, {list_of(map(literal, slots))})"
+    return is_among([parent_slot(f"{scope}Name")], slots)
 
 
 def of_dag(key: str) -> str:
@@ -95,27 +104,18 @@ class Naming:
         return " && ".join(f"string({scope}{n}{age}) =?= {literal(text)}" for n, text in named)
 
     def within(self, places: Iterable[Place]) -> str:
-        """A constraint for the collector. It must fit in one argument, so hosts share a term."""
-        names: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for pool, host in places:
-            key = (self.host, self.at(Place(pool))) if host else (self.pool,)
-            names[key].append(literal(host or pool))
-        return _any_named(names)
+        """A constraint for the collector."""
+        places = list(places)
+        pools = is_among([self.pool], (pool for pool, host in places if not host))
+        hosts = is_among(
+            [self.pool, self.host], (f"{pool}/{host}" for pool, host in places if host)
+        )
+        return f"({pools} || {hosts})"
 
     def matching(self, globs: Sequence[str], scope: str = "") -> str:
         """True on the pools whose whole names match any of these."""
         pattern = literal(f"^(?:{'|'.join(map(fnmatch.translate, globs))})")
         return f"regexp({pattern}, string({scope}{self.pool})) =?= true" if globs else "false"
-
-
-def _any_named(terms: Mapping[tuple[str, ...], Sequence[str]], scope: str = "") -> str:
-    """Each key is a machine attribute and further conditions; its value, the names to look for."""
-    return any_of(
-        [
-            " && ".join([f"identicalMember(string({scope}{attribute}), {list_of(names)})", *rest])
-            for (attribute, *rest), names in terms.items()
-        ]
-    )
 
 
 def ticket(restriction: Restriction) -> int:
@@ -129,29 +129,6 @@ def lease_end(since: float, now: float) -> int:
     while end < now + LEASE_SECONDS / 2:
         end += min(end - since, LONGEST_LEASE_SECONDS)
     return ceil(end)
-
-
-def restricted(restrictions: Iterable[Restriction], naming: Naming, now: float) -> str:
-    """True on the machines that the DAG's jobs avoid.
-
-    The schedd parses this once for each job, so places that can share a term do.
-    """
-    pools_first = sorted(restrictions, key=lambda r: (r.place.host is not None, -r.since, r.place))
-    terms: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for restriction in pools_first[:MOST_RESTRICTIONS]:
-        pool, host = restriction.place
-        within = [naming.at(Place(pool), "TARGET.")] if host else []
-        attribute = naming.host if host else naming.pool
-        conditions = *within, *_kinds(restriction), *_conditions(restriction, now)
-        terms[attribute, *conditions].append(literal(host or pool))
-    places = _any_named(terms, "TARGET.")
-    # A probe that goes first waits for its place, or it would take the next free slot anywhere.
-    elsewhere = [
-        f"MY.{PROBE} =?= {ticket(each)} && !({naming.at(each.place, 'TARGET.')})"
-        for each in pools_first[:MOST_RESTRICTIONS]
-        if each.state is State.PROBATION
-    ]
-    return f"({places} || {GOES_FIRST} && {any_of(elsewhere)})" if elsewhere else places
 
 
 def probe(restriction: Restriction, priority: str, first_until: int) -> dict[str, str]:
@@ -168,15 +145,11 @@ def probe(restriction: Restriction, priority: str, first_until: int) -> dict[str
 
 def own_results(marked: Iterable[OwnResult]) -> str:
     """A text with a comma before each result that is marked for the job's kind."""
-    parts = (f'{_is_of([kind])} ? ",{result}" : ""' for kind, result in marked)
+    parts = (f'{is_of([kind])} ? ",{result}" : ""' for kind, result in marked)
     return f"strcat({', '.join(parts)})"
 
 
-def _kinds(restriction: Restriction) -> list[str]:
-    return [_is_of(restriction.kinds)] if restriction.kinds else []
-
-
-def _is_of(kinds: Iterable[str]) -> str:
+def is_of(kinds: Iterable[str]) -> str:
     """A job that has yet to be given its kind may be of any."""
     return f"member(MY.{KIND}, {list_of(map(literal, sorted(kinds)))}) =!= false"
 
@@ -184,21 +157,6 @@ def _is_of(kinds: Iterable[str]) -> str:
 def binds(restriction: Restriction, kind: str | None) -> bool:
     """Whether a job of this kind avoids the place, as the expression has it."""
     return not kind or restriction.binds(kind)
-
-
-def _conditions(restriction: Restriction, now: float) -> list[str]:
-    if restriction.state is State.PROBATION:
-        lease = lease_end(restriction.since, now)
-        return [f"MY.{PROBE} =!= {ticket(restriction)}", f"time() < {lease}"]
-    if restriction.state is State.PAUSED:
-        return [f"MY.{SPARED} =!= {SPARED_PAUSES}", f"time() < {lease_end(restriction.since, now)}"]
-    if restriction.until is None:
-        return []
-    if restriction.manual:
-        return [f"time() < {ceil(restriction.until)}"]
-    # We end an exclusion on time. This only does it without us, so it may be a little late.
-    step = 2 ** int(max((restriction.until - restriction.since) / LATENESS, 1)).bit_length() // 2
-    return [f"time() < {ceil((restriction.until + GRACE_SECONDS) / step) * step}"]
 
 
 def avoid(epoch: int, places: str, listed: str = "false") -> str:

@@ -20,7 +20,7 @@ The memo's fields:
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from enum import IntEnum
 
 from dagwarden.job.as_if import as_if, fields

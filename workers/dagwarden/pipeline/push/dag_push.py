@@ -101,7 +101,7 @@ class DagPush:
             self._exclusions.note_jobs_behind()
             self._kinds.note_arrivals()
         if self._exclusions.jobs_are_behind:
-            self._exclusions.edit_jobs(schedd)
+            self._exclusions.edit_jobs(self.session)
         if self._unpushed_since is not None:
             self._service.note_push_latency(max(self._clock.time() - self._unpushed_since, 0))
             self._unpushed_since = None
@@ -123,6 +123,7 @@ class DagPush:
             self._hook_edits.apply(self.session.schedd, is_time_up)
         if not self._exclusions.jobs_are_behind and (vacated := self._vacating.work()):
             self._announce_vacated(*vacated)
+        self._exclusions.edit_more_jobs(is_time_up)
         self._doubts.tell(self.session.schedd)
         self._placement.work(is_time_up, self.session.load.slowdown)
 

@@ -12,7 +12,7 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.job import advice, expressions
 from dagwarden.job.expressions import any_of, list_of
 from dagwarden.job.second_opinion import HEAD_START, IN_DOUBT, WORKS, HeadStart
-from dagwarden.job.states import HELD
+from dagwarden.job.states import HELD, IDLE
 from dagwarden.model import Place, State, WorkingPool
 from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
@@ -53,7 +53,9 @@ class Doubts:
                 for place, is_blamed in new
             ]
             now = {IN_DOUBT: str(int(self._clock.time()))}
-            schedd.edit(f"{self._ours} && {any_of(there)}", now, forward=True)
+            schedd.edit(
+                f"JobStatus != {IDLE} && {self._ours} && {any_of(there)}", now, forward=True
+            )
             self._told.update(new)
         if self._clean != self._clean_in_queue and self._clean_due():
             jobs = f"{HEAD_START} == {HeadStart.SPARE_TRY} && NumShadowStarts is undefined"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -11,10 +11,11 @@ import msgspec
 
 from dagwarden.clock import Clock
 from dagwarden.condor.log.attempts import NO_EPOCH
-from dagwarden.condor.schedd import Schedd
 from dagwarden.files import replace_file
-from dagwarden.job import expressions
+from dagwarden.job import avoided, expressions
 from dagwarden.job.second_opinion import OWN_RESULTS
+from dagwarden.pipeline.push.session import ScheddSession
+from dagwarden.pipeline.push.sweep import Sweep
 from dagwarden.registry import Registration
 from dagwarden.store.desired import DesiredState
 
@@ -45,6 +46,7 @@ class Exclusions:
             self._pushed = msgspec.json.decode(self._file.read_bytes(), type=Pushed)
         self._in_template: object = None
         self._epoch_in_queue = 0
+        self._sweep: Sweep | None = None
         self._is_unwritten = False  # the template, so that new jobs do start out behind
         self._epochs_met = {NO_EPOCH}
         self._changed = self._clock.monotonic()
@@ -52,7 +54,7 @@ class Exclusions:
 
     def want(self, desired: DesiredState) -> None:
         now = self._clock.time()
-        places = expressions.restricted(desired.avoided, self._registration.naming, now)
+        places = avoided.restricted(desired.avoided, self._registration.naming, now)
         pushed, marked = self._pushed, desired.own_results
         own = expressions.own_results(marked) if marked else pushed.own_results and "undefined"
         if (places, own, self._listed) == (pushed.places, pushed.own_results, pushed.listed):
@@ -84,12 +86,20 @@ class Exclusions:
             replace_file(guard / TEMPLATE, expressions.template(*content))
             self._in_template, self._is_unwritten = content, False
 
-    def edit_jobs(self, schedd: Schedd) -> None:
+    def edit_jobs(self, session: ScheddSession) -> None:
+        """Those that are matched next. `edit_more_jobs` reaches the rest of a long queue."""
         epoch = self._pushed.epoch
         jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(epoch)}"
         is_repeat = epoch == self._epoch_in_queue
-        schedd.edit_with_factories(jobs, self._pushed.attributes, is_repeat=is_repeat)
+        # New jobs stand behind those that the sweep has yet to reach.
+        if not (is_repeat and self._sweep and not self._sweep.is_done):
+            self._sweep = Sweep(session, jobs, self._pushed.attributes)
+            self._sweep.begin(is_repeat=is_repeat)
         self.jobs_are_behind, self._epoch_in_queue = False, epoch
+
+    def edit_more_jobs(self, is_time_up: Callable[[], bool]) -> None:
+        while self._sweep and not (self._sweep.is_done or self.jobs_are_behind or is_time_up()):
+            self._sweep.go_on()
 
 
 def remove_template(registration: Registration) -> None:

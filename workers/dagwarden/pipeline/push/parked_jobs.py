@@ -26,7 +26,7 @@ from dagwarden.store.desired import DesiredState
 
 # A job reaches the queue a moment after its event reaches the log, so we look a few times.
 SOON_SECONDS, LAST_LOOK_SECONDS = 0.5, 30.0
-ROUND_SECONDS = 1.0  # of work, after which the other jobs wait for the next round
+ROUND_SECONDS, ROUND_JOBS, ROUND_EDITS = 1.0, 250, 10  # then the others wait for the next round
 WAITING = f"{MEMO} isnt undefined && ({PARKED} || JobStatus == {HELD} && {AGAIN})"
 
 Edit = tuple[tuple[str, str], ...]
@@ -87,7 +87,8 @@ class ParkedJobs:
             of_kind, job = known.get(failure[:2], (None, None))
             if not (of_kind and job and job.run >= failure.starts):
                 continue  # the policy has yet to hear of this failure
-            if failure[:2] in unread or (alike and self._clock.monotonic() > deadline):
+            is_full = sum(map(len, alike.values())) >= ROUND_JOBS or len(alike) >= ROUND_EDITS
+            if failure[:2] in unread or is_full or (alike and self._clock.monotonic() > deadline):
                 is_done = False
             elif edit := self._edit(of_kind, job, failure, now):
                 alike[*edit, failure in self._sent].append(failure)
