@@ -34,7 +34,7 @@ def guarded_submit(path: str, options: dict[str, int | bool | str]) -> Submit:
         home.create()
         with locked(home.submit_lock, bytes(dag.resolve())):
             # First, since `force` makes the bindings delete a running DAG's files.
-            refuse_if_running(named, layout.copy_of(dag))
+            refuse_if_running(named)
             submit = Submit.from_dag(path, options)
             try:
                 submit["executable"] = str(_guard(home, _invocation_of(submit), settings))

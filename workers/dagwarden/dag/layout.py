@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import glob
 import hashlib
 import json
 import os
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from dagwarden.errors import DagError
 from dagwarden.files import replace_file
 from dagwarden.job.terms import Terms
 
@@ -107,11 +109,19 @@ class Scope:
 
 
 def guard_folder(dag: Path) -> Path:
-    return Path(f"{dag}{SUFFIX}")
+    """This user's. It holds code that runs as them, so it is never one that another has made."""
+    first, own = Path(f"{dag}{SUFFIX}"), Path(f"{dag}{SUFFIX}-{os.geteuid()}")
+    owners = {each: each.lstat().st_uid for each in (own, first) if os.path.lexists(each)}
+    mine = [each for each, owner in owners.items() if owner == os.geteuid()]
+    if usable := mine or [each for each in (first, own) if each not in owners]:
+        return usable[0]
+    raise DagError("Another user owns this guard folder.", "Have it removed.", str(own))
 
 
-def copy_of(dag: Path) -> Path:
-    return Scope.of(guard_folder(dag), "").copies / dag.name
+def copies_of(dag: Path) -> list[Path]:
+    """The guarded copy of each user who has made one."""
+    folders = map(Path, glob.glob(glob.escape(f"{dag}{SUFFIX}") + "*/"))
+    return [Scope.of(folder, "").copies / dag.name for folder in folders]
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

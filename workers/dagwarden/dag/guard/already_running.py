@@ -10,18 +10,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.dag.invocation import Invocation
+from dagwarden.dag.layout import copies_of
 from dagwarden.dag.parse.settings import run_tool
 from dagwarden.errors import DagError
 
 FLOCK = struct.Struct("hhqqi")  # type, whence, start, length and process id
 
 
-def refuse_if_running(invocation: Invocation, copy: Path) -> None:
+def refuse_if_running(invocation: Invocation) -> None:
     """A held or idle DAGMan has no process to show for it, so the schedd is asked as well."""
-    dags = (invocation.dags[0], copy)
-    locks = (invocation.lock, Path(f"{copy}.lock"))
+    copies = copies_of(invocation.dags[0])
+    dags = (invocation.dags[0], *copies)
+    locks = (invocation.lock, *(Path(f"{copy}.lock") for copy in copies))
     remedy = "Wait for it to end, or remove it with condor_rm."
-    if not any(path.exists() for path in (*locks, *(Path(f"{dag}.condor.sub") for dag in dags))):
+    # Not Path.exists, which raises in a folder that another user has closed.
+    if not any(map(os.path.exists, (*locks, *(Path(f"{dag}.condor.sub") for dag in dags)))):
         return
     queued = _queued_dagmans(invocation)
     for dag in dags:
@@ -31,7 +34,7 @@ def refuse_if_running(invocation: Invocation, copy: Path) -> None:
     for lock in locks:
         if (pid := _live_holder(lock)) is not None:
             raise DagError(f"This DAG already runs, as process {pid}.", remedy, invocation.names[0])
-        if queued is None and lock.exists():
+        if queued is None and os.path.exists(lock):
             raise DagError(
                 "This DAG has a lock file, and the schedd does not say whether it still runs.",
                 "Try again when condor_q answers.",

@@ -63,7 +63,7 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
     manifest = _manifest(invocation, options)
     scope, dag = manifest.scope(""), invocation.dags[0]
     settings = DagmanSettings.find(invocation, manifest.dagman)
-    refuse_if_running(invocation, scope.copies / dag.name)
+    refuse_if_running(invocation)
     # A log can be recovered only with the scripts and retries that it was written with.
     earlier = layout.read_manifest(Path(manifest.folder)) if invocation.is_recovering else {}
     kept = {name: earlier[name] for name in SHAPE if name in earlier}
