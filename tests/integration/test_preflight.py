@@ -2,8 +2,8 @@
 
 import pytest
 
-from dagwarden.cli.preflight import check_hooks_and_notify
-from dagwarden.config import load_settings
+from dagwarden.cli.guarding import settings_for
+from dagwarden.config import Site
 from dagwarden.errors import SettingsError
 from dagwarden.home import Home
 from tests.support.receivers import TOKEN
@@ -29,8 +29,7 @@ def check(tmp_path, monkeypatch):
     def check(text):
         (tmp_path / "dagwarden.toml").write_bytes(f"\ufeff\r\n{text}".encode())
         (tmp_path / "dagwarden.toml").chmod(0o644)
-        dag = tmp_path / "a.dag"
-        check_hooks_and_notify(home, load_settings(home, dag), dag)
+        settings_for(home, Site(), tmp_path / "a.dag", {})
 
     return check
 

@@ -18,7 +18,8 @@ def from_dag(
 
     This guards the DAG and starts your service. Protection begins when you hand the result to
     this access point's `Schedd.submit`. Settings come from dagwarden.toml, and what cannot be
-    protected is listed on stderr.
+    protected is listed on stderr. Where the site has turned dagwarden off, or the schedd is remote,
+    it says so there and returns what the original does.
 
     It raises what the original raises, and `htcondor2.HTCondorException` if the DAG is running
     already, a setting is bad, or the guard or the service cannot be set up.

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
-from dagwarden.condor import tools
 from dagwarden.condor.dag_submit import HTCondorException, Submit, words_of
-from dagwarden.config import Settings, load_settings
+from dagwarden.config import Settings, Site
 from dagwarden.dag import layout
 from dagwarden.dag.guard.already_running import refuse_if_running
 from dagwarden.dag.invocation import Invocation
@@ -29,8 +28,10 @@ IN_ENVIRONMENT = {
 def guarded_submit(path: str, options: dict[str, int | bool | str]) -> Submit:
     home, named = Home.locate(), Invocation(Path.cwd(), (path,), ())
     dag = named.dags[0]
+    if guarding.stands_aside(site := Site.find()):
+        return Submit.from_dag(path, options)
     try:
-        settings = load_settings(home, dag)
+        settings = guarding.settings_for(home, site, dag, {})
         home.create()
         with locked(home.submit_lock, bytes(dag.resolve())):
             # First, since `force` makes the bindings delete a running DAG's files.
@@ -60,7 +61,6 @@ def _guard(home: Home, invocation: Invocation, settings: Settings) -> Path:
     """Returns the launcher. The service finds the DAG once that has started."""
     bring_up(home, settings)
     guard, registration = guarding.guard_and_register(home, invocation, settings)
-    environment = tools.condor_environment() | invocation.schedd_environment
-    Registry(home).update(registration, environment=environment)
+    Registry(home).update(registration, environment=guarding.environment_of(invocation))
     guarding.list_unprotected(guard)
     return guard.folder / layout.LAUNCHER

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import click
 
 from dagwarden.cli.checks import pool, service, store, tuning
-from dagwarden.cli.checks.finding import Finding, Grade, of_error
+from dagwarden.cli.checks.finding import Finding, Grade, fail, of_error
 from dagwarden.cli.show import terminal
 from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd
-from dagwarden.config import Settings, load_settings
+from dagwarden.config import Choice, Settings, Site, choose
 from dagwarden.errors import DagwardenError
 from dagwarden.home import Home
 from dagwarden.report import Reporter
@@ -40,21 +40,25 @@ def command(pool_attribute: str | None) -> None:
 
 
 def _examine(home: Home, pool_attribute: str | None) -> Findings:
+    if obstacle := (site := Site.find()).obstacle:
+        yield "site", fail(obstacle, "Work goes in plain, unprotected. Ask the site's admin.")
+        return
     try:
-        settings = load_settings(home, flags={"pool_attribute": pool_attribute})
+        choice = choose(home, site, flags={"pool_attribute": pool_attribute})
+        settings = choice.settings
         plan = ServicePlan.load(home) if supervisor_pid(home) else ServicePlan(home, settings)
     except DagwardenError as error:
         yield "settings", of_error(error)
         settings = Settings()
     else:
-        yield from _ours(plan)
+        yield from _ours(choice, plan)
     yield from _htcondor(settings)
 
 
-def _ours(plan: ServicePlan) -> Findings:
+def _ours(choice: Choice, plan: ServicePlan) -> Findings:
     reporter = Reporter(plan)
     report = reporter.report(reporter.registry.running())
-    yield from _under("settings", service.check_settings(plan, report))
+    yield from _under("settings", service.check_settings(choice, plan, report))
     yield from _under("python", service.check_python())
     yield from _under("redis", store.check(plan))
     yield from _under("service", service.check_processes(plan, report))

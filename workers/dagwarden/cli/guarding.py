@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.condor import tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
 from dagwarden.condor.site_rules import read_site_rules
-from dagwarden.config import Settings, load_settings
+from dagwarden.config import Settings, Site, choose
 from dagwarden.dag.guard import Guard, GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, DagError
@@ -29,7 +29,6 @@ from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-DagCommand = Callable[[Home, Invocation, Settings], None]
 
 
 def dag_options(command: Command) -> Command:
@@ -55,31 +54,24 @@ def dag_options(command: Command) -> Command:
     return command
 
 
-def takes_a_dag(
-    name: str,
-) -> Callable[[DagCommand], click.Command]:
+def takes_a_dag(name: str) -> Callable[[Callable[..., None]], click.Command]:
     """Make a command whose arguments are condor_submit_dag's, and our own options."""
 
-    def make(run: DagCommand) -> click.Command:
-        # condor_submit_dag's options have one dash and ours have two, so neither hides the other.
-        @click.command(name, help=run.__doc__, context_settings={"ignore_unknown_options": True})
-        @click.argument(
-            "arguments", nargs=-1, type=click.UNPROCESSED, metavar="DAG [CONDOR_SUBMIT_DAG OPTIONS]"
-        )
-        @dag_options
-        @click.option(
+    def make(run: Callable[..., None]) -> click.Command:
+        shim = click.option(
             "--post-shim/--no-post-shim", default=None, help="Add the POST shim to nodes, or not."
         )
-        def command(arguments: tuple[str, ...], **flags: Any) -> None:
-            home, invocation = Home.locate(), _parse(arguments)
-            run(home, invocation, load_settings(home, invocation.dags[0], flags))
-
-        return command
+        arguments = click.argument(
+            "arguments", nargs=-1, type=click.UNPROCESSED, metavar="DAG [CONDOR_SUBMIT_DAG OPTIONS]"
+        )
+        # condor_submit_dag's options have one dash and ours have two, so neither hides the other.
+        command = click.command(name, context_settings={"ignore_unknown_options": True})
+        return command(arguments(dag_options(shim(run))))
 
     return make
 
 
-def _parse(arguments: tuple[str, ...]) -> Invocation:
+def invocation_of(arguments: tuple[str, ...]) -> Invocation:
     try:
         invocation = Invocation.parse(arguments, Path.cwd())
     except DagError as error:
@@ -91,6 +83,28 @@ def _parse(arguments: tuple[str, ...]) -> Invocation:
             problem = f"Cannot read this DAG file ({error.strerror})."
             raise DagError(problem, "Check its name and permissions.", name) from None
     return invocation
+
+
+def environment_of(invocation: Invocation) -> dict[str, str]:
+    return tools.condor_environment() | invocation.schedd_environment
+
+
+def stands_aside(site: Site, outcome: str = "The work goes in plain, unprotected.") -> bool:
+    """Each way in asks this first, before it reads or writes anything of the user's."""
+    if site.obstacle:
+        click.echo(f"{site.obstacle} {outcome}", err=True)
+    return bool(site.obstacle)
+
+
+def settings_for(home: Home, site: Site, work: Path | None, flags: Mapping[str, Any]) -> Settings:
+    """Say where they come from and what is ignored, and refuse what cannot work."""
+    choice = choose(home, site, work, flags)
+    if choice.files:
+        click.echo(f"Read settings from {', '.join(map(str, choice.files))}.", err=True)
+    for warning in choice.warnings:
+        click.echo(warning, err=True)
+    check_hooks_and_notify(home, choice)
+    return choice.settings
 
 
 def with_pool_attribute(settings: Settings) -> Settings:
@@ -110,7 +124,6 @@ def with_pool_attribute(settings: Settings) -> Settings:
 def guard_and_register(
     home: Home, invocation: Invocation, settings: Settings
 ) -> tuple[Guard, Registration]:
-    check_hooks_and_notify(home, settings, invocation.dags[0])
     registration = register(invocation.dags[0], with_pool_attribute(settings))
     home.create()
     guard = prepare(invocation, guard_options(home, registration))
@@ -173,8 +186,8 @@ def announce_start(home: Home, cluster: int, dag: Path) -> None:
 
 
 def tell_how_to_follow(home: Home, cluster: int | None, what: str = "it") -> None:
-    page = f"{exporter_url(home)}/?dag={cluster}"
-    click.echo(f"Follow {what} with `dagwarden status --watch`, or at {page}", err=True)
+    page = f", or at {url}/?dag={cluster}" if (url := exporter_url(home)) else "."
+    click.echo(f"Follow {what} with `dagwarden status --watch`{page}", err=True)
 
 
 def summarise(guard: Guard, settings: Settings) -> None:

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 import click
 
 from dagwarden.cli import guarding
-from dagwarden.config import Settings
-from dagwarden.dag.invocation import Invocation
+from dagwarden.config import Site
 from dagwarden.home import Home
 
 
 @guarding.takes_a_dag("prepare")
-def command(home: Home, invocation: Invocation, settings: Settings) -> None:
+def command(arguments: tuple[str, ...], **flags: Any) -> None:
     """Write the guarded copy of a DAG, and submit nothing."""
+    home, invocation = Home.locate(), guarding.invocation_of(arguments)
+    site = Site.find(guarding.environment_of(invocation))
+    if guarding.stands_aside(site, "No copy is written; submit the DAG itself."):
+        click.echo(b"\n".join(map(os.fsencode, invocation.dags)))
+        return
+    settings = guarding.settings_for(home, site, invocation.dags[0], flags)
     guard, _ = guarding.guard_and_register(home, invocation, settings)
     guarding.summarise(guard, settings)
     click.echo(

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 import subprocess
+from typing import Any
 
 import click
 
 from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
-from dagwarden.condor import tools
 from dagwarden.condor.schedd import require_schedd
-from dagwarden.config import Settings
+from dagwarden.config import Site
 from dagwarden.daemon import control
 from dagwarden.dag.guard import Guard, submit_command
 from dagwarden.dag.invocation import Invocation
@@ -27,10 +28,15 @@ CLUSTER = re.compile(rb"(?m)(?:submitted to cluster |^(?=\d+\.\d))(\d+)")
 
 
 @guarding.takes_a_dag("submit")
-def command(home: Home, invocation: Invocation, settings: Settings) -> None:
+def command(arguments: tuple[str, ...], **flags: Any) -> None:
     """Guard a DAG and submit it. Options with one dash go to condor_submit_dag."""
+    home, invocation = Home.locate(), guarding.invocation_of(arguments)
+    site = Site.find(guarding.environment_of(invocation))
+    if guarding.stands_aside(site):
+        os.execvp("condor_submit_dag", ["condor_submit_dag", *arguments])
+    settings = guarding.settings_for(home, site, invocation.dags[0], flags)
     if not (invocation.no_submit or invocation.has("-remote")):
-        require_schedd(_environment_of(invocation))
+        require_schedd(guarding.environment_of(invocation))
     if not supervisor_pid(home):
         control.check(settings)
     home.create()
@@ -48,14 +54,10 @@ def command(home: Home, invocation: Invocation, settings: Settings) -> None:
         guarding.tell_how_to_follow(home, cluster)
 
 
-def _environment_of(invocation: Invocation) -> dict[str, str]:
-    return tools.condor_environment() | invocation.schedd_environment
-
-
 def _submit(
     guard: Guard, invocation: Invocation, registration: Registration, registry: Registry
 ) -> int | None:
-    registration = registry.update(registration, environment=_environment_of(invocation))
+    registration = registry.update(registration, environment=guarding.environment_of(invocation))
     # Ctrl-C must not come between the submission and its record.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     done = subprocess.run(submit_command(guard, invocation), stdout=subprocess.PIPE, check=False)

@@ -14,12 +14,11 @@ import click
 
 from dagwarden.cli import guarding, plain_guard
 from dagwarden.cli.first_template import write_first_template
-from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.cli.up import bring_up
 from dagwarden.condor import tools
 from dagwarden.condor.schedd import require_schedd
 from dagwarden.condor.submit_arguments import SubmitArguments, queued
-from dagwarden.config import load_settings
+from dagwarden.config import Site
 from dagwarden.errors import DagError
 from dagwarden.home import Home
 from dagwarden.registry import Registration, Registry
@@ -45,15 +44,14 @@ MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
     """Guard the jobs of a submit file, and submit them. Other arguments go to condor_submit."""
     given = SubmitArguments.parse(arguments)
-    if given.options & NOTHING_TO_GUARD:
+    if given.options & NOTHING_TO_GUARD or guarding.stands_aside(site := Site.find()):
         os.execvp("condor_submit", ["condor_submit", *arguments])
     _refuse_bad_options(given)
     home, file = Home.locate(), _file_of(given)
-    settings = load_settings(home, file, flags)
+    settings = guarding.settings_for(home, site, file, flags)
     is_real = not given.options & QUEUE_NOTHING
     if is_real:
         require_schedd(tools.condor_environment())
-        check_hooks_and_notify(home, settings, file)
         bring_up(home, settings)
     home.create()
     registry = Registry(home)

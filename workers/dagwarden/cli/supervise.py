@@ -2,9 +2,11 @@
 
 import os
 import time
+from dataclasses import replace
 
 import click
 
+from dagwarden.config import Site
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import DagwardenError
 from dagwarden.home import Home
@@ -35,4 +37,6 @@ def supervise(plan: ServicePlan, pipe: StartupPipe) -> bool:
     from dagwarden.daemon.supervisor import Supervisor
     from dagwarden.web.server import serve
 
+    # Here, since every start comes this way, and the site may have changed its mind since the plan.
+    plan = replace(plan, settings=Site.find().admit_service(plan.settings))
     return Supervisor(plan, serve, pipe).run()

@@ -10,11 +10,10 @@ from typing import Any
 import click
 
 from dagwarden.cli import guarding
-from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.cli.up import bring_up
 from dagwarden.cli.watcher import NothingToDo, Watcher
 from dagwarden.condor import tools
-from dagwarden.config import load_settings
+from dagwarden.config import Site
 from dagwarden.errors import DagwardenError
 from dagwarden.home import Home
 from dagwarden.pipeline.push import newcomers
@@ -54,27 +53,28 @@ def command(
     if (dag is not None) + (everything or off) + bool(found) != 1:
         raise click.UsageError("Give a DAG file, a cluster id or --all; one of them.")
     home = Home.locate()
-    if dag is not None:
-        _watch_one(home, dag, flags)
-    elif off:
+    if off:
         WatchOrder.path(home).unlink(missing_ok=True)
         click.echo("New work is not watched. What is watched now stays protected.")
+    elif guarding.stands_aside(site := Site.find(), "Nothing is watched."):
+        return
+    elif dag is not None:
+        _watch_one(home, Watcher(home, site, flags), dag)
     elif everything:
-        _watch_all(home, flags)
+        _watch_all(home, Watcher(home, site, flags), flags)
     elif order := WatchOrder.load(home):
-        _watch_each(home, Watcher(home, order.flags), found)
+        _watch_each(home, Watcher(home, site, order.flags), found)
 
 
-def _watch_one(home: Home, name: str, flags: Mapping[str, Any]) -> None:
-    registration = Watcher(home, flags).watch(name, partial(bring_up, home))
+def _watch_one(home: Home, watcher: Watcher, name: str) -> None:
+    registration = watcher.watch(name, partial(bring_up, home))
     _tell_of(registration)
     click.echo(LIMITS_OF_A_CLUSTER if registration.plain else LIMITS_OF_A_DAG, err=True)
     guarding.tell_how_to_follow(home, registration.cluster)
 
 
-def _watch_all(home: Home, flags: Mapping[str, Any]) -> None:
-    settings, watcher = load_settings(home, flags=flags), Watcher(home, flags)
-    check_hooks_and_notify(home, settings)
+def _watch_all(home: Home, watcher: Watcher, flags: Mapping[str, Any]) -> None:
+    settings = watcher.settings_for(None)
     clusters = newcomers.unprotected(watcher.schedd, ())
     bring_up(home, settings)
     try:

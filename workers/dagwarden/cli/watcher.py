@@ -12,13 +12,12 @@ from typing import Any
 import click
 
 from dagwarden.cli import guarding
-from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.condor import dagman, tools
 from dagwarden.condor.log import own_log, tail
 from dagwarden.condor.schedd import Schedd
 from dagwarden.condor.site_rules import read_site_rules
 from dagwarden.condor.tools import Ad
-from dagwarden.config import Settings, load_settings
+from dagwarden.config import Settings, Site
 from dagwarden.dag.guard import key_of
 from dagwarden.dag.invocation import Invocation
 from dagwarden.dag.parse.reader import Reader
@@ -47,13 +46,14 @@ class NothingToDo(DagError):
 
 
 class Watcher:
-    def __init__(self, home: Home, flags: Mapping[str, Any]) -> None:
+    def __init__(self, home: Home, site: Site, flags: Mapping[str, Any]) -> None:
         home.create()
         self._home, self._flags, self._registry = home, flags, Registry(home)
         environment = tools.condor_environment()
         self.schedd = Schedd(environment, Settings().schedd_seconds, home.schedd_turn)
         self._picked: str | None = None
-        self._checked: list[Settings] = []
+        self._site = site
+        self._chosen: dict[Path | None, Settings] = {}  # by the work's folder
 
     def watch(self, name: str, start_service: Callable[[Settings], object]) -> Registration:
         """`name` is a cluster id or a DAG file. Each queued job is protected when this returns."""
@@ -67,7 +67,7 @@ class Watcher:
                 job = f"ClusterId == {cluster} && ProcId == {ad.get('ProcId', 0)}"
                 self.schedd.edit(job, {expressions.STATUS: "undefined"})
             registration = dataclasses.replace(
-                guarding.register(path, settings, self._site),
+                guarding.register(path, settings, self._site_rules),
                 cluster=cluster,
                 created=float(ad["QDate"]),
             )
@@ -81,7 +81,7 @@ class Watcher:
         return registration
 
     @cached_property
-    def _site(self) -> SiteRules:
+    def _site_rules(self) -> SiteRules:
         return read_site_rules(self.schedd.environment)
 
     @cached_property
@@ -121,11 +121,14 @@ class Watcher:
             work = "DAG" if self._is_dag(ad) else "cluster"
             raise NothingToDo(f"This {work} is protected already.", remedy, name)
 
+    def settings_for(self, work: Path | None) -> Settings:
+        folder = work.parent if work else None
+        if folder not in self._chosen:
+            self._chosen[folder] = guarding.settings_for(self._home, self._site, work, self._flags)
+        return self._chosen[folder]
+
     def _settings(self, path: Path) -> Settings:
-        settings = load_settings(self._home, path, self._flags)
-        if settings not in self._checked:
-            check_hooks_and_notify(self._home, settings, path)
-            self._checked.append(settings)
+        settings = self.settings_for(path)
         if not settings.pool_attribute:
             self._picked = self._picked or guarding.with_pool_attribute(settings).pool_attribute
         return dataclasses.replace(settings, pool_attribute=settings.pool_attribute or self._picked)

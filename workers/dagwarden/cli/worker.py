@@ -6,7 +6,7 @@ import logging
 
 import click
 
-from dagwarden.config import load_settings
+from dagwarden.config import Site, load_settings
 from dagwarden.daemon import control
 from dagwarden.errors import SettingsError
 from dagwarden.home import Home
@@ -21,7 +21,7 @@ def command(workers: int | None) -> None:
     from dagwarden.pipeline import celery_app
 
     home = Home.locate()
-    settings = load_settings(home, flags={"workers": workers})
+    settings = Site.find().admit_service(load_settings(home, flags={"workers": workers}))
     if settings.redis_url is None:
         remedy = "Set redis_url to the Redis that the access points use."
         raise SettingsError("A counting worker needs a shared Redis.", remedy, str(home.settings))

@@ -110,3 +110,12 @@ def setting(environment: Environment, name: str, *options: str) -> str | None:
         return run(environment, "condor_config_val", *options, name).strip() or None
     except CondorError:
         return None
+
+
+def daemon_setting(environment: Environment, name: str, *whose: str) -> str | None:
+    """As a running daemon has it, such as "-schedd". None if it has none, or does not say."""
+    try:
+        value = run(environment, "condor_config_val", *whose, name, seconds=5).strip()
+    except CondorError:
+        return None
+    return None if value.startswith("Not defined") else value

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from dagwarden.cli.checks.finding import Finding, fail, ok, warn
+from dagwarden.cli.checks.finding import Finding, Grade, fail, of_error, ok, warn
 from dagwarden.cli.preflight import check_hooks_and_notify
 from dagwarden.condor.log.legibility import Fact
-from dagwarden.config import load_settings
+from dagwarden.config import Choice
 from dagwarden.daemon import children, control
 from dagwarden.dag.guard import programs
 from dagwarden.home import Home
@@ -24,17 +24,19 @@ from dagwarden.service_plan import ServicePlan
 from dagwarden.store import keys
 from dagwarden.store.connection import RedisError, connect
 
-PARTS = ("counter", "pusher", "monitor", "beat", "exporter", "notifier")
+PARTS = ("counter", "pusher", "monitor", "beat", "notifier")
 LATE_SECONDS = 30.0  # for a record to wait in the inbox
 STALE_SPOOL_SECONDS = 900.0  # by then even a record of an unknown DAG is set aside
 LEAST_FREE_BYTES = 100 * 2**20
 
 
-def check_settings(plan: ServicePlan, report: Report) -> Iterator[Finding]:
-    wanted, path = load_settings(plan.home), plan.home.settings
-    check_hooks_and_notify(plan.home, wanted)
-    yield ok(f"{path} is valid." if path.exists() else f"The defaults apply; there is no {path}.")
-    if report.service.running and (names := control.differences(plan.settings, wanted)):
+def check_settings(choice: Choice, plan: ServicePlan, report: Report) -> Iterator[Finding]:
+    check_hooks_and_notify(plan.home, choice)
+    yield from (ok(f"{path} is valid.") for path in choice.files)
+    if not choice.files:
+        yield ok(f"The defaults apply; there is no {plan.home.settings}.")
+    yield from (of_error(warning, Grade.WARN) for warning in choice.warnings)
+    if report.service.running and (names := control.differences(plan.settings, choice.settings)):
         problem = f"The running service was started with another {', '.join(names)}."
         yield warn(problem, "Run `dagwarden down` and `dagwarden up`.")
 
@@ -58,7 +60,8 @@ def check_processes(plan: ServicePlan, report: Report) -> Iterator[Finding]:
     if faults := _faulty_parts(plan.home):
         yield fail(f"Not working: {', '.join(faults)}.", restart)
     else:
-        yield ok(f"Its workers and beat are running. The page is at {report.url}.")
+        page = f"The page is at {report.url}." if report.url else "The page is off."
+        yield ok(f"Its workers and beat are running. {page}")
     if not report.service.redis_error:
         yield from _work(plan, report, restart)
 
@@ -95,7 +98,8 @@ def check_dags(report: Report) -> Iterator[Finding]:
 
 def _faulty_parts(home: Home) -> list[str]:
     pids = children.recorded(home)
-    states = {name: _fault(pids.get(name)) for name in dict.fromkeys([*PARTS, *pids])}
+    names = dict.fromkeys([*PARTS, *["exporter"] * home.url.exists(), *pids])
+    states = {name: _fault(pids.get(name)) for name in names}
     return [f"{name} ({fault})" for name, fault in states.items() if fault]
 
 

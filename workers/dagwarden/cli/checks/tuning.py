@@ -96,8 +96,4 @@ def _number(environment: tools.Environment, name: str, default: int, *whose: str
 
 def _value(environment: tools.Environment, name: str, *whose: str) -> str | None:
     """As that daemon has it, or else as this machine's files do."""
-    for source in (whose, ()):
-        with suppress(CondorError):
-            value = tools.run(environment, "condor_config_val", *source, name, seconds=10).strip()
-            return None if value.startswith("Not defined") else value
-    return None
+    return tools.daemon_setting(environment, name, *whose) or tools.setting(environment, name)

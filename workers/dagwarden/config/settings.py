@@ -1,19 +1,16 @@
-"""Settings: the defaults, then the user's dagwarden.toml, the one beside the DAG, and flags."""
+"""Each setting, its default, and the values that it takes."""
 
 from __future__ import annotations
 
 import dataclasses
 import difflib
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 from dagwarden.errors import SettingsError
-from dagwarden.home import SETTINGS_FILE, Home
 from dagwarden.policy.settings import PolicySettings
 
 SETTINGS_FORMAT = 1
@@ -44,9 +41,10 @@ class Settings(PolicySettings):
     hook_seconds: float = 30.0
     hook_options: dict[str, Any] = dataclasses.field(default_factory=dict)
     notify: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # URLs hold secrets
-    # For the service
+    # For the service: all from here on
     redis_url: str | None = dataclasses.field(default=None, repr=False)  # may hold a password
     workers: int = 2
+    page: bool = True  # with the metrics; without them nothing listens on a port
     port: int = 0
     schedd_seconds: float = 20.0
     keep_days: float = 7.0
@@ -54,6 +52,7 @@ class Settings(PolicySettings):
 
 
 NAMES = tuple(field.name for field in dataclasses.fields(Settings))
+SERVICE_SETTINGS = NAMES[NAMES.index("redis_url") :]
 
 
 def _is_redis_url(url: str) -> bool:
@@ -117,71 +116,7 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
 }
 
 
-def load_settings(
-    home: Home, dag: Path | None = None, flags: Mapping[str, Any] | None = None
-) -> Settings:
-    given = {name: value for name, value in (flags or {}).items() if value is not None}
-    layers = [*map(_read_file, _files(home, dag)), _validated(given, _flag)]
-    values = {name: value for layer in layers for name, value in layer.items()}
-    globs = (glob for layer in layers for glob in layer.get("exclude", ()))
-    values["exclude"] = tuple(dict.fromkeys(globs))
-    settings = Settings(**values)
-    _refuse_contradictions(settings)
-    return settings
-
-
-def origin_of(name: str, home: Home, dag: Path | None) -> tuple[Path | None, str]:
-    """The file whose value of this setting holds, and the place in it."""
-    for path in reversed(_files(home, dag)):
-        if name in _read_file(path):
-            return path, _place_of(name, path.read_text("utf-8-sig"), path)
-    return None, SETTINGS_FILE
-
-
-def _files(home: Home, dag: Path | None) -> list[Path]:
-    return [home.settings] + ([dag.parent / SETTINGS_FILE] if dag else [])
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-        values = tomllib.loads(text)
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except OSError as error:
-        problem = f"Cannot read the settings ({error.strerror})."
-        raise SettingsError(problem, "Check the file's permissions.", str(path)) from None
-    except UnicodeDecodeError:
-        raise SettingsError("This is not UTF-8 text.", "Save it as UTF-8.", str(path)) from None
-    except tomllib.TOMLDecodeError as error:
-        remedy = 'Write each setting as name = value, with text in "quotes".'
-        raise SettingsError(f"This is not valid TOML: {error}.", remedy, str(path)) from None
-    values = _validated(values, lambda name: _place_of(name, text, path))
-    if _holds_password(values.get("redis_url")) and path.stat().st_mode & 0o077:
-        raise SettingsError(
-            "redis_url holds a password, and others can open this file.",
-            f"Run: chmod 600 {path}",
-            _place_of("redis_url", text, path),
-        )
-    return values
-
-
-def _holds_password(url: str | None) -> bool:
-    parts = urlsplit(url or "")
-    return bool(parts.password) or "password" in parse_qs(parts.query)
-
-
-def _place_of(name: str, text: str, path: Path) -> str:
-    found = re.search(rf"""^[ \t\["']*{re.escape(name)}(?!\w)""", text, re.MULTILINE)
-    line = text.count("\n", 0, found.start()) + 1 if found else None
-    return f"{path}:{line}" if line else str(path)
-
-
-def _validated(values: Mapping[str, Any], place_of: Callable[[str], str]) -> dict[str, Any]:
+def validated(values: Mapping[str, Any], place_of: Callable[[str], str]) -> dict[str, Any]:
     checked = {}
     for name, value in values.items():
         if name not in NAMES:
@@ -202,7 +137,7 @@ def _typed(name: str, value: Any, place: str) -> Any:
     from typing import get_type_hints
 
     from pydantic import TypeAdapter, ValidationError
-    from pydantic_core import to_json
+    from pydantic_core import PydanticSerializationError, to_json
 
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(get_type_hints(Settings)[name])
@@ -210,11 +145,5 @@ def _typed(name: str, value: Any, place: str) -> Any:
     except ValidationError as error:
         expected = error.errors()[0]["msg"].replace("Input", "It")
         raise SettingsError(f"{name} has a bad value.", f"{expected}.", place) from None
-
-
-def _refuse_contradictions(settings: Settings) -> None:
-    for kind in ("exit", "hold"):
-        jobs, pools = (f"{whose}_fault_{kind}_codes" for whose in ("job", "pool"))
-        if both := set(getattr(settings, jobs)) & set(getattr(settings, pools)):
-            problem = f"{min(both)} is in both {jobs} and {pools}."
-            raise SettingsError(problem, "Take it out of one.", SETTINGS_FILE)
+    except PydanticSerializationError:
+        raise SettingsError(f"{name} is nested too deeply.", "Flatten it.", place) from None
