@@ -13,13 +13,12 @@ from urllib.parse import quote
 
 import msgspec
 
-from dagwarden.config import Settings, load_settings
+from dagwarden.config import SERVICE_SETTINGS, Settings, load_settings
 from dagwarden.errors import ServiceError
 from dagwarden.files import replace_file
 from dagwarden.home import Home
 
 FORMAT = 1
-SERVICE_SETTINGS = ("redis_url", "workers", "port", "schedd_seconds", "keep_days")
 
 
 @dataclass(frozen=True)

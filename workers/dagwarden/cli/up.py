@@ -39,7 +39,7 @@ def command(foreground: bool, workers: int | None, port: int | None) -> None:
 def bring_up(home: Home, settings: Settings) -> bool:
     """False if it was running already."""
     if control.start(home, settings):
-        click.echo(f"Started your service: {exporter_url(home)}", err=True)
+        click.echo(f"Started your service: {exporter_url(home) or 'it has no page'}", err=True)
         return True
     if names := control.differences(ServicePlan.load(home).settings, settings):
         advice = "To change that, run `dagwarden down` and `dagwarden up`."

@@ -12,12 +12,12 @@ import time
 from contextlib import suppress
 
 from dagwarden.condor.tools import condor_environment
-from dagwarden.config import Settings
+from dagwarden.config import SERVICE_SETTINGS, Settings
 from dagwarden.daemon import children, redis_server, startup
 from dagwarden.errors import ServiceError, StoreError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
-from dagwarden.service_plan import SERVICE_SETTINGS, ServicePlan, supervisor_pid
+from dagwarden.service_plan import ServicePlan, supervisor_pid
 from dagwarden.store.connection import Address, RedisError, connect, explain
 
 HEALING_SECONDS = 20.0

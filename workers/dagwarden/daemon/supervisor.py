@@ -92,8 +92,11 @@ class Supervisor:
             self._home.make_socket_folder()
         self._socket = self._home.redis_socket
         self._app = celery_app.create(self._plan, partial(self._pipe.ready, "pusher"))
-        self._listener = self._listen()
-        replace_file(self._home.url, f"http://127.0.0.1:{self._listener.getsockname()[1]}\n")
+        self._listener = self._listen() if self._plan.settings.page else None
+        if self._listener:
+            replace_file(self._home.url, f"http://127.0.0.1:{self._listener.getsockname()[1]}\n")
+        else:
+            self._home.url.unlink(missing_ok=True)
         write_endpoint(self._home.endpoint, self._plan.redis_url)
         self._lifeline = os.pipe()
         self._parts = self._list_parts()
@@ -158,7 +161,8 @@ class Supervisor:
         parts["counter"] = partial(worker, "counter", COUNT_QUEUE, plan.settings.workers)
         parts["pusher"] = partial(worker, "pusher", service.push_queue, None)
         parts["monitor"] = lambda: Monitor(plan, time).run(partial(self._pipe.ready, "monitor"))
-        parts["exporter"] = partial(self._exporter, self._listener, plan)
+        if self._listener:
+            parts["exporter"] = partial(self._exporter, self._listener, plan)
         parts["notifier"] = lambda: Notifier(plan, time).run()
         if self._has_hooks:
             parts["hooks"] = partial(worker, "hooks", service.hook_queue, HOOK_PROCESSES)
@@ -178,7 +182,7 @@ class Supervisor:
 
     def _be(self, name: str, work: Callable[[], object]) -> None:
         os.close(self._lifeline[1])
-        if name != "exporter":
+        if self._listener and name != "exporter":
             self._listener.close()
         if name in WATCHERS:
             threading.Thread(target=self._outlive, daemon=True).start()

@@ -50,7 +50,8 @@ def _service(report: Report) -> Iterator[Text]:
         yield line((outage, "bold red"))
     else:
         waiting = f"; {counted(service.backlog, 'record')} to count" if service.backlog else ""
-        yield line(("The service is running", "green"), f" at {report.url}{waiting}")
+        where = f" at {report.url}" if report.url else ""
+        yield line(("The service is running", "green"), f"{where}{waiting}")
     if report.watches_all:
         yield line("It watches all that you submit, until: dagwarden watch --off")
     if service.spooled and not service.is_up:
