@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/$(HTCONDOR)/bin:$(PATH)
 # Most end-to-end tests wait on daemons, so more of them run at once than there are cores.
 TEST_JOBS ?= 5
 
-.PHONY: demo test lint test-matrix soak bench tools checkers clean
+.PHONY: demo test lint test-matrix test-lowest soak bench tools checkers clean
 
 demo: tools
 	$(BIN)/dagwarden demo
@@ -23,6 +23,14 @@ lint: .venv/dev-ready
 
 test-matrix:
 	$(MAKE) test HTCONDOR=23 TESTS=tests/e2e
+
+# The lowest version of each dependency that pyproject.toml allows. Run it when a bound changes.
+test-lowest: tools checkers
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct --editable '.[notify]'
+	$(BIN)/uv pip install --quiet --python .venv/lowest --editable '.[dev]'
+	.venv/lowest/bin/pytest -n $(TEST_JOBS) -m 'not soak and not alone' $(TESTS)
 
 soak: tools .venv/dev-ready
 	$(BIN)/pytest -m soak --timeout 3600
