@@ -41,7 +41,7 @@ def test_the_site_has_the_last_word(start_pool, tmp_path):
     known = [json.loads(path.read_text()) for path in ap.home.glob("*/dags/*.json")]
     assert [each["settings"]["max_refunds"] for each in known] == [3] * 5
     pids = children.recorded(Home(ap.home, socket.gethostname())).values()
-    sockets = [each for pid in pids for each in psutil.Process(pid).net_connections("tcp")]
+    sockets = [each for each in psutil.net_connections("tcp") if each.pid in pids]
     assert pids and psutil.CONN_LISTEN not in {each.status for each in sockets}
     shown = (
         ap.dagwarden("status").stdout + ap.dagwarden("doctor").stdout + ap.dagwarden("up").stdout
