@@ -14,7 +14,7 @@ from bench.simulator.run import OURS, RULES
 from bench.simulator.scenarios import HUGE, SCENARIOS
 from bench.simulator.summary import Summaries, Summary
 
-FIRST_REPORTED_SEED = 1000  # the rule was tuned on seeds below this
+FIRST_REPORTED_SEED = 1000  # tune on seeds below this
 
 
 @click.command()

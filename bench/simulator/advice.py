@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Set
+from copy import copy
+from itertools import tee
 from math import ceil, inf
 
 from bench.simulator.clock import EPOCH
 from bench.simulator.second_opinion import TERMS, Ad, SecondOpinions, SlotTest
-from bench.simulator.world import Slot
+from bench.simulator.world import Node, Slot
 from dagwarden.job.advice import ANYWHERE, NEWS_SECONDS, WAYS, Way
 from dagwarden.model import Advice, Decisions, WorkingPool
 from dagwarden.policy.settings import PolicySettings
@@ -39,18 +41,18 @@ class Adviser:
             return
         self._last_look, self._next_look = self._clock.now, inf
         for advice in self._wanted.advice:
-            doubted = set(advice.doubted)
+            doubted, slots = set(advice.doubted), None
             for job in advice.jobs:
                 ad = self._jobs.ads.get(job.cluster)
                 if ad and ad.runs[0].job.shuns and ad.runs[0].number == job.run:
                     ad.refunds, ad.is_probe = job.refunds, False
-                    self._advise(ad, advice, doubted)
+                    slots = slots or self._open_slots(ad.runs[0].job.node)
+                    self._advise(ad, advice, doubted, _best_way(ad, doubted, slots))
         if self._wanted.advice:
             self._plan(min(2 * gap, TERMS.park_seconds / 4))
 
-    def _advise(self, ad: Ad, advice: Advice, doubted: Set[str]) -> None:
+    def _advise(self, ad: Ad, advice: Advice, doubted: Set[str], way: Way) -> None:
         works = ad.works = _on(advice.working_since(EPOCH + ad.runs[0].started // 1))
-        way = next(self._open_ways(ad, doubted), ANYWHERE)
         is_shunned, clock = _shunned(way, ad, doubted), self._clock
         has_news = way.shuns_doubted and advice.has_news_coming
         news_until = ceil(ad.ended / 5) * 5 + NEWS_SECONDS if has_news else 0
@@ -59,16 +61,18 @@ class Adviser:
             clock.now < until and (is_shunned(slot) or (clock.now < news_until and not works(slot)))
         )
 
-    def _open_ways(self, ad: Ad, doubted: Set[str]) -> Iterator[Way]:
-        node = ad.runs[0].job.node
+    def _open_slots(self, node: Node) -> Iterator[Slot]:
+        """Busy ones too. Copies share what has been found, so a kind's jobs cost one search."""
+        slots = self._jobs.machines.slots(node.pinned_to)
+        return tee((each for each in slots if not self._jobs.is_closed(each, node.kind)), 1)[0]
 
-        def is_open(is_shunned: SlotTest) -> bool:
-            slots = self._jobs.machines.slots(node.pinned_to)  # a busy one will do
-            return not all(is_shunned(s) or self._jobs.is_closed(s, node.kind) for s in slots)
 
-        has_undoubted = is_open(lambda slot: slot.name in doubted)
-        ways = (way for way in WAYS if way.shuns_doubted <= has_undoubted)
-        return (way for way in ways if is_open(_shunned(way, ad, doubted)))
+def _best_way(ad: Ad, doubted: Set[str], slots: Iterator[Slot]) -> Way:
+    has_undoubted = any(slot.name not in doubted for slot in copy(slots))
+    ways = (way for way in WAYS if way.shuns_doubted <= has_undoubted)
+    return next(
+        (way for way in ways if not all(map(_shunned(way, ad, doubted), copy(slots)))), ANYWHERE
+    )
 
 
 def _shunned(way: Way, ad: Ad, doubted: Set[str]) -> SlotTest:

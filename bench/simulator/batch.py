@@ -19,7 +19,7 @@ from bench.simulator.world import Result
 
 HERE = Path(__file__).parent
 PRODUCT = Path(dagwarden.__file__).parent
-NOT_MODEL = {"__main__", "batch", "plot", "report", "scenarios", "summary", "targets"}
+NOT_MODEL = {"__main__", "batch", "check", "plot", "report", "scenarios", "summary", "targets"}
 MODEL = [path for path in sorted(HERE.glob("*.py")) if path.stem not in NOT_MODEL]
 MODEL += [PRODUCT / "job" / f"{name}.py" for name in ("advice", "second_opinion", "terms")]
 POLICY = [PRODUCT / "model.py", *sorted(PRODUCT.glob("policy/**/*.py"))]

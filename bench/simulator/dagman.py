@@ -21,7 +21,9 @@ class Dagman:
         self._scenario, self._clock, self._result = world.scenario, world.clock, world.result
         self._schedd, self._guard = schedd, schedd.guard
         random = world.random("nodes")
-        self._ready = deque(n for n in make_nodes(world.scenario, random) if not n.parents_left)
+        nodes = make_nodes(world.scenario, random)
+        self._result.nodes_broken = sum(node.is_broken for node in nodes)
+        self._ready = deque(n for n in nodes if not n.parents_left)
         self._unfinished = self._scenario.nodes
         self._clusters = 0
         self._submit_gap = random.uniform(*SUBMIT_SECONDS) / self._scenario.submits_per_scan

@@ -13,6 +13,7 @@ FIGURES = (
     ("most_waste", "most wasted", "most"),
     ("nodes_lost", "nodes lost", "lost"),
     ("nodes_stranded", "stranded", "stranded"),
+    ("nodes_broken", "broken nodes", "broken"),
     ("reruns", "reruns", "reruns"),
     ("false_refunds", "false refunds", "false-refunds"),
     ("false_exclusions", "healthy places excluded", "false-excl"),

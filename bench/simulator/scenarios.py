@@ -192,6 +192,8 @@ HARD = (
 
 SMALL = replace(REFERENCE, name="60 short jobs, no RETRY", nodes=60, job_seconds=5.0, retries=0)
 BUG = replace(SMALL, name="bug in 60 nodes, RETRY 1", faults=(), poisoned_share=1.0, retries=1)
+MOSTLY_BAD = replace(SMALL, name="14 bad slots in 7 pools, no RETRY", faults=(Fault(pools=7),))
+SMALL_REQUEUES = replace(SMALL, job_seconds=30.0, requeues=2)
 DEAD_SLOTS = (Fault(pools=4, is_one_slot=True),)
 
 # Holes that no statistics can convict in time: lone, scattered, or most of the machines.
@@ -228,7 +230,7 @@ LONE = (
         busy_pools=10,
         busy_seconds=(40.0, 40.0),
     ),
-    replace(SMALL, name="14 bad slots in 7 pools, no RETRY", faults=(Fault(pools=7),)),
+    MOSTLY_BAD,
     replace(
         SMALL,
         name="14 bad slots in 10 pools, no RETRY",
@@ -244,5 +246,9 @@ LONE = (
         SMALL, name="20 of 60 nodes broken, no RETRY", faults=(), poisoned_block=range(0, 60, 3)
     ),
     BUG,
+    replace(SMALL_REQUEUES, name="self-requeue, 4 bad slots, no RETRY", faults=DEAD_SLOTS),
+    replace(
+        SMALL_REQUEUES, name="self-requeue, 6 of 10 pools bad, no RETRY", faults=(Fault(pools=6),)
+    ),
 )
 SCENARIOS = {scenario.name: scenario for scenario in (*BASIC, *HARD, *LONE)}

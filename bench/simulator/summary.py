@@ -20,6 +20,7 @@ class Summary:
     blocked_percent: float
     nodes_lost: float
     nodes_stranded: float
+    nodes_broken: float
     exclusions: float
     false_exclusions: float
     pauses: float
@@ -41,6 +42,7 @@ class Summary:
             blocked_percent=100 * sum(each.blocked_seconds for each in results) / healthy_seconds,
             nodes_lost=fmean(each.nodes_lost for each in results),
             nodes_stranded=fmean(each.nodes_stranded for each in results),
+            nodes_broken=fmean(each.nodes_broken for each in results),
             exclusions=fmean(each.exclusions for each in results),
             false_exclusions=fmean(each.false_exclusions for each in results),
             pauses=fmean(each.pauses for each in results),

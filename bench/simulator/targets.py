@@ -47,15 +47,15 @@ def _own_misses(scenario: Scenario, ours: Summary) -> Iterator[str]:
         yield f"{ours.blocked_percent:.2f}% of slot time lost, over {MAX_BLOCKED_PERCENT}%"
     if ours.most_waste > (limit := MAX_WASTE.get(scenario.name, ours.most_waste)):
         yield f"up to {ours.most_waste} attempts wasted, over {limit}"
-    if ours.reruns > (allowed := _reruns_allowed(scenario)):
-        yield f"{ours.reruns:.1f} reruns, over {allowed}"
+    if ours.reruns > (allowed := _reruns_allowed(scenario, ours)):
+        yield f"{ours.reruns:.1f} reruns, over {allowed:.0f}"
 
 
-def _reruns_allowed(scenario: Scenario) -> float:
+def _reruns_allowed(scenario: Scenario, ours: Summary) -> float:
     """Two for each slot if every node is broken, and one for each broken node if others succeed."""
     if scenario.poisoned_share == 1:
         return 2 * scenario.pools * scenario.hosts * scenario.slots
-    return len(scenario.poisoned_block) or inf
+    return ours.nodes_broken or inf
 
 
 def _misses_beside_others(scenario: Scenario, by_rule: ByRule) -> Iterator[str]:

@@ -95,6 +95,7 @@ class Result:
     nodes_lost: int = 0  # failed for good with a retry spent on a bad machine, or below such a node
     nodes_stranded: int = 0  # unfinished in a run that could never end
     nodes_done: int = 0
+    nodes_broken: int = 0
     reruns: int = 0  # that a job gave itself, after a failure that no bad machine caused
     refunds: int = 0
     false_refunds: int = 0  # of failures that no bad machine caused

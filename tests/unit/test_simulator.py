@@ -1,31 +1,34 @@
-import sys
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import fmean
 from unittest.mock import Mock
 
+import classad2
 import pytest
 from click.testing import CliRunner
 
 from bench.simulator import batch
 from bench.simulator.__main__ import main
-from bench.simulator.run import LIMIT, OURS, RELEASED, RULES, SPARK, simulate
-from bench.simulator.scenario import SECOND_KIND
-from bench.simulator.scenarios import BUSY, GRID, HANGS, HEALTHY, HUGE, REFERENCE, SCENARIOS
-from bench.simulator.service import EPOCH, Service
+from bench.simulator.clock import EPOCH
+from bench.simulator.run import ALONE, LIMIT, OURS, RULES, SPARK, simulate
+from bench.simulator.scenario import SECOND_KIND, Fault
+from bench.simulator.scenarios import (
+    BUSY,
+    GRID,
+    HANGS,
+    HEALTHY,
+    HUGE,
+    LONE,
+    REFERENCE,
+    SCENARIOS,
+    SMALL,
+)
+from bench.simulator.second_opinion import TERMS, Memo
+from bench.simulator.service import Service
 from bench.simulator.summary import Summary
 from bench.simulator.targets import misses, shortfalls
-from dagwarden.model import (
-    DecidedTry,
-    Decisions,
-    Ending,
-    Outcome,
-    Place,
-    Restriction,
-    RetryDecision,
-    State,
-    try_id,
-)
+from dagwarden.job import second_opinion
+from dagwarden.model import Advice, Decisions, Ending, Outcome, ParkedJob, Place, Restriction, State
 
 BUG = replace(REFERENCE, faults=(), poisoned_share=1.0)
 QUIET = replace(REFERENCE, faults=())
@@ -52,16 +55,54 @@ def test_it_agrees_with_the_real_pool_of_23_9(rule, scan_seconds, wasted, lost):
     [
         (replace(REFERENCE, scan_seconds=1), "none", {"waste": 304, "nodes_lost": 68}),
         (REFERENCE, "none", {"waste": 244, "makespan": 50}),
-        (REFERENCE, RELEASED, {"waste": 8, "nodes_lost": 0, "makespan": 80}),
+        (SMALL, OURS, {"waste": 6, "nodes_lost": 0}),
         ("reference, hold loop", "none", {"waste": 114, "nodes_lost": 0}),
         (BUG, "none", {"makespan": 39}),
-        (BUG, RELEASED, {"makespan": 81}),
+        ("bug in 60 nodes, RETRY 1", OURS, {"attempts": 140}),
     ],
 )
 def test_it_agrees_with_the_real_pool_of_25_14(scenario, rule, real):
     summary = Summary.of(runs(scenario, rule, 8))
 
     assert {figure: getattr(summary, figure) for figure in real} == pytest.approx(real, rel=0.05)
+
+
+def test_its_jobs_decide_as_the_real_expressions_do():
+    ad = classad2.ClassAd({"JobStatus": 1})
+    for name, text in second_opinion.attributes(TERMS, "0").items():
+        ad[name] = classad2.ExprTree(text)
+    ad[second_opinion.RESULT], both = 1, (False, True)
+    memos = product((2, 10), (-1, 0, 1, 2), (0, 1, 85), both, both, both, ((), (1,)))
+    for memo in map(Memo._make, memos):
+        ad[second_opinion.MEMO] = {
+            **memo._asdict(),
+            "own": [0, *memo.own],
+            "room": True,
+            "began": 5,
+        }
+        for head_start, is_in_doubt, seconds in product((0, 2), both, (1, 3601)):
+            ad[second_opinion.HEAD_START], ad["LastRemoteWallClockTime"] = head_start, seconds
+            ad[second_opinion.IN_DOUBT] = 5 * is_in_doubt
+            ad["TransferOutputStats"] = {}
+            ours = memo.deserves(1, head_start, is_in_doubt, seconds)
+            assert ours == ad.eval(second_opinion.AGAIN), (memo, head_start, is_in_doubt, seconds)
+
+
+@pytest.mark.parametrize("scenario", [each for each in LONE if each.faults], ids=lambda s: s.name)
+def test_lone_and_scattered_holes_cost_plain_dagman_nodes_and_ours_none(scenario):
+    assert all(result.nodes_lost for result in runs(scenario, "none", 2))
+    assert {result.nodes_done for result in runs(scenario, seeds=2)} == {scenario.nodes}
+
+
+def test_with_the_service_down_one_bad_pool_costs_no_node():
+    results = runs(replace(SMALL, faults=(Fault(pools=1),)), ALONE)
+
+    assert all(each.wasted_attempts and each.nodes_done == SMALL.nodes for each in results)
+
+
+def test_a_broken_node_among_sound_ones_costs_one_extra_run_over_all_its_retries():
+    for result in runs(replace(QUIET, job_seconds=5.0, poisoned_block=range(30, 60, 10))):
+        assert (result.reruns, result.attempts) == (3, 100 + 3 * 3 + 3)
 
 
 def test_a_cycle_fills_only_as_many_slots_as_the_schedd_offers_jobs():
@@ -111,9 +152,11 @@ def test_ten_times_the_nodes_waste_at_most_three_times_as_much():
 
 
 @pytest.mark.parametrize("scenario", ["reference, bug everywhere, loaded", "bug everywhere"])
-def test_a_bug_everywhere_runs_as_it_would_unguarded(scenario):
+def test_a_bug_everywhere_costs_at_most_two_extra_runs_a_slot(scenario):
+    shape = SCENARIOS[scenario]
     for ours, plain in zip(runs(scenario), runs(scenario, "none"), strict=True):
-        assert (ours.exclusions, ours.refunds, ours.attempts) == (0, 0, plain.attempts)
+        assert (ours.exclusions, ours.refunds) == (0, 0)
+        assert 0 < ours.attempts - plain.attempts <= 2 * shape.pools * shape.hosts * shape.slots
 
 
 SLOW_TO_END = pytest.mark.xfail(
@@ -223,6 +266,7 @@ def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():
 def test_a_repaired_pool_returns_to_full_use():
     healed, broken = (Summary.of(runs(name)) for name in ("holes heal", "total holes"))
 
+    assert healed.return_seconds > 0 < healed.refunds
     assert healed.makespan < 0.95 * broken.makespan
 
 
@@ -281,22 +325,20 @@ def test_trouble_that_is_no_pools_fault_costs_work_but_is_not_waste(scenario, fi
 
 
 class Scripted:
-    """A policy that restricts places from one time to another, and gives all tries one answer."""
+    """A policy that restricts places from one time to another, and may refund every run."""
 
     next_review = 0.0
 
-    def __init__(self, restrictions=(), span=(0, 1e6), answer=RetryDecision.CHARGE):
+    def __init__(self, restrictions=(), span=(0, 1e6), refunds=False):
         paused = tuple(each for each in restrictions if each.state is State.PAUSED)
         self.closed = tuple(each for each in restrictions if each not in paused), paused
-        self.span, self.answer = span, answer
-        self.seen, self.warnings, self.idle, self.retries = [], [], [], {}
+        self.span, self.refunds = span, refunds
+        self.seen, self.warnings, self.idle, self.parked = [], [], [], {}
 
     def observe(self, attempt):
         self.seen.append(attempt)
-        if attempt.ending in (Ending.REQUEUE, Ending.HOLD):
-            self.retries[try_id(*attempt.id)] = DecidedTry(self.answer, attempt.pool)
-
-    def observe_retry(self, cluster): ...
+        if self.refunds and attempt.ending is Ending.REQUEUE:
+            self.parked[attempt.cluster] = ParkedJob(*attempt.id, attempt.run)
 
     def forewarn(self, place, now):
         self.warnings.append((place.pool, len(self.seen)))
@@ -309,8 +351,8 @@ class Scripted:
         self.idle.append(has_idle_jobs)
         is_on = self.span[0] <= now - EPOCH < self.span[1]
         restrictions, pauses = self.closed if is_on else ((), ())
-        retries, self.retries = self.retries, {}
-        return Decisions(restrictions, retries=retries, pauses=pauses)
+        advice = Advice("common", tuple(self.parked.values()), (), (), False)
+        return Decisions(restrictions, pauses=pauses, advice=(advice,) * self.refunds)
 
     def run(self, scenario):
         rule = type("Rule", (Service,), {"make_policy": lambda *_: self})
@@ -385,30 +427,37 @@ def test_vacating_moves_the_jobs_that_hang():
     assert [a.pool for a in policy.seen if a.ending is Ending.EVICT] == [hole] * 8
 
 
-def test_a_refund_releases_a_held_job_and_a_charge_does_not():
-    refunded, charged = (
-        Scripted(answer=answer).run("hole holds its jobs")
-        for answer in (RetryDecision.REFUND, RetryDecision.CHARGE)
-    )
+def test_a_job_that_a_machine_has_held_releases_itself():
+    policy = Scripted()
 
-    assert (refunded.nodes_done, refunded.false_refunds) == (30, 0)
-    assert charged.nodes_stranded == charged.wasted_attempts == 30 - charged.nodes_done > 0
+    result = policy.run("hole holds its jobs")
 
-
-def test_refunds_of_a_bug_are_false_and_end_at_the_limit():
-    result = Scripted(answer=RetryDecision.REFUND).run(replace(BUG, nodes=5))
-
-    assert (result.false_refunds, result.attempts, result.nodes_lost) == (5 * 10, 5 * 14, 0)
+    assert (result.nodes_done, result.reruns) == (30, 0)
+    assert sum(each.ending is Ending.HOLD for each in policy.seen) == result.wasted_attempts > 0
 
 
-def test_only_a_job_that_requeues_itself_runs_again_with_no_decision():
-    requeued, failed = (
-        Scripted(answer=RetryDecision.SUSPECT).run(replace(scenario, nodes=5))
-        for scenario in (replace(QUIET, requeues=2), BUG)
-    )
+@pytest.mark.parametrize(("refunds", "extra"), [(False, 2), (True, 10)])
+def test_a_broken_job_runs_twice_more_by_itself_and_refunds_end_at_the_limit(refunds, extra):
+    result = Scripted(refunds=refunds).run(replace(BUG, nodes=5))
 
-    assert (requeued.nodes_done, requeued.attempts) == (5, 15)
-    assert (failed.nodes_stranded, failed.attempts) == (5, 5)
+    assert (result.reruns, result.attempts, result.nodes_lost) == (5 * extra, 5 * (4 + extra), 0)
+
+
+@pytest.mark.parametrize(("is_advised", "seconds"), [(False, (10, 13)), (True, (0, 4))])
+def test_a_parked_job_waits_10_seconds_for_advice_and_then_goes_elsewhere(is_advised, seconds):
+    policy = Scripted(refunds=is_advised)
+
+    policy.run(replace(BUG, nodes=1, retries=0))
+
+    first, second, third, *_ = (each for each in policy.seen if each.ended)
+    assert seconds[0] <= second.started - first.ended <= seconds[1]
+    assert len({first.pool, second.pool, third.pool}) == 3
+
+
+def test_a_job_that_requeues_itself_runs_no_more_often_for_us():
+    result = Scripted().run(replace(QUIET, requeues=2, nodes=5))
+
+    assert (result.nodes_done, result.attempts) == (5, 15)
 
 
 def test_the_policy_is_forewarned_of_the_holes_and_told_of_idle_jobs():
@@ -424,27 +473,19 @@ def test_pilots_bring_new_hosts():
     assert len({(a.pool, a.host) for a in seen("healthy pools, pilots")}) > 2 * 40
 
 
-def test_the_released_rule_is_loaded_beside_ours():
-    (result,) = runs("holes heal", RELEASED, 1)
-
-    assert result.repairs == 2
-    assert result.return_seconds > 0 < result.refunds
-    assert "released_dagwarden.policy.judge" in sys.modules
-    assert "dagwarden.policy.judge" not in sys.modules
-
-
 @pytest.mark.parametrize(
     ("scenario", "worse", "words"),
     [
-        (GRID, {"nodes_lost": 1}, ["nodes lost, over the released"]),
-        (GRID, {"false_refunds": 1}, ["false refunds"]),
-        (GRID, {"return_seconds": 1}, ["the pool's return"]),
+        (GRID, {"nodes_lost": 1}, ["nodes lost, not 0"]),
+        (BUG, {"reruns": 41}, ["reruns, over 40"]),
+        (HEALTHY, {"reruns": 61, "nodes_broken": 60}, ["reruns, over 60"]),
+        (REFERENCE, {"most_waste": 7}, ["over 6"]),
         (GRID, {"waste": 21}, ["twice Spark's"]),
         (GRID, {"waste": 20, "blocked_percent": 1}, []),
         (SCENARIOS["holes heal"], {"waste": 21}, []),
         (HEALTHY, {"blocked_percent": 0.6}, ["slot time"]),
-        (BUSY, {"nodes_lost": 1}, ["nodes lost, not 0", "nodes lost, over the released"]),
-        (BUSY, {"nodes_stranded": 1}, ["stranded, not 0", "stranded, over the released"]),
+        (BUSY, {"nodes_lost": 1}, ["nodes lost, not 0"]),
+        (BUSY, {"nodes_stranded": 1}, ["stranded, not 0"]),
         (BUSY, {"most_waste": 21}, ["over 20"]),
         (SCENARIOS["holes get the first jobs"], {"most_waste": 13}, ["over 12"]),
         (SCENARIOS["second DAG after two holes"], {"most_waste": 5}, ["over 4"]),
@@ -453,7 +494,7 @@ def test_the_released_rule_is_loaded_beside_ours():
 def test_a_missed_target_is_named(scenario, worse, words):
     good = replace(Summary.of(runs(REFERENCE, LIMIT, 1)), waste=10)
 
-    missed = misses(scenario, {OURS: replace(good, **worse), RELEASED: good, SPARK: good})
+    missed = misses(scenario, {OURS: replace(good, **worse), SPARK: good})
 
     assert all(word in miss for word, miss in zip(words, missed, strict=True))
 
@@ -498,7 +539,7 @@ def test_a_kept_run_is_used_again_until_the_code_behind_it_changes(tmp_path, mon
     policy.write_text("old")
     assert (seeds_run(OURS, 1), seeds_run("none", 1)) == ([500], [500])
     assert seeds_run(OURS, 2) == [501]
-    assert seeds_run(RELEASED, 1) == [500]
+    assert seeds_run(ALONE, 1) == [500]
     policy.write_text("new")
-    assert seeds_run(RELEASED, 1) == []
+    assert seeds_run(ALONE, 1) == []
     assert (seeds_run(OURS, 2), seeds_run("none", 1)) == ([500, 501], [])
