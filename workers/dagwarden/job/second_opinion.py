@@ -42,6 +42,7 @@ IN_DOUBT = "DagwardenInDoubt"  # when the place on which it runs came under susp
 # Worked out by the job
 START, MEMO, NEXT_MEMO = "DagwardenStart", "DagwardenMemo", "DagwardenNextMemo"
 RESULT, ROOM, PLAIN = "DagwardenResult", "DagwardenRoom", "DagwardenPlain"
+IF_WAITING, IF_RESTARTED = "DagwardenIfWaiting", "DagwardenIfRestarted"
 DESERVES, AGAIN, WAS_AGAIN = "DagwardenDeserves", "DagwardenAgain", "DagwardenWasAgain"
 PARKED, FAILED_AT, DEADLINE = "DagwardenParked", "DagwardenFailedAt", "DagwardenDeadline"
 
@@ -98,6 +99,7 @@ def attributes(terms: Terms, final_codes: str, futile: str = "false") -> dict[st
         NEXT_MEMO: _next_memo(),
         RESULT: _result(terms),
         ROOM: _room(terms),
+        **_states_to_come(),
         PLAIN: _plain_counters(),
         DESERVES: _deserves(terms, faults, futile),
         AGAIN: _again(terms, _seconds_run()),
@@ -123,7 +125,9 @@ def _ruling(policy: str) -> str:
     if policy in (PERIODIC_HOLD, PERIODIC_REMOVE):
         is_ours = f"(JobStatus == {IDLE} && time() < {DEADLINE} && {AGAIN}) =?= true"
     plain = _own(policy, PLAIN, follow=True)
-    return f"{is_ours} ? {value} : ({MEMO}.extra > 0) =?= true ? {plain} : undefined"
+    ruling = f"{is_ours} ? {value} : ({MEMO}.extra > 0) =?= true ? {plain} : undefined"
+    # The schedd asks this of every queued job, so one that has never run must be quick to tell.
+    return f"{_SHADOWS} == 0 ? undefined : {ruling}"
 
 
 def floored(request: str, own: str) -> str:
@@ -211,11 +215,17 @@ def _result(terms: Terms) -> str:
     return f"JobStatus == {HELD} ? ({of_hold('')}) : {was_held} ? ({of_hold('Last')}) : {exited}"
 
 
+def _states_to_come() -> dict[str, str]:
+    waiting = dict.fromkeys(RUN_COUNTERS.split("|"), _SHADOWS)
+    restarted = dict.fromkeys(waiting, f"{_SHADOWS} + 1") | {"NumJobCompletions": _SHADOWS}
+    return {
+        IF_WAITING: fields(waiting | {"JobStatus": str(IDLE)}),
+        IF_RESTARTED: fields(restarted | {"JobStatus": str(RUNNING)}),
+    }
+
+
 def _room(terms: Terms) -> str:
     """At a start: whether the job may have one more, with all of its own retries."""
-    one_more = dict.fromkeys(RUN_COUNTERS.split("|"), f"{_SHADOWS} + 1")
-    waiting = dict.fromkeys(one_more, _SHADOWS) | {"JobStatus": str(IDLE)}
-    running = one_more | {"NumJobCompletions": _SHADOWS, "JobStatus": str(RUNNING)}
     conditions = [
         f"member(JobUniverse, {list_of(RERUN_UNIVERSES)})",
         "JobMaxRetries =!= 0",
@@ -223,9 +233,9 @@ def _room(terms: Terms) -> str:
         f'!regexp("{RUN_COUNTERS}", unparse(Requirements), "i")',
         f'regexp("{ruling_of(ON_EXIT_REMOVE)}", unparse({ON_EXIT_REMOVE}))',
         *(
-            f"({_own(policy, fields(state))} != 0) =!= true"
+            f"({_own(policy, state)} != 0) =!= true"
             for policy in (PERIODIC_HOLD, PERIODIC_REMOVE)
-            for state in (waiting, running)
+            for state in (IF_WAITING, IF_RESTARTED)
         ),
     ]
     if terms.site.most_starts:
@@ -286,7 +296,7 @@ def _parking(terms: Terms) -> dict[str, str]:
     naming = Naming(terms.pool_attribute, terms.host_attribute)
     by_itself = f"time() < {FAILED_AT} + {ADVICE_SECONDS} || {last_places(naming)['pool']}"
     return {
-        PARKED: f"JobStatus == {IDLE} && NumShadowStarts > 0 && ({has_failed}) =?= true",
+        PARKED: f"{_SHADOWS} > 0 && JobStatus == {IDLE} && ({has_failed}) =?= true",
         FAILED_AT: "JobCurrentStartDate + int(LastRemoteWallClockTime)",
         DEADLINE: f"{is_advised} ? {ADVICE_UNTIL} : {FAILED_AT} + {release} + {terms.park_seconds}",
         SHUNS: f"{PARKED} && time() < {DEADLINE} && ({is_advised} ? {ADVICE} : {by_itself})",

@@ -115,11 +115,14 @@ def _second_opinion(terms: Terms) -> list[str]:
     }
     others = (name for name in POLICIES if name != ON_EXIT_REMOVE)
     return [
+        *(f"DagwardenRunsOnce.{universe} = true" for universe in ("grid", "parallel", "vm")),
+        "if ! defined DagwardenRunsOnce.$(universe:vanilla)",
         *(line for name in others for line in _other_policy(name, terms.site)),
         *(line for name in REQUESTS for line in _request(name, terms.site)),
         IF_FIRST,
         *_set(shared),
         *_exit_policy(futile, terms.site),
+        "endif",
         "endif",
     ]
 

@@ -58,6 +58,6 @@ class Doubts:
             )
             self._told.update(new)
         if self._clean != self._clean_in_queue and self._clean_due():
-            jobs = f"{HEAD_START} == {HeadStart.SPARE_TRY} && NumShadowStarts is undefined"
+            jobs = f"{HEAD_START} == {HeadStart.SPARE_TRY} && (NumShadowStarts ?: 0) == 0"
             schedd.edit(f"{self._ours} && {jobs}", {WORKS: self._clean})
             self._clean_in_queue = self._clean

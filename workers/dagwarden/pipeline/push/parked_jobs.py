@@ -15,7 +15,7 @@ from dagwarden.condor.capacity import Capacity
 from dagwarden.condor.history import JOBS_AT_ONCE
 from dagwarden.job import advice, expressions
 from dagwarden.job.advice import ANYWHERE, Failure, Way
-from dagwarden.job.second_opinion import ADVICE_UNTIL, AGAIN, MEMO, PARKED
+from dagwarden.job.second_opinion import ADVICE_UNTIL, AGAIN, PARKED, START
 from dagwarden.job.states import HELD, IDLE
 from dagwarden.model import Advice, ParkedJob
 from dagwarden.pipeline.push.session import ScheddSession
@@ -27,7 +27,7 @@ from dagwarden.store.desired import DesiredState
 # A job reaches the queue a moment after its event reaches the log, so we look a few times.
 SOON_SECONDS, LAST_LOOK_SECONDS = 0.5, 30.0
 ROUND_SECONDS, ROUND_JOBS, ROUND_EDITS = 1.0, 250, 10  # then the others wait for the next round
-WAITING = f"{MEMO} isnt undefined && ({PARKED} || JobStatus == {HELD} && {AGAIN})"
+WAITING = f"({PARKED} || JobStatus == {HELD} && {AGAIN}) && {START} isnt undefined"
 
 Edit = tuple[tuple[str, str], ...]
 
