@@ -6,7 +6,7 @@ Without it a job runs again all the same, a little later and with less to go by.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 
 from dagwarden.clock import Every
@@ -14,7 +14,7 @@ from dagwarden.condor import history
 from dagwarden.condor.capacity import Capacity
 from dagwarden.condor.history import JOBS_AT_ONCE
 from dagwarden.job import advice, expressions
-from dagwarden.job.advice import ANYWHERE, Failure, Way
+from dagwarden.job.advice import ANYWHERE, WAYS, Failure, Way
 from dagwarden.job.second_opinion import ADVICE_UNTIL, AGAIN, PARKED, START
 from dagwarden.job.states import HELD, IDLE
 from dagwarden.model import Advice, ParkedJob
@@ -68,30 +68,37 @@ class ParkedJobs:
         rows = self._schedd.values(f"{self._ours} && {WAITING}", columns, JOBS_AT_ONCE)
         failures = [Failure(*row) for row in rows]
         self.count, self._samples = len(failures), {}
-        self._sent = {each: self._sent[each] for each in failures if each in self._sent}
-        is_done = self._send(failures)
+        waiting = set(failures)
+        self._sent = {each: sent for each, sent in self._sent.items() if each in waiting}
+        # The strictest way can only make a job wait, so it goes out before we ask the collector.
+        new = [each for each in failures if each not in self._sent]
+        is_done = self._send(new, lambda *_: WAYS[0])
+        is_done &= self._send(list(self._sent), self._best_way)
         seconds = 2 * self._due.seconds if is_done else SOON_SECONDS
         if failures:
             self._due.seconds = min(seconds, self._settings.park_seconds / 4)
         else:
             self._due.seconds = seconds if seconds <= LAST_LOOK_SECONDS else inf
 
-    def _send(self, failures: Sequence[Failure]) -> bool:
-        """False if some job has yet to be advised."""
+    def _send(self, failures: Sequence[Failure], way_of: Callable[[Advice, Failure], Way]) -> bool:
+        """False if some job has yet to have its turn."""
         now, deadline = int(self._clock.time()), self._clock.monotonic() + ROUND_SECONDS
         known = {job[:2]: (each, job) for each in self._desired.advice for job in each.jobs}
         unread = open_jobs.with_unread_stderr(self._client, self._key, now) if failures else set()
         alike: dict[tuple[Edit, int, bool], list[Failure]] = defaultdict(list)
         is_done = True
-        for failure in sorted(failures, key=lambda each: each in self._sent):
+        for failure in failures:
             of_kind, job = known.get(failure[:2], (None, None))
             if not (of_kind and job and job.run >= failure.starts):
                 continue  # the policy has yet to hear of this failure
             is_full = sum(map(len, alike.values())) >= ROUND_JOBS or len(alike) >= ROUND_EDITS
-            if failure[:2] in unread or is_full or (alike and self._clock.monotonic() > deadline):
+            if failure[:2] in unread or is_full or self._clock.monotonic() > deadline:
                 is_done = False
-            elif edit := self._edit(of_kind, job, failure, now):
+                continue
+            if edit := self._edit(of_kind, job, failure, way_of(of_kind, failure), now):
                 alike[*edit, failure in self._sent].append(failure)
+            if failure in self._sent:  # it has had its turn
+                self._sent[failure] = self._sent.pop(failure)
         for (values, until, is_repeat), some in alike.items():
             once = {} if is_repeat else dict.fromkeys(expressions.FOR_ONE_RUN, "undefined")
             waits = f"member(JobStatus, {{{IDLE}, {HELD}}}) && NumShadowStarts == {some[0].shadows}"
@@ -101,10 +108,10 @@ class ParkedJobs:
         return is_done
 
     def _edit(
-        self, of_kind: Advice, job: ParkedJob, failure: Failure, now: int
+        self, of_kind: Advice, job: ParkedJob, failure: Failure, way: Way, now: int
     ) -> tuple[Edit, int] | None:
         """And until when it holds. None if the job has it already."""
-        lease, way = self._settings.park_seconds, self._best_way(of_kind, failure)
+        lease = self._settings.park_seconds
         until = min(now + lease, failure.ended + int(self._settings.max_wait_seconds))
         values = tuple(advice.edits(of_kind, failure, job.refunds, way, self._naming).items())
         sent, sent_until = self._sent.get(failure, ((), 0))
