@@ -11,7 +11,7 @@ from dagwarden.job.expressions import Naming, any_of, is_among, literal, on_slot
 from dagwarden.job.second_opinion import ADVICE, ADVISED, REFUNDS, WORKS
 from dagwarden.model import Advice, Place, WorkingPool
 
-NEWS_SECONDS = 15  # for which a job waits for a place that has worked since it failed
+NEWS_SECONDS = 30  # for which a job waits for a place that has worked since it failed
 
 
 class Failure(NamedTuple):
