@@ -226,3 +226,14 @@ def test_a_parked_exit_code_that_post_scripts_forgive_counts_against_no_pool():
     outcomes = [each[3] for each in ends(job(1, 3, 0) + job(2, 4, 1) + job(3, 3, 1) + job(4, 3, 1))]
 
     assert outcomes == ["failure", "failure", "neutral", "failure"]
+
+
+def test_a_last_event_that_is_skipped_does_not_shift_the_earlier_ones(tmp_path):
+    now = time.time()
+    began = now - 3 * 3600
+    text = exited(7, 0, when=began) + event(6, 8, "Image size of job updated: 1", now)
+    (log := tmp_path / "nodes.log").write_text(text)
+
+    (found,) = tail.read(log, tail.Cursor(), now).events
+
+    assert abs(found.time - began) < 1

@@ -29,6 +29,7 @@ class Kind(IntEnum):
     POST_SCRIPT = 16
     RECONNECT_FAILED = 24
     JOB_AD = 28
+    PRE_SKIP = 34
     CLUSTER_SUBMIT = 35  # of a factory
     CLUSTER_REMOVE = 36
 
@@ -112,6 +113,17 @@ def parse(text: str) -> Event | None:
 
 def begins_with_an_event(text: str) -> bool:
     return _HEADER.match(text) is not None
+
+
+def time_of(text: str) -> float | None:
+    """Of an event of any type, unless DAGMan wrote it: that may have a time zone of its own."""
+    *_, header = None, *_HEADER.finditer(text)
+    if header is None or int(header[1]) in (Kind.POST_SCRIPT, Kind.PRE_SKIP) or int(header[2]) <= 0:
+        return None
+    try:
+        return parse_time(header[4])
+    except (ValueError, OverflowError):
+        return None
 
 
 def parse_time(text: str) -> float:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import stat
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +12,12 @@ from typing import BinaryIO, Self
 
 import msgspec
 
-from dagwarden.condor.log.events import SEPARATOR, Event, Kind, begins_with_an_event, parse
+from dagwarden.condor.log.events import SEPARATOR, Event, Kind, begins_with_an_event, parse, time_of
 
 CHUNK = 128 * 1024  # about 300 events: one DAG's turn
 FINGERPRINT = 1024
 MOST_MARKS = 2000
+FRESH_SECONDS = 60
 ZONE_STEP = 900  # time zones differ by multiples of this many seconds
 
 
@@ -54,7 +57,7 @@ def stamp(path: Path) -> tuple[int, int, int] | None:
 def read(path: Path, start: Cursor, now: float) -> Reading:
     """The next whole events. One that is still being written waits for a later call."""
     cursor = msgspec.structs.replace(start, marks=list(start.marks))
-    with path.open("rb") as file:
+    with open_regular(path) as file:
         if _fingerprint(file, cursor.offset) != cursor.fingerprint:
             cursor.offset, cursor.rereading = 0, True
         file.seek(cursor.offset)
@@ -67,12 +70,29 @@ def read(path: Path, start: Cursor, now: float) -> Reading:
         cursor.fingerprint = _fingerprint(file, cursor.offset)
         written = os.fstat(file.fileno()).st_mtime
     events = [event for block in blocks if (event := _if_new(block, cursor))]
-    if not more and events and events[-1].kind != Kind.POST_SCRIPT and abs(now - written) < 60:
-        cursor.zone = round((written - events[-1].time) / ZONE_STEP) * ZONE_STEP
+    if blocks and not (more or rest) and abs(now - written) < FRESH_SECONDS:
+        cursor.zone = _zone(blocks[-1], written, cursor.zone)
     for event in events:
         event.time = _sharpened(event.time + cursor.zone, now)
     is_foreign = bool(newline) and not begins_with_an_event(first_line.decode(errors="replace"))
     return Reading(events, cursor, more, is_foreign)
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """Opening a pipe would wait for a writer, even after a file has taken its place."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError(errno.EINVAL, "it is not a regular file", str(path))
+    return path.open("rb")
+
+
+def _zone(last: bytes, written: float, known: int) -> int:
+    """Only the file's very last event, of whatever type, was written at the file's time."""
+    if (logged := time_of(last.decode(errors="replace"))) is None:
+        return known
+    zone = round((written - logged) / ZONE_STEP) * ZONE_STEP
+    # Any other gap is that of a file that was touched or copied.
+    is_a_zone = abs(written - logged - zone) < FRESH_SECONDS and abs(zone) <= 26 * 3600
+    return zone if is_a_zone else known
 
 
 def _fingerprint(file: BinaryIO, offset: int) -> int:
