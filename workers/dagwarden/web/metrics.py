@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 from dagwarden.model import State
 from dagwarden.registry import Phase
 from dagwarden.report import DagReport, Histogram, Reporter, ServiceReport
+from dagwarden.report.units import plain
 from dagwarden.web import labels
 
 MOST_RESTRICTED_POOLS = 50  # named, for each DAG
@@ -195,8 +196,7 @@ def _family(name: str, meaning: str, label_names: list[str], samples: Samples) -
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"dagwarden_{name}", meaning, labels=label_names)
     for values, number in samples:
-        # A file's name need not be UTF-8, and a label must be.
-        family.add_metric([value.encode(errors="replace").decode() for value in values], number)
+        family.add_metric(list(map(plain, values)), number)
     return family
 
 
