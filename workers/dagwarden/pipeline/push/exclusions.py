@@ -42,7 +42,7 @@ class Exclusions:
         self._listed = registration.naming.matching(registration.settings.exclude, "TARGET.")
         self._file = folder / "pushed.json"
         self._pushed = Pushed()
-        with suppress(FileNotFoundError):
+        with suppress(OSError, ValueError):
             self._pushed = msgspec.json.decode(self._file.read_bytes(), type=Pushed)
         self._in_template: object = None
         self._epoch_in_queue = 0
