@@ -3,13 +3,15 @@
 #     awk -f filter.awk NODE FILE ENDS_WITH FINAL_CODES [post [RETRIES]] [dag-flag]
 #
 # DAGMan reads the output in place of FILE. NODE and FILE are percent-encoded. The guard's copy of
-# this program begins by setting FOLDER, SCOPE and RULES. A node that has a POST script says so,
-# and one with a spare try gives the RETRIES that the user wrote.
+# this program begins by setting FOLDER, SCOPE, RULES, MARK and WAKE. A node that has a POST script
+# says so, and one with a spare try gives the RETRIES that the user wrote.
 # It is POSIX awk because it runs for each submit, and must run when our Python is gone.
 
 BEGIN {
     OPTIONAL_INCLUDE = "include ifexist : "
     DEEPEST_INCLUDE = 8
+    # A copy that went to plain condor_submit_dag has no wrapper to bring the service back.
+    if (MARK != "" && (getline nothing < MARK) < 0) system(WAKE)
     if (has_dag_flag = ARGV[ARGC - 1] == "dag-flag") ARGC--  # the node's VARS have it
     file = decoded(ARGV[2])
     if (!read_submit_file(file ~ /^\// ? file : "./" file)) {

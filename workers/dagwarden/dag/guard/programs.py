@@ -11,7 +11,15 @@ from pathlib import Path
 import dagwarden_shim
 from dagwarden.dag.guard import dagman_jobs, job_rules
 from dagwarden.dag.guard.quoting import check_path, command_words
-from dagwarden.dag.layout import LAUNCHER, LIBRARY, RESTARTS, USE_DAG_DIR_TOOLS, Manifest, Scope
+from dagwarden.dag.layout import (
+    LAUNCHER,
+    LIBRARY,
+    RESTARTS,
+    USE_DAG_DIR_TOOLS,
+    Manifest,
+    Scope,
+    running_mark,
+)
 from dagwarden.dag.parse.settings import DagmanSettings, run_tool
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
@@ -43,6 +51,8 @@ RESUME = """\
 echo "dagwarden: its Python or its files are gone, so DAGMan runs without the wrapper" >&2
 [ -f {restarts}/"$CONDOR_ID" ] && exec /bin/sh {restarts}/"$CONDOR_ID"\
 """
+# Without our variables, or HTCondor would take the service for DAGMan's child, and end it.
+WAKE = "exec >/dev/null 2>&1 </dev/null; : >{mark} && /usr/bin/env -i /bin/sh {revive} &"
 # Where DAGMan runs condor_submit, which reads no pipes by name.
 CONDOR_SUBMIT = """\
 #!/bin/sh
@@ -109,11 +119,17 @@ def install_shims(manifest: Manifest, scope: Scope) -> None:
     head += f'shim() {{ exec {shim} "$@"; }}\n'
     replace_file(scope.script_sh, head + (shims / "script.sh").read_text())
     places = f'FOLDER = "{manifest.folder}"; SCOPE = "{scope.name}"; RULES = "{scope.job_rules}"'
-    head = f"BEGIN {{ {places} }}\n"
+    mark = running_mark(Path(manifest.spool), manifest.key)
+    wake = WAKE.format(mark=shlex.quote(str(mark)), revive=shlex.quote(manifest.revive))
+    head = f"BEGIN {{ {places}; MARK = {_awk_string(mark)}; WAKE = {_awk_string(wake)} }}\n"
     replace_file(scope.filter, head + (shims / "filter.awk").read_text())
     _write_launcher(scope.subdag_launcher, manifest, "subdag", scope.name)
     _write_launcher(scope.job_launcher, manifest, "job", scope.name)
     replace_file(scope.job_rules, job_rules.submit_lines(manifest, scope))
+
+
+def _awk_string(text: str | Path) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
 
 
 def filter_command(scope: Scope) -> bytes:
