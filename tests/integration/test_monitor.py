@@ -220,9 +220,9 @@ def test_dags_hear_of_a_hole_and_are_saved_one_a_turn(loop, monkeypatch):
     finder, *others = [loop.follow() for _ in range(4)]
     saved, save = [], checkpoint.Checkpoint.save
 
-    def noting(self, policy):
+    def noting(*arguments):
         saved.append(loop.clock.monotonic())
-        return save(self, policy)
+        return save(*arguments)
 
     monkeypatch.setattr(checkpoint.Checkpoint, "save", noting)
     open_hole(finder)

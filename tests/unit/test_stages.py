@@ -17,7 +17,7 @@ from dagwarden.model import (
     Restriction,
     State,
 )
-from dagwarden.pipeline.decide.decider import Decider
+from dagwarden.pipeline.decide.decider import Decider, amendments
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.push.discovery import Discovery
 from dagwarden.pipeline.push.exclusions import STRAGGLER_SECONDS, Exclusions
@@ -120,7 +120,7 @@ def test_only_what_overrules_a_job_comes_back_as_an_amendment():
     hooks_word = records.Reclassification(1, KEY, "id", NOW, 3, "neutral")
     agreeing = [completion(4), completion(5, result=2, job_result=1), failure()]
 
-    assert decider().consume([*agreeing, *overruled, hooks_word]) == [*overruled, hooks_word]
+    assert amendments([*agreeing, *overruled, hooks_word]) == [*overruled, hooks_word]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class Home:
 
     @property
     def revive(self) -> Path:
-        """The program that a restarting DAGMan runs to bring the service back."""
+        """The program that a starting DAGMan runs to bring the service back."""
         return self.state / "revive"
 
     @property
@@ -86,6 +86,15 @@ class Home:
     @property
     def lock(self) -> Path:
         return self.state / "supervisor.lock"
+
+    @property
+    def lease(self) -> Path:
+        """Shared by those who are bringing the service work, and taken by one that leaves."""
+        return self.state / "lease.lock"
+
+    @property
+    def events(self) -> Path:
+        return self.state / "events.jsonl"
 
     @property
     def submit_lock(self) -> Path:

@@ -16,6 +16,8 @@ from dagwarden.files import replace_file
 
 FILE, TOLD_FILE = "notices.jsonl", "told.json"
 MOST_BYTES = 2_000_000  # past this, only the end is added
+# However short keep_days and idle_seconds are, an ended run gets so long to be told of.
+TELLING_SECONDS = 4 * 3600.0
 
 
 class Notice(msgspec.Struct, frozen=True):
@@ -52,7 +54,7 @@ def add(folder: Path, notices: Sequence[Notice]) -> None:
 def load(folder: Path) -> list[Notice]:
     """Oldest first, without repeats."""
     found: dict[str, Notice] = {}
-    with suppress(FileNotFoundError):
+    with suppress(OSError):
         for line in (folder / FILE).read_bytes().split(b"\n"):
             with suppress(ValueError):
                 notice = msgspec.json.decode(line, type=Notice)
@@ -63,7 +65,7 @@ def load(folder: Path) -> list[Notice]:
 def load_told(folder: Path) -> Told:
     try:
         return msgspec.json.decode((folder / TOLD_FILE).read_bytes(), type=Told)
-    except (FileNotFoundError, ValueError):
+    except (OSError, ValueError):
         return Told()
 
 

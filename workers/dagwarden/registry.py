@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -25,7 +26,9 @@ from dagwarden.files import replace_file
 from dagwarden.home import Home
 from dagwarden.job.expressions import Naming, of_dag
 from dagwarden.job.terms import SiteRules, Terms
+from dagwarden.patience import patiently
 
+UNCONFIRMED = "unconfirmed"  # in the folder of one that ran when the service last stopped
 log = logging.getLogger(__name__)
 
 
@@ -113,6 +116,23 @@ class Registration:
         """None once a later run of the DAG has taken over its guard folder and its logs."""
         return self.guard if self.guard and key_of(self.guard) == self.key else None
 
+    def in_guard(self, purpose: str, change: Callable[[Path], object]) -> None:
+        """Change the guard folder, if it is still this run's own and its file system allows."""
+
+        def make() -> None:
+            if guard := self.own_guard():
+                change(guard)
+
+        with suppress(OSError):
+            patiently((self.key, purpose), make)
+
+    def is_run_of(self, path: str) -> bool:
+        """By a real path. One whose file system hangs is known by the name that it was given."""
+        files = [str(each) for each in (self.dag, self.copy) if each]
+        with suppress(OSError):
+            files += patiently((self.key, "names"), lambda: [os.path.realpath(f) for f in files])
+        return path in files
+
     def logs(self) -> list[tuple[str, Path]]:
         """Each with its scope, which is empty for the root DAG."""
         if guard := self.own_guard():
@@ -166,12 +186,11 @@ class Registry:
 
     def find(self, dag: str) -> Registration:
         """The newest run that a cluster id or a DAG file names, preferring one that runs."""
-        path = Path(dag).resolve()
+        path = os.path.realpath(dag)
         named = [
             each
             for each in self.all()
-            if str(each.cluster) == dag.removesuffix(".0")
-            or path in (each.dag.resolve(), each.copy and each.copy.resolve())
+            if str(each.cluster) == dag.removesuffix(".0") or each.is_run_of(path)
         ]
         if not named:
             raise DagError(
@@ -202,6 +221,9 @@ class Registry:
         """For what else the service must keep of this DAG without Redis."""
         return self._folder / key
 
+    def unconfirmed(self, key: str) -> Path:
+        return self.folder_of(key) / UNCONFIRMED
+
     def stamp(self) -> int:
         """Changes when a registration does, though two quick changes may share a stamp."""
         return self._folder.stat().st_mtime_ns
@@ -216,6 +238,6 @@ class Registry:
             return stamp, msgspec.convert(values, Registration, dec_hook=lambda _, text: Path(text))
         except FileNotFoundError:
             return None, None
-        except ValueError as error:
+        except (OSError, ValueError, TypeError, RecursionError) as error:
             log.warning("%s: passing over this DAG: %s. Upgrade dagwarden.", entry.path, error)
             return stamp, None

@@ -20,11 +20,11 @@ from dagwarden.registry import Registry
 from dagwarden.report import Reporter, words
 from dagwarden.report.units import moment, span
 from dagwarden.service_plan import ServicePlan
-from dagwarden.store.connection import RedisError, connect, explain
+from dagwarden.store import caps, event_file
+from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
 
 WAIT_SECONDS = 1.0
-BEGINNING = "0"
 ALARMS = ("failing_everywhere", "push_error", "hook_error", "notify_error", "report_error")
 STYLES = terminal.STYLES | dict.fromkeys(ALARMS, "red")
 Event = dict[str, Any]
@@ -56,25 +56,28 @@ def _cluster_of(dag: str, home: Home) -> int:
 
 
 def _kept(plan: ServicePlan) -> Iterator[Event]:
-    require_redis(Reporter(plan).report([]).service)
-    try:
-        entries = ServiceState(connect(plan.redis_url), plan.home.id).events_after(BEGINNING)
-    except RedisError as error:
-        raise explain(error, plan.redis_url) from None
-    return (event for _, event in entries)
+    """All that there are, before any word of an outage."""
+    entries = event_file.load(plan.home.events)
+    with suppress(RedisError):
+        service = ServiceState(connect(plan.redis_url), plan.home.id)
+        entries += service.events_after(entries[-1][0] if entries else event_file.BEGINNING)
+    yield from (event for _, event in entries[-caps.EVENTS :])
+    if not (state := Reporter(plan).report([]).service).away:
+        require_redis(state)
 
 
 def _followed(home: Home) -> Iterator[Event]:
     """It outlasts Redis and the service, and goes on from the last event that it gave."""
-    last, is_waiting = BEGINNING, False
+    entries = event_file.load(home.events)[-caps.EVENTS :]
+    last, is_waiting = event_file.BEGINNING, False
     while True:
         plan = ServicePlan.load(home)
         service = ServiceState(connect(plan.redis_url), home.id)
         with suppress(RedisError):
             while True:
-                entries, is_waiting = service.events_after(last, WAIT_SECONDS), False
                 yield from (event for _, event in entries)
-                last = entries[-1][0] if entries else last
+                last, entries = entries[-1][0] if entries else last, []
+                entries, is_waiting = service.events_after(last, WAIT_SECONDS), False
         if not is_waiting and (outage := words.outage(Reporter(plan).report([]).service)):
             click.echo(f"{outage}\nWaiting for it.", err=True)
             is_waiting = True

@@ -27,7 +27,8 @@ def command(dag: str, pool: str, host: str | None) -> None:
     home = Home.locate()
     reporter = Reporter(ServicePlan.load(home))
     report = reporter.report([reporter.registry.find(dag)], history=True)
-    require_redis(report.service)
+    if not report.dags[0].has_counts:
+        require_redis(report.service)
     place = _meant(Place(pool, host), report.dags[0])
     samples = stderr_samples.load(reporter.registry.folder_of(report.dags[0].key))
     text = ticket(report.dags[0], place, home.host, report.time, quoting.of_place(samples, place))

@@ -37,7 +37,7 @@ def command(dag: str | None, as_json: bool, watch: bool, everything: bool) -> No
     looks = _looks(dag, watch, everything or as_json, history=as_json)
     with suppress(KeyboardInterrupt):
         last = _print_json(looks) if as_json else _print_text(looks, watch, everything)
-        if not last.service.is_up:
+        if not last.service.is_sound:
             raise SystemExit(1)
 
 
@@ -70,7 +70,7 @@ def _print_json(looks: Iterator[Look]) -> Report:
     except DagwardenError as error:
         click.echo(json.dumps(document(_without_dags(), str(error))))
         raise
-    if not report.service.is_up:
+    if not report.service.is_sound:
         click.echo(words.outage(report.service), err=True)
     return report
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import click
 
 from dagwarden.config import Site
+from dagwarden.daemon import idleness
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import DagwardenError
 from dagwarden.home import Home
@@ -17,7 +18,9 @@ from dagwarden.service_plan import ServicePlan, supervisor_pid
 @click.argument("descriptor", type=int, required=False)
 def command(descriptor: int | None) -> None:
     home, pipe = Home.locate(), StartupPipe(descriptor)
-    if supervisor_pid(home):
+    with idleness.wanted(home):
+        is_running = supervisor_pid(home)
+    if is_running:
         pipe.found_running()
     elif child := os.fork():
         while not supervisor_pid(home) and not os.waitpid(child, os.WNOHANG)[0]:

@@ -6,7 +6,7 @@ import click
 
 from dagwarden.cli.supervise import supervise
 from dagwarden.config import Settings, load_settings
-from dagwarden.daemon import control
+from dagwarden.daemon import control, idleness
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
 from dagwarden.home import Home
@@ -29,7 +29,7 @@ def command(foreground: bool, workers: int | None, port: int | None) -> None:
         return
     if not supervisor_pid(home):
         plan = control.prepare(home, settings)
-        home.revive.unlink(missing_ok=True)  # whoever started us also restarts us
+        home.revive.unlink(missing_ok=True)  # only our starter can restart us, so we never leave
         click.echo(f"Starting the service. Its logs are in {home.logs}.", err=True)
         if supervise(plan, StartupPipe()):
             return
@@ -37,7 +37,10 @@ def command(foreground: bool, workers: int | None, port: int | None) -> None:
 
 
 def bring_up(home: Home, settings: Settings) -> bool:
-    """False if it was running already."""
+    """False if it was running already. It stays at least until this command has ended."""
+    home.create()
+    if command_context := click.get_current_context(silent=True):
+        command_context.with_resource(idleness.wanted(home))
     if control.start(home, settings):
         click.echo(f"Started your service: {exporter_url(home) or 'it has no page'}", err=True)
         return True

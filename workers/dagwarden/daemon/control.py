@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from dagwarden.condor.tools import condor_environment
 from dagwarden.config import SERVICE_SETTINGS, Settings
-from dagwarden.daemon import children, redis_server, startup
+from dagwarden.daemon import children, idleness, redis_server, startup
 from dagwarden.errors import ServiceError, StoreError
 from dagwarden.files import locked, replace_file
 from dagwarden.home import Home
@@ -31,7 +31,7 @@ INHERITED = re.compile(
 def start(home: Home, settings: Settings) -> bool:
     """Return once the service works. False if it was running already."""
     home.create()
-    with locked(home.state / "start.lock"):
+    with locked(home.state / "start.lock"), idleness.wanted(home):
         if supervisor_pid(home):
             _refuse_another_redis(ServicePlan.load(home), settings)
             return False

@@ -22,6 +22,7 @@ from setproctitle import setproctitle
 
 from dagwarden.clock import Cooldown, Every
 from dagwarden.daemon import children, redis_server
+from dagwarden.daemon.idleness import Idleness
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
 from dagwarden.files import replace_file
@@ -32,6 +33,7 @@ from dagwarden.registry import Registry
 from dagwarden.service_plan import ServicePlan, exporter_url
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.endpoint import write_endpoint
+from dagwarden.store.event_file import EventFile
 from dagwarden.store.scripts import COUNT_QUEUE
 from dagwarden.store.service_state import DISPATCH_TASK, PUSH_TASK, ServiceState
 
@@ -69,7 +71,7 @@ class Supervisor:
         self._has_hooks = False
 
     def run(self) -> bool:
-        """Until told to stop. False if another supervisor is running."""
+        """Until it is idle, or told to stop. False if another supervisor is running."""
         # Kept until the process ends, so that whoever finds it free can also read our last words.
         lock = os.open(self._home.lock, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
@@ -82,12 +84,16 @@ class Supervisor:
             self._supervise()
         finally:
             self._shut_down()
+        os.close(lock)  # before the lease, for which the next starter may be waiting
         return True
 
     def _set_up(self) -> None:
         logging.basicConfig(format=LOG_FORMAT)
         setproctitle("dagwarden supervisor")
         children.end_recorded(self._home)
+        for each in self._registry.running():
+            with suppress(OSError):
+                self._registry.unconfirmed(each.key).touch()
         if self._plan.owns_redis:
             self._home.make_socket_folder()
         self._socket = self._home.redis_socket
@@ -120,6 +126,7 @@ class Supervisor:
 
     def _supervise(self) -> None:
         trim_logs, stamp, waiting = Every(time, 10.0), 0, False
+        idleness = Idleness(self._home, self._plan.settings.idle_seconds, time)
         while True:
             self._reap()
             try:
@@ -128,6 +135,8 @@ class Supervisor:
                     self._heed_hooks()
                 self._heal_socket()
                 waiting = self._start_missing()
+                if idleness.may_leave():
+                    return
             except FileNotFoundError:
                 return  # the state folder has been deleted
             except OSError as error:  # a file server's hiccup, or the user's process limit
@@ -212,8 +221,10 @@ class Supervisor:
         for name, pid in self._pids.items():
             if name != "redis":
                 children.end_group(pid)
-        with suppress(RedisError):
-            ServiceState(connect(self._plan.redis_url, 1.0), self._home.id).sign_off()
+        with suppress(RedisError, OSError):
+            service = ServiceState(connect(self._plan.redis_url, 1.0), self._home.id)
+            service.sign_off()
+            EventFile(self._home.events).catch_up(service)
         children.end(self._pids)
         self._home.processes.unlink(missing_ok=True)
         for pid in self._pids.values():

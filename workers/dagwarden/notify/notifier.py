@@ -22,11 +22,12 @@ from dagwarden.notify.run import Run
 from dagwarden.registry import Registration, Registry
 from dagwarden.report import Reporter, keeping
 from dagwarden.service_plan import ServicePlan
-from dagwarden.store import dag_state
+from dagwarden.store import archive, dag_state
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState, event
 
 POLL_SECONDS = 0.5
+REPORTS_AT_ONCE, HUNG_SECONDS = 4, 30.0  # one that has taken longer makes room for another
 REPORT_RETRY_SECONDS = 3600.0  # for which a report that cannot be written is tried again
 log = logging.getLogger(__name__)
 
@@ -36,11 +37,12 @@ class Notifier:
         self._plan, self._clock = plan, clock
         self._client = connect(plan.redis_url)
         self._registry = Registry(plan.home)
-        self._writers, self._senders = ThreadPoolExecutor(4), ThreadPoolExecutor(16)
+        self._writers, self._senders = ThreadPoolExecutor(256), ThreadPoolExecutor(16)
         self._runs: dict[str, Run] = {}
         self._finished: dict[str, Registration] = {}
         self._outboxes: dict[str, Outbox] = {}
         self._leaving: dict[str, Future[str | None]] = {}
+        self._began: dict[str, float] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, clock, 10.0, 600.0))
         self._stamp, self._rescan = 0, Every(clock, 5.0)
 
@@ -54,9 +56,9 @@ class Notifier:
             self._list_runs()
         by_receiver = defaultdict(list)
         for key, run in list(self._runs.items()):
-            run.refresh()
-            if run.owes_report:
-                with suppress(RedisError):
+            with suppress(OSError, RedisError):
+                run.refresh()
+                if run.owes_report:
                     self._advance_report(key, run)
             if run.is_finished:
                 self._finished[key] = self._runs.pop(key).registration
@@ -82,9 +84,13 @@ class Notifier:
 
     def _advance_report(self, key: str, run: Run) -> None:
         if key not in self._leaving:
-            if self._cooldowns[key].is_over and dag_state.is_closed(self._client, key):
+            now = self._clock.monotonic()
+            busy = sum(now - began < HUNG_SECONDS for began in self._began.values())
+            if busy < REPORTS_AT_ONCE and self._cooldowns[key].is_over and self._is_settled(run):
+                self._began[key] = now
                 self._leaving[key] = self._writers.submit(self._leave, run.registration)
         elif self._leaving[key].done():
+            del self._began[key]
             path, run.has_tried_report = self._leaving.pop(key).result(), True
             if path is not None or (
                 run.end and self._clock.time() - run.end.time > REPORT_RETRY_SECONDS
@@ -93,6 +99,11 @@ class Notifier:
                 del self._cooldowns[key]
             else:
                 self._cooldowns[key].fail()
+
+    def _is_settled(self, run: Run) -> bool:
+        key, ended = run.registration.key, run.registration.ended
+        is_recorded = archive.final(self._registry.folder_of(key), ended) is not None
+        return is_recorded or dag_state.is_closed(self._client, key)
 
     def _leave(self, registration: Registration) -> str | None:
         """Where it is, if this run gets one. None if that has failed."""

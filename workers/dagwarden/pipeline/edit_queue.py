@@ -12,6 +12,7 @@ from typing import Literal
 
 import msgspec
 
+from dagwarden.errors import ServiceError
 from dagwarden.files import locked, replace_file
 
 FILE = "edits.json"
@@ -54,6 +55,9 @@ def read(folder: Path) -> EditQueue:
         return msgspec.json.decode((folder / FILE).read_bytes(), type=EditQueue)
     except FileNotFoundError:
         return EditQueue()
+    except ValueError as error:
+        problem = f"Cannot read what hooks have set ({error})."
+        raise ServiceError(problem, "Remove this file.", str(folder / FILE)) from None
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from math import inf
 
@@ -18,15 +19,18 @@ from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.dag.guard import key_of
+from dagwarden.notices import TELLING_SECONDS
+from dagwarden.patience import patiently
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.ingest.sweeper import Sweeper
 from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared, Turns
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.service_plan import ServicePlan
 from dagwarden.standing_overrides import StandingOverrides
-from dagwarden.store import caps, dag_state
+from dagwarden.store import archive, caps, dag_state, readings
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import RedisError, connect
+from dagwarden.store.event_file import EventFile
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.service_state import ServiceState
 
@@ -35,8 +39,6 @@ HURRIED_POLL_SECONDS, BUSY_POLL_SECONDS, POLL_SECONDS, IDLE_POLL_SECONDS = 0.002
 FAIR_BACKLOG = 1000
 LATE_BACKLOG, STUCK_SECONDS = 20_000, 0.5  # past either, decisions wait for the counters
 COLLECTOR_SECONDS = 2.0  # a decision on a pool waits so long for its hosts, at most
-# However short keep_days is, a run stays so long for its report and its messages.
-TELLING_SECONDS = 4 * 3600.0
 log = logging.getLogger(__name__)
 
 
@@ -61,6 +63,8 @@ class Monitor:
         self._oldest: str | None = None  # in the inbox
         self._oldest_since = 0.0
         self._prepared: set[str] = set()
+        self._closed: dict[str, float | None] = {}  # when each ended
+        self._events = EventFile(plan.home.events)
         self._forget_redis()
 
     def run(self, on_ready: Callable[[], None]) -> None:
@@ -80,8 +84,11 @@ class Monitor:
         """Returns how long to wait before the next."""
         if self._heartbeat():
             self._service.heartbeat()
+            self._send()
             dag_state.check_versions(self._client, [dag.state for dag in self._dags.values()])
             self._send()
+            with suppress(OSError):  # they wait in Redis
+                self._events.catch_up(self._service)
         if self._registry.stamp() != self._stamp or self._rescan():
             self._open_dags()
         pause = self._advance_dags() if self._dags else IDLE_POLL_SECONDS
@@ -146,7 +153,6 @@ class Monitor:
 
     def _forget_redis(self) -> None:
         self._dags: dict[str, MonitoredDag] = {}
-        self._closed: set[str] = set()
         self._batch = Batch(self._client)
         self._sweeper = Sweeper(self._plan.home.spool, self._client, self._clock)
         self._heartbeat.hurry()
@@ -174,20 +180,26 @@ class Monitor:
         if key in self._cooldowns and not self._cooldowns[key].is_over:
             return False
         if registration.phase is not Phase.ENDED:
-            self._closed.discard(key)
             return registration.phase is Phase.RUNNING
-        if key not in self._closed and dag_state.is_closed(self._client, key):
-            self._closed.add(key)
-        return key not in self._closed
+        ended = registration.ended
+        if self._closed.get(key) != ended and archive.final(self._registry.folder_of(key), ended):
+            self._closed[key] = ended
+        return self._closed.get(key) != ended
 
     def _open(self, registration: Registration) -> bool:
-        key, naming = registration.key, registration.naming
+        key, naming, folder = (
+            registration.key,
+            registration.naming,
+            self._registry.folder_of(registration.key),
+        )
+        if registration.ended and dag_state.is_closed(self._client, key):  # and has no record
+            archive.save(folder, readings.summary(self._client, key), registration.ended)
+            return False
         view = naming, *sorted(registration.environment.items())
         if view not in self._machines:
             collector = Collector(registration.environment, COLLECTOR_SECONDS)
             self._machines[view] = LiveMachines(collector, naming, self._clock)
-        folder, state = self._registry.folder_of(key), dag_state.DagState(self._batch, key)
-        machines = self._machines[view]
+        state, machines = dag_state.DagState(self._batch, key), self._machines[view]
         self._dags[key] = MonitoredDag(registration, folder, state, machines, self._shared)
         return True
 
@@ -195,7 +207,7 @@ class Monitor:
         registration = dag.registration
         if dag.is_finished() and registration.key not in self._sweeper.holding:
             left = (registration.ended or 0) + self._keep_seconds - self._clock.time()
-            dag.close(max(left, TELLING_SECONDS))
+            dag.close(readings.summary(self._client, registration.key), max(left, TELLING_SECONDS))
             del self._dags[registration.key]
             self._cooldowns.pop(registration.key, None)
         return False
@@ -210,26 +222,30 @@ class Monitor:
             return work()
         except RedisError:
             raise
+        except BlockingIOError:
+            pass  # its file system is slow, so it is opened at a later step
         except Exception as error:
             log.exception("Cannot follow DAG %s", key)
-            self._service.note(key, read_error=f"dagwarden failed: {error!r}. See monitor.log.")
+            problem = error if isinstance(error, OSError) else f"dagwarden failed: {error!r}"
+            self._service.note(key, read_error=f"{problem}. See monitor.log.")
             self._cooldowns[key].fail()
         self._drop(key)
         return False
 
     def _expire(self) -> None:
         self._service.renew(self._keep_seconds)
-        self._closed.clear()
         for registration in self._registry.all():
-            if self._has_expired(registration):
-                dag_state.forget(self._client, registration.key)
-                self._registry.remove(registration.key)
+            with suppress(OSError):
+                if self._has_expired(registration):
+                    dag_state.forget(self._client, registration.key)
+                    self._registry.remove(registration.key)
+                    self._closed.pop(registration.key, None)
 
     def _has_expired(self, registration: Registration) -> bool:
         age = self._clock.time() - (registration.ended or registration.created)
         if registration.phase is Phase.PREPARED and registration.guard:
             # A guarded copy may be submitted at any time, until another replaces it.
-            owner = key_of(registration.guard)
+            owner = patiently((registration.key, "owner"), partial(key_of, registration.guard))
             return age > self._keep_seconds if owner is None else owner != registration.key
         is_old = registration.phase is Phase.ENDED and age > self._keep_seconds
         return is_old and not self._is_being_told(registration.key)

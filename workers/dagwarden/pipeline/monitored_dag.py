@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -14,26 +15,27 @@ from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.condor.schedd import Schedd
 from dagwarden.notices import Notice
+from dagwarden.patience import patiently
 from dagwarden.pipeline.decide import news
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
-from dagwarden.pipeline.decide.decider import Decider
+from dagwarden.pipeline.decide.decider import Decided, Decider, amendments
 from dagwarden.pipeline.decide.sharing import Entry, SharedExclusions
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.ingest.stderr_keeper import StderrKeeper
 from dagwarden.pipeline.push.detours import Detours
-from dagwarden.registry import Registration
+from dagwarden.registry import UNCONFIRMED, Registration
 from dagwarden.service_plan import ServicePlan
 from dagwarden.standing_overrides import StandingOverrides
 from dagwarden.store import caps, hook_calls
 from dagwarden.store.dag_state import DagState, Publication
 from dagwarden.store.inbox import Inbox
+from dagwarden.store.readings import Summary
 from dagwarden.store.records import Record, encode
 from dagwarden.store.service_state import ServiceState
 
 SHORTEST_STEP = 2
 LINGER_SECONDS = 3.0  # after a DAG's end, for its last records
 LINGER_SECONDS_FOR_STDERR, LINGER_SECONDS_FOR_HOOKS = 30.0, 120.0  # at most
-SEND_AT_ONCE = 1000
 # Events read with a straggler may lead to an exclusion, which would wait behind its edit.
 STRAGGLER_WAIT_SECONDS = 0.1
 LATE_SECONDS = 5.0  # between the reviews of a DAG whose log grows faster than we read
@@ -78,37 +80,38 @@ class MonitoredDag:
         self.arrivals_due = inf  # when to wake the pusher for new jobs, which may need an edit
         self.is_urgent = False  # the pusher has yet to be woken for a decision
         self._folder, self._shared, self._clock = folder, shared, shared.clock
-        stored = state.open(shared.plan.home.id)
         self._checkpoint = Checkpoint(registration, folder, shared.clock)
+        stored = self._checkpoint.restore(state, state.open(shared.plan.home.id))
         self.reader = LogReader(
             registration, stored.cursors, stored.jobs, shared.lookups, shared.clock
         )
-        policy = self._checkpoint.load(stored.snapshot, shared.standing)
-        self._decider = Decider(registration, policy, machines, stored.desired)
+        load = partial(self._checkpoint.load, stored.snapshot, shared.standing)
+        policy = (
+            load() if stored.snapshot else patiently((registration.key, "evidence before"), load)
+        )
+        self._decider = Decider(
+            registration, policy, machines, stored.desired, self._checkpoint.unmade
+        )
         self._detours = registration.guard and Detours(registration.guard, registration.naming)
         seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
         schedd = Schedd(registration.environment, seconds, turn)
         self._stderr = StderrKeeper(folder, schedd, shared.clock, shared.turns.to_read_stderr)
-        # So it is when Redis has lost an ended DAG, whose logs are then read again.
         self._has_told_end = any(
             each.id == notices.end_id(registration.cluster) for each in notices.load(folder)
         )
         self._end: Notice | None = None
-        self._was_all_counted = self._has_caught_up = False
+        self._was_all_counted = self._has_caught_up = self._is_confirmed = False
         self._reviewed, self._finishing_since = shared.clock.monotonic(), inf
         self._step, self._tidy = 0, Every(shared.clock, 30.0)
         self._forewarned: set[Entry] = set()
         self._forewarned_version: int | None = None
         self._consume(stored.consumed, is_repeat=True)
         self._coarsen_timeline()
-        if stored.desired is None:  # a new DAG, or Redis has lost this one
-            kept = self._checkpoint.load_records()
-            for first in range(0, len(kept), SEND_AT_ONCE):
-                shared.inbox.send(*kept[first : first + SEND_AT_ONCE])
 
     @property
     def next_review(self) -> float:
-        return self._decider.policy.next_review
+        may_review = self._is_confirmed and self.registration.ended is None
+        return self._decider.policy.next_review if may_review else inf
 
     def ingest(self) -> bool:
         """True if there is more to do at once."""
@@ -128,23 +131,28 @@ class MonitoredDag:
         if self.has_journal:
             records, self.has_journal = self.state.take_journal()
             self._consume(records)
-            self._has_caught_up |= self._was_all_counted and not self.has_journal
+            if self._was_all_counted and not (self.has_journal or self._has_caught_up):
+                self._has_caught_up = True
+                self._checkpoint.end_rereading()
         self._keep_stderr()
         if not self._has_caught_up:  # a decision on half of an old log would be one on the past
             self._was_all_counted = self._was_all_counted or self._is_all_counted()
             self.has_journal |= self._was_all_counted
-        elif not (is_counting_late or self._is_reading_late()):
+        elif self.registration.ended is not None:
+            if self._decider.has_news and not self.has_journal and self._is_all_counted():
+                self._conclude(self.registration.ended)
+        elif not (is_counting_late or self._is_reading_late()) and self._is_known_to_run():
             self._review()
         return self.has_journal
 
     def is_finished(self) -> bool:
         """Whether the DAG has ended and nothing of it is still on its way."""
-        if self.registration.ended is None:
+        if self.registration.ended is None or self.reader.is_hung:
             return False
         self._finishing_since = min(self._finishing_since, self._clock.monotonic())
         waited = self._clock.monotonic() - self._finishing_since
         linger = LINGER_SECONDS_FOR_STDERR if self._stderr.is_busy else LINGER_SECONDS
-        has_more = self.has_journal or self._decider.has_news
+        has_more = self.has_journal or self._decider.has_news or not self._has_caught_up
         if waited <= linger or has_more or not self._is_all_counted():
             return False
         if not (self._end or self._has_told_end):
@@ -155,22 +163,29 @@ class MonitoredDag:
                 return False
         return waited > LINGER_SECONDS_FOR_HOOKS or not self._has_hook_calls()
 
-    def close(self, keep_seconds: float) -> None:
+    def close(self, summary: Summary, keep_seconds: float) -> None:
         if self._end:
-            self._add_notices([self._end])
-        if self.registration.exit_code == 0:
-            self._checkpoint.discard()
-        else:
-            self._checkpoint.save(self._decider.policy)
-        if self._detours and self.registration.own_guard():
-            self._detours.remove()
+            notices.add(self._folder, [self._end])
+        self._checkpoint.close(self.registration, self._decider.policy, summary)
+        if detours := self._detours:
+            self.registration.in_guard("detours", lambda _: detours.remove())
         self.state.close(keep_seconds)
 
     def _consume(self, records: list[Record], *, is_repeat: bool = False) -> None:
-        self._checkpoint.note(records, is_repeat=is_repeat)
-        self._stderr.note_failures(records)
-        for amendment in self._decider.consume(records, is_repeat=is_repeat):
+        unheard = self._checkpoint.unheard(records)
+        self._checkpoint.note(unheard, is_repeat=is_repeat)
+        self._stderr.note_failures(unheard)
+        self._decider.consume(unheard, is_repeat=is_repeat)
+        for amendment in amendments(records):
             self.reader.amend(amendment)
+
+    def _conclude(self, ended: float) -> None:
+        decided = self._decider.conclude(ended)
+        self._send_refunds(decided)
+        self.state.publish(decided.publication)
+
+    def _send_refunds(self, decided: Decided) -> None:
+        self.state.send([encode(each) for each in decided.refunds])
 
     def _review(self) -> None:
         now, has_news = self._clock.time(), self._decider.has_news
@@ -180,8 +195,9 @@ class MonitoredDag:
             decided = self._decider.decide(now, self.reader.has_idle_jobs)
             publication, detours = decided.publication, decided.detours
             self.is_urgent |= decided.is_urgent
-            for first in range(0, len(decided.refunds), SEND_AT_ONCE):
-                self._shared.inbox.send(*map(encode, decided.refunds[first : first + SEND_AT_ONCE]))
+            self._send_refunds(decided)
+            if publication.decisions:
+                self._checkpoint.record(publication.decisions)
             self._stderr.note_decisions(publication.decisions)
             self._keep_stderr()
             if decided.notices and not self._has_told_end:
@@ -190,17 +206,18 @@ class MonitoredDag:
                     self._add_notices(decided.notices)
             in_force = self._decider.desired.restrictions
             self._shared.exclusions.note(self.registration, publication.decisions, in_force, now)
-            if detours and self._detours and self.registration.own_guard():
-                self._detours.write(detours, now)
+            if detours and (files := self._detours):
+                self.registration.in_guard("detours", lambda _: files.write(detours, now))
             is_due = self._checkpoint.is_due(has_decision=bool(publication.decisions))
             if is_due and self._shared.turns.to_save():
-                self.state.publish(publication, self._checkpoint.save(self._decider.policy))
+                decider = self._decider
+                self._checkpoint.save(self.state, decider.policy, decider.desired, publication)
             elif has_news or publication != Publication():
                 self.state.publish(publication)
         if self._tidy():
             self._coarsen_timeline()
-            if self._detours:
-                self._detours.remove_lapsed(now)
+            if tidied := self._detours:
+                self.registration.in_guard("detours", lambda _: tidied.remove_lapsed(now))
 
     def _keep_stderr(self) -> None:
         """Before the decisions go out, on which a job may run again."""
@@ -219,7 +236,7 @@ class MonitoredDag:
 
     def _forewarn(self, now: float) -> None:
         exclusions, heard = self._shared.exclusions, self._forewarned_version
-        if exclusions.version == heard or self.registration.ended is not None:
+        if exclusions.version == heard:
             return
         # Its first decision must not wait, or it would undo the first template.
         if heard is None or self._shared.turns.to_be_forewarned():
@@ -228,6 +245,11 @@ class MonitoredDag:
                 if entry not in self._forewarned:
                     self._decider.policy.forewarn(entry.place, now)
             self._forewarned, self._forewarned_version = set(entries), exclusions.version
+
+    def _is_known_to_run(self) -> bool:
+        """It may have ended while the service was down, which the pusher has yet to find out."""
+        self._is_confirmed = self._is_confirmed or not (self._folder / UNCONFIRMED).exists()
+        return self._is_confirmed
 
     def _is_reading_late(self) -> bool:
         """A job whose failure we have not heard of yet would pass for one that is running well."""

@@ -31,9 +31,8 @@ def draw_up(reporter: Reporter, registration: Registration) -> Account:
     assert registration.cluster is not None
     report, logged = reporter.report([registration], history=True), Logged(registration, time)
     dag, now, access_point = report.dags[0], report.time, reporter.plan.home.host
-    has_redis = report.service.redis_error is None
-    if not has_redis:
-        dag = dag_report(registration, logged.reading())
+    if not dag.has_counts:
+        dag = replace(dag_report(registration, logged.reading()), has_counts=False)
     places = _bad_places(dag, now)
     samples = stderr_samples.load(reporter.registry.folder_of(dag.key))
     changes = [Change(d.time, *d.place, d.state, d.until, d.reason) for d in dag.decisions]
@@ -60,7 +59,7 @@ def draw_up(reporter: Reporter, registration: Registration) -> Account:
             key=lambda each: (-each.wasted_slot_hours, -each.failures),
         ),
         step_seconds=dag.step_seconds,
-        decisions=changes if has_redis else None,
+        decisions=changes if dag.has_counts else None,
         tickets=[
             Ticket(*place, ticket(dag, place, access_point, now, quoting.of_place(samples, place)))
             for place in places[:MOST_TICKETS]
@@ -84,7 +83,7 @@ def _summary(dag: DagReport, service: ServiceReport, now: float) -> str:
 
 
 def _notes(dag: DagReport, service: ServiceReport, logged: Logged, places: int) -> Iterator[str]:
-    if service.redis_error:
+    if not dag.has_counts:
         remedy = "dagwarden doctor" if service.running else "dagwarden up"
         yield (
             "The service does not answer, so this comes from the log alone, and lacks exclusions"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 from collections import defaultdict
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from dagwarden.dag.layout import unguarded_dags
 from dagwarden.model import Place, Restriction, State
+from dagwarden.patience import patiently
 from dagwarden.registry import Phase, Registration, Registry
 from dagwarden.report.snapshot import (
     DagReport,
@@ -25,7 +27,7 @@ from dagwarden.report.snapshot import (
     Step,
 )
 from dagwarden.service_plan import ServicePlan, exporter_url, supervisor_pid
-from dagwarden.store import readings
+from dagwarden.store import archive, readings
 from dagwarden.store.connection import RedisError, connect, explain
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.queue import JobGroup, Queue
@@ -35,6 +37,7 @@ from dagwarden.watch_order import WatchOrder
 
 REDIS_SECONDS = 2.0
 UNREAD = DagReading({}, {}, DesiredState(), {}, (), {})
+log = logging.getLogger(__name__)
 
 
 class Reporter:
@@ -49,17 +52,31 @@ class Reporter:
         running = supervisor_pid(home) is not None
         url = exporter_url(home) if running else None
         dags = self.registry.all() if dags is None else dags
+        watches_all = WatchOrder.path(home).exists()
         try:
             service = self._service(running, now)
-            reports = [
-                dag_report(each, readings.read_dag(self._client, each.key, history=history))
-                for each in dags
-            ]
+            reports = [self._dag(each, history, has_redis=True) for each in dags]
         except RedisError as error:
             problem = str(explain(error, self.plan.redis_url))
             service = ServiceReport(running, _files_in(home.spool), problem)
-            reports = [dag_report(each, UNREAD) for each in dags]
-        return Report(now, url, service, reports, WatchOrder.path(home).exists())
+            reports = [self._dag(each, history, has_redis=False) for each in dags]
+        away = not (running or watches_all or self.registry.running())
+        return Report(now, url, replace(service, away=away), reports, watches_all)
+
+    def _dag(self, run: Registration, history: bool, has_redis: bool) -> DagReport:
+        try:
+            if final := archive.final(self.registry.folder_of(run.key), run.ended):
+                if not history:
+                    final.decisions, final.timeline = [], {}
+                return replace(dag_report(run, final.reading()), settled=True)
+            if has_redis:
+                return dag_report(run, readings.read_dag(self._client, run.key, history=history))
+            return replace(dag_report(run, UNREAD), has_counts=False)
+        except RedisError:
+            raise
+        except Exception as error:  # one DAG's trouble is not the others'
+            log.debug("Cannot report on DAG %s", run.key, exc_info=True)
+            return replace(dag_report(run, UNREAD), read_error=f"dagwarden failed: {error!r}.")
 
     def states(self, dags: Sequence[Registration]) -> dict[str, RunState]:
         """By key. For a list of DAGs, at far less cost than their reports."""
@@ -119,7 +136,7 @@ def dag_report(registration: Registration, reading: DagReading) -> DagReport:
         watched=registration.guard is None,
         coverage=registration.coverage,
         exclude=registration.settings.exclude,
-        unguarded=unguarded_dags(guard) if (guard := registration.own_guard()) else [],
+        unguarded=_unguarded(registration),
         observing=registration.settings.observe,
         pool_attribute=registration.pool_attribute,
         started=registration.created,
@@ -136,6 +153,7 @@ def dag_report(registration: Registration, reading: DagReading) -> DagReport:
         failing_everywhere=desired.failing_everywhere,
         push_error=info.get("push_error") or None,
         read_error=info.get("read_error") or None,
+        progress_error=info.get("progress_error") or None,
         missing_from_log=list(filter(None, info.get("missing", "").split(","))),
         condor_version=info.get("condor", ""),
         dropped_records=int(info.get("dropped", 0)),
@@ -144,6 +162,15 @@ def dag_report(registration: Registration, reading: DagReading) -> DagReport:
         step_seconds=int(info.get("step", 1)),
         settled="closed" in info and registration.phase is Phase.ENDED,
     )
+
+
+def _unguarded(registration: Registration) -> list[str]:
+    def read() -> list[str]:
+        return unguarded_dags(guard) if (guard := registration.own_guard()) else []
+
+    with suppress(OSError):  # the monitor tells of it
+        return patiently((registration.key, "unguarded"), read) if registration.guard else []
+    return []
 
 
 def _nodes(registration: Registration, info: Mapping[str, str]) -> dict[str, int]:

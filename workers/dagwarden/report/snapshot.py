@@ -140,6 +140,7 @@ class DagReport:
     failing_everywhere: bool
     push_error: str | None
     read_error: str | None
+    progress_error: str | None  # why DAGMan's output cannot be read
     missing_from_log: Sequence[str]  # what its events should tell, and none has
     condor_version: str  # known if anything is missing
     dropped_records: int  # counted, but the journal was full before the policy saw them
@@ -147,6 +148,7 @@ class DagReport:
     decisions: Sequence[Decision]  # oldest first; empty without `history`
     step_seconds: int
     settled: bool  # it has ended, and all its attempts are counted
+    has_counts: bool = True  # False if only Redis has them, and it does not answer
 
     @property
     def state(self) -> RunState:
@@ -185,10 +187,11 @@ class ServiceReport:
     push_errors: int = 0
     event_latency: Histogram = Histogram()  # from the inbox to counted
     push_latency: Histogram = Histogram()  # from a decision to the schedd
+    away: bool = False  # it is not running, and no work needs it
 
     @property
-    def is_up(self) -> bool:
-        return self.running and self.redis_error is None and self.write_error is None
+    def is_sound(self) -> bool:
+        return self.away or (self.running and not self.redis_error and not self.write_error)
 
     @property
     def is_beating(self) -> bool:
@@ -200,5 +203,5 @@ class Report:
     time: float
     url: str | None
     service: ServiceReport
-    dags: Sequence[DagReport]  # oldest first; without counts while Redis is down
+    dags: Sequence[DagReport]  # oldest first
     watches_all: bool = False

@@ -146,6 +146,8 @@ def new_state(decision: Decision) -> str:
 
 def outage(service: ServiceReport) -> str | None:
     """Why nothing is being protected, if that is so."""
+    if service.away:
+        return None
     if not service.running:
         return "The service is not running, so no DAG is protected. Start it with: dagwarden up"
     if service.redis_error:
@@ -182,6 +184,8 @@ def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
         yield f"{jobs} can run nowhere else, and may still use an excluded place."
     if dag.phase is Phase.RUNNING and dag.push_error:
         yield f"Decisions are not reaching the schedd. {dag.push_error}"
+    if dag.phase is Phase.RUNNING and dag.progress_error:
+        yield f"DAGMan's output cannot be read, so nodes are counted late. {dag.progress_error}"
     yield from _log_notes(dag)
     for hook in dag.hooks:
         if hook.failures:

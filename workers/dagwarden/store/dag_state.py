@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from dagwarden.model import Decision
 from dagwarden.store import caps, keys, records, scripts
 from dagwarden.store.batch import Batch
@@ -15,6 +17,7 @@ from dagwarden.store.hook_calls import Call
 from dagwarden.store.records import Record, encode
 
 JOURNAL_BATCHES_AT_ONCE = 20
+SEND_AT_ONCE = 1000
 
 
 class Progress(NamedTuple):
@@ -45,6 +48,8 @@ class Stored(NamedTuple):
     snapshot: str | None
     desired: DesiredState | None
     consumed: list[Record]  # after its last snapshot
+    decisions: list[Decision]
+    info: dict[str, str]
 
 
 class DagState:
@@ -65,14 +70,23 @@ class DagState:
             batch.incr(self._name("version")).set(self._name("home"), home_id)
             batch.hgetall(self._name("cursors")).hgetall(self._name("jobs"))
             batch.get(self._name(keys.SNAPSHOT)).get(self._name(keys.DESIRED))
-            batch.hget(self._name("info"), "batches")
+            batch.hgetall(self._name("info")).lrange(self._name("decisions"), 0, -1)
             for part in keys.SUMMARY_PARTS:
                 batch.persist(self._name(part))
-            self.version, _, cursors, jobs, snapshot, text, batches, *_ = batch.execute()
-        if batches := int(batches or 0):
+            self.version, _, cursors, jobs, snapshot, text, info, made, *_ = batch.execute()
+        if batches := int(info.get("batches", 0)):
             self._fetched = self._client.lrange(self._name("journal"), 0, batches - 1)
         desired = DesiredState.from_json(text) if text else None
-        return Stored(cursors, jobs, snapshot, desired, self.take_journal()[0])
+        decisions = [msgspec.json.decode(each, type=Decision) for each in made]
+        return Stored(cursors, jobs, snapshot, desired, self.take_journal()[0], decisions, info)
+
+    def send(self, texts: Sequence[str]) -> None:
+        """Records that wait in no log and no spool, so even a full inbox takes them."""
+        for first in range(0, len(texts), SEND_AT_ONCE):
+            self.advance(Progress(texts[first : first + SEND_AT_ONCE], {}, {}, {}))
+
+    def note(self, name: str, value: object) -> None:
+        self._batch.add(lambda _: None, "HSET", self._name("info"), name, str(value))
 
     def advance(self, progress: Progress) -> None:
         reading = {name: part for name, part in progress._asdict().items() if name != "records"}
@@ -103,7 +117,7 @@ class DagState:
 
     def hold_back(self, unread: Mapping[str, float]) -> None:
         """These tries' jobs get no advice while their stderr is being read, each until its time."""
-        self._batch.add(lambda _: None, "HSET", self._name("info"), keys.UNREAD, encode(unread))
+        self.note(keys.UNREAD, encode(unread))
 
     def coarsen_timeline(self, step: int) -> None:
         scripts.run(self._client, "coarsen", self.key, step)

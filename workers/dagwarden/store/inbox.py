@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -46,9 +45,13 @@ class Inbox:
 
     def spool_and_send(self, spool: Path, key: str, record_id: str, text: str) -> None:
         """As the shim does. The file stays until Redis has the record safe."""
-        with suppress(OSError):
+        try:
             replace_file(spool / f"{key}.{record_id}.json", text, mode=0o600)
-        self.send(text)
+        except OSError:
+            if not self.send(text):
+                raise
+        else:
+            self.send(text)  # or the sweeper does, once there is room
 
     def backlog(self) -> int:
         return int(self._client.xlen(keys.INBOX))

@@ -16,7 +16,7 @@ dagwarden:1:
     home              string  the HOME that follows this DAG; gone once it is a summary
     version           string  counts its monitor's writes, to fence off a stale one
     info              hash    what the schedd said, how the last push went, records dropped,
-                              the tries whose stderr is being read
+                              the tries whose stderr is being read, how far the snapshot has come
     counts            hash    COUNTER<tab>POOL; the empty POOL is the unknown one
     timeline          hash    START<tab>OUTCOME<tab>POOL
     seen              zset    ids of the records that may be sent twice, by when they were counted

@@ -47,6 +47,29 @@ class DagReading:
     queue: Queue = field(default_factory=Queue)
 
 
+class Summary(msgspec.Struct, omit_defaults=True):
+    """The same, with each hash as keys.py has it."""
+
+    info: dict[str, str] = {}
+    counts: dict[str, str] = {}
+    hooks: dict[str, str] = {}
+    queue: dict[str, str] = {}
+    timeline: dict[str, str] = {}
+    desired: DesiredState = DesiredState()
+    decisions: list[Decision] = []
+
+    def reading(self) -> DagReading:
+        return DagReading(
+            info=self.info,
+            tallies=_tallies(self.counts),
+            desired=self.desired,
+            hooks=_hooks(self.hooks),
+            decisions=self.decisions,
+            timeline=_timeline(self.timeline),
+            queue=Queue.of(self.queue),
+        )
+
+
 @dataclass(frozen=True)
 class ServiceReading:
     alive: bool
@@ -81,6 +104,10 @@ def pool_counts(tallies: Mapping[str, Tally], desired: DesiredState) -> dict[str
 
 
 def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
+    return summary(client, key, history=history).reading()
+
+
+def summary(client: Client, key: str, *, history: bool = True) -> Summary:
     """One moment's state. `history` adds the decisions and the timeline."""
     with client.pipeline() as batch:
         for part in ("info", "counts", "hooks", "queue"):
@@ -90,16 +117,9 @@ def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
             batch.lrange(keys.of_dag(key, "decisions"), 0, -1)
             batch.hgetall(keys.of_dag(key, "timeline"))
         info, counts, hooks, queue, desired, *past = batch.execute()
-    decisions, timeline = past or ([], {})
-    return DagReading(
-        info=info,
-        tallies=_tallies(counts),
-        desired=DesiredState.from_json(desired),
-        hooks=_hooks(hooks),
-        decisions=[msgspec.json.decode(text, type=Decision) for text in decisions],
-        timeline=_timeline(timeline),
-        queue=Queue.of(queue),
-    )
+    texts, timeline = past or ([], {})
+    decisions = [msgspec.json.decode(text, type=Decision) for text in texts]
+    return Summary(info, counts, hooks, queue, timeline, DesiredState.from_json(desired), decisions)
 
 
 def write_error(client: Client) -> str | None:

@@ -15,6 +15,7 @@ from dagwarden.store.connection import Client
 ALIVE_SECONDS = 10
 PUSH_TASK = "dagwarden.push"
 DISPATCH_TASK = "dagwarden.dispatch"
+Entry = tuple[str, dict[str, Any]]  # an event, with its id
 
 
 def event(kind: str, cluster: int | None, text: str, **details: Any) -> str:
@@ -65,7 +66,7 @@ class ServiceState:
     def announce_start(self, cluster: int, dag: Path) -> None:
         self.announce(event("started", cluster, f"Following {dag}."))
 
-    def events_after(self, last: str, wait_seconds: float = 0) -> list[tuple[str, dict[str, Any]]]:
+    def events_after(self, last: str, wait_seconds: float = 0) -> list[Entry]:
         block = round(wait_seconds * 1000) or None
         reply = self._client.xread({self._name("events"): last}, block=block)
         entries = reply[0][1] if reply else []

@@ -30,7 +30,8 @@ def _picked(record: object, names: str) -> Object:
 
 def _service(service: ServiceReport) -> Object:
     return {
-        **_picked(service, "running redis_error write_error following beat_age"),
+        **_picked(service, "running away write_error following beat_age"),
+        "redis_error": None if service.away else service.redis_error,
         **_picked(service, "backlog spooled schedd_calls push_errors"),
         "rejected": dict(service.rejected),
     }
@@ -40,7 +41,7 @@ def _dag(dag: DagReport) -> Object:
     return {
         **_picked(dag, "id key phase held watched observing pool_attribute started ended settled"),
         **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
-        **_picked(dag, "state plain exclude unguarded"),
+        **_picked(dag, "state plain exclude unguarded progress_error"),
         "file": str(dag.file),
         "missing_from_log": list(dag.missing_from_log),
         "dropped_records": dag.dropped_records,

@@ -39,7 +39,7 @@ def overview(report: Report, *, width: int | None, unlisted: int = 0) -> Iterato
         yield from columns([_summary(dag, report.time) for dag in others], set())
     if unlisted:
         yield line((f"  and {unlisted:,} more; --all lists them.", "dim"))
-    if not report.dags and report.service.is_up:
+    if not report.dags and report.service.is_sound:
         yield line("No DAG yet. Guard one with: dagwarden submit DAG")
         yield line("For plain jobs: dagwarden submit-jobs FILE")
 
@@ -48,13 +48,15 @@ def _service(report: Report) -> Iterator[Text]:
     service = report.service
     if outage := words.outage(service):
         yield line((outage, "bold red"))
+    elif service.away:
+        yield line("The service is away, with nothing to do. Your next submit starts it.")
     else:
         waiting = f"; {counted(service.backlog, 'record')} to count" if service.backlog else ""
         where = f" at {report.url}" if report.url else ""
         yield line(("The service is running", "green"), f"{where}{waiting}")
     if report.watches_all:
         yield line("It watches all that you submit, until: dagwarden watch --off")
-    if service.spooled and not service.is_up:
+    if service.spooled and not service.is_sound:
         yield line(f"Kept in the spool until then: {counted(service.spooled, 'record')}.")
     yield from (line((note, "yellow")) for note in words.service_notes(service))
 
@@ -64,7 +66,9 @@ def _dag(dag: DagReport, report: Report, width: int | None) -> Iterator[Text]:
     if dag.phase is Phase.RUNNING and not report.service.running:
         phase = "running when last seen"
     yield line((words.title(dag.id, dag.plain), "bold"), f"  {dag.file}  {phase}")
-    if report.service.redis_error or dag.phase is Phase.PREPARED:
+    if report.service.away and dag.ended and not dag.has_counts:
+        yield line("  For its counts, run: dagwarden up")
+    if not dag.has_counts or dag.phase is Phase.PREPARED:
         return
     yield line("  " + "; ".join(filter(None, (words.progress(dag), words.pool_summary(dag)))))
     if jobs := job_words.jobs(dag):

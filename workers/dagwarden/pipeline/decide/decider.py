@@ -5,15 +5,16 @@ It reads no clock, writes nothing, and calls nothing that blocks.
 
 from __future__ import annotations
 
+import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from dagwarden.condor.machines import LiveMachines
-from dagwarden.model import AnswerPending, Attempt, Decisions, Ending, Outcome, try_id
+from dagwarden.model import AnswerPending, Attempt, Decision, Decisions, Ending, Outcome, try_id
 from dagwarden.notices import Notice
 from dagwarden.pipeline.decide.news import FAILING_EVERYWHERE, News
 from dagwarden.policy.policy import Policy
@@ -45,6 +46,15 @@ class Decided(NamedTuple):
     refunds: Sequence[Refund]  # to be counted
 
 
+def amendments(counted: Sequence[Record]) -> list[Completion | Reclassification]:
+    return [
+        each
+        for each in counted
+        if type(each) is Reclassification
+        or (type(each) is Completion and (each.job_result == 0) != (each.result == 0))
+    ]
+
+
 class Decider:
     def __init__(
         self,
@@ -52,8 +62,9 @@ class Decider:
         policy: Policy,
         machines: LiveMachines,
         desired: DesiredState | None,
+        is_unmade: Callable[[Decision], bool] = lambda _: True,
     ) -> None:
-        self.policy = policy
+        self.policy, self._is_unmade = policy, is_unmade
         self.desired = desired or DesiredState()
         self.has_news = desired is None  # records that no decision has followed yet
         self._registration, self._settings = registration, registration.settings
@@ -64,10 +75,8 @@ class Decider:
         self._detours: dict[str, str] = {}
         self._has_ended_on: dict[str, bool] = {}  # by pool: whether any attempt has
 
-    def consume(
-        self, counted: Sequence[Record], *, is_repeat: bool = False
-    ) -> list[Completion | Reclassification]:
-        """Returns those that amend an attempt. A repeat is not announced, and calls no hook."""
+    def consume(self, counted: Sequence[Record], *, is_repeat: bool = False) -> None:
+        """A repeat is not announced, and calls no hook."""
         self.has_news |= bool(counted)
         for record in counted:
             try:
@@ -76,12 +85,6 @@ class Decider:
                 log.exception("The policy cannot take in %s", record)
             if not is_repeat and (self._settings.hooks or type(record) is Refund):
                 self._announce_record(record)
-        return [
-            each
-            for each in counted
-            if type(each) is Reclassification
-            or (type(each) is Completion and (each.job_result == 0) != (each.result == 0))
-        ]
 
     def wants_review(self, now: float) -> bool:
         return self.has_news or bool(self._detours) or self.policy.wants_review(now)
@@ -90,6 +93,8 @@ class Decider:
         before, notices, refunds = self._urgent_parts, [], []
         if self.policy.wants_review(now):
             decisions = self.policy.decide(now, self._machines, has_idle_jobs=has_idle_jobs)
+            unmade = tuple(filter(self._is_unmade, decisions.decisions))
+            decisions = dataclasses.replace(decisions, decisions=unmade)
             notices = self._user_news.of(decisions, self.desired, now)
             self._take(decisions, now)
             refunds = [self._refund(each) for each in decisions.refunds if self._is_ours(each)]
@@ -99,6 +104,14 @@ class Decider:
         if self.desired != self._published:
             news.desired = self._published = self.desired
         return Decided(news, detours, self._urgent_parts != before, notices, refunds)
+
+    def conclude(self, ended: float) -> Decided:
+        """After the end nothing is decided, but the runs that jobs got back are still counted."""
+        scratch = Policy.load(self._settings, self.policy.save()) if self.has_news else None
+        refunded = scratch.decide(ended, self._machines).refunds if scratch else ()
+        refunds = [self._refund(each) for each in refunded if self._is_ours(each)]
+        news, self._news, self.has_news = self._news, Publication(), False
+        return Decided(news, {}, False, (), refunds)
 
     @property
     def _urgent_parts(self) -> object:

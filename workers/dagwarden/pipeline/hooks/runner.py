@@ -59,14 +59,12 @@ class HookCall:
                 if os.fstat(file.fileno()).st_nlink:
                     text = file.read()
                     file.write(TRY_MARK)
-                    self._try(
-                        msgspec.json.decode(text, type=StagedCall), earlier=text.count(TRY_MARK)
-                    )
+                    self._try(text, earlier=text.count(TRY_MARK))
                     self._path.unlink()
         except (BlockingIOError, FileNotFoundError):
             pass  # another worker has it, or has had it
 
-    def _try(self, call: StagedCall, earlier: int) -> None:
+    def _try(self, text: bytes, earlier: int) -> None:
         limit = self._registration.settings.hook_seconds
         if earlier:
             self._note(f"It hung past {limit:g} s and was killed, or its worker died.")
@@ -74,6 +72,7 @@ class HookCall:
             return
         began = time.monotonic()
         try:
+            call = msgspec.json.decode(text, type=StagedCall)
             hook = load(self._hook, str(self._home.hooks))
             if call.kind not in getattr(hook, "dagwarden_events", ("completion",)):
                 return

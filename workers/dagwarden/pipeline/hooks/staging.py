@@ -64,8 +64,17 @@ def stage(home: Home, registry: Registry, client: Client) -> None:
                 dag_ad=ads.get((registration.cluster or 0, 0), {}),
                 pools=pools_of(call.dag),
             )
-            _write(registry.folder_of(call.dag) / "calls", registration, staged_call)
+            try:
+                _write(registry.folder_of(call.dag) / "calls", registration, staged_call)
+            except OSError as error:
+                _note_loss(service, registration, error)
     service.drop_calls(texts)
+
+
+def _note_loss(service: ServiceState, registration: Registration, error: OSError) -> None:
+    """Waiting for one DAG's folder would hold up the calls of all."""
+    for hook in registration.settings.hooks:
+        service.note_hook(registration.key, hook, f"A call could not be staged: {error}")
 
 
 def _job_of(call: Call) -> history.JobId | None:

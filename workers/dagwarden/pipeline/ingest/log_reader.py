@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
@@ -18,11 +19,13 @@ from dagwarden.condor.log.legibility import Fact, condor_version
 from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
+from dagwarden.patience import patiently
 from dagwarden.registry import Registration
 from dagwarden.store import queue, records
 from dagwarden.store.dag_state import Progress
 
 LOGS_POLLED_QUICKLY = 50  # of a DAG with many sub-DAGs, those that were written last
+LOGS_AT_ONCE = 50
 IDLE_LINGER_SECONDS = 2.0  # the policy hears of a job's start only once that has been counted
 
 
@@ -57,7 +60,7 @@ class LogReader:
         lookups: Executor,
         clock: Clock,
     ) -> None:
-        self.is_behind = True
+        self.is_behind, self.is_hung = True, False
         self._registration = registration
         self._cursors = dict(cursors)
         self._lookups, self._clock = lookups, clock
@@ -72,6 +75,8 @@ class LogReader:
         self._logs: dict[str, Log] = {}
         self._quick: list[Log] = []
         self._list_logs = Every(clock, 1.0)
+        self._fetched: deque[tuple[Log, tail.Reading]] = deque()
+        self._has_more = True  # than was fetched
         self._lookup: Lookup | None = None
         self._early_results: dict[int, int] = {}
         self._moved: dict[str, str] = {}
@@ -152,43 +157,61 @@ class LogReader:
         )
 
     def _read_logs(self, now: float) -> None:
-        logs = self._all_logs() if self._list_logs() or self.is_behind else self._quick
-        self.is_behind, self._error = False, ""
-        for log in logs:
+        if not self._fetched:
+            self._fetch(now)
+        while self._fetched and not self._lookup:
+            log, reading = self._fetched.popleft()
+            if question := self._locator.question(reading.events, self._tracker.unplaced_slot):
+                answers = self._lookups.submit(self._locator.look_up, question)
+                self._lookup = Lookup(log, reading, question, answers)
+            else:
+                self._feed(log, reading)
+        self.is_behind = self._has_more or bool(self._lookup)
+
+    def _fetch(self, now: float) -> None:
+        self.is_hung = False
+        try:
+            self._fetched, self._has_more, self._error = patiently(self, lambda: self._chunks(now))
+        except BlockingIOError:
+            self._has_more = True
+        except TimeoutError as error:  # overrides and expiries go on without it
+            self._has_more, self.is_hung = False, True
+            self._error = f"{self._registration.dag}: {error.strerror}."
+
+    def _chunks(self, now: float) -> tuple[deque[tuple[Log, tail.Reading]], bool, str]:
+        """All that touches the workflow's files. Also whether more waits, and what went wrong."""
+        chunks, problem = deque[tuple[Log, tail.Reading]](), ""
+        for log in self._all_logs() if self._list_logs() or self.is_behind else self._quick:
             try:
-                self._read_log(log, now)
+                if reading := self._read_log(log, now):
+                    chunks.append((log, reading))
             except OSError as error:
-                self._error = f"{log.path}: cannot read it ({error.strerror})."
-            if self._lookup:
-                self.is_behind = True
-                return
+                problem = f"{log.path}: cannot read it ({error.strerror})."
+            if len(chunks) == LOGS_AT_ONCE:
+                return chunks, True, problem
+        return chunks, any(reading.more for _, reading in chunks), problem
 
     def _all_logs(self) -> list[Log]:
-        known, self._logs = self._logs, {}
+        found = {}
         for scope, path in self._registration.logs():
             stored = self._cursors.get(scope)
-            self._logs[scope] = known.get(scope) or Log(scope, path, tail.Cursor.from_json(stored))
-            self._logs[scope].path = path
-        logs = list(self._logs.values())
+            found[scope] = self._logs.get(scope) or Log(scope, path, tail.Cursor.from_json(stored))
+            found[scope].path = path
+        self._logs, logs = found, list(found.values())
         self._quick = sorted(logs, key=lambda log: -log.changed)[:LOGS_POLLED_QUICKLY]
         return logs
 
-    def _read_log(self, log: Log, now: float) -> None:
+    def _read_log(self, log: Log, now: float) -> tail.Reading | None:
         stamp = tail.stamp(log.path)
         if stamp is None or stamp == log.read_to_end_at:
-            return
+            return None
         reading = tail.read(log.path, log.cursor, now)
         log.read_to_end_at, log.changed = None if reading.more else stamp, self._clock.monotonic()
-        self.is_behind |= reading.more
-        if question := self._locator.question(reading.events, self._tracker.unplaced_slot):
-            answers = self._lookups.submit(self._locator.look_up, question)
-            self._lookup = Lookup(log, reading, question, answers)
-        else:
-            self._feed(log, reading)
-
-    def _feed(self, log: Log, reading: tail.Reading) -> None:
         if log.services is None and reading.events and self._registration.guard:
             log.services = service_nodes(self._registration.guard, log.scope)
+        return reading
+
+    def _feed(self, log: Log, reading: tail.Reading) -> None:
         if reading.events or reading.is_foreign:
             self._tracker.legibility.note(Fact.EVENT, reading.events)
         now = self._clock.monotonic()

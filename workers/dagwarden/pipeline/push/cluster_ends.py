@@ -6,11 +6,13 @@ Its log says when to ask, the schedd whether any job is left, and the log again 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import inf
 from typing import NamedTuple
 
 from dagwarden.clock import Every
 from dagwarden.condor.dagman import COMPLETED, REMOVED
 from dagwarden.condor.log import tail
+from dagwarden.patience import patiently
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.registry import Registration
 
@@ -32,7 +34,8 @@ class ClusterEnd:
         self._clock = session.clock
         self._due = Every(self._clock, SOON_SECONDS)
         self._read_to, self._read_at = "", self._clock.monotonic()
-        self._log_size: int | None = None  # once no job was left
+        self.has_had_jobs = False  # when the schedd was asked
+        self._log_size: float | None = None  # once no job was left
 
     def look(self, info: Mapping[str, str]) -> Ending | None:
         """`info` is what the log's reader has noted."""
@@ -41,15 +44,24 @@ class ClusterEnd:
             self._due.seconds = SOON_SECONDS if info.get("nodes_queued") == "0" else SELDOM_SECONDS
         if self._log_size is None and self._due():
             self._due.seconds = min(2 * self._due.seconds, SELDOM_SECONDS)
-            if not self._has_jobs():
-                stamps = (tail.stamp(path) for _, path in self._registration.logs())
-                self._log_size = sum(stamp[1] for stamp in stamps if stamp)
-                self._read_at = self._clock.monotonic()
+            if self._has_jobs():
+                self.has_had_jobs = True
+            else:
+                self._log_size, self._read_at = self._size_of_logs(), self._clock.monotonic()
         if self._log_size is None:
             return None
         is_read = int(self._read_to or 0) >= self._log_size
         has_waited = self._clock.monotonic() - self._read_at > READER_SECONDS
         return _ending(info) if is_read or has_waited else None
+
+    def _size_of_logs(self) -> float:
+        def stamps() -> list[tuple[int, int, int] | None]:
+            return [tail.stamp(path) for _, path in self._registration.logs()]
+
+        try:
+            return sum(stamp[1] for stamp in patiently(self, stamps) if stamp)
+        except OSError:
+            return inf
 
     def _has_jobs(self) -> bool:
         """Factories first, or one could make its last jobs between the two questions."""

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import logging
+from collections import defaultdict
 from collections.abc import Callable, Set
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from dagwarden.clock import Every
-from dagwarden.condor import dagman
+from dagwarden.clock import Cooldown, Every
+from dagwarden.condor import dagman, dagman_end
 from dagwarden.condor.log import tail
 from dagwarden.condor.tools import Ad
+from dagwarden.errors import CondorError, DagwardenError
 from dagwarden.job import expressions
 from dagwarden.model import Place
+from dagwarden.patience import patiently
 from dagwarden.pipeline.push import dag_ad
 from dagwarden.pipeline.push.attach import Attacher
 from dagwarden.pipeline.push.cluster_ends import ClusterEnd
@@ -22,11 +28,13 @@ from dagwarden.pipeline.push.parked_jobs import ParkedJobs
 from dagwarden.pipeline.push.placement import Placement
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.pipeline.push.vacating import Vacating
-from dagwarden.registry import Registration
+from dagwarden.registry import UNCONFIRMED, Registration
 from dagwarden.store import readings
-from dagwarden.store.connection import Client
+from dagwarden.store.connection import Client, RedisError
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.service_state import ServiceState, event
+
+log = logging.getLogger(__name__)
 
 
 class DagPush:
@@ -61,7 +69,40 @@ class DagPush:
         self._output_stamp: object = None
         self._output_tells = False
         self._noted: dict[str, str | float] = {}
-        self.errors = {"template": "", "urgent": "", "parked": "", "routine": ""}
+        self._unconfirmed = folder / UNCONFIRMED
+        self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, self._clock, 1.0, 8.0))
+        self.errors: dict[str, str] = {}  # by kind of work
+
+    def isolated(self, kind: str, work: Callable[[], object]) -> object:
+        """A fault of this DAG's own stops only this kind of its work, and shows in its status."""
+        cooldown, result = self._cooldowns[kind], None
+        try:
+            if cooldown.is_over:
+                result, self.errors[kind] = work(), ""
+                cooldown.succeed()
+        except (RedisError, CondorError):
+            raise
+        except BlockingIOError:
+            pass  # its file system is slow
+        except Exception as error:
+            is_expected = isinstance(error, OSError | DagwardenError)
+            problem = str(error) if is_expected else f"dagwarden failed: {error!r}. See pusher.log."
+            if problem != self.errors.get(kind):
+                log.warning("%s: %s", self.registration.dag, problem, exc_info=not is_expected)
+            self.errors[kind] = problem
+            cooldown.fail()
+        return result
+
+    def confirm(self) -> None:
+        """It still runs, so the monitor may decide for it."""
+        with suppress(OSError):
+            self._unconfirmed.unlink()
+
+    def confirm_without_schedd(self) -> None:
+        dag, cluster = self.registration.dag, self.registration.cluster
+        with suppress(OSError):
+            if not patiently((self, "end"), lambda: bool(dagman_end.end_of(dag, cluster))):
+                self.confirm()
 
     def take_news(self, desired: str | None, version: str | None, arrivals: Set[str]) -> None:
         """With no desired state in Redis, what the schedd has stays until there is one again."""
@@ -75,16 +116,20 @@ class DagPush:
             self._exclusions.note_arrivals(arrivals)
             self._kinds.note_arrivals()
             self._placement.look_soon()
+        self.isolated("hooks", self._hook_edits.refresh)
+        self.isolated("template", self._write_template)
+
+    def _write_template(self) -> None:
+        """Without it new jobs arrive with an old epoch, and are edited in the queue."""
+        attributes = {**self._doubts.template, **self._hook_edits.template}
         try:
-            self._hook_edits.refresh()
-            self._exclusions.write_template({**self._doubts.template, **self._hook_edits.template})
-            self.errors["template"] = ""
+            patiently((self, "template"), partial(self._exclusions.write_template, attributes))
         except OSError as error:
-            # New jobs then arrive with an old epoch, and are edited in the queue.
-            self.errors["template"] = f"Cannot write the template: {error}"
+            raise type(error)(f"Cannot write the template: {error}") from None
 
     def take_ad(self, ad: Ad) -> None:
         self._is_in_queue = True
+        self.confirm()
         self._note(held=int(ad["JobStatus"] == dagman.HELD))
         if not self._output_tells and (progress := dagman.progress_in_ad(ad)):
             self._service.note_progress(self.registration.key, progress)
@@ -129,22 +174,27 @@ class DagPush:
 
     def report(self) -> None:
         """Tell Redis what `status` shows of all this."""
-        key, cluster = self.registration.key, self.registration.cluster
-        spared = self._placement.spared
-        error = next(filter(None, self.errors.values()), "")
+        cluster, spared = self.registration.cluster, self._placement.spared
+        errors = dict(self.errors)
+        self._note(progress_error=errors.pop("progress", ""))
+        error = " ".join(dict.fromkeys(filter(None, errors.values())))
         if error and not self._noted.get("push_error"):
             self._service.announce(event("push_error", cluster, error))
         if spared and not self._noted.get("spared"):
             text = "Some jobs can run only on excluded places, so they may run there."
             self._service.announce(event("spared", cluster, text))
         self._note(push_error=error, spared=spared, parked=self._parked.count)
-        output = Path(f"{self.registration.dag}.dagman.out")
-        if (stamp := tail.stamp(output)) != self._output_stamp:
-            self._output_stamp = stamp
-            is_this_runs = stamp is not None and stamp[2] / 1e9 > self.registration.created
-            if is_this_runs and (progress := dagman.progress_in_output(output)):
-                self._output_tells = True
-                self._service.note_progress(key, progress)
+
+    def read_progress(self) -> None:
+        if progress := patiently((self, "progress"), self._new_progress):
+            self._output_tells = True
+            self._service.note_progress(self.registration.key, progress)
+
+    def _new_progress(self) -> dict[str, int]:
+        output, before = Path(f"{self.registration.dag}.dagman.out"), self._output_stamp
+        stamp = self._output_stamp = tail.stamp(output)
+        is_new = stamp and stamp != before and stamp[2] / 1e9 > self.registration.created
+        return dagman.progress_in_output(output) if is_new and output.is_file() else {}
 
     def forget_redis(self) -> None:
         """It may have lost our notes, and jobs may have arrived that it will not tell of."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from dagwarden.clock import Clock
@@ -14,6 +15,7 @@ from dagwarden.condor.tools import Ad
 from dagwarden.dag.layout import running_mark
 from dagwarden.errors import CondorError
 from dagwarden.job.expressions import list_of
+from dagwarden.patience import patiently
 from dagwarden.pipeline.push.cluster_ends import Ending
 from dagwarden.pipeline.push.exclusions import remove_template
 from dagwarden.pipeline.push.session import ScheddSession
@@ -57,15 +59,18 @@ class Discovery:
             each
             for each in dormant
             if each.guard and each.key not in resting and not (each.plain and each.ended)
-            if _stamp_of(each) not in (None, self._stamps.get(each.key))
+            if _stamp_of(each) not in ([], [None], self._stamps.get(each.key))
         ]
 
     def adopt(self, session: ScheddSession, stirring: Sequence[Registration]) -> None:
         stamps = {each.key: _stamp_of(each) for each in stirring}
         running = [] if all(each.plain for each in stirring) else dagman.running(session.schedd)
-        self._stamps |= stamps
         for registration in stirring:
-            ad = _ad_of(registration, running)
+            try:
+                ad = _ad_of(registration, running)
+            except OSError:
+                continue
+            self._stamps[registration.key] = stamps[registration.key]
             # `submit` may have recorded it while we asked.
             if ad and self._registry.get(registration.key) == registration:
                 # The time for which a copy only lay there is no part of its run.
@@ -92,7 +97,7 @@ class Discovery:
     def end(self, registration: Registration, ending: Ending) -> None:
         ended, exit_code, removed = ending
         assert registration.phase is Phase.RUNNING
-        remove_template(registration)
+        registration.in_guard("template", lambda _: remove_template(registration))
         with suppress(OSError):
             running_mark(self._spool, registration.key).unlink()
         self._stamps[registration.key] = _stamp_of(registration)
@@ -120,7 +125,8 @@ def _from_history(registration: Registration) -> Ad:
 def _last_written(registration: Registration) -> float | None:
     """DAGMan's last sign of life, for a site that keeps no history."""
     try:
-        written = os.stat(f"{registration.dag}.dagman.out").st_mtime
+        output = f"{registration.dag}.dagman.out"
+        written = patiently(output, partial(os.path.getmtime, output))
     except OSError:
         return None
     return written if written > registration.created else None
@@ -128,16 +134,23 @@ def _last_written(registration: Registration) -> float | None:
 
 def _stamp_of(registration: Registration) -> object:
     try:
-        return next((tail.stamp(path) for _, path in registration.logs()), None)
+        return patiently(
+            (registration.key, "stamp"),
+            lambda: [tail.stamp(path) for _, path in registration.logs()[:1]],
+        )
     except OSError:
-        return None
+        return []
 
 
 def _ad_of(registration: Registration, running: Sequence[Ad]) -> Ad | None:
-    if not registration.plain:
-        return next((ad for ad in running if _runs(ad, registration)), None)
-    cluster = registration.first_cluster()  # `submit-jobs` may have been killed
-    return {"ClusterId": cluster, "QDate": registration.created} if cluster else None
+    if registration.plain:  # `submit-jobs` may have been killed
+        cluster = patiently((registration.key, "cluster"), registration.first_cluster)
+        return {"ClusterId": cluster, "QDate": registration.created} if cluster else None
+    for ad in (each for each in running if "DAGManJobId" not in each):
+        with suppress(TimeoutError, RuntimeError):  # that job's files hang, or their links loop
+            if patiently((registration.key, ad["ClusterId"]), partial(_runs, ad, registration)):
+                return ad
+    return None
 
 
 def _runs(ad: Ad, registration: Registration) -> bool:
@@ -145,5 +158,4 @@ def _runs(ad: Ad, registration: Registration) -> bool:
     assert registration.guard
     files = [Path(ad.get("Iwd", ""), ad.get("Cmd", "")).resolve(), *dagman.files_of(ad)]
     copy, guard = registration.copy and registration.copy.resolve(), registration.guard.resolve()
-    is_ours = any(path == copy or path.is_relative_to(guard) for path in files)
-    return is_ours and "DAGManJobId" not in ad
+    return any(path == copy or path.is_relative_to(guard) for path in files)

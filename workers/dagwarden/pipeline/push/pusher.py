@@ -75,10 +75,8 @@ class Pusher:
             key: push for key, push in self._pushes.items() if push.registration == running.get(key)
         }
         for key in running.keys() - self._pushes.keys():
-            session, folder = (
-                self._session_of(running[key].environment),
-                self._registry.folder_of(key),
-            )
+            session = self._session_of(running[key].environment)
+            folder = self._registry.folder_of(key)
             self._pushes[key] = DagPush(running[key], folder, session, self._client, self._service)
             session.discovery_due.hurry()
 
@@ -95,22 +93,28 @@ class Pusher:
             keys, self._service.desired_states(keys), self._service.take_arrivals(keys), strict=True
         )
         for key, (desired, version), arrivals in news:
-            self._pushes[key].take_news(desired, version, arrivals)
+            self._pushes[key].isolated(
+                "news", partial(self._pushes[key].take_news, desired, version, arrivals)
+            )
 
     def _push_exclusions(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         for push in pushes:
             if push.is_urgent and session.urgent_cooldown.is_over and session.load.allows_urgent:
                 self._to_back(push)
-                if self._attempt(push.push_exclusions, [push], "urgent", session.urgent_cooldown):
+                if self._serve(push, push.push_exclusions, "urgent", session.urgent_cooldown):
                     session.load.note_urgent(session.schedd.last_seconds)
 
     def _advise_parked_jobs(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         cooldown, deadline = session.parked_cooldown, self._clock.monotonic() + ROUTINE_SECONDS
         for push in pushes:
             may_call = cooldown.is_over and session.urgent_cooldown.is_over
-            if self._clock.monotonic() < deadline and may_call and push.has_jobs_to_advise():
+            if (
+                self._clock.monotonic() < deadline
+                and may_call
+                and push.isolated("due", push.has_jobs_to_advise)
+            ):
                 self._to_back(push)
-                self._attempt(push.advise_parked_jobs, [push], "parked", cooldown)
+                self._serve(push, push.advise_parked_jobs, "parked", cooldown)
 
     def _do_routine(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         cooldown = session.routine_cooldown
@@ -120,9 +124,10 @@ class Pusher:
         if not session.routine_due(session.load.slowdown):
             return
         if session.discovery_due(session.load.slowdown):
-            self._attempt(
-                partial(self._take_discovery, session, pushes), pushes, "routine", cooldown
-            )
+            discover = partial(self._take_discovery, session, pushes)
+            if not self._attempt(discover, pushes, "routine", cooldown):
+                for push in pushes:
+                    push.confirm_without_schedd()
         deadline = self._clock.monotonic() + ROUTINE_SECONDS
         most_calls = session.schedd.calls + ROUTINE_CALLS
 
@@ -134,7 +139,7 @@ class Pusher:
                 break
             if push.registration.key in self._pushes:
                 self._to_back(push)
-                self._attempt(partial(push.do_routine, is_time_up), [push], "routine", cooldown)
+                self._serve(push, partial(push.do_routine, is_time_up), "routine", cooldown)
 
     def _take_discovery(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         if dags := [push for push in pushes if not push.registration.plain]:
@@ -156,6 +161,8 @@ class Pusher:
             if ending := push.cluster_end.look(infos[push.registration.key]):
                 self._discovery.end(push.registration, ending)
                 self._let_go(push)
+            elif push.cluster_end.has_had_jobs:
+                push.confirm()
 
     def _let_go(self, push: DagPush) -> None:
         self._service.note(push.registration.key, push_error="", spared=0)
@@ -182,8 +189,14 @@ class Pusher:
             if self._attempt(look, [], "routine", session.routine_cooldown):
                 session.load.note_routine(session.schedd.last_seconds)
 
+    def _serve(
+        self, push: DagPush, work: Callable[[], None], kind: str, cooldown: Cooldown
+    ) -> bool:
+        """Only a fault of the schedd makes its other DAGs wait."""
+        return self._attempt(partial(push.isolated, f"own {kind}", work), [push], kind, cooldown)
+
     def _attempt(
-        self, work: Callable[[], None], pushes: Sequence[DagPush], kind: str, cooldown: Cooldown
+        self, work: Callable[[], object], pushes: Sequence[DagPush], kind: str, cooldown: Cooldown
     ) -> bool:
         problem = ""
         try:
@@ -206,6 +219,7 @@ class Pusher:
 
     def _tell_redis(self, in_use: Collection[ScheddSession]) -> None:
         for push in self._pushes.values():
+            push.isolated("progress", push.read_progress)
             push.report()
         for session in self._sessions.values():
             if session.schedd.calls:
