@@ -110,7 +110,7 @@ def test_an_ended_dag_is_the_same_without_redis_and_without_its_log(loop):
 
 def test_a_dag_that_ended_unseen_is_counted_and_nothing_is_decided_or_shared(loop):
     traffic = loop.follow()
-    loop.exhibit.registry.unconfirmed(traffic.key).touch()  # as a starting supervisor does
+    loop.exhibit.registry.unconfirmed(traffic.key).touch()  # as a monitor does after a gap
     restart(loop, lose_redis=False)
     open_hole(traffic)
     notes = f"dagwarden {traffic.key} 0 work"

@@ -28,7 +28,7 @@ from dagwarden.job.expressions import Naming, of_dag
 from dagwarden.job.terms import SiteRules, Terms
 from dagwarden.patience import patiently
 
-UNCONFIRMED = "unconfirmed"  # in the folder of one that ran when the service last stopped
+UNCONFIRMED = "unconfirmed"  # in the folder of one that may have ended while nobody looked
 log = logging.getLogger(__name__)
 
 

@@ -91,9 +91,6 @@ class Supervisor:
         logging.basicConfig(format=LOG_FORMAT)
         setproctitle("dagwarden supervisor")
         children.end_recorded(self._home)
-        for each in self._registry.running():
-            with suppress(OSError):
-                self._registry.unconfirmed(each.key).touch()
         if self._plan.owns_redis:
             self._home.make_socket_folder()
         self._socket = self._home.redis_socket

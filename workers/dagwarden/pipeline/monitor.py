@@ -69,6 +69,7 @@ class Monitor:
 
     def run(self, on_ready: Callable[[], None]) -> None:
         troubled = False
+        self._doubt_running()
         while True:
             try:
                 pause, troubled = self.step(), False
@@ -76,6 +77,7 @@ class Monitor:
             except RedisError as error:
                 if not troubled:
                     log.warning("Waiting for Redis: %s", error)
+                self._doubt_running()
                 self._forget_redis()
                 pause, troubled = IDLE_POLL_SECONDS, True
             time.sleep(pause)
@@ -150,6 +152,12 @@ class Monitor:
         for key in [key for key, dag in self._dags.items() if dag.state.is_stale]:
             log.warning("Redis is not as we left it; reading DAG %s from it again.", key)
             self._drop(key)
+
+    def _doubt_running(self) -> None:
+        """Any may have ended meanwhile. None is decided for until the pusher has asked."""
+        for each in self._registry.running():
+            with suppress(OSError):
+                self._registry.unconfirmed(each.key).touch()
 
     def _forget_redis(self) -> None:
         self._dags: dict[str, MonitoredDag] = {}

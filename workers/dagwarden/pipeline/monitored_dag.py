@@ -247,8 +247,10 @@ class MonitoredDag:
             self._forewarned, self._forewarned_version = set(entries), exclusions.version
 
     def _is_known_to_run(self) -> bool:
-        """It may have ended while the service was down, which the pusher has yet to find out."""
-        self._is_confirmed = self._is_confirmed or not (self._folder / UNCONFIRMED).exists()
+        """Only a plain cluster's log can tell that by itself."""
+        if not self._is_confirmed:
+            has_jobs = self.registration.plain and self.reader.has_open_jobs
+            self._is_confirmed = has_jobs or not (self._folder / UNCONFIRMED).exists()
         return self._is_confirmed
 
     def _is_reading_late(self) -> bool:

@@ -90,6 +90,10 @@ class LogReader:
         is_recent = self._clock.monotonic() - self._last_idle < IDLE_LINGER_SECONDS
         return is_recent or self._tracker.has_idle_jobs
 
+    @property
+    def has_open_jobs(self) -> bool:
+        return bool(self._tracker.open_jobs)
+
     def read(self) -> None:
         """Take one chunk from each log that has grown."""
         now = self._clock.time()

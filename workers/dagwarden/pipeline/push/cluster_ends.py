@@ -5,7 +5,7 @@ Its log says when to ask, the schedd whether any job is left, and the log again 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import inf
 from typing import NamedTuple
 
@@ -29,13 +29,18 @@ class Ending(NamedTuple):
 
 
 class ClusterEnd:
-    def __init__(self, registration: Registration, session: ScheddSession) -> None:
+    def __init__(
+        self, registration: Registration, session: ScheddSession, on_running: Callable[[], None]
+    ) -> None:
         self._registration, self._session = registration, session
         self._clock = session.clock
         self._due = Every(self._clock, SOON_SECONDS)
         self._read_to, self._read_at = "", self._clock.monotonic()
-        self.has_had_jobs = False  # when the schedd was asked
+        self._on_running = on_running
         self._log_size: float | None = None  # once no job was left
+
+    def hurry(self) -> None:
+        self._due.hurry()
 
     def look(self, info: Mapping[str, str]) -> Ending | None:
         """`info` is what the log's reader has noted."""
@@ -45,7 +50,7 @@ class ClusterEnd:
         if self._log_size is None and self._due():
             self._due.seconds = min(2 * self._due.seconds, SELDOM_SECONDS)
             if self._has_jobs():
-                self.has_had_jobs = True
+                self._on_running()
             else:
                 self._log_size, self._read_at = self._size_of_logs(), self._clock.monotonic()
         if self._log_size is None:

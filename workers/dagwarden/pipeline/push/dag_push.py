@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Set
 from contextlib import suppress
@@ -65,7 +66,7 @@ class DagPush:
         self._version = self._version_in_ad = self._status_in_ad = ""
         self._ad_due, self._lease_due = Every(self._clock, 1.0), Every(self._clock, 10.0)
         self._is_in_queue = registration.plain
-        self.cluster_end = ClusterEnd(registration, session)
+        self.cluster_end = ClusterEnd(registration, session, self.confirm)
         self._output_stamp: object = None
         self._output_tells = False
         self._noted: dict[str, str | float] = {}
@@ -93,6 +94,10 @@ class DagPush:
             cooldown.fail()
         return result
 
+    @property
+    def is_unconfirmed(self) -> bool:
+        return os.path.exists(self._unconfirmed)
+
     def confirm(self) -> None:
         """It still runs, so the monitor may decide for it."""
         with suppress(OSError):
@@ -101,7 +106,8 @@ class DagPush:
     def confirm_without_schedd(self) -> None:
         dag, cluster = self.registration.dag, self.registration.cluster
         with suppress(OSError):
-            if not patiently((self, "end"), lambda: bool(dagman_end.end_of(dag, cluster))):
+            has_ended = patiently((self, "end"), lambda: bool(dagman_end.end_of(dag, cluster)))
+            if not (has_ended or self.registration.plain):
                 self.confirm()
 
     def take_news(self, desired: str | None, version: str | None, arrivals: Set[str]) -> None:

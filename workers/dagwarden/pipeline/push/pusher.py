@@ -119,15 +119,18 @@ class Pusher:
     def _do_routine(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         cooldown = session.routine_cooldown
         session.learn_duty_cycle()
+        for push in (each for each in pushes if each.is_unconfirmed):
+            session.discovery_due.hurry()
+            push.cluster_end.hurry()
+            if not cooldown.is_over:
+                push.confirm_without_schedd()
         if not (cooldown.is_over and session.urgent_cooldown.is_over):
             return
         if not session.routine_due(session.load.slowdown):
             return
         if session.discovery_due(session.load.slowdown):
             discover = partial(self._take_discovery, session, pushes)
-            if not self._attempt(discover, pushes, "routine", cooldown):
-                for push in pushes:
-                    push.confirm_without_schedd()
+            self._attempt(discover, pushes, "routine", cooldown)
         deadline = self._clock.monotonic() + ROUTINE_SECONDS
         most_calls = session.schedd.calls + ROUTINE_CALLS
 
@@ -161,8 +164,6 @@ class Pusher:
             if ending := push.cluster_end.look(infos[push.registration.key]):
                 self._discovery.end(push.registration, ending)
                 self._let_go(push)
-            elif push.cluster_end.has_had_jobs:
-                push.confirm()
 
     def _let_go(self, push: DagPush) -> None:
         self._service.note(push.registration.key, push_error="", spared=0)
