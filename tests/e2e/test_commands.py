@@ -113,7 +113,8 @@ def test_access_points_that_share_a_home_each_have_their_own_service(tmp_path):
             and first != second
         )
         on("one", "down")
-        assert (on("one", "status").returncode, on("two", "status").returncode) == (1, 0)
+        assert on("one", "status").stdout.startswith("The service is away")
+        assert on("two", "status").stdout.startswith("The service is running")
     finally:
         on("one", "down"), on("two", "down")
 

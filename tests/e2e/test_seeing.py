@@ -67,7 +67,8 @@ def test_a_black_hole_is_seen_everywhere(start_pool):
     assert (kinds[0], kinds.count("excluded"), kinds[-1]) == ("started", 1, "ended")
     ap.dagwarden("down")
     down = ap.dagwarden("status", check=False)
-    assert (down.returncode, down.stdout[:26]) == (1, "The service is not running")
+    assert (down.returncode, down.stdout[:19]) == (0, "The service is away")
+    assert "3 of 5 nodes done, 2 failed" in down.stdout
 
 
 def check_explanation(ap, cluster):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dagwarden.config import Settings
 from dagwarden.model import Amendment, Outcome
+from dagwarden.report.units import plain
 from dagwarden.store import records
 from dagwarden.web import labels
 from deploy.tools.checkers import program
@@ -53,10 +54,11 @@ def test_promtool_accepts_them_with_hostile_names_and_the_manual_lists_them(exhi
 
     metrics = exhibit.metrics()
 
+    assert all(line.isprintable() for line in metrics.text.split("\n"))
     lint = [program("promtool"), "check", "metrics"]
     done = subprocess.run(lint, input=metrics.text, capture_output=True, text=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
-    assert metrics.value("attempts_total", pool=HOSTILE, outcome="failure") == 1
+    assert metrics.value("attempts_total", pool=plain(HOSTILE), outcome="failure") == 1
     manual = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
     listed = set(re.findall(r"^\| `(dagwarden_\w+)`", manual, re.MULTILINE))
     assert set(re.findall(r"# TYPE (\w+)", metrics.text)) == listed

@@ -8,6 +8,7 @@ import pytest
 
 from dagwarden.model import Amendment, Ending, Outcome, Place
 from dagwarden.pipeline.push import dag_ad
+from dagwarden.report.units import plain
 from dagwarden.store import keys, readings, records
 from tests.support import traffic
 from tests.support.exhibit import HOSTILE, black_hole
@@ -283,7 +284,7 @@ def test_text_from_outside_stays_text_and_the_manuals_name_all_that_is_new(exhib
     for output in (exhibit.run("status").stdout, explained(exhibit, HOSTILE)):
         assert all(line.isprintable() for line in output.split("\n"))
     assert "<img src=x" not in exhibit.ask("/").text
-    assert exhibit.metrics().value("pool_paused", pool=HOSTILE) == 1
+    assert exhibit.metrics().value("pool_paused", pool=plain(HOSTILE)) == 1
     (hold,), (pause,) = shown(exhibit)["holds"], shown(exhibit)["pauses"]
     assert {*hold, *pause, *pause["kinds"][0]} <= set(re.findall(r"`(\w+)`", manual))
 

@@ -75,7 +75,7 @@ def _file_and_runs(home: Home, dag: str | None) -> tuple[Path | None, list[Regis
 
 def _reach_new_runs(home: Home, file: Path | None, known: list[Registration]) -> list[Registration]:
     """Those that were prepared or submitted before the override was kept. Returns all that run."""
-    runs = [r for r in Registry(home).all() if file is None or r.dag.resolve() == file.resolve()]
+    runs = [r for r in Registry(home).all() if file is None or r.is_run_of(str(file.resolve()))]
     for each in runs:
         if each.phase is Phase.PREPARED and not each.settings.observe:
             refresh_first_template(home, each)

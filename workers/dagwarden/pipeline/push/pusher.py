@@ -119,14 +119,13 @@ class Pusher:
     def _do_routine(self, session: ScheddSession, pushes: Sequence[DagPush]) -> None:
         cooldown = session.routine_cooldown
         session.learn_duty_cycle()
+        may_call = cooldown.is_over and session.urgent_cooldown.is_over
         for push in (each for each in pushes if each.is_unconfirmed):
             session.discovery_due.hurry()
             push.cluster_end.hurry()
-            if not cooldown.is_over:
+            if not may_call:
                 push.confirm_without_schedd()
-        if not (cooldown.is_over and session.urgent_cooldown.is_over):
-            return
-        if not session.routine_due(session.load.slowdown):
+        if not (may_call and session.routine_due(session.load.slowdown)):
             return
         if session.discovery_due(session.load.slowdown):
             discover = partial(self._take_discovery, session, pushes)
