@@ -259,7 +259,7 @@ def test_a_long_queue_is_edited_oldest_first_and_a_large_cluster_by_its_one_ad(t
     singles = [ticks.queue_jobs(1) for _ in range(25)]
     ticks.want(ticks.exclusion("pool0"))
 
-    ticks.tick_until(lambda: len(ticks.jobs_avoiding("pool0")) == 25)
+    ticks.tick_until(lambda: len(ticks.ap.queue("DagwardenAvoid > 0", "ClusterId")) == 25)
 
     log = ticks.ap.pool.folder / "spool/job_queue.log"
     batches = [

@@ -257,6 +257,7 @@ def test_what_only_looks_like_a_hole_is_not_blamed(scenario):
     assert summary.blocked_percent <= 0.5
 
 
+@pytest.mark.soak
 def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():
     scenario = replace(HUGE, pools=40, hosts=50, nodes=4000, faults=(), poisoned_share=0.3)
 

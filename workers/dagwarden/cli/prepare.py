@@ -23,7 +23,5 @@ def command(arguments: tuple[str, ...], **flags: Any) -> None:
     settings = guarding.settings_for(home, site, invocation.dags[0], flags)
     guard, _ = guarding.guard_and_register(home, invocation, settings)
     guarding.summarise(guard, settings)
-    click.echo(
-        "To run it: `dagwarden up`, then condor_submit_dag on this file, from here.", err=True
-    )
+    click.echo("To run it: condor_submit_dag on this file, from here.", err=True)
     click.echo(os.fsencode(guard.dag))

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dagwarden.dag.layout import unguarded_dags
+from dagwarden.job import avoided
 from dagwarden.model import Place, Restriction, State
 from dagwarden.patience import patiently
 from dagwarden.registry import Phase, Registration, Registry
@@ -150,6 +151,7 @@ def dag_report(registration: Registration, reading: DagReading) -> DagReport:
         pools=[_pool(n, reading, restricted.get(n, ())) for n in sorted(names - {UNKNOWN_POOL})],
         unknown=_pool(UNKNOWN_POOL, reading, ()),
         spared=int(info.get("spared", 0)),
+        not_avoided=len(avoided.fit(desired.avoided).left_out),
         failing_everywhere=desired.failing_everywhere,
         push_error=info.get("push_error") or None,
         read_error=info.get("read_error") or None,

@@ -137,6 +137,7 @@ class DagReport:
     pools: Sequence[PoolReport]  # by name
     unknown: PoolReport  # the attempts whose pool is not known
     spared: int  # queued jobs that may use an excluded place, having no other
+    not_avoided: int  # restricted places for which the jobs' ads have no room
     failing_everywhere: bool
     push_error: str | None
     read_error: str | None

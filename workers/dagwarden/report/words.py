@@ -179,6 +179,11 @@ def dag_notes(dag: DagReport, *, public: bool = False) -> Iterator[str]:
     doubted = [pool.name for pool in dag.pools if pool.is_in_doubt and not pool.pause]
     if dag.phase is Phase.RUNNING and doubted:
         yield f"In doubt: {some(doubted)}. Jobs that failed there wait to run once more elsewhere."
+    if dag.phase is Phase.RUNNING and dag.not_avoided:
+        yield (
+            "More places are restricted than a job's ad has room for, so jobs do not avoid"
+            f" the {dag.not_avoided:,} that matter least. Exclude whole pools to make room."
+        )
     if dag.phase is Phase.RUNNING and dag.spared:
         jobs = counted(dag.spared, "queued job")
         yield f"{jobs} can run nowhere else, and may still use an excluded place."

@@ -52,6 +52,8 @@ def check_processes(plan: ServicePlan, report: Report) -> Iterator[Finding]:
                 f"It is not running, which leaves {units.counted(running, 'DAG')} unprotected."
             )
             yield fail(problem, "Run: dagwarden up")
+        elif report.service.away:
+            yield ok("It has left for lack of work. Your next submit brings it back.")
         else:
             problem = "It is not running, so its workers and beat are not checked."
             yield warn(problem, "`dagwarden submit` starts it, and so does `dagwarden up`.")

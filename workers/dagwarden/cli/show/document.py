@@ -41,6 +41,7 @@ def _dag(dag: DagReport) -> Object:
     return {
         **_picked(dag, "id key phase held watched observing pool_attribute started ended settled"),
         **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
+        **_picked(dag, "not_avoided"),
         **_picked(dag, "state plain exclude unguarded progress_error"),
         "file": str(dag.file),
         "missing_from_log": list(dag.missing_from_log),
