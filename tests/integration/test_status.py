@@ -229,3 +229,10 @@ def test_it_names_the_pools_on_which_parked_jobs_have_failed(exhibit):
     assert "In doubt: Good. Jobs that failed there" in exhibit.run("status").stdout
     pools = exhibit.status()["dags"][0]["pools"]
     assert [pool["name"] for pool in pools if pool["in_doubt"]] == ["Good"]
+
+
+def test_places_that_do_not_fit_in_a_jobs_ad_are_counted(exhibit):
+    exhibit.add_dag().pause(*(Place("Big", f"{number:095}") for number in range(200)))
+
+    assert exhibit.status()["dags"][0]["not_avoided"] == 47
+    assert "jobs do not avoid the 47 that matter least" in exhibit.run("status").stdout

@@ -544,3 +544,7 @@ def test_a_kept_run_is_used_again_until_the_code_behind_it_changes(tmp_path, mon
     policy.write_text("new")
     assert seeds_run(ALONE, 1) == []
     assert (seeds_run(OURS, 2), seeds_run("none", 1)) == ([500, 501], [])
+
+
+def test_a_success_on_a_half_failing_pool_does_not_make_a_second_failure_there_final():
+    assert [run.nodes_lost for run in runs("half-failing holes, no RETRY", seeds=5)] == [0] * 5

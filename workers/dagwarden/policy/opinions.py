@@ -256,7 +256,13 @@ class Opinions:
         )
 
     def _is_in_doubt(self, pool: str, kind: str) -> bool:
-        return Place(pool) in self._places.states.paused or self._places.blames(Place(pool), kind)
+        """A pool that fails every second job has its successes too."""
+        places, place = self._places, Place(pool)
+        if place in places.states.paused or places.blames(place, kind):
+            return True
+        results = [each for each in places.evidence.window(place).results if each.kind == kind]
+        failures = (a for a in results if a.outcome is Outcome.FAILURE and not self._is_habit(a))
+        return sum(map(places.counts, failures)) >= max(SEVERAL, len(results) / SEVERAL)
 
     def _deserves_refund(self, failure: Attempt) -> bool:
         """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""

@@ -15,7 +15,7 @@ from dagwarden.errors import CondorError
 from dagwarden.job.expressions import list_of
 from dagwarden.pipeline.push.session import ScheddSession
 
-BATCH_BYTES = 4_000_000
+BATCH_BYTES = 2_000_000
 EACH_JOB_BYTES = 1000  # besides the text
 LARGE_CLUSTER = 10  # jobs, on average
 log = logging.getLogger(__name__)
