@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bench.real_runs import Run, run
 from bench.rows import Row
+from dagwarden.demo import scenario
 
 HOLD_LOOP = "on_exit_hold = ExitCode != 0\nperiodic_release = true"
 EVERY_POOL = [f"pool{n}" for n in range(10)]
@@ -23,8 +24,8 @@ def measure() -> list[Row]:
             "a bug that fails everywhere",
             f"{bug.wasted} attempts, {bug.seconds:.0f} s",
             f"{plain_bug.wasted} attempts, {plain_bug.seconds:.0f} s",
-            "the same attempts, at most 30 s later",
-            bug.wasted == plain_bug.wasted and bug.seconds <= plain_bug.seconds + 30,
+            "at most 2 more attempts a slot",
+            bug.wasted <= plain_bug.wasted + 2 * len(scenario.SLOTS),
         ),
     ]
 

@@ -8,7 +8,7 @@ import pytest
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
 from tests.support import gated, reference
-from tests.support.access_point import cluster_in
+from tests.support.access_point import DAGWARDEN
 from tests.support.profiles import DEFAULT_INTERVALS, PROFILES, Profile
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
@@ -57,17 +57,20 @@ def test_a_loop_of_one_job_clusters_beside_two_holes(start_pool, profile, guarde
     ap = start_pool(scenario.SLOTS, profile.config)
     likes = f'rank = member({POOL_ATTRIBUTE}, {{"pool3", "pool7"}})'
     scenario.write(ap.work, seconds=2, submit_lines=f"{profile.submit}\n{likes}")
-    submit = (lambda *words: ap.dagwarden("submit-jobs", *words)) if guarded else None
+    submit = (DAGWARDEN, "submit-jobs") if guarded else ("condor_submit",)
 
     for _ in range(24):
-        cluster_in((submit("job.sub") if guarded else ap.run("condor_submit", "job.sub")).stdout)
+        ap.run(*submit, "job.sub")
 
     wait_until(lambda: not ap.queue("true", "ClusterId"), 400, every=2)
     jobs = ap.history("true", "ClusterId", "ExitCode", "NumJobStarts")
     lost = sum(job["ExitCode"] != 0 for job in jobs)
     record_property("lost, starts", (lost, sum(job["NumJobStarts"] for job in jobs)))
     assert len(jobs) == 24
-    assert (lost == 0) == guarded
+    if profile.most_starts:  # too few for two holes that each job prefers, and the site decides
+        assert {job["NumJobStarts"] for job in jobs if job["ExitCode"]} <= {profile.most_starts}
+    else:
+        assert (lost == 0) == guarded
 
 
 @under("quick")

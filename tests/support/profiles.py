@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Profile(NamedTuple):
     config: str = ""
     submit: str = ""
+    most_starts: int | None = None  # if that is fewer than a job gives itself
 
 
 OSPOOL = Profile(
@@ -27,6 +28,7 @@ SUBMIT_REQUIREMENT_universe = JobUniverse != 12
 SYSTEM_PERIODIC_HOLD = JobUniverse == 5 && NumJobStarts > 2
 """,
     "accounting_group = physics",
+    most_starts=2,
 )
 # HTCondor's own, where the disposable pool has quick ones.
 DEFAULT_INTERVALS = Profile(
