@@ -4,7 +4,7 @@ BIN := .venv/bin
 export HTCONDOR ?= 25
 export PATH := $(CURDIR)/.tools/$(HTCONDOR)/bin:$(PATH)
 # Most end-to-end tests wait on daemons, so more of them run at once than there are cores.
-TEST_JOBS ?= 5
+TEST_JOBS ?= 6
 
 .PHONY: demo test lint test-matrix test-lowest soak bench tools checkers clean
 

@@ -16,6 +16,7 @@ def successes_on(ap, cluster, pool):
     return scenario.outcome(ap.pool, cluster).successes[pool]
 
 
+@pytest.mark.soak
 def test_a_repaired_pool_returns_to_full_use_by_way_of_probation(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     cluster = reference.submit(ap, nodes=130, seconds=5, bad_pools=["pool1"])
@@ -33,6 +34,7 @@ def test_a_repaired_pool_returns_to_full_use_by_way_of_probation(start_pool):
     assert successes_on(ap, cluster, "pool1") > 0
 
 
+@pytest.mark.soak
 def test_a_pool_that_is_still_broken_gets_a_few_jobs_and_a_longer_exclusion(start_pool):
     slots = [slot | {"Host": f"host{number}"} for number, slot in enumerate(sites(3, 4))]
     ap = start_pool(slots, QUICK_DAGMAN)
@@ -101,6 +103,7 @@ def test_a_retry_avoids_its_last_pool_where_it_has_another(start_pool):
     assert tries == {"free": Counter(pool0=1, pool1=1), "pinned": Counter(pool0=2)}
 
 
+@pytest.mark.soak
 def test_a_rescue_run_starts_with_the_decisions_of_the_run_before(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     ap.configure("exclusion_seconds = 600")

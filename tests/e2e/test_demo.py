@@ -85,6 +85,7 @@ def test_from_a_wheel_the_demo_tells_the_whole_story(source, scratch):
     assert_nothing_is_left(scratch)
 
 
+@pytest.mark.soak
 def test_from_a_git_url_the_demo_runs_and_ctrl_c_leaves_nothing(source, scratch):
     run("git", "init", "--quiet", cwd=source)
     run("git", "add", ".", cwd=source)

@@ -63,7 +63,7 @@ def test_a_sound_set_up_passes_untouched_and_each_fault_of_ours_is_named(start_p
 
     fresh = doctor(ap)
     assert fresh.faults == ""
-    assert "It is not running" in fresh.warnings
+    assert "It is away" in fresh.good
     assert "GLIDEIN_Site is set on 1 machine (4 slots), and names 2 pools" in fresh.good
     assert "You may edit your jobs" in fresh.good
     assert "Dagwarden" not in queue_log.read_text()

@@ -1,5 +1,7 @@
 """Where an exclusion reaches and where it stops, shown with the user's own orders."""
 
+import pytest
+
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
 from tests.support import gated, reference
@@ -73,6 +75,7 @@ def test_another_dag_keeps_the_pool_and_readmit_and_trust_give_it_back(start_poo
     assert gated.pools_used(ap, ours)["second"] == "pool0"
 
 
+@pytest.mark.soak
 def test_a_trusted_black_hole_is_never_excluded(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     scenario.write(ap.work, nodes=0, bad_pools=["pool1"])
@@ -146,6 +149,7 @@ def test_with_every_pool_excluded_the_dag_still_ends(start_pool):
     assert len(ap.history("DagwardenSpared == 2", "ClusterId")) == 3
 
 
+@pytest.mark.soak
 def test_watch_protects_a_dag_that_was_submitted_without_us(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     shape = {"nodes": 40, "seconds": 3, "retries": 30, "bad_pools": []}

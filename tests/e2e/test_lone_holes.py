@@ -1,6 +1,6 @@
 """Holes that no statistics could convict in time, with no RETRY, and what a job's own fault costs.
 
-CI runs each scenario under one site's rules. The soak runs the other pairs, and the plain runs.
+CI runs most scenarios under one site's rules. The soak runs the other pairs, and the plain runs.
 """
 
 import pytest
@@ -52,7 +52,7 @@ def test_the_first_node_lands_on_a_hole_while_other_pools_are_idle(start_pool, p
     assert outcome.done == (7 if guarded else 0)
 
 
-@under("ospool")
+@under(None)
 def test_a_loop_of_one_job_clusters_beside_two_holes(start_pool, profile, guarded, record_property):
     ap = start_pool(scenario.SLOTS, profile.config)
     likes = f'rank = member({POOL_ATTRIBUTE}, {{"pool3", "pool7"}})'
@@ -138,7 +138,6 @@ def test_four_bad_slots_at_four_sites_while_all_others_are_busy(start_pool):
     assert reference.finish(ap, cluster).done == 40
 
 
-@pytest.mark.alone
 def test_a_bug_in_every_job_costs_two_extra_runs_a_slot_at_most(start_pool, record_property):
     ap = start_pool(scenario.SLOTS, QUICK_DAGMAN)
     cluster = reference.submit(ap, nodes=60, retries=1, bad_pools=[f"pool{n}" for n in range(10)])

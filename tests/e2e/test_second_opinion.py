@@ -53,7 +53,11 @@ def program(folder, name, text):
     return folder / name
 
 
-@pytest.mark.parametrize("names", [list(POLICIES)[:7], list(POLICIES)[7:]], ids=["one", "two"])
+@pytest.mark.parametrize(
+    "names",
+    [pytest.param(list(POLICIES)[:7], marks=pytest.mark.soak), list(POLICIES)[7:]],
+    ids=["one", "two"],
+)
 def test_a_jobs_own_policy_ends_it_as_plain_after_two_extra_runs_at_most(start_pool, names):
     ap = start_pool(sites(1, 4) + sites(4, 4)[4:], QUICK_DAGMAN)
     ap.configure(CERTAIN)

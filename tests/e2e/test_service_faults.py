@@ -6,6 +6,8 @@ import shutil
 import signal
 from contextlib import suppress
 
+import pytest
+
 from dagwarden.daemon import children
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import sites
@@ -73,6 +75,7 @@ def test_after_a_reboot_protection_resumes_with_dagman(start_pool):
     assert reference.ever_excluded(dag) == {"pool1"}
 
 
+@pytest.mark.soak
 def test_a_prepared_copy_is_protected_once_someone_submits_it(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     scenario.write(ap.work, nodes=32, seconds=3, retries=None, bad_pools=["pool1"])

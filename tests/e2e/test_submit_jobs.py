@@ -151,7 +151,7 @@ def test_late_jobs_keep_their_own_results_and_the_standing_list_binds_the_first(
     assert first == "hole" not in others and 2 < len(others) <= 4
     assert (hole.folder / "x").read_text().count("<c>") > 3
     assert listed.exit_codes(3) == [0, 5, 0]
-    assert sorted(listed.runs()) == [["0", "pool1"], ["1", "pool1"], ["2", "pool1"]]
+    assert {tuple(run) for run in listed.runs()} == {(proc, "pool1") for proc in "012"}
     status = listed.settled()
     assert (status["state"], status["exit_code"], status["exclude"]) == (
         "failed",

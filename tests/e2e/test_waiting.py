@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
 from tests.support import reference
@@ -50,6 +52,7 @@ def test_a_slow_hole_costs_a_dag_with_no_retry_line_no_node(start_pool):
     assert dag["completions"] == 16
 
 
+@pytest.mark.soak
 def test_a_pool_that_breaks_with_the_last_jobs_of_a_small_fleet_costs_no_node(start_pool):
     ap = start_pool(sites(3, 2), QUICK_DAGMAN)
     dag = [*nodes("JOB", "early", 6, ap.work / "first"), *nodes("JOB", "late", 9, ap.work / "go")]

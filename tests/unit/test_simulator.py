@@ -197,7 +197,7 @@ def test_bad_places_cost_no_node_and_no_healthy_slot_time(scenario):
     ("scenario", "rival"),
     [
         ("outage everywhere", SPARK),  # parked jobs fail too seldom in it to reach the threshold
-        ("30% poisoned nodes", "threshold"),
+        pytest.param("30% poisoned nodes", "threshold", marks=pytest.mark.soak),
         ("10 healthy pools", "threshold"),
         pytest.param("200 healthy pools", "threshold", marks=pytest.mark.soak),
     ],

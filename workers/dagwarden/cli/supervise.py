@@ -18,6 +18,7 @@ from dagwarden.service_plan import ServicePlan, supervisor_pid
 @click.argument("descriptor", type=int, required=False)
 def command(descriptor: int | None) -> None:
     home, pipe = Home.locate(), StartupPipe(descriptor)
+    home.create()
     with idleness.wanted(home):
         is_running = supervisor_pid(home)
     if is_running:

@@ -16,6 +16,11 @@ def states(client: Client, key: str, ids: Sequence[tuple[int, int]]) -> dict[tup
     return {job: text for job, text in zip(ids, texts, strict=True) if text}
 
 
+def most(client: Client, key: str) -> int:
+    """An upper bound on their number."""
+    return int(client.hlen(keys.of_dag(key, "jobs")))
+
+
 def with_unread_stderr(client: Client, key: str, now: float) -> set[tuple[int, int]]:
     """Those whose next run would overwrite it."""
     times = json.loads(client.hget(keys.of_dag(key, "info"), keys.UNREAD) or "{}")

@@ -53,10 +53,9 @@ def check_processes(plan: ServicePlan, report: Report) -> Iterator[Finding]:
             )
             yield fail(problem, "Run: dagwarden up")
         elif report.service.away:
-            yield ok("It has left for lack of work. Your next submit brings it back.")
+            yield ok("It is away, since no work needs it. Your next submit starts it.")
         else:
-            problem = "It is not running, so its workers and beat are not checked."
-            yield warn(problem, "`dagwarden submit` starts it, and so does `dagwarden up`.")
+            yield warn("It is not running, so `watch --all` finds nothing.", "Run: dagwarden up")
         return
     restart = f"See the logs in {plan.home.logs}; then run `dagwarden down` and `dagwarden up`."
     if faults := _faulty_parts(plan.home):

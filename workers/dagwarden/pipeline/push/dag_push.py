@@ -30,7 +30,7 @@ from dagwarden.pipeline.push.placement import Placement
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.pipeline.push.vacating import Vacating
 from dagwarden.registry import UNCONFIRMED, Registration
-from dagwarden.store import readings
+from dagwarden.store import open_jobs, readings
 from dagwarden.store.connection import Client, RedisError
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.service_state import ServiceState, event
@@ -152,7 +152,8 @@ class DagPush:
             self._exclusions.note_jobs_behind()
             self._kinds.note_arrivals()
         if self._exclusions.jobs_are_behind:
-            self._exclusions.edit_jobs(self.session)
+            logged = open_jobs.most(self._client, self.registration.key)
+            self._exclusions.edit_jobs(self.session, logged)
         if self._unpushed_since is not None:
             self._service.note_push_latency(max(self._clock.time() - self._unpushed_since, 0))
             self._unpushed_since = None

@@ -86,7 +86,7 @@ class Exclusions:
             replace_file(guard / TEMPLATE, expressions.template(*content))
             self._in_template, self._is_unwritten = content, False
 
-    def edit_jobs(self, session: ScheddSession) -> None:
+    def edit_jobs(self, session: ScheddSession, logged: int) -> None:
         """Those that are matched next. `edit_more_jobs` reaches the rest of a long queue."""
         epoch = self._pushed.epoch
         jobs = f"{expressions.of_dag(self._registration.key)} && {expressions.behind(epoch)}"
@@ -94,7 +94,7 @@ class Exclusions:
         # New jobs stand behind those that the sweep has yet to reach.
         if not (is_repeat and self._sweep and not self._sweep.is_done):
             self._sweep = Sweep(session, jobs, self._pushed.attributes)
-            self._sweep.begin(is_repeat=is_repeat)
+            self._sweep.begin(is_repeat=is_repeat, logged=logged)
         self.jobs_are_behind, self._epoch_in_queue = False, epoch
 
     def edit_more_jobs(self, is_time_up: Callable[[], bool]) -> None:

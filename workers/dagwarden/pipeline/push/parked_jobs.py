@@ -27,6 +27,7 @@ from dagwarden.store.desired import DesiredState
 # A job reaches the queue a moment after its event reaches the log, so we look a few times.
 SOON_SECONDS, LAST_LOOK_SECONDS = 0.5, 30.0
 ROUND_SECONDS, ROUND_JOBS, ROUND_EDITS = 1.0, 250, 10  # then the others wait for the next round
+PAUSE_SECONDS = 3  # after a failure, in which no question to the collector may hold up a pause
 WAITING = f"({PARKED} || JobStatus == {HELD} && {AGAIN}) && {START} isnt undefined"
 
 Edit = tuple[tuple[str, str], ...]
@@ -73,7 +74,8 @@ class ParkedJobs:
         # The strictest way can only make a job wait, so it goes out before we ask the collector.
         new = [each for each in failures if each not in self._sent]
         is_done = self._send(new, lambda *_: WAYS[0])
-        is_done &= self._send(list(self._sent), self._best_way)
+        settled = [each for each in self._sent if each.ended + PAUSE_SECONDS < self._clock.time()]
+        is_done &= self._send(settled, self._best_way) and len(settled) == len(self._sent)
         seconds = 2 * self._due.seconds if is_done else SOON_SECONDS
         if failures:
             self._due.seconds = min(seconds, self._settings.park_seconds / 4)

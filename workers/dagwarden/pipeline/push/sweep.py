@@ -31,8 +31,10 @@ class Sweep:
         self._ends: list[JobId] = []  # the last job of each batch but the last, the first last
         self.is_done = False
 
-    def begin(self, *, is_repeat: bool) -> None:
-        found = self._behind(self._batch + 1)
+    def begin(self, *, is_repeat: bool, logged: int = 0) -> None:
+        """If few jobs are logged, we do not ask: a hole eats while its pause is on the way."""
+        is_short = 0 < logged <= self._batch and not is_repeat
+        found = [] if is_short else self._behind(self._batch + 1)
         if len(found) > self._batch:
             is_clustered = len({cluster for cluster, _ in found}) * LARGE_CLUSTER <= len(found)
             found = self._behind(0)
