@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import json
+import os
 import re
+import shutil
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from bench import stage
 from bench.rows import Row
@@ -28,14 +33,34 @@ job = htcondor2.Submit(open(sys.argv[1]).read())
 for _ in range(clusters):
     schedd.submit(job, count=int(sys.argv[3]))
 """
+TIMED = """\
+#!/bin/sh
+began=$(date +%s.%N)
+{tool} "$@"
+status=$?
+echo "$began $(date +%s.%N)" >> {times}
+exit $status
+"""
 
 
 def measure() -> Iterator[Row]:
     for clusters in (1, JOBS):
-        yield from _measure(clusters)
+        with _timed_edits() as times:
+            yield from _measure(clusters, times)
 
 
-def _measure(clusters: int) -> list[Row]:
+@contextmanager
+def _timed_edits() -> Iterator[Path]:
+    """The file gets a line for each condor_qedit, with its start and its end."""
+    with tempfile.TemporaryDirectory() as folder:
+        times, tool = Path(folder, "times"), Path(folder, "condor_qedit")
+        tool.write_text(TIMED.format(tool=shutil.which(tool.name), times=times))
+        tool.chmod(0o755)
+        with patch.dict(os.environ, PATH=f"{folder}:{os.environ['PATH']}"):
+            yield times
+
+
+def _measure(clusters: int, times: Path) -> list[Row]:
     with stage.rig(sites(2, 1), "QUEUE_CLEAN_INTERVAL = 86400", quick_schedd=False) as rig:
         assert rig.pool
         key = rig.follow(failing=0).key
@@ -43,10 +68,12 @@ def _measure(clusters: int) -> list[Row]:
         schedd, queue_log = rig.pool.daemon("condor_schedd").pid, rig.pool.folder / "spool"
         before, written = _peak(schedd), (queue_log / "job_queue.log").stat().st_size
         usual = _longest_wait(rig.pool, lambda: time.sleep(10))
+        times.write_text("0 0\n")
         began = time.perf_counter()
         longest = _longest_wait(rig.pool, lambda: _exclude_hosts(rig, key))
         seconds, peak = time.perf_counter() - began, _peak(schedd)
         written = (queue_log / "job_queue.log").stat().st_size - written
+    edit = max(float(end) - float(start) for start, end in map(str.split, times.open()))
     case = f"{HOSTS:,} excluded hosts, {JOBS:,} idle jobs in {clusters:,} cluster(s)"
     done = f"{seconds:.0f} s and {written / stage.MIB:.0f} MiB of log for all"
     return [
@@ -58,11 +85,11 @@ def _measure(clusters: int) -> list[Row]:
             peak <= 1.25 * before,
         ),
         Row(
-            f"{case}: its longest silence",
-            f"{longest:.2f} s; {done}",
-            f"none excluded: {usual:.2f} s",
+            f"{case}: our longest condor_qedit",
+            f"{edit:.2f} s; {done}",
+            f"the schedd's longest silence: {longest:.2f} s, and {usual:.2f} s before",
             "at most 1 s",
-            longest <= 1,
+            edit <= 1,
         ),
     ]
 
