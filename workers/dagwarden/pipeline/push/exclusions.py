@@ -93,8 +93,9 @@ class Exclusions:
         is_repeat = epoch == self._epoch_in_queue
         # New jobs stand behind those that the sweep has yet to reach.
         if not (is_repeat and self._sweep and not self._sweep.is_done):
-            self._sweep = Sweep(session, jobs, self._pushed.attributes)
-            self._sweep.begin(is_repeat=is_repeat, logged=logged)
+            sweep = Sweep(session, jobs, self._pushed.attributes)
+            sweep.begin(is_repeat=is_repeat, logged=logged)
+            self._sweep = sweep
         self.jobs_are_behind, self._epoch_in_queue = False, epoch
 
     def edit_more_jobs(self, is_time_up: Callable[[], bool]) -> None:
