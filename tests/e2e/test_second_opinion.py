@@ -163,7 +163,9 @@ def test_a_held_job_is_released_to_another_place_which_is_known_by_any_name(
     assert held == {absent.id: 1, some.id: 2}
 
 
-def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(start_pool, tmp_path):
+def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(
+    start_pool, tmp_path, version
+):
     mailer = program(tmp_path, "mail", MAILER)
     ap = start_pool(sites(3, 1), f"SENDMAIL = {mailer}\nMAIL = {mailer}")
     lines = [
@@ -178,10 +180,11 @@ def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(st
     wait_until(lambda: job.runs())
 
     watch = Path(shutil.which("condor_watch_q")).resolve()
-    (tmp_path / "htcondor_cli").symlink_to(next(watch.parents[1].glob("lib/**/htcondor_cli")))
-    tool = "-c", "from htcondor_cli.cli import main; main()", "job", "status", job.id
-    said = ap.run(sys.executable, *tool, env={"PYTHONPATH": str(tmp_path)})
-    assert "Job" in said.stdout + said.stderr and "rror" not in said.stderr
+    if version >= (24,):  # 23's Python tools import the old bindings, which are not installed
+        (tmp_path / "htcondor_cli").symlink_to(next(watch.parents[1].glob("lib/**/htcondor_cli")))
+        tool = "-c", "from htcondor_cli.cli import main; main()", "job", "status", job.id
+        said = ap.run(sys.executable, *tool, env={"PYTHONPATH": str(tmp_path)})
+        assert "Job" in said.stdout + said.stderr and "rror" not in said.stderr
     assert "Requirements" in ap.run("condor_q", "-better-analyze", job.id).stdout
     assert job.exit_codes() == [9]
 
@@ -195,10 +198,11 @@ def test_a_failed_jobs_record_is_htcondors_own_and_its_rerun_asks_for_no_less(st
     assert re.search(r"Disk \(KB\) +: +\d* +9000 ", usage)
     sent = wait_until(lambda: (path := tmp_path / "mail.sent").exists() and path.read_text())
     assert sent.count("exited normally with status 9") == 1
-    shown = ap.run(
-        sys.executable, "-c", IN_A_TERMINAL, watch, "-files", log_file, "-exit", "all,done"
-    )
-    assert "1 completed" in shown.stdout
+    if version >= (24,):
+        shown = ap.run(
+            sys.executable, "-c", IN_A_TERMINAL, watch, "-files", log_file, "-exit", "all,done"
+        )
+        assert "1 completed" in shown.stdout
 
 
 def test_a_job_with_no_other_place_does_not_wait_for_one(start_pool):
