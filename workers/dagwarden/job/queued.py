@@ -13,7 +13,6 @@ from dagwarden.job.second_opinion import (
     ON_EXIT_REMOVE,
     OWN_EXIT,
     PERIODIC_RELEASE,
-    PLACES_REMEMBERED,
     POLICIES,
     REQUESTS,
     HeadStart,
@@ -55,7 +54,7 @@ def rerunning(
     edits = second_opinion.attributes(terms, codes, until[1] if until else "false") | {
         HEAD_START: str(int(head_start)),
         OWN_EXIT: own_exit,
-        HISTORY_LENGTH: f"max({{{job.get(HISTORY_LENGTH.lower(), 0)}, {PLACES_REMEMBERED}}})",
+        HISTORY_LENGTH: second_opinion.history_length(job.get(HISTORY_LENGTH.lower(), "0")),
     }
     for policy in POLICIES:
         own = OWN_EXIT if policy == ON_EXIT_REMOVE else job.get(policy.lower(), "false")

@@ -130,6 +130,10 @@ def _ruling(policy: str) -> str:
     return f"{_SHADOWS} == 0 ? undefined : {ruling}"
 
 
+def history_length(own: str) -> str:
+    return f"max({{{own}, {PLACES_REMEMBERED}}})"
+
+
 def floored(request: str, own: str) -> str:
     """A request that follows the job's usage would shrink after a short run."""
     return f"max({{int(MATCH_EXP_{_first(request)} ?: 0), {own}}})"

@@ -18,7 +18,6 @@ from dagwarden.job.second_opinion import (
     ON_EXIT_REMOVE,
     OWN_EXIT,
     PERIODIC_RELEASE,
-    PLACES_REMEMBERED,
     POLICIES,
     REQUESTS,
     HeadStart,
@@ -111,7 +110,7 @@ def _second_opinion(terms: Terms) -> list[str]:
     shared = second_opinion.attributes(terms, f"$({FINAL_CODES})", futile) | {
         HEAD_START: f"({is_retry}) ? {HeadStart.RETRIED} : {head_start}",
         AVOID: expressions.avoid(0, "false"),
-        HISTORY_LENGTH: f"max({{{own_length}, {PLACES_REMEMBERED}}})",
+        HISTORY_LENGTH: second_opinion.history_length(own_length),
     }
     others = (name for name in POLICIES if name != ON_EXIT_REMOVE)
     return [
