@@ -15,7 +15,7 @@ from bench.rows import Row
 from dagwarden.model import Attempt, Ending, Outcome
 from dagwarden.pipeline import celery_app
 from dagwarden.pipeline.count import LINGER_SECONDS, drain
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.service_plan import ServicePlan
 from dagwarden.store import keys, records
 from dagwarden.store.inbox import Inbox
 from tests.support.rig import Rig

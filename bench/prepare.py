@@ -14,7 +14,7 @@ from pathlib import Path
 from bench.rows import Row
 from dagwarden.dag.guard import GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 
 NODES = 100_000
 MOST_SECONDS, MOST_MIB, MOST_GROWTH = 5, 300, 12

@@ -18,7 +18,7 @@ from statistics import median
 from bench.rows import Row
 from dagwarden.dag.guard import GuardOptions, node_logs, prepare
 from dagwarden.dag.invocation import Invocation
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 from dagwarden.store.endpoint import write_endpoint
 
 RUNS, FROZEN_RUNS = 300, 9

@@ -87,7 +87,7 @@ def test_a_sound_set_up_passes_untouched_and_each_fault_of_ours_is_named(start_p
 
 
 def socket_of(ap):
-    script = "from dagwarden.home import Home; print(Home.locate().redis_socket)"
+    script = "from dagwarden.state.home import Home; print(Home.locate().redis_socket)"
     return ap.run(sys.executable, "-c", script).stdout.strip()
 
 

@@ -11,8 +11,8 @@ import pytest
 from dagwarden.daemon import children
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import sites
-from dagwarden.home import Home
-from dagwarden.service_plan import supervisor_pid
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import supervisor_pid
 from tests.support import gated, reference
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until

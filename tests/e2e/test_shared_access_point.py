@@ -8,7 +8,7 @@ import psutil
 
 from dagwarden.daemon import children
 from dagwarden.demo.pool import sites
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 from tests.support.access_point import cluster_in
 
 JOB = "executable = /bin/true\nhold = true\nqueue\n"

@@ -10,7 +10,7 @@ import psutil
 
 from dagwarden.daemon import children
 from dagwarden.demo.pool import sites
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 from tests.support import reference
 from tests.support.access_point import DAGWARDEN
 from tests.support.redis_server import free_port

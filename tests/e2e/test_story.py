@@ -3,12 +3,12 @@
 import json
 from urllib.request import urlopen
 
-from dagwarden import stderr_samples
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
-from dagwarden.home import Home
 from dagwarden.model import Place
-from dagwarden.registry import Registry
-from dagwarden.stderr_samples import Gap
+from dagwarden.state import stderr_samples
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registry
+from dagwarden.state.stderr_samples import Gap
 from tests.support import gated
 from tests.support.access_point import cluster_in
 from tests.support.receivers import TOKEN, Mailer, chat

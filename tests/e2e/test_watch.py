@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dagwarden.demo.pool import sites
-from dagwarden.pipeline.push import newcomers
+from dagwarden.pipeline.discover import newcomers
 from tests.e2e.test_schedd import schedd_of
 from tests.support import reference
 from tests.support.one_node import BEGINS_ON_THE_HOLE, CERTAIN, Dag

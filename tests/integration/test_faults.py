@@ -189,7 +189,7 @@ def test_two_beats_and_a_dead_worker_pile_up_no_messages(start_rig):
     rig = start_rig()
     service = ServiceState(rig.redis, rig.home.id)
     second_beat = (
-        "from dagwarden.pipeline.celery_app import *; from dagwarden.home import Home;"
+        "from dagwarden.pipeline.celery_app import *; from dagwarden.state.home import Home;"
         "plan = ServicePlan.load(Home.locate());"
         "service = ServiceState(connect(plan.redis_url), plan.home.id);"
         "run_beat(create(plan), service, [(service.push_queue, PUSH_TASK)])"

@@ -9,8 +9,8 @@ import pytest
 import dagwarden
 from dagwarden.daemon import control
 from dagwarden.dag.layout import Manifest
-from dagwarden.home import Home
-from dagwarden.registry import Registry
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registry
 
 
 @pytest.fixture(autouse=True)

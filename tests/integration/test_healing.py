@@ -8,7 +8,7 @@ import pytest
 
 import dagwarden
 from dagwarden.files import TMP
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 from tests.support import load
 from tests.support.rig import Rig
 

@@ -8,11 +8,11 @@ import psutil
 import pytest
 
 from dagwarden.daemon import idleness
-from dagwarden.notices import Notice, add
-from dagwarden.service_plan import supervisor_pid
-from dagwarden.store import archive
+from dagwarden.state import archive
+from dagwarden.state.notices import Notice, add
+from dagwarden.state.service_plan import supervisor_pid
+from dagwarden.state.watch_order import WatchOrder
 from dagwarden.store.readings import Summary
-from dagwarden.watch_order import WatchOrder
 from tests.integration.test_monitor import open_hole
 from tests.support.clock import ManualClock
 from tests.support.waiting import wait_until

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dagwarden.config import Settings
 from dagwarden.model import Amendment, Outcome
-from dagwarden.report.units import plain
+from dagwarden.status.units import plain
 from dagwarden.store import records
 from dagwarden.web import labels
 from deploy.tools.checkers import program

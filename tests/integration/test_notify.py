@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from dagwarden import notices
 from dagwarden.errors import NotifyError
 from dagwarden.model import Action, Override, Place
 from dagwarden.notify import outbox, receivers
 from dagwarden.notify.notifier import Notifier
 from dagwarden.notify.receivers import Message
 from dagwarden.pipeline.monitor import Monitor
-from dagwarden.standing_overrides import StandingOverrides
+from dagwarden.state import notices
+from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store import dag_state, records
 from tests.integration.test_monitor import GOOD_POOLS, Loop
 from tests.support import rig

@@ -6,7 +6,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from dagwarden.report.units import plain
+from dagwarden.status.units import plain
 from tests.support.browser import chromium, copied, open_page
 from tests.support.exhibit import HOSTILE, black_hole, hostile, many_pools
 

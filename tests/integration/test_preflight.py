@@ -2,10 +2,10 @@
 
 import pytest
 
-from dagwarden.cli.guarding import settings_for
 from dagwarden.config import Site
 from dagwarden.errors import SettingsError
-from dagwarden.home import Home
+from dagwarden.protect.guarding import settings_for
+from dagwarden.state.home import Home
 from tests.support.receivers import TOKEN
 
 MODULES = {

@@ -9,7 +9,8 @@ import pytest
 
 from dagwarden.model import State
 from dagwarden.pipeline.monitor import Monitor
-from dagwarden.store import archive, caps, event_file, keys
+from dagwarden.state import archive, event_file
+from dagwarden.store import caps, keys
 from tests.integration.test_monitor import GOOD_POOLS, Loop, open_hole
 from tests.support import traffic as events
 from tests.support.waiting import wait_until

@@ -12,8 +12,8 @@ import pytest
 from dagwarden.errors import StoreError
 from dagwarden.model import Ending, Outcome
 from dagwarden.report import account_words, keeping
-from dagwarden.report.units import plain
-from dagwarden.stderr_samples import Gap
+from dagwarden.state.stderr_samples import Gap
+from dagwarden.status.units import plain
 from tests.support import traffic
 from tests.support.exhibit import HOSTILE, black_hole, hostile
 

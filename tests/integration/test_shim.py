@@ -15,7 +15,7 @@ import redis
 from dagwarden.dag.guard import GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.files import replace_file
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 from dagwarden.store.endpoint import write_endpoint
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until

@@ -11,7 +11,7 @@ import dagwarden
 from dagwarden.condor import tools
 from dagwarden.config import Site, choose
 from dagwarden.daemon import control
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 from tests.support.access_point import DAGWARDEN
 
 ELSEWHERE = "203.0.113.7"  # an address for documentation; nothing is sent to it

@@ -8,7 +8,7 @@ import pytest
 
 from dagwarden.model import Amendment, Ending, Outcome, Place
 from dagwarden.pipeline.push import dag_ad
-from dagwarden.report.units import plain
+from dagwarden.status.units import plain
 from dagwarden.store import keys, readings, records
 from tests.support import traffic
 from tests.support.exhibit import HOSTILE, black_hole

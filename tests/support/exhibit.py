@@ -19,14 +19,14 @@ from pathlib import Path
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
-from dagwarden import stderr_samples
 from dagwarden.cli import main
 from dagwarden.config import Settings
-from dagwarden.home import Home
 from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, Restriction, State
 from dagwarden.pipeline.ingest.log_reader import LogReader
-from dagwarden.registry import Registration, Registry
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state import stderr_samples
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.service_plan import ServicePlan
 from dagwarden.store import records
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import RedisError, connect
@@ -45,8 +45,8 @@ HOSTILE = (
 )
 EXPORTER = """
 import socket, sys
-from dagwarden.home import Home
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import ServicePlan
 from dagwarden.web.server import serve
 serve(socket.socket(fileno=int(sys.argv[1])), ServicePlan.load(Home.locate()))
 """

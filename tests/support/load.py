@@ -3,7 +3,7 @@
 import threading
 from contextlib import contextmanager, suppress
 
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.service_plan import ServicePlan
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.inbox import Inbox
 from tests.support.traffic import completion

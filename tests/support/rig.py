@@ -22,10 +22,10 @@ from dagwarden.dag import layout
 from dagwarden.dag.guard import node_logs
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, LocalPool
 from dagwarden.files import replace_file
-from dagwarden.home import Home
-from dagwarden.registry import Registration, Registry
-from dagwarden.report import DagReport, Report, Reporter
-from dagwarden.service_plan import ServicePlan, supervisor_pid
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.service_plan import ServicePlan, supervisor_pid
+from dagwarden.status import DagReport, Report, Reporter
 from dagwarden.store.connection import Client, connect
 from tests.support.traffic import Traffic
 

@@ -1,5 +1,5 @@
 from dagwarden.job.expressions import Naming
-from dagwarden.pipeline.push.detours import Detours
+from dagwarden.pipeline.decide.detours import Detours
 
 
 def test_each_node_avoids_its_own_last_pool_though_files_are_shared(tmp_path):

@@ -13,7 +13,7 @@ from dagwarden.condor.log.locator import Locator
 from dagwarden.config import Settings
 from dagwarden.job.expressions import Naming
 from dagwarden.model import Amendment, Attempt, Removal
-from dagwarden.replay import Replay
+from dagwarden.pipeline.replay import Replay
 from tests.support.traffic import Traffic, event, exited, posted, started, submitted
 
 KEY = "ab" * 16

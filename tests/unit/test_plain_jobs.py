@@ -10,10 +10,10 @@ from dagwarden.cli import main
 from dagwarden.condor.history import these
 from dagwarden.condor.submit_arguments import SubmitArguments
 from dagwarden.config import Settings, load_settings
-from dagwarden.home import Home
 from dagwarden.pipeline.ingest.log_reader import LogReader
-from dagwarden.registry import Registration
-from dagwarden.watch_order import WatchOrder
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration
+from dagwarden.state.watch_order import WatchOrder
 from tests.support.clock import ManualClock
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from dagwarden.home import Home
 from dagwarden.job import expressions
 from dagwarden.model import Action, Override, Place
-from dagwarden.pipeline import celery_app, edit_queue
+from dagwarden.pipeline import celery_app
 from dagwarden.pipeline.decide import checkpoint
 from dagwarden.pipeline.push import exclusions
+from dagwarden.state import edit_queue
+from dagwarden.state.home import Home
 from dagwarden.store import keys, records, scripts, service_state
 from dagwarden.store.desired import DesiredState
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from dagwarden.cli import main
 from dagwarden.config import Settings
 from dagwarden.model import Decisions, Place, Restriction, State
-from dagwarden.replay import Replay
+from dagwarden.pipeline.replay import Replay
 from tests.support.traffic import evicted, exited, started, submitted
 
 BEGAN = time.mktime((2025, 3, 1, 12, 0, 0, 0, 0, -1))
@@ -47,7 +47,7 @@ class Restless:
 @pytest.fixture
 def policy(monkeypatch):
     restless = Restless()
-    monkeypatch.setattr("dagwarden.replay.Policy", lambda settings: restless)
+    monkeypatch.setattr("dagwarden.pipeline.replay.Policy", lambda settings: restless)
     return restless
 
 

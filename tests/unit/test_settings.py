@@ -9,8 +9,8 @@ import pytest
 
 from dagwarden.config import NAMES, Settings, Site, choose, load_settings
 from dagwarden.errors import SettingsError
-from dagwarden.home import Home
-from dagwarden.registry import Registration, Registry
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
 from tests.support.access_point import DAGWARDEN
 
 CHECKOUT = Path(__file__).parents[2]

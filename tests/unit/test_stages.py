@@ -7,7 +7,6 @@ import pytest
 
 from dagwarden.config import Settings
 from dagwarden.dag.layout import running_mark
-from dagwarden.home import Home
 from dagwarden.model import (
     AnswerPending,
     Attempt,
@@ -18,11 +17,12 @@ from dagwarden.model import (
     State,
 )
 from dagwarden.pipeline.decide.decider import Decider, amendments
+from dagwarden.pipeline.discover.discovery import Discovery
 from dagwarden.pipeline.ingest.log_reader import LogReader
-from dagwarden.pipeline.push.discovery import Discovery
 from dagwarden.pipeline.push.exclusions import STRAGGLER_SECONDS, Exclusions
 from dagwarden.policy.policy import Policy
-from dagwarden.registry import Registration, Registry
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
 from dagwarden.store import records
 from dagwarden.store.desired import DesiredState
 from tests.support import rig, traffic

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from dagwarden.errors import ServiceError
-from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
-from dagwarden.standing_overrides import MOST_ENTRIES, READMISSION_SECONDS, StandingOverrides
+from dagwarden.state.home import Home
+from dagwarden.state.standing_overrides import MOST_ENTRIES, READMISSION_SECONDS, StandingOverrides
 
 A, B = Path("/data/a.dag"), Path("/data/b\udcff.dag")
 SAMPLE = Path(__file__).parents[1] / "data" / "overrides1.json"

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from dagwarden import stderr_samples
 from dagwarden.clock import Every
 from dagwarden.condor.stderr_files import Writer
 from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, State
 from dagwarden.pipeline.ingest import stderr_reader
 from dagwarden.pipeline.ingest.stderr_keeper import HOLD_BACK_SECONDS, StderrKeeper
 from dagwarden.pipeline.ingest.stderr_reader import Tail, gap_in, read_tail
-from dagwarden.stderr_samples import MOST_PLACES, SAMPLE_BYTES, Gap, StderrSample, of_place
+from dagwarden.state import stderr_samples
+from dagwarden.state.stderr_samples import MOST_PLACES, SAMPLE_BYTES, Gap, StderrSample, of_place
 from dagwarden.store.records import AttemptRecord
 from tests.support.clock import ManualClock
 from tests.support.waiting import wait_until

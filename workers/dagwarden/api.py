@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
 from dagwarden.condor.dag_submit import HTCondorException, Submit, words_of
 from dagwarden.config import Settings, Site
@@ -14,8 +13,9 @@ from dagwarden.dag.guard.already_running import refuse_if_running
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import DagwardenError
 from dagwarden.files import locked
-from dagwarden.home import Home
-from dagwarden.registry import Registry
+from dagwarden.protect import guarding
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registry
 
 # The bindings give these options to DAGMan by its environment.
 IN_ENVIRONMENT = {

@@ -39,3 +39,7 @@ class ServiceError(DagwardenError):
 
 class StoreError(ServiceError):
     """Redis is out of reach, or holds data that this version cannot read."""
+
+
+class StateError(ServiceError):
+    """A file in the home folder cannot be read."""

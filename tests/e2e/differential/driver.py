@@ -12,7 +12,7 @@ from pathlib import Path
 from dagwarden.dag.guard import GuardOptions, prepare, submit_command
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import DagwardenError
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 
 DEFAULTS = {
     "pool_attribute": "GLIDEIN_Site",

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from dagwarden.demo.pool import sites
-from dagwarden.registry import Registry
+from dagwarden.state.registry import Registry
 from tests.e2e.differential.comparison import Case
 from tests.e2e.differential.workspace import JOB, QUICK, Workspace, exit_codes, home_of
 

@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 from tests.support.access_point import cluster_in
 from tests.support.waiting import wait_until
 

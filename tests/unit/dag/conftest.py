@@ -2,7 +2,7 @@ import pytest
 
 from dagwarden.dag.guard import GuardOptions, prepare
 from dagwarden.dag.invocation import Invocation
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 
 USUAL = {"pool_attribute": "Site", "host_attribute": "Machine", "max_refunds": 10, "observe": False}
 

@@ -4,7 +4,7 @@ import pytest
 
 from dagwarden.config import Settings
 from dagwarden.model import State
-from dagwarden.replay import Replay
+from dagwarden.pipeline.replay import Replay
 
 
 def started(cluster, when, host):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dagwarden.report.units import percent, plain, span
+from dagwarden.status.units import percent, plain, span
 
 
 @given(st.text(st.characters(exclude_categories=())))

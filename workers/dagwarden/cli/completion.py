@@ -12,10 +12,10 @@ import click
 from click.shell_completion import CompletionItem
 
 from dagwarden.errors import DagwardenError
-from dagwarden.home import Home
-from dagwarden.registry import Registry
-from dagwarden.report import PoolReport, Reporter
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status import PoolReport, Reporter
 
 # Bash puts an offer on the command line unquoted, and a pool's name is a stranger's text.
 PLAIN_WORD = re.compile(r"[\w@%+./][\w@%+./-]*")

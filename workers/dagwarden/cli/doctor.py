@@ -7,18 +7,17 @@ from collections.abc import Iterator
 
 import click
 
-from dagwarden.cli.checks import pool, service, store, tuning
-from dagwarden.cli.checks.finding import Finding, Grade, fail, of_error
-from dagwarden.cli.show import terminal
 from dagwarden.condor import tools
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd
 from dagwarden.config import Choice, Settings, Site, choose
+from dagwarden.doctor import pool, service, store, tuning
+from dagwarden.doctor.finding import Finding, Grade, fail, of_error
 from dagwarden.errors import DagwardenError
-from dagwarden.home import Home
-from dagwarden.report import Reporter
-from dagwarden.report.units import counted
-from dagwarden.service_plan import ServicePlan, supervisor_pid
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import ServicePlan, supervisor_pid
+from dagwarden.status import Reporter, terminal
+from dagwarden.status.units import counted
 
 STYLES = {Grade.OK: "green", Grade.WARN: "yellow", Grade.FAIL: "bold red"}
 Findings = Iterator[tuple[str, Finding]]  # each with its topic

@@ -3,8 +3,8 @@
 import click
 
 from dagwarden.daemon import control
-from dagwarden.home import Home
-from dagwarden.registry import Registry
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registry
 
 
 @click.command("down")

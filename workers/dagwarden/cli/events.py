@@ -11,16 +11,16 @@ from typing import Any
 import click
 from rich.text import Text
 
-from dagwarden.cli.show import terminal
-from dagwarden.cli.show.reading import require_redis
 from dagwarden.errors import DagError
-from dagwarden.home import Home
 from dagwarden.model import Place
-from dagwarden.registry import Registry
-from dagwarden.report import Reporter, words
-from dagwarden.report.units import moment, span
-from dagwarden.service_plan import ServicePlan
-from dagwarden.store import caps, event_file
+from dagwarden.state import event_file
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status import Reporter, terminal, words
+from dagwarden.status.reading import require_redis
+from dagwarden.status.units import moment, span
+from dagwarden.store import caps
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
 

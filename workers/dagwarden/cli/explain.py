@@ -6,16 +6,16 @@ import difflib
 
 import click
 
-from dagwarden import stderr_samples
-from dagwarden.cli.show import terminal
-from dagwarden.cli.show.reading import require_redis
 from dagwarden.errors import DagError
-from dagwarden.home import Home
 from dagwarden.model import Place
-from dagwarden.report import DagReport, Reporter, quoting
+from dagwarden.report import quoting
 from dagwarden.report.ticket import ticket
-from dagwarden.report.units import plain
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state import stderr_samples
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status import DagReport, Reporter, terminal
+from dagwarden.status.reading import require_redis
+from dagwarden.status.units import plain
 
 
 @click.command("explain")

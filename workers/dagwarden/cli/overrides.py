@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
-from dagwarden.cli.overriding import give
 from dagwarden.model import Action, Place
+from dagwarden.protect.overriding import give
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 LONGEST = 3650 * UNITS["d"]

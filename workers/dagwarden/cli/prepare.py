@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from dagwarden.cli import guarding
 from dagwarden.config import Site
-from dagwarden.home import Home
+from dagwarden.protect import guarding
+from dagwarden.state.home import Home
 
 
 @guarding.takes_a_dag("prepare")

@@ -12,9 +12,9 @@ import click
 
 from dagwarden.config import load_settings
 from dagwarden.errors import DagError
-from dagwarden.home import Home
 from dagwarden.model import Outcome, State
-from dagwarden.replay import Replay
+from dagwarden.pipeline.replay import Replay
+from dagwarden.state.home import Home
 
 MOST_EVICTING_POOLS = 5
 

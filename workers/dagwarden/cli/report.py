@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
-from dagwarden.cli.show import terminal
 from dagwarden.errors import DagError
 from dagwarden.files import replace_file
-from dagwarden.home import Home
-from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.report import Reporter, keeping
+from dagwarden.report import keeping
 from dagwarden.report.account import to_json
 from dagwarden.report.text import text
-from dagwarden.report.units import plain
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status import Reporter, terminal
+from dagwarden.status.units import plain
 from dagwarden.web.report_file import html
 
 

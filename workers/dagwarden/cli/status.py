@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import click
 
-from dagwarden.cli.show.document import document
 from dagwarden.errors import DagwardenError
-from dagwarden.home import Home
-from dagwarden.registry import Phase
-from dagwarden.report import Report, Reporter, ServiceReport, words
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Phase
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status import Report, Reporter, ServiceReport, words
+from dagwarden.status.document import document
 
 MOST_PAST_DAGS = 10
 WATCH_SECONDS = 1.0
@@ -88,8 +88,8 @@ def _print_text(looks: Iterator[Look], watch: bool, everything: bool) -> Report:
     from rich.live import Live
     from rich.text import Text
 
-    from dagwarden.cli.show import terminal
-    from dagwarden.cli.show.overview import overview
+    from dagwarden.status import terminal
+    from dagwarden.status.overview import overview
 
     output = terminal.console()
     folded = output.is_terminal and not everything

@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
 from dagwarden.condor.schedd import require_schedd
 from dagwarden.config import Site
@@ -19,9 +18,10 @@ from dagwarden.dag.guard import Guard, submit_command
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import CondorError, ServiceError
 from dagwarden.files import locked
-from dagwarden.home import Home
-from dagwarden.registry import Registration, Registry
-from dagwarden.service_plan import supervisor_pid
+from dagwarden.protect import guarding
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.service_plan import supervisor_pid
 
 # -terse prints the job's id alone.
 CLUSTER = re.compile(rb"(?m)(?:submitted to cluster |^(?=\d+\.\d))(\d+)")

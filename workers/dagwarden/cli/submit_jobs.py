@@ -12,17 +12,17 @@ from typing import Any
 
 import click
 
-from dagwarden.cli import guarding, plain_guard
-from dagwarden.cli.first_template import write_first_template
 from dagwarden.cli.up import bring_up
 from dagwarden.condor import tools
 from dagwarden.condor.schedd import require_schedd
 from dagwarden.condor.submit_arguments import SubmitArguments, queued
 from dagwarden.config import Site
 from dagwarden.errors import DagError
-from dagwarden.home import Home
-from dagwarden.registry import Registration, Registry
-from dagwarden.report.units import counted
+from dagwarden.protect import guarding, plain_guard
+from dagwarden.protect.first_template import write_first_template
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.status.units import counted
 
 NOTHING_TO_GUARD = {"help", "capabilities", "interactive"}
 QUEUE_NOTHING = {"dry-run", "dump"}

@@ -10,8 +10,8 @@ from dagwarden.config import Site
 from dagwarden.daemon import idleness
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import DagwardenError
-from dagwarden.home import Home
-from dagwarden.service_plan import ServicePlan, supervisor_pid
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import ServicePlan, supervisor_pid
 
 
 @click.command("supervise", hidden=True)

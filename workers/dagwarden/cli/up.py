@@ -9,8 +9,8 @@ from dagwarden.config import Settings, load_settings
 from dagwarden.daemon import control, idleness
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
-from dagwarden.home import Home
-from dagwarden.service_plan import ServicePlan, exporter_url, supervisor_pid
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import ServicePlan, exporter_url, supervisor_pid
 
 
 @click.command("up")

@@ -9,20 +9,20 @@ from typing import Any
 
 import click
 
-from dagwarden.cli import guarding
 from dagwarden.cli.up import bring_up
-from dagwarden.cli.watcher import NothingToDo, Watcher
 from dagwarden.condor import tools
 from dagwarden.config import Site
 from dagwarden.errors import DagwardenError
-from dagwarden.home import Home
-from dagwarden.pipeline.push import newcomers
-from dagwarden.registry import Registration, Registry
-from dagwarden.report import job_words, words
-from dagwarden.service_plan import ServicePlan
+from dagwarden.pipeline.discover import newcomers
+from dagwarden.protect import guarding
+from dagwarden.protect.watcher import NothingToDo, Watcher
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.state.watch_order import WatchOrder
+from dagwarden.status import job_words, words
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState, event
-from dagwarden.watch_order import WatchOrder
 
 LIMITS_OF_A_DAG = """\
 Without a guarded copy, dagwarden cannot:

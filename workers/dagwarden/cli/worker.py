@@ -9,8 +9,8 @@ import click
 from dagwarden.config import Site, load_settings
 from dagwarden.daemon import control
 from dagwarden.errors import SettingsError
-from dagwarden.home import Home
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import ServicePlan
 from dagwarden.store.scripts import COUNT_QUEUE
 
 

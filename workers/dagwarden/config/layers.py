@@ -14,7 +14,7 @@ from dagwarden.config.file import SettingsFile
 from dagwarden.config.settings import MAIL_ADDRESS, SERVICE_SETTINGS, Settings, validated
 from dagwarden.config.site import OF_THE_SITE, Site
 from dagwarden.errors import SettingsError
-from dagwarden.home import SETTINGS_FILE, Home
+from dagwarden.state.home import SETTINGS_FILE, Home
 
 # Whoever picks these can run code as the user, or read and delete what is theirs.
 GUARDED = ("hooks", "hook_options", "notify", *SERVICE_SETTINGS)

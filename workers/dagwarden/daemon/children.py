@@ -19,7 +19,7 @@ import psutil
 from setproctitle import setproctitle
 
 from dagwarden.files import replace_file
-from dagwarden.home import Home
+from dagwarden.state.home import Home
 
 LOG_BYTES = 5_000_000
 STOP_SECONDS = 10.0

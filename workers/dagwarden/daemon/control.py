@@ -16,8 +16,8 @@ from dagwarden.config import SERVICE_SETTINGS, Settings
 from dagwarden.daemon import children, idleness, redis_server, startup
 from dagwarden.errors import ServiceError, StoreError
 from dagwarden.files import locked, replace_file
-from dagwarden.home import Home
-from dagwarden.service_plan import ServicePlan, supervisor_pid
+from dagwarden.state.home import Home
+from dagwarden.state.service_plan import ServicePlan, supervisor_pid
 from dagwarden.store.connection import Address, RedisError, connect, explain
 
 HEALING_SECONDS = 20.0

@@ -7,12 +7,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dagwarden import notices
 from dagwarden.clock import Clock
-from dagwarden.home import Home
-from dagwarden.registry import Registration, Registry
-from dagwarden.store import archive
-from dagwarden.watch_order import WatchOrder
+from dagwarden.state import archive, notices
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.watch_order import WatchOrder
 
 ADOPTION_SECONDS = 120.0  # for a DAGMan that has told the spool of itself to be found in the queue
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from dagwarden.errors import ServiceError, StoreError
-from dagwarden.home import Home, make_private_folder
+from dagwarden.state.home import Home, make_private_folder
 
 OLDEST_REDIS = 7
 PROGRAMS = ("redis-server", "valkey-server")

@@ -29,11 +29,11 @@ from dagwarden.files import replace_file
 from dagwarden.notify.notifier import Notifier
 from dagwarden.pipeline import celery_app
 from dagwarden.pipeline.monitor import Monitor
-from dagwarden.registry import Registry
-from dagwarden.service_plan import ServicePlan, exporter_url
+from dagwarden.state.event_file import EventFile
+from dagwarden.state.registry import Registry
+from dagwarden.state.service_plan import ServicePlan, exporter_url
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.endpoint import write_endpoint
-from dagwarden.store.event_file import EventFile
 from dagwarden.store.scripts import COUNT_QUEUE
 from dagwarden.store.service_state import DISPATCH_TASK, PUSH_TASK, ServiceState
 

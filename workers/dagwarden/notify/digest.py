@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dagwarden.notices import Notice
 from dagwarden.notify.receivers import Message
-from dagwarden.registry import Registration
-from dagwarden.report import DagReport, Reporter, words
-from dagwarden.report.units import counted
+from dagwarden.state.notices import Notice
+from dagwarden.state.registry import Registration
+from dagwarden.status import DagReport, Reporter, words
+from dagwarden.status.units import counted
 
 MOST_RUNS, MOST_LINES, LONGEST_LINE = 10, 8, 300
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]")

@@ -19,10 +19,12 @@ from dagwarden.notify import digest, receivers
 from dagwarden.notify.digest import Item
 from dagwarden.notify.outbox import Outbox
 from dagwarden.notify.run import Run
-from dagwarden.registry import Registration, Registry
-from dagwarden.report import Reporter, keeping
-from dagwarden.service_plan import ServicePlan
-from dagwarden.store import archive, dag_state
+from dagwarden.report import keeping
+from dagwarden.state import archive
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status import Reporter
+from dagwarden.store import dag_state
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState, event
 

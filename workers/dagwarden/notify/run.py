@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
-from dagwarden import notices
 from dagwarden.condor.log import tail
-from dagwarden.notices import Notice
-from dagwarden.registry import Registration
+from dagwarden.state import notices
+from dagwarden.state.notices import Notice
+from dagwarden.state.registry import Registration
 
 REPORT_SECONDS = 120.0  # for which the message of an end waits for its report
 log = logging.getLogger(__name__)

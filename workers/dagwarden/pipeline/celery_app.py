@@ -18,8 +18,8 @@ from dagwarden.errors import CondorError
 from dagwarden.pipeline.count import drain
 from dagwarden.pipeline.hooks import runner, staging
 from dagwarden.pipeline.push.pusher import Pusher
-from dagwarden.registry import Registry
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.registry import Registry
+from dagwarden.state.service_plan import ServicePlan
 from dagwarden.store import keys
 from dagwarden.store.connection import Address, RedisError, connect
 from dagwarden.store.inbox import Inbox

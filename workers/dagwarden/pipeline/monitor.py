@@ -14,23 +14,23 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 
-from dagwarden import notices
 from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.dag.guard import key_of
-from dagwarden.notices import TELLING_SECONDS
 from dagwarden.patience import patiently
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.ingest.sweeper import Sweeper
 from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared, Turns
-from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.service_plan import ServicePlan
-from dagwarden.standing_overrides import StandingOverrides
-from dagwarden.store import archive, caps, dag_state, readings
+from dagwarden.state import archive, notices
+from dagwarden.state.event_file import EventFile
+from dagwarden.state.notices import TELLING_SECONDS
+from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.state.standing_overrides import StandingOverrides
+from dagwarden.store import caps, dag_state, readings
 from dagwarden.store.batch import Batch
 from dagwarden.store.connection import RedisError, connect
-from dagwarden.store.event_file import EventFile
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.service_state import ServiceState
 

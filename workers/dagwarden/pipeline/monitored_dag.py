@@ -10,22 +10,22 @@ from functools import partial
 from math import inf
 from pathlib import Path
 
-from dagwarden import notices
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.condor.schedd import Schedd
-from dagwarden.notices import Notice
 from dagwarden.patience import patiently
 from dagwarden.pipeline.decide import news
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.decider import Decided, Decider, amendments
+from dagwarden.pipeline.decide.detours import Detours
 from dagwarden.pipeline.decide.sharing import Entry, SharedExclusions
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.ingest.stderr_keeper import StderrKeeper
-from dagwarden.pipeline.push.detours import Detours
-from dagwarden.registry import UNCONFIRMED, Registration
-from dagwarden.service_plan import ServicePlan
-from dagwarden.standing_overrides import StandingOverrides
+from dagwarden.state import notices
+from dagwarden.state.notices import Notice
+from dagwarden.state.registry import UNCONFIRMED, Registration
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store import caps, hook_calls
 from dagwarden.store.dag_state import DagState, Publication
 from dagwarden.store.inbox import Inbox

@@ -23,9 +23,9 @@ from dagwarden.model import (
 )
 from dagwarden.policy import probation, tuning
 from dagwarden.policy.places import Backoff, Places
+from dagwarden.policy.tables import Table
 from dagwarden.policy.verdict import Moment, Verdict
 from dagwarden.policy.window import duration
-from dagwarden.tables import Table
 
 MAX_PLACES, MAX_EXAMPLES = 4096, 5
 Kinds = tuple[str, ...]

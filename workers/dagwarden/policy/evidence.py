@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from dagwarden.model import SERVICE_KIND, Attempt, Ending, Place
+from dagwarden.policy.tables import AttemptId, FlatTable, Table
 from dagwarden.policy.tuning import MANY, SEVERAL, WINDOW
 from dagwarden.policy.window import FAILURE, SUCCESS, Window
-from dagwarden.tables import AttemptId, FlatTable, Table
 
 MAX_POOLS, MAX_HOSTS, MAX_KINDS, MAX_NODES = 2048, 512, 256, 32768
 MAX_RUNNING = 1024  # for each pool

@@ -30,9 +30,9 @@ from dagwarden.policy import tuning
 from dagwarden.policy.evidence import speaks_for
 from dagwarden.policy.places import Places
 from dagwarden.policy.slots import MAX_KINDS, MOST_LISTED, Slots, slot_of
+from dagwarden.policy.tables import Table
 from dagwarden.policy.tuning import SEVERAL
 from dagwarden.policy.window import duration
-from dagwarden.tables import Table
 
 MAX_JOBS, MAX_PARKED, MAX_FAILURES, MAX_RESULTS = 4096, 2000, 16, 32
 OWN_OPINIONS = 2  # that a job gives itself at most

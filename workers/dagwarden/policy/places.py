@@ -13,9 +13,9 @@ from dagwarden.policy import tuning
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.outcome import is_named_pool_fault
 from dagwarden.policy.settings import PolicySettings
+from dagwarden.policy.tables import Restrictions, Table
 from dagwarden.policy.verdict import Trouble
 from dagwarden.policy.window import EVICTION, FAILURE, SUCCESS, duration
-from dagwarden.tables import Restrictions, Table
 
 
 class Backoff(Struct, array_like=True):

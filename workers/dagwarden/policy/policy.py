@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
 
-from dagwarden import tables
 from dagwarden.model import (
     AnswerPending,
     Attempt,
@@ -25,7 +24,7 @@ from dagwarden.model import (
     Removal,
     State,
 )
-from dagwarden.policy import rule, saved, stuck, threshold, tuning
+from dagwarden.policy import rule, saved, stuck, tables, threshold, tuning
 from dagwarden.policy.breaker import MAX_PLACES, Breaker
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.opinions import Cases, Opinions

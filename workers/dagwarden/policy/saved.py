@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct, ValidationError, field
 
-from dagwarden import tables
 from dagwarden.model import Place
+from dagwarden.policy import tables
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.opinions import Cases
 from dagwarden.policy.places import PlaceStates

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from dagwarden.model import Attempt, WorkingPool
+from dagwarden.policy.tables import Table
 from dagwarden.policy.tuning import MANY, REPEATS, horizon
 from dagwarden.policy.window import duration
-from dagwarden.tables import Table
 
 MAX_KINDS, MAX_SLOTS, MAX_RECORDS = 256, 2048, 16384  # slots for one kind, and for all
 MOST_LISTED = 64  # in one job's ad

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from dagwarden.model import Attempt, Outcome
+from dagwarden.policy.tables import Starts
 from dagwarden.policy.tuning import WINDOW
-from dagwarden.tables import Starts
 
 # Much quicker to look up than on the enum. The only neutral results kept are evictions.
 SUCCESS, FAILURE, EVICTION = Outcome.SUCCESS, Outcome.FAILURE, Outcome.NEUTRAL

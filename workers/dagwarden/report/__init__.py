@@ -1,6 +1,1 @@
-"""One snapshot of the service and its DAGs, for the command line, the page and the metrics."""
-
-from dagwarden.report.reporter import Reporter
-from dagwarden.report.snapshot import DagReport, Histogram, PoolReport, Report, ServiceReport
-
-__all__ = ["DagReport", "Histogram", "PoolReport", "Report", "Reporter", "ServiceReport"]
+"""The account of one workflow: what happened to it, and a ticket for each bad place."""

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from dagwarden.model import Place, State
-from dagwarden.report.snapshot import RunState, Step
+from dagwarden.status.snapshot import RunState, Step
 
 
 class FailedNode(Struct):

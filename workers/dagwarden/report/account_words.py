@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from dagwarden.model import Place, State
 from dagwarden.report.account import Account, Change, FailedNode, PoolAccount
-from dagwarden.report.job_words import some
-from dagwarden.report.units import counted, moment, span
+from dagwarden.status.job_words import some
+from dagwarden.status.units import counted, moment, span
 
 MOST_ROWS = 1000  # of a table; the JSON has them all
 FEW_ROWS, MOST_CAUSES = 10, 5  # more failed nodes than that are also summed up by cause

@@ -7,17 +7,18 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dagwarden import stderr_samples
 from dagwarden.condor import dagman_end
 from dagwarden.model import Place, State
-from dagwarden.registry import Registration
-from dagwarden.report import job_words, quoting, words
+from dagwarden.report import quoting
 from dagwarden.report.account import Account, Change, PoolAccount, Ticket
 from dagwarden.report.logged import Logged
-from dagwarden.report.reporter import Reporter, dag_report
-from dagwarden.report.snapshot import DagReport, PoolReport, ServiceReport
 from dagwarden.report.ticket import ticket
-from dagwarden.report.units import counted
+from dagwarden.state import stderr_samples
+from dagwarden.state.registry import Registration
+from dagwarden.status import job_words, words
+from dagwarden.status.reporter import Reporter, dag_report
+from dagwarden.status.snapshot import DagReport, PoolReport, ServiceReport
+from dagwarden.status.units import counted
 from dagwarden.store import caps
 
 MOST_TICKETS = 50

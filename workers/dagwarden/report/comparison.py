@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from dagwarden.model import Decision, Place, State
-from dagwarden.report import words
-from dagwarden.report.snapshot import DagReport, PoolReport
-from dagwarden.report.units import counted, moment, percent, span
+from dagwarden.status import words
+from dagwarden.status.snapshot import DagReport, PoolReport
+from dagwarden.status.units import counted, moment, percent, span
 
 _AGAINST = {"failed_jobs": "failed job", "evicted_jobs": "evicted job", "stuck_jobs": "stuck job"}
 _COMPARED = {"good_runs", "failures_elsewhere", "good_runs_elsewhere"}

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from dagwarden.errors import StoreError
 from dagwarden.files import replace_file
-from dagwarden.registry import Registration, Registry
 from dagwarden.report.account import Account, from_json, to_json
 from dagwarden.report.accounting import draw_up
-from dagwarden.report.reporter import Reporter
 from dagwarden.report.text import text
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status.reporter import Reporter
 
 NAME = "{file}.dagwarden-report-{cluster}.txt"  # each run has its own
 LONGEST_STEM = 200  # bytes, which leaves room in a file's name for the rest

@@ -15,9 +15,9 @@ from dagwarden.condor.log.attempts import News
 from dagwarden.condor.log.events import Event, Kind
 from dagwarden.condor.log.locator import Locator
 from dagwarden.model import Amendment, Attempt, Outcome
-from dagwarden.registry import Registration
 from dagwarden.report.account import FailedNode
 from dagwarden.report.failed_nodes import FailedNodes
+from dagwarden.state.registry import Registration
 from dagwarden.store import caps, counters, queue
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.readings import DagReading, Tally

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from dagwarden import stderr_samples
 from dagwarden.model import Place
-from dagwarden.report import words
-from dagwarden.report.units import moment, plain
-from dagwarden.stderr_samples import StderrSample
+from dagwarden.state import stderr_samples
+from dagwarden.state.stderr_samples import StderrSample
+from dagwarden.status import words
+from dagwarden.status.units import moment, plain
 
 MOST_QUOTES = 5
 

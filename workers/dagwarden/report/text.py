@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dagwarden.report import account_words, words
+from dagwarden.report import account_words
 from dagwarden.report.account import Account
 from dagwarden.report.account_words import Table
-from dagwarden.report.units import moment, plain
+from dagwarden.status import words
+from dagwarden.status.units import moment, plain
 
 WIDEST_COLUMN = 40  # a longer cell pushes its own row out of line, and no other
 

@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from dagwarden.model import Attempt, Decision, Outcome, Place, Restriction, State
-from dagwarden.report import job_words, words
 from dagwarden.report.comparison import comparison
-from dagwarden.report.snapshot import DagReport, PoolReport
-from dagwarden.report.units import moment, plain
+from dagwarden.status import job_words, words
+from dagwarden.status.snapshot import DagReport, PoolReport
+from dagwarden.status.units import moment, plain
 from dagwarden.store.counters import is_eviction
 
 MOST_JOBS = 10

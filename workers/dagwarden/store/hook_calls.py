@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from dagwarden import hooks
 from dagwarden.model import Attempt, Decision
-from dagwarden.notices import Notice
+from dagwarden.state.notices import Notice
 from dagwarden.store.records import Completion
 
 EVENT_TYPES = {

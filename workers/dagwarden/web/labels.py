@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from dagwarden.registry import Phase, Registration
-from dagwarden.report import DagReport, PoolReport
+from dagwarden.state.registry import Phase, Registration
+from dagwarden.status import DagReport, PoolReport
 
 MOST_DAGS = 100
 MOST_POOLS_A_DAG = 250

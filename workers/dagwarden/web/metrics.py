@@ -16,9 +16,9 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from dagwarden.model import State
-from dagwarden.registry import Phase
-from dagwarden.report import DagReport, Histogram, Reporter, ServiceReport
-from dagwarden.report.units import plain
+from dagwarden.state.registry import Phase
+from dagwarden.status import DagReport, Histogram, Reporter, ServiceReport
+from dagwarden.status.units import plain
 from dagwarden.web import labels
 
 MOST_RESTRICTED_POOLS = 50  # named, for each DAG

@@ -9,9 +9,9 @@ from typing import Any, Self, TypeVar
 from urllib.parse import parse_qs, urlencode
 
 from dagwarden.model import Decision, Restriction
-from dagwarden.registry import Registration
-from dagwarden.report import DagReport, PoolReport, Reporter, words
 from dagwarden.report.ticket import ticket
+from dagwarden.state.registry import Registration
+from dagwarden.status import DagReport, PoolReport, Reporter, words
 from dagwarden.web.names import telling_names
 from dagwarden.web.rendering import TEMPLATES, element_id
 from dagwarden.web.timeline import Timeline

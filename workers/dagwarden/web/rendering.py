@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import DictLoader, Environment, StrictUndefined
 from markupsafe import Markup
 
-from dagwarden.report import job_words, units, words
+from dagwarden.status import job_words, units, words
 from dagwarden.web import timeline
 
 _HERE = Path(__file__).parent

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from prometheus_client import generate_latest
 
-from dagwarden.report import Reporter
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.status import Reporter
 from dagwarden.web import page
 from dagwarden.web.metrics import Metrics
 from dagwarden.web.rendering import STATIC

@@ -9,9 +9,9 @@ from math import sqrt
 from typing import NamedTuple
 
 from dagwarden.model import Decision, Place, State
-from dagwarden.report import words
-from dagwarden.report.snapshot import Step
-from dagwarden.report.units import clock, moment
+from dagwarden.status import words
+from dagwarden.status.snapshot import Step
+from dagwarden.status.units import clock, moment
 
 WIDTH, HEIGHT = 1000, 32
 MIDDLE = HEIGHT // 2

@@ -17,8 +17,8 @@ from dagwarden.dag.layout import Manifest, guard_folder
 from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.errors import DagError
-from dagwarden.home import Home
 from dagwarden.job.terms import Terms
+from dagwarden.state.home import Home
 
 OF_DAGMANS = (layout.ROOT, layout.SUBDAGS, layout.RESTARTS, layout.UNGUARDED)
 REPLACED = (*OF_DAGMANS, layout.LIBRARY, "retry", "template.sub")

@@ -21,9 +21,10 @@ from dagwarden.errors import ServiceError
 from dagwarden.files import replace_file
 from dagwarden.model import Action, Decision
 from dagwarden.policy.policy import Policy
-from dagwarden.registry import Registration
-from dagwarden.standing_overrides import StandingOverrides
-from dagwarden.store import archive, caps
+from dagwarden.state import archive
+from dagwarden.state.registry import Registration
+from dagwarden.state.standing_overrides import StandingOverrides
+from dagwarden.store import caps
 from dagwarden.store.dag_state import DagState, Publication, Stored
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.readings import Summary

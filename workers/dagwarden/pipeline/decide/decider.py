@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.model import AnswerPending, Attempt, Decision, Decisions, Ending, Outcome, try_id
-from dagwarden.notices import Notice
 from dagwarden.pipeline.decide.news import FAILING_EVERYWHERE, News
 from dagwarden.policy.policy import Policy
-from dagwarden.registry import Registration
+from dagwarden.state.notices import Notice
+from dagwarden.state.registry import Registration
 from dagwarden.store import hook_calls, records
 from dagwarden.store.dag_state import Publication
 from dagwarden.store.desired import DesiredState, detour_end

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from dagwarden.model import Decisions, Place, State
-from dagwarden.notices import Notice, end_id
 from dagwarden.policy.stuck import is_for_stuck_jobs
-from dagwarden.registry import Registration
+from dagwarden.state.notices import Notice, end_id
+from dagwarden.state.registry import Registration
 from dagwarden.store.desired import DesiredState
 
 DAY_SECONDS = 86400

@@ -15,7 +15,7 @@ import msgspec
 
 from dagwarden.files import replace_file
 from dagwarden.model import Decision, Place, Restriction, State
-from dagwarden.registry import Registration
+from dagwarden.state.registry import Registration
 
 KEEP_SECONDS = 3600.0  # after an exclusion's end
 MOST_ENTRIES = 200  # each costs every new DAG a probe, and a term in its jobs' ads

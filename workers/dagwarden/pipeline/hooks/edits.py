@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dagwarden import hooks
 from dagwarden.config import ATTRIBUTE_NAME
 from dagwarden.job import expressions
-from dagwarden.pipeline.edit_queue import Edit
+from dagwarden.state.edit_queue import Edit
 
 
 def checked(actions: Sequence[hooks.Action], is_expression: Callable[[str], bool]) -> list[Edit]:

@@ -17,13 +17,13 @@ from celery.exceptions import SoftTimeLimitExceeded
 
 from dagwarden import hooks
 from dagwarden.condor.bindings import Bindings
-from dagwarden.home import Home
 from dagwarden.model import Action, Override, Place
-from dagwarden.pipeline import edit_queue
 from dagwarden.pipeline.hooks.edits import checked
 from dagwarden.pipeline.hooks.loading import load
 from dagwarden.pipeline.hooks.staging import StagedCall
-from dagwarden.registry import Registration
+from dagwarden.state import edit_queue
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration
 from dagwarden.store import records
 from dagwarden.store.connection import Client, RedisError
 from dagwarden.store.hook_calls import EVENT_TYPES

@@ -18,8 +18,8 @@ from dagwarden import hooks
 from dagwarden.condor import history, tools
 from dagwarden.errors import CondorError
 from dagwarden.files import locked, replace_file
-from dagwarden.home import Home
-from dagwarden.registry import Registration, Registry
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registration, Registry
 from dagwarden.store import readings, records
 from dagwarden.store.connection import Client
 from dagwarden.store.hook_calls import Call

@@ -20,7 +20,7 @@ from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
 from dagwarden.patience import patiently
-from dagwarden.registry import Registration
+from dagwarden.state.registry import Registration
 from dagwarden.store import queue, records
 from dagwarden.store.dag_state import Progress
 

@@ -13,13 +13,13 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from pathlib import Path
 
-from dagwarden import stderr_samples
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
 from dagwarden.model import Attempt, Decision, Outcome, Place, try_id
 from dagwarden.pipeline.ingest import stderr_reader
-from dagwarden.stderr_samples import MOST_PLACES, PER_PLACE, Gap, StderrSample
+from dagwarden.state import stderr_samples
+from dagwarden.state.stderr_samples import MOST_PLACES, PER_PLACE, Gap, StderrSample
 from dagwarden.store.records import UNKNOWN_POOL, AttemptRecord, Record
 
 READ_AT_ONCE, MOST_WAITING = 60, 600

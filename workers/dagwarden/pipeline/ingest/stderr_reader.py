@@ -19,7 +19,7 @@ from dagwarden.condor import stderr_files
 from dagwarden.condor.schedd import Schedd
 from dagwarden.condor.stderr_files import StderrFile, Writer
 from dagwarden.model import Attempt, Ending
-from dagwarden.stderr_samples import SAMPLE_BYTES, Gap, StderrSample
+from dagwarden.state.stderr_samples import SAMPLE_BYTES, Gap, StderrSample
 
 SLACK_SECONDS = 2.0  # the log has whole seconds, and a file server its own clock
 EXITS = (Ending.EXIT, Ending.REQUEUE, Ending.POST)

@@ -18,9 +18,9 @@ from dagwarden.errors import CondorError, DagwardenError
 from dagwarden.job import expressions
 from dagwarden.model import Place
 from dagwarden.patience import patiently
+from dagwarden.pipeline.discover.attach import Attacher
+from dagwarden.pipeline.discover.cluster_ends import ClusterEnd
 from dagwarden.pipeline.push import dag_ad
-from dagwarden.pipeline.push.attach import Attacher
-from dagwarden.pipeline.push.cluster_ends import ClusterEnd
 from dagwarden.pipeline.push.doubts import Doubts
 from dagwarden.pipeline.push.exclusions import Exclusions
 from dagwarden.pipeline.push.hook_edits import HookEdits
@@ -29,7 +29,7 @@ from dagwarden.pipeline.push.parked_jobs import ParkedJobs
 from dagwarden.pipeline.push.placement import Placement
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.pipeline.push.vacating import Vacating
-from dagwarden.registry import UNCONFIRMED, Registration
+from dagwarden.state.registry import UNCONFIRMED, Registration
 from dagwarden.store import open_jobs, readings
 from dagwarden.store.connection import Client, RedisError
 from dagwarden.store.desired import DesiredState

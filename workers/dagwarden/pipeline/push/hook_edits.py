@@ -12,9 +12,9 @@ from dagwarden.condor.log import tail
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
 from dagwarden.job import expressions
-from dagwarden.pipeline import edit_queue
-from dagwarden.pipeline.edit_queue import Edit
-from dagwarden.registry import Registration
+from dagwarden.state import edit_queue
+from dagwarden.state.edit_queue import Edit
+from dagwarden.state.registry import Registration
 
 MOST_TRIES = 5  # of an edit, since the schedd refuses some attributes for good
 

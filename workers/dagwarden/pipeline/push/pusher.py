@@ -10,16 +10,16 @@ from functools import partial
 from dagwarden.clock import Clock, Cooldown, Every
 from dagwarden.condor.tools import Environment
 from dagwarden.errors import CondorError
+from dagwarden.pipeline.discover.discovery import Discovery
+from dagwarden.pipeline.discover.newcomers import Newcomers
 from dagwarden.pipeline.push.dag_push import DagPush
-from dagwarden.pipeline.push.discovery import Discovery
-from dagwarden.pipeline.push.newcomers import Newcomers
 from dagwarden.pipeline.push.session import ScheddSession
-from dagwarden.registry import Phase, Registration, Registry
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.state.watch_order import WatchOrder
 from dagwarden.store import readings
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
-from dagwarden.watch_order import WatchOrder
 
 ROUTINE_SECONDS = 0.2  # of each tick: the longest that an exclusion waits behind other work
 ROUTINE_CALLS = 5  # in each tick, for all of a schedd's DAGs together

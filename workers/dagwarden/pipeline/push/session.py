@@ -11,7 +11,7 @@ from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd
 from dagwarden.errors import CondorError
 from dagwarden.pipeline.push.load import Load
-from dagwarden.service_plan import ServicePlan
+from dagwarden.state.service_plan import ServicePlan
 
 COLLECTOR_SECONDS = 5.0
 DUTY_CYCLE_SECONDS = 15.0

@@ -1,1 +1,0 @@
-"""How `status`, `events` and `explain` print a report."""

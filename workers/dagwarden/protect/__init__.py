@@ -1,0 +1,1 @@
+"""The ways in: a DAG, plain jobs, running work. Each ends in one Registration."""

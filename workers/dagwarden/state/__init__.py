@@ -1,0 +1,1 @@
+"""The only owner of the home folder's files."""

@@ -1,0 +1,93 @@
+"""The overrides that outlast a run: those for a DAG file's later runs, and those for all DAGs.
+
+Only the commands write the file. Each run reads it as it starts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from dagwarden.errors import ServiceError
+from dagwarden.files import locked, replace_file
+from dagwarden.model import Action, Override, Place
+from dagwarden.state.home import Home
+
+MOST_ENTRIES = 500
+READMISSION_SECONDS = 30 * 86400.0  # for the rescue run that would inherit what it ends
+
+
+class Entry(msgspec.Struct, frozen=True):
+    dag: str | None  # the file, as a URI, which any path has. None: every DAG
+    override: Override
+
+
+class Stored(msgspec.Struct):
+    format: Literal[1] = 1
+    entries: list[Entry] = []  # oldest first
+
+
+class StandingOverrides:
+    def __init__(self, home: Home) -> None:
+        self._file = home.state / "overrides.json"
+
+    def of(self, dag: Path, now: float) -> list[Override]:
+        """The latest word on each place, of those for this DAG file and those for all."""
+        name = _name(dag)
+        entries = (each for each in self._live(now) if each.dag in (None, name))
+        return list({each.override.place: each.override for each in entries}.values())
+
+    def names(self, dag: Path, place: Place, now: float) -> bool:
+        return any(each.place == place for each in self.of(dag, now))
+
+    def add(self, dag: Path | None, override: Override) -> None:
+        """One for all DAGs replaces those for single DAGs too."""
+        new = Entry(_name(dag), override)
+        with locked(self._file.with_suffix(".lock")):
+            entries = [
+                each
+                for each in self._live(override.time)
+                if each.override.place != override.place or new.dag not in (None, each.dag)
+            ]
+            in_force = sum(each.override.action is not Action.READMIT for each in entries)
+            if in_force >= MOST_ENTRIES and override.action is not Action.READMIT:
+                raise ServiceError(
+                    f"There are {MOST_ENTRIES} standing overrides already.",
+                    "Readmit some places, or list pools under `exclude` in the settings.",
+                    str(self._file),
+                )
+            replace_file(self._file, msgspec.json.encode(Stored(1, [*entries, new])))
+
+    def _live(self, now: float) -> Iterator[Entry]:
+        entries = self._read()
+        for_all = {
+            each.override.place
+            for each in entries
+            if each.dag is None and each.override.action is not Action.READMIT
+        }
+        for each in entries:
+            given = each.override
+            # One DAG's exception to an override for all lasts as long as that does.
+            is_spent = given.action is Action.READMIT and given.place not in for_all
+            until = given.time + READMISSION_SECONDS if is_spent else given.until
+            if until is None or until > now:
+                yield each
+
+    def _read(self) -> list[Entry]:
+        try:
+            return msgspec.json.decode(self._file.read_bytes(), type=Stored).entries
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError) as error:
+            raise ServiceError(
+                f"Cannot read your standing overrides ({error}).",
+                "Upgrade dagwarden, or remove the file and give them again.",
+                str(self._file),
+            ) from None
+
+
+def _name(dag: Path | None) -> str | None:
+    return None if dag is None else dag.resolve().as_uri()
