@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 
 from bench.rows import Row
-from dagwarden.dag.guard import GuardOptions, prepare
+from dagwarden.dag.guard import prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.state.home import Home
+from tests.support.guard_options import usual_options
 
 NODES = 100_000
 MOST_SECONDS, MOST_MIB, MOST_GROWTH = 5, 300, 12
@@ -66,14 +67,7 @@ def _write_dag(folder: Path, nodes: int) -> None:
 
 def _prepare_here(folder: Path) -> list[float]:
     """Seconds, peak MiB, and the seconds of the least that any reader must do."""
-    options = GuardOptions(
-        key="0" * 32,
-        pool_attribute="GLIDEIN_Site",
-        host_attribute="Machine",
-        max_refunds=10,
-        observe=False,
-        home=Home(folder, "ap"),
-    )
+    options = usual_options(Home(folder, "ap"))
     began = time.perf_counter()
     prepare(Invocation.parse(["x.dag"], folder), options)
     prepared = time.perf_counter()

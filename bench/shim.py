@@ -16,10 +16,11 @@ from pathlib import Path
 from statistics import median
 
 from bench.rows import Row
-from dagwarden.dag.guard import GuardOptions, node_logs, prepare
+from dagwarden.dag.guard import node_logs, prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.state.home import Home
 from dagwarden.store.endpoint import write_endpoint
+from tests.support.guard_options import usual_options
 
 RUNS, FROZEN_RUNS = 300, 9
 MOST_CPU, MOST_MIB, MOST_WAIT = 1.3, 10, 0.5
@@ -44,15 +45,7 @@ def measure() -> list[Row]:
 def _guard_one_node(folder: Path, home: Home) -> tuple[Command, Path]:
     (folder / "job.sub").write_text("executable = /bin/true\nqueue\n")
     (folder / "x.dag").write_text(f"JOB a {folder}/job.sub\n")
-    options = GuardOptions(
-        key="0" * 32,
-        pool_attribute="GLIDEIN_Site",
-        host_attribute="Machine",
-        max_refunds=10,
-        observe=False,
-        home=home,
-    )
-    guard = prepare(Invocation.parse(["x.dag"], folder), options)
+    guard = prepare(Invocation.parse(["x.dag"], folder), usual_options(home))
     copy, clusters = guard.dag.read_text(), count(1)
     shim = re.findall(r"POST a .*? \$RETURN (.*) \$RETURN", copy)[0].split()
     return lambda: [*shim, "0", "a", "0", f"{next(clusters)}.0"], node_logs(guard.folder)[0][1]

@@ -12,14 +12,14 @@ import psutil
 import pytest
 import redis
 
-from dagwarden.dag.guard import GuardOptions, prepare
+from dagwarden.dag.guard import prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.files import replace_file
 from dagwarden.state.home import Home
 from dagwarden.store.endpoint import write_endpoint
+from tests.support.guard_options import usual_options
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until
-from tests.unit.dag.conftest import USUAL
 
 KEY = "ab" * 16
 # It fails the try with the code that it is given, and writes down its further arguments.
@@ -45,7 +45,7 @@ class Shim:
         dag = f"JOB a j\nRETRY a {retries}\nSCRIPT POST a OWN\nJOB bare j\n{lines}\n"
         (self.folder / "x.dag").write_text(dag)
         (self.folder / "j").write_text("queue\n")
-        options = GuardOptions(key=KEY, home=self.home, **USUAL | options)
+        options = usual_options(self.home, key=KEY, **options)
         self.guarded = prepare(Invocation.parse(["x.dag"], self.folder), options)
         return self
 

@@ -108,18 +108,18 @@ def test_the_site_gives_defaults_and_limits_that_no_file_or_flag_passes(site, ho
     site.write_text(
         "keep_days = 2\npark_seconds = 30\n[limits]\nmax_refunds = 3\nworkers = 1\npage = false"
     )
-    assert choose(home, Site.find()).warnings == []  # the user has asked for nothing
+    assert choose(home.settings, Site.find()).warnings == []  # the user has asked for nothing
     home.create()
     home.settings.write_text("park_seconds = 40\nworkers = 8\npage = true\n[limits]\nworkers = 8")
 
-    choice = choose(home, Site.find(), flags={"max_refunds": 50})
+    choice = choose(home.settings, Site.find(), flags={"max_refunds": 50})
 
     got = choice.settings
     assert (got.keep_days, got.park_seconds) == (2, 40)
     assert (got.max_refunds, got.workers, got.page) == (3, 1, False)
     places = {each.place.removeprefix(f"{home.settings}:") for each in choice.warnings}
     assert places == {"--max-refunds", "2", "3", "4"}
-    assert choose(home, Site.find(), flags={"max_refunds": 0}).settings.max_refunds == 0
+    assert choose(home.settings, Site.find(), flags={"max_refunds": 0}).settings.max_refunds == 0
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,6 @@ def test_an_order_of_format_1_opens(tmp_path):
     home.create()
     shutil.copy(Path(__file__).parents[1] / "data/watch-all-1.json", WatchOrder.path(home))
 
-    settings = load_settings(home, flags=WatchOrder.load(home).flags)
+    settings = load_settings(home.settings, flags=WatchOrder.load(home).flags)
 
     assert (settings.exclude, settings.max_refunds) == (("MIT*",), 3)

@@ -38,7 +38,7 @@ def test_flags_outrank_the_dags_file_which_outranks_the_users(home, beside):
     home.settings.write_text("max_refunds = 1\npark_seconds = 30\nexclusion_seconds = 5")
     beside.write_bytes(b"\xef\xbb\xbfmax_refunds = 2\r\npark_seconds = 40\r\n")
 
-    got = load_settings(home, beside, {"max_refunds": 0, "park_seconds": None})
+    got = load_settings(home.settings, beside, {"max_refunds": 0, "park_seconds": None})
 
     assert (got.max_refunds, got.park_seconds, got.exclusion_seconds) == (0, 40, 5)
 
@@ -49,7 +49,7 @@ def test_a_file_beside_the_work_never_sets_up_the_service(home, beside):
     lines += ["schedd_seconds = 1", "keep_days = 0.001", "idle_seconds = 0"]
     beside.write_text("\n".join(lines))
 
-    choice = choose(home, Site(), beside)
+    choice = choose(home.settings, Site(), beside)
 
     assert choice.settings == Settings(workers=3)
     assert choice.files == [home.settings, beside]
@@ -59,7 +59,7 @@ def test_a_file_beside_the_work_never_sets_up_the_service(home, beside):
 
 def test_work_in_the_home_folder_reads_that_file_once(home):
     home.settings.write_text("workers = 3")
-    choice = choose(home, Site(), home.root / "a.dag")
+    choice = choose(home.settings, Site(), home.root / "a.dag")
     assert (choice.files, choice.warnings) == ([home.settings], [])
 
 
@@ -104,7 +104,7 @@ def test_a_file_that_another_can_change_picks_no_hook_or_receiver(home, beside, 
     home.settings.write_text('notify = "me@example.org"')
     expose(beside)
 
-    choice = choose(home, Site(), beside)
+    choice = choose(home.settings, Site(), beside)
 
     assert choice.settings == Settings(notify=("me@example.org",), max_refunds=2)
     assert [each.place for each in choice.warnings] == [f"{beside}:{n}" for n in (1, 2, 3)]
@@ -122,7 +122,7 @@ def test_a_file_that_another_can_change_picks_no_hook_or_receiver(home, beside, 
 )
 def test_a_file_that_only_its_user_can_change_does(home, beside, change):
     change(beside)
-    choice = choose(home, Site(), beside)
+    choice = choose(home.settings, Site(), beside)
     assert (choice.settings.hooks, choice.warnings) == (("a:b",), [])
 
 
@@ -130,7 +130,7 @@ def test_a_home_file_that_others_can_write_does_not_set_up_the_service_either(ho
     home.settings.write_text("keep_days = 0.001")
     home.settings.chmod(0o666)
 
-    assert load_settings(home) == Settings()
+    assert load_settings(home.settings) == Settings()
     assert f"toml:1: keep_days is ignored, since others can write {home.settings}" in caplog.text
 
 
@@ -147,7 +147,7 @@ def test_a_home_file_that_others_can_write_does_not_set_up_the_service_either(ho
 def test_what_is_no_settings_file_is_refused_at_once(home, make):
     make(home.settings)
     with pytest.raises(SettingsError, match=r"toml: This is not a regular file of up to 256 KiB"):
-        load_settings(home)
+        load_settings(home.settings)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_bad_setting_is_named_with_its_place_and_remedy(home, text, said):
     home.settings.chmod(0o644)
 
     with pytest.raises(SettingsError) as raised:
-        load_settings(home)
+        load_settings(home.settings)
 
     assert said in str(raised.value)
     assert "secret" not in str(raised.value)

@@ -9,17 +9,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from dagwarden.dag.guard import GuardOptions, prepare, submit_command
+from dagwarden.dag.guard import prepare, submit_command
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import DagwardenError
 from dagwarden.state.home import Home
+from tests.support.guard_options import usual_options
 
 DEFAULTS = {
-    "pool_attribute": "GLIDEIN_Site",
-    "host_attribute": "Machine",
     "max_refunds": 3,
     "park_seconds": 1,  # no service will tell a parked job that it has nowhere else to go
-    "observe": False,
 }
 
 
@@ -29,7 +27,7 @@ def main(options, arguments):
     template, hand_over_copy = options.pop("template", ""), options.pop("hand_over_copy", False)
     try:
         invocation = Invocation.parse(arguments, Path.cwd())
-        guard = prepare(invocation, GuardOptions(**DEFAULTS | options, home=home))
+        guard = prepare(invocation, usual_options(home, **DEFAULTS | options))
     except DagwardenError as error:
         return str(error)
     if template:

@@ -1,10 +1,9 @@
 import pytest
 
-from dagwarden.dag.guard import GuardOptions, prepare
+from dagwarden.dag.guard import prepare
 from dagwarden.dag.invocation import Invocation
 from dagwarden.state.home import Home
-
-USUAL = {"pool_attribute": "Site", "host_attribute": "Machine", "max_refunds": 10, "observe": False}
+from tests.support.guard_options import usual_options
 
 
 @pytest.fixture
@@ -16,7 +15,9 @@ def guard(tmp_path, monkeypatch):
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        options = GuardOptions(key=key, home=Home(tmp_path / "home", "ap"), **USUAL | more)
+        options = usual_options(
+            Home(tmp_path / "home", "ap"), key=key, **{"pool_attribute": "Site"} | more
+        )
         return prepare(Invocation.parse(arguments or ["x.dag"], folder), options)
 
     return prepare_files

@@ -387,7 +387,7 @@ def test_the_guard_folder_keeps_format_3(guard):
     assert " ".join(json.loads((prepared.folder / "guard.json").read_text())) == (
         "pool_attribute host_attribute max_refunds park_seconds long_run_seconds "
         "job_fault_exit_codes job_fault_hold_codes pool_fault_hold_codes site "
-        "key folder observe post_shim spool endpoint revive python dagman use_dag_dir format"
+        "key observe post_shim spool endpoint revive folder python dagman use_dag_dir format"
     )
     assert (root / "budgets").read_text() == "dagwarden-budgets 1\na 3 1 0"
     assert prepared.dag.read_text().splitlines()[-4:-1] == [

@@ -43,7 +43,7 @@ def _examine(home: Home, pool_attribute: str | None) -> Findings:
         yield "site", fail(obstacle, "Work goes in plain, unprotected. Ask the site's admin.")
         return
     try:
-        choice = choose(home, site, flags={"pool_attribute": pool_attribute})
+        choice = choose(home.settings, site, flags={"pool_attribute": pool_attribute})
         settings = choice.settings
         plan = ServicePlan.load(home) if supervisor_pid(home) else ServicePlan(home, settings)
     except DagwardenError as error:

@@ -26,7 +26,7 @@ MOST_EVICTING_POOLS = 5
 @click.option("--json", "as_json", is_flag=True, help="For scripts.")
 def command(log: Path, as_json: bool, **flags: Any) -> None:
     """Tell from an old event log when each pool would have been excluded."""
-    settings = load_settings(Home.locate(), log, flags)
+    settings = load_settings(Home.locate().settings, log, flags)
     try:
         replay = Replay(log, settings)
     except OSError as error:

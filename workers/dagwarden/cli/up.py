@@ -20,7 +20,7 @@ from dagwarden.state.service_plan import ServicePlan, exporter_url, supervisor_p
 def command(foreground: bool, workers: int | None, port: int | None) -> None:
     """Start your service. `submit` does this by itself."""
     home = Home.locate()
-    settings = load_settings(home, flags={"workers": workers, "port": port})
+    settings = load_settings(home.settings, flags={"workers": workers, "port": port})
     if not foreground:
         if not bring_up(home, settings):
             control.await_redis(home)

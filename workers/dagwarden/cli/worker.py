@@ -21,7 +21,7 @@ def command(workers: int | None) -> None:
     from dagwarden.pipeline import celery_app
 
     home = Home.locate()
-    settings = Site.find().admit_service(load_settings(home, flags={"workers": workers}))
+    settings = Site.find().admit_service(load_settings(home.settings, flags={"workers": workers}))
     if settings.redis_url is None:
         remedy = "Set redis_url to the Redis that the access points use."
         raise SettingsError("A counting worker needs a shared Redis.", remedy, str(home.settings))

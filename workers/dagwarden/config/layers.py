@@ -14,7 +14,6 @@ from dagwarden.config.file import SettingsFile
 from dagwarden.config.settings import MAIL_ADDRESS, SERVICE_SETTINGS, Settings, validated
 from dagwarden.config.site import OF_THE_SITE, Site
 from dagwarden.errors import SettingsError
-from dagwarden.state.home import SETTINGS_FILE, Home
 
 # Whoever picks these can run code as the user, or read and delete what is theirs.
 GUARDED = ("hooks", "hook_options", "notify", *SERVICE_SETTINGS)
@@ -24,12 +23,12 @@ log = logging.getLogger(__name__)
 class Choice:
     """The settings that hold, and how they came about."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, own: Path) -> None:
         self.settings = Settings()
         self.files: list[Path] = []  # that were read
         self.places: dict[str, str] = {}  # of each value that is not the default
         self.warnings: list[SettingsError] = []
-        self._own = home.settings
+        self._own = own
 
     def take(self, values: Mapping[str, Any], place_of: Callable[[str], str]) -> None:
         globs = tuple(dict.fromkeys((*self.settings.exclude, *values.get("exclude", ()))))
@@ -95,15 +94,15 @@ class Choice:
 
 
 def choose(
-    home: Home, site: Site, work: Path | None = None, flags: Mapping[str, Any] | None = None
+    own: Path, site: Site, work: Path | None = None, flags: Mapping[str, Any] | None = None
 ) -> Choice:
-    """`work` is a DAG or a submit file."""
-    choice = Choice(home)
+    """`own` is the user's settings file, and `work` a DAG or a submit file."""
+    choice = Choice(own)
     if site.defaults:
         choice.take_site(site.defaults)
-    choice.take_file(home.settings)
-    beside = work and work.parent / SETTINGS_FILE
-    if beside and os.path.realpath(beside) != os.path.realpath(home.settings):
+    choice.take_file(own)
+    beside = work and work.parent / own.name
+    if beside and os.path.realpath(beside) != os.path.realpath(own):
         choice.take_file(beside)
     given = {name: value for name, value in (flags or {}).items() if value is not None}
     choice.take(validated(given, _flag), _flag)
@@ -113,10 +112,10 @@ def choose(
 
 
 def load_settings(
-    home: Home, work: Path | None = None, flags: Mapping[str, Any] | None = None
+    own: Path, work: Path | None = None, flags: Mapping[str, Any] | None = None
 ) -> Settings:
     """For the commands that submit nothing."""
-    choice = choose(home, Site.find(), work, flags)
+    choice = choose(own, Site.find(), work, flags)
     for warning in choice.warnings:
         log.warning("%s", warning)
     return choice.settings

@@ -29,17 +29,24 @@ UNGUARDED = "unguarded"  # for each DAGMan that runs the user's own files, why i
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manifest(Terms):
+class GuardOptions(Terms):
     key: str
+    observe: bool = False
+    post_shim: bool = True
+    spool: str  # where the shim leaves its records
+    endpoint: str  # the file that tells it how to reach Redis
+    revive: str  # the program that brings the service back
+
+    def manifest(self, folder: Path, **of_a_dag: Any) -> Manifest:
+        return Manifest(**vars(self), folder=str(folder), **of_a_dag)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(GuardOptions):
     folder: str
-    observe: bool
-    post_shim: bool
-    spool: str
-    endpoint: str
-    revive: str
-    python: str
-    dagman: str
-    use_dag_dir: bool
+    python: str = ""
+    dagman: str = ""
+    use_dag_dir: bool = False
     format: int = FORMAT
 
     @classmethod

@@ -98,7 +98,7 @@ def stands_aside(site: Site, outcome: str = "The work goes in plain, unprotected
 
 def settings_for(home: Home, site: Site, work: Path | None, flags: Mapping[str, Any]) -> Settings:
     """Say where they come from and what is ignored, and refuse what cannot work."""
-    choice = choose(home, site, work, flags)
+    choice = choose(home.settings, site, work, flags)
     if choice.files:
         click.echo(f"Read settings from {', '.join(map(str, choice.files))}.", err=True)
     for warning in choice.warnings:
@@ -138,8 +138,10 @@ def guard_options(home: Home, registration: Registration) -> GuardOptions:
         **registration.terms.values(),
         key=registration.key,
         observe=settings.observe,
-        home=home,
         post_shim=settings.post_shim,
+        spool=str(home.spool),
+        endpoint=str(home.endpoint),
+        revive=str(home.revive),
     )
 
 

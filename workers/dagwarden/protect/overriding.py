@@ -45,7 +45,7 @@ def give(
     if running and not supervisor_pid(home):
         raise ServiceError("The service is not running.", "Run `dagwarden up` first.")
     _record("0" * 32, Override(action, place, 0.0))  # refuse a bad name before anything is kept
-    settings = running[-1].settings if running else load_settings(home, file)
+    settings = running[-1].settings if running else load_settings(home.settings, file)
     place, now = _meant(place, home, running, settings), time.time()
     override = Override(action, place, now, seconds and now + seconds, vacate=vacate)
     standing = StandingOverrides(home)

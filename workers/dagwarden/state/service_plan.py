@@ -40,7 +40,7 @@ class ServicePlan:
         try:
             stored = json.loads(home.plan.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
-            return cls(home, load_settings(home))
+            return cls(home, load_settings(home.settings))
         except (OSError, ValueError) as error:
             problem = f"Cannot read how the service was started ({error})."
             raise ServiceError(problem, "Run: dagwarden up", str(home.plan)) from None

@@ -13,40 +13,14 @@ from dagwarden.dag.guard.already_running import refuse_if_running
 from dagwarden.dag.guard.plan import Plan
 from dagwarden.dag.guard.quoting import check_path
 from dagwarden.dag.invocation import Invocation
-from dagwarden.dag.layout import Manifest, guard_folder
+from dagwarden.dag.layout import GuardOptions, Manifest, guard_folder
 from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.dag.parse.workflow import Workflow
 from dagwarden.errors import DagError
-from dagwarden.job.terms import Terms
-from dagwarden.state.home import Home
 
 OF_DAGMANS = (layout.ROOT, layout.SUBDAGS, layout.RESTARTS, layout.UNGUARDED)
 REPLACED = (*OF_DAGMANS, layout.LIBRARY, "retry", "template.sub")
 SHAPE = ("post_shim", "max_refunds", "observe")
-
-
-@dataclass(frozen=True, kw_only=True)
-class GuardOptions(Terms):
-    key: str
-    observe: bool
-    home: Home
-    post_shim: bool = True
-
-    def manifest(self, folder: Path) -> Manifest:
-        """Less what only a DAG has."""
-        return Manifest(
-            **self.values(),
-            key=self.key,
-            folder=str(folder),
-            observe=self.observe,
-            post_shim=self.post_shim,
-            spool=str(self.home.spool),
-            endpoint=str(self.home.endpoint),
-            revive=str(self.home.revive),
-            python="",
-            dagman="",
-            use_dag_dir=False,
-        )
 
 
 @dataclass(frozen=True)
@@ -93,8 +67,8 @@ def submit_command(guard: Guard, invocation: Invocation) -> list[str]:
 def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
     folder = guard_folder(invocation.dags[0])
     check_path(folder, "Rename the DAG file or its folder.")
-    return replace(
-        options.manifest(folder),
+    return options.manifest(
+        folder,
         python=str(programs.python()),
         dagman=find_dagman(invocation),
         use_dag_dir=invocation.has("-usedagdir"),
