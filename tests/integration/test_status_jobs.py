@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dagwarden.model import Amendment, Ending, Outcome, Place
+from dagwarden.model import Amendment, Cause, Ending, Outcome, Place
 from dagwarden.pipeline.push import dag_ad
 from dagwarden.status.units import plain
 from dagwarden.store import keys, readings, records
@@ -215,7 +215,7 @@ def test_evictions_are_counted_for_each_pool(exhibit):
     evicted = dag.count([dag.attempt("Fickle", Outcome.NEUTRAL, **how) for _ in range(5)])
     dag.count([dag.attempt("Fickle", Outcome.NEUTRAL, ending=Ending.REMOVE)])
     numbers = {"evicted_jobs": 5} | {name: RULE[name] for name in list(RULE)[1:]}
-    dag.decide("Fickle", "excluded", examples=evicted, numbers=numbers)
+    dag.decide("Fickle", "excluded", examples=evicted, numbers=numbers, cause=Cause.EVICTIONS)
 
     row, pool = table(exhibit)["Fickle"], pools(exhibit)["Fickle"]
 
@@ -236,7 +236,7 @@ def test_explain_cites_jobs_that_were_still_running(exhibit):
     dag = exhibit.add_dag()
     stuck = dag.attempt("Hung", Outcome.RUNNING, ending=Ending.NONE)._replace(ended=0.0)
     numbers = {"stuck_jobs": 1, "good_runs": 0, "failures_elsewhere": 0, "good_runs_elsewhere": 9}
-    dag.decide("Hung", "excluded", examples=[stuck], numbers=numbers)
+    dag.decide("Hung", "excluded", examples=[stuck], numbers=numbers, cause=Cause.HANG)
 
     text = explained(exhibit, "Hung")
 

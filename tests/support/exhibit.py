@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dagwarden.cli import main
 from dagwarden.config import Settings
-from dagwarden.model import Attempt, Decision, Ending, Outcome, Place, Restriction, State
+from dagwarden.model import Attempt, Cause, Decision, Ending, Outcome, Place, Restriction, State
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.state import stderr_samples
 from dagwarden.state.home import Home
@@ -185,6 +185,7 @@ class Dag:
         ago=0,
         seconds=600,
         examples=(),
+        cause=Cause.UNKNOWN,
         reason="It fails.",
         kinds=(),
         numbers=None,
@@ -193,7 +194,7 @@ class Dag:
         until = at + seconds if state is State.EXCLUDED else None
         self._restrictions[place] = Restriction(place, state, at, until, reason, kinds=kinds)
         numbers = numbers or {"failed_jobs": len(examples)}
-        decision = Decision(at, place, state, until, reason, numbers, tuple(examples))
+        decision = Decision(at, place, state, until, reason, numbers, tuple(examples), cause)
         told = event(state, self.registration.cluster, reason, **place._asdict(), until=until)
         self._publish(Publication(self._desired(), [decision], events=[told]))
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dagwarden.model import Decision, Place, Restriction, State
+from dagwarden.model import Cause, Decision, Place, Restriction, State
 from dagwarden.pipeline.decide import sharing
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from tests.unit.test_stages import NOW, registration
@@ -17,9 +17,9 @@ def other(**settings):
     return replace(FIRST, key="cd" * 16, settings=replace(FIRST.settings, **settings))
 
 
-def decide(shared, dag, restriction, **numbers):
+def decide(shared, dag, restriction, cause=Cause.UNKNOWN):
     decision = Decision(
-        restriction.since, restriction.place, restriction.state, restriction.until, "", numbers
+        restriction.since, restriction.place, restriction.state, restriction.until, "", cause=cause
     )
     shared.note(dag, [decision], [restriction], restriction.since)
 
@@ -52,7 +52,7 @@ def test_only_automatic_exclusions_for_all_kinds_are_shared(file, change):
 
 def test_a_probation_for_failures_that_this_dag_saw_is_shared(file):
     probation = replace(HOLE, state=State.PROBATION, until=None)
-    decide(SharedExclusions(file), FIRST, probation, failed_jobs=2)
+    decide(SharedExclusions(file), FIRST, probation, Cause.FAILURES)
 
     assert places(file) == [Place("A")]
 
@@ -89,12 +89,14 @@ def test_any_dags_readmission_drops_an_entry_unless_it_is_older(file):
     assert places(file) == []
 
 
-@pytest.mark.parametrize(("good_probes", "left"), [(0, [Place("A")]), (1, [])])
-def test_a_probation_that_ends_with_no_good_probe_drops_nothing(file, good_probes, left):
+@pytest.mark.parametrize(
+    ("cause", "left"), [(Cause.UNFOUNDED, [Place("A")]), (Cause.GOOD_PROBE, [])]
+)
+def test_a_probation_that_ends_with_no_good_probe_drops_nothing(file, cause, left):
     """A DAG whose jobs fail everywhere has learnt nothing of the place."""
     decide(shared := SharedExclusions(file), FIRST, HOLE)
 
-    decide(shared, other(), replace(HOLE, state=State.HEALTHY), good_probes=good_probes)
+    decide(shared, other(), replace(HOLE, state=State.HEALTHY), cause)
 
     assert places(file) == left
 

@@ -96,6 +96,31 @@ class State(StrEnum):
     PAUSED = "paused"  # no blame, so never in a `Decision`; to the outside the place is healthy
 
 
+class Cause(StrEnum):
+    """Why a place is in its state. Code goes by this; a `reason` is only for people."""
+
+    UNKNOWN = ""  # in records that were stored without one
+    # What the workflow has seen there
+    FAILURES = "failures"
+    EVICTIONS = "evictions"
+    HANG = "hang"
+    SILENCE = "silence"  # its successes are too quick to have done the work
+    POOL_FAULT_CODE = "pool_fault_code"
+    THRESHOLD = "threshold"
+    FAILED_PROBE = "failed_probe"
+    # No fault of the place that this workflow has seen
+    OUTAGE = "outage"  # a kind that has worked fails everywhere
+    HEARSAY = "hearsay"  # another workflow has excluded it
+    OVERRIDE = "override"
+    EXPIRY = "expiry"  # its exclusion has run out
+    # Why a restriction was lifted
+    GOOD_PROBE = "good_probe"
+    UNUSED = "unused"  # no job came to probe it
+    UNFOUNDED = "unfounded"  # the jobs do no better elsewhere
+    LAST_POOL = "last_pool"
+    REPLACED = "replaced"  # by the restriction of a wider place
+
+
 @dataclass(frozen=True, slots=True)
 class Restriction:
     """A place that the DAG's jobs avoid. On probation, all but `probes` more of them do."""
@@ -109,6 +134,7 @@ class Restriction:
     manual: bool = False
     kinds: tuple[str, ...] = ()  # of the jobs that avoid it; none: all do
     vacate: bool = False  # the jobs that were running there at `since` are moved
+    cause: Cause = Cause.UNKNOWN
 
     def binds(self, kind: str | None) -> bool:
         return not self.kinds or kind in self.kinds
@@ -125,6 +151,7 @@ class Decision:
     reason: str  # one plain sentence
     numbers: Mapping[str, int | float] = field(default_factory=dict)
     examples: tuple[Attempt, ...] = ()
+    cause: Cause = Cause.UNKNOWN
 
 
 class Action(StrEnum):

@@ -13,6 +13,7 @@ from math import ceil, inf, nextafter
 
 from dagwarden.model import (
     Action,
+    Cause,
     Decision,
     Ending,
     Override,
@@ -23,12 +24,19 @@ from dagwarden.model import (
 )
 from dagwarden.policy import probation, tuning
 from dagwarden.policy.places import Backoff, Places
+from dagwarden.policy.reasons import reason
 from dagwarden.policy.tables import Table
 from dagwarden.policy.verdict import Moment, Verdict
 from dagwarden.policy.window import duration
 
 MAX_PLACES, MAX_EXAMPLES = 4096, 5
 Kinds = tuple[str, ...]
+
+
+def _restriction(
+    place: Place, state: State, now: float, until: float | None, why: Verdict, kinds: Kinds = ()
+) -> Restriction:
+    return Restriction(place, state, now, until, reason(why), kinds=kinds, cause=why.cause)
 
 
 class Breaker:
@@ -56,12 +64,10 @@ class Breaker:
         for each in ended:
             self._evidence.restart(each.place, now)
             if each.manual:
-                self._lift(each.place, now, Verdict(reason="The manual exclusion has run out."))
+                self._lift(each.place, now, Verdict(cause=Cause.EXPIRY))
                 continue
             backoff = self._backoff(each.place)
-            why = Verdict(
-                reason="Its exclusion has run out, so it gets a few jobs to prove itself."
-            )
+            why = Verdict(State.PROBATION, Cause.EXPIRY)
             why.numbers = {
                 "exclusions": backoff.exclusions,
                 "good_runs_needed": backoff.passes_needed,
@@ -73,20 +79,18 @@ class Breaker:
     def forewarn(self, place: Place, now: float) -> None:
         self._states.backoffs.put(place, Backoff(exclusions=1, is_hearsay=True), MAX_PLACES)
         self._evidence.restart(place, 0.0)
-        reason = "Another of your DAGs has excluded it lately, so it gets a few jobs first."
-        self._put_on_probation(place, now, Verdict(reason=reason), ())
+        self._put_on_probation(place, now, Verdict(State.PROBATION, Cause.HEARSAY), ())
 
     def override(self, override: Override) -> None:
         place, states, now = override.place, self._states, override.time
         states.trusted.pop(place, None)
+        why = Verdict(cause=Cause.OVERRIDE, override=override)
         if override.action is Action.EXCLUDE:
-            verdict = Verdict(reason=f"Excluded by {override.by}.")
-            excluded = Restriction(place, State.EXCLUDED, now, override.until, verdict.reason)
-            self._restrict(replace(excluded, manual=True, vacate=override.vacate), verdict)
+            excluded = _restriction(place, State.EXCLUDED, now, override.until, why)
+            self._restrict(replace(excluded, manual=True, vacate=override.vacate), why)
             return
-        verb = "Trusted" if override.action is Action.TRUST else "Readmitted"
         for each in (place, *self._automatic_hosts(place)):
-            self._lift(each, now, Verdict(reason=f"{verb} by {override.by}."))
+            self._lift(each, now, why)
             states.backoffs.pop(each, None)
         self._end_pauses(place)
         self._evidence.restart(place, now)
@@ -106,7 +110,7 @@ class Breaker:
         """Lift what rested on running jobs, once those have all failed in the same way."""
         jobs = (job for window in self._evidence.pools.values() for job in window.running.values())
         oldest = min((job.started for job in jobs if job.kind == bug.kind), default=inf)
-        why = Verdict(reason="The jobs that ran on elsewhere have failed too.")
+        why = Verdict(cause=Cause.UNFOUNDED)
         for place, each in list(self._states.restricted.items()):
             backoff = None if each.manual else self._states.backoffs.get(place)
             if backoff and (backoff.kind, backoff.code) == bug and each.since < oldest:
@@ -116,7 +120,7 @@ class Breaker:
     def _pause(self, place: Place, now: float, why: Verdict) -> None:
         kinds = self._places.kinds_to_keep_out(place, why.kind, now)
         if place not in self._states.paused or self._states.paused[place].kinds != kinds:
-            pause = Restriction(place, State.PAUSED, now, None, why.reason, kinds=kinds)
+            pause = _restriction(place, State.PAUSED, now, None, why, kinds)
             self._states.paused[place], self.has_changed = pause, True
 
     def _convict(self, place: Place, verdict: Verdict, moment: Moment) -> None:
@@ -172,32 +176,33 @@ class Breaker:
         # Exclusions at the cap add no back-off that good runs would then have to work off.
         backoff.exclusions += seconds < most or not backoff.exclusions
         seconds, backoff.successes = min(seconds, most), 0
-        excluded = Restriction(place, State.EXCLUDED, now, now + seconds, why.reason, kinds=kinds)
+        excluded = _restriction(place, State.EXCLUDED, now, now + seconds, why, kinds)
         why = replace(why, numbers={**why.numbers, "exclusion_seconds": seconds})
         self._restrict(replace(excluded, vacate=backoff.trouble == "stuck"), why)
 
     def _put_on_probation(self, place: Place, now: float, why: Verdict, kinds: Kinds) -> None:
         probes = int(not any(not kinds or a.kind in kinds for a in self._evidence.running(place)))
-        new = Restriction(place, State.PROBATION, now, None, why.reason, probes, kinds=kinds)
-        self._restrict(new, why)
+        new = _restriction(place, State.PROBATION, now, None, why, kinds)
+        self._restrict(replace(new, probes=probes), why)
 
     def _restrict(self, new: Restriction, why: Verdict) -> None:
         self._states.restricted[new.place] = new
         self._tell(new, why)
         self._end_pauses(new.place)
         # Were its hosts restricted too, a pool's probes might have nowhere to land.
-        replaced = Verdict(reason="The decision on its pool replaces its own.")
+        replaced = Verdict(cause=Cause.REPLACED)
         for host in self._automatic_hosts(new.place) if not new.manual else ():
             if not new.kinds or set(new.kinds) >= set(self._states.restricted[host].kinds or [""]):
                 self._lift(host, new.since, replaced)
 
     def _lift(self, place: Place, now: float, why: Verdict) -> None:
         self._states.restricted.pop(place, None)
-        self._tell(Restriction(place, State.HEALTHY, now, None, why.reason), why)
+        self._tell(_restriction(place, State.HEALTHY, now, None, why), why)
 
     def _tell(self, new: Restriction, why: Verdict) -> None:
         change = new.since, new.place, new.state, new.until, new.reason
-        self._states.decisions.append(Decision(*change, why.numbers, tuple(why.bad[:MAX_EXAMPLES])))
+        examples = tuple(why.bad[:MAX_EXAMPLES])
+        self._states.decisions.append(Decision(*change, why.numbers, examples, why.cause))
         self.has_changed = True
 
     def _end_pauses(self, place: Place) -> None:

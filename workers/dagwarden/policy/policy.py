@@ -163,7 +163,8 @@ class Policy:
             policy._look_at(each.place)
             if each.until is None or each.until > now:
                 reason = f"From the run before: {each.reason[:1].lower()}{each.reason[1:]}"
-                states.decisions.append(Decision(now, each.place, each.state, each.until, reason))
+                change = now, each.place, each.state, each.until, reason
+                states.decisions.append(Decision(*change, cause=each.cause))
         return policy
 
     def _take_note(self, attempt: Attempt, place: Place, is_bad: bool) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dagwarden.model import Attempt, Restriction, State
+from dagwarden.model import Attempt, Cause, Restriction, State
 from dagwarden.policy.places import Backoff, Places
-from dagwarden.policy.verdict import Moment, Verdict, counted
+from dagwarden.policy.verdict import Moment, Verdict
 from dagwarden.policy.window import EVICTION, FAILURE, SUCCESS, duration
 
 UNUSED_SECONDS = 6 * 3600.0  # then it is dropped: pilots' hosts never come back
@@ -16,18 +16,15 @@ def review(places: Places, on: Restriction, moment: Moment, *, is_in_doubt: bool
     passed, failed, open_probes = _probes(places, on, backoff, moment.now)
     numbers: dict[str, float] = {"failed_probes": len(failed), "good_probes": len(passed)}
     if failed and backoff.is_hearsay:  # only the rule can convict it
-        reason = "Its failures do not stand out from those elsewhere."
-        return 0 if is_in_doubt else Verdict(State.HEALTHY, reason, numbers)
+        return 0 if is_in_doubt else Verdict(State.HEALTHY, Cause.UNFOUNDED, numbers)
     if len(failed) > backoff.failures_allowed:
         if places.settings.rule == "threshold" and places.is_last_pool(on.place, moment.machines):
-            return Verdict(State.HEALTHY, "It is the last pool left.", numbers, failed)
-        reason = f"It failed {counted(len(failed), 'job')} on probation."
-        return Verdict(State.EXCLUDED, reason, numbers, failed)
+            return Verdict(State.HEALTHY, Cause.LAST_POOL, numbers, failed)
+        return Verdict(State.EXCLUDED, Cause.FAILED_PROBE, numbers, failed)
     if len(passed) >= backoff.passes_needed:
-        reason = f"It ran {counted(len(passed), 'job')} well on probation."
-        return Verdict(State.HEALTHY, reason, numbers, passed)
+        return Verdict(State.HEALTHY, Cause.GOOD_PROBE, numbers, passed)
     if not open_probes and moment.now - on.since > UNUSED_SECONDS:
-        return Verdict(State.HEALTHY, "No job has gone there for hours.", numbers)
+        return Verdict(State.HEALTHY, Cause.UNUSED, numbers)
     return max(0, min(1 + len(passed), backoff.passes_needed - len(passed)) - open_probes)
 
 

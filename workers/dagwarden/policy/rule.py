@@ -12,15 +12,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import exp
 
-from dagwarden.model import Attempt, Ending, Place, State
+from dagwarden.model import Attempt, Cause, Ending, Place, State
 from dagwarden.policy import tuning
-from dagwarden.policy.outcome import is_named_pool_fault, named_fault
+from dagwarden.policy.outcome import is_named_pool_fault
 from dagwarden.policy.peers import Peers
 from dagwarden.policy.places import Places
 from dagwarden.policy.sample import Sample, take_samples
 from dagwarden.policy.score import Counts, score
 from dagwarden.policy.tuning import HEAD_START, PAUSE_BAR, REPEATS, SEVERAL
-from dagwarden.policy.verdict import Moment, Trouble, Verdict, counted
+from dagwarden.policy.verdict import Moment, Trouble, Verdict
 from dagwarden.policy.window import FAILURE, SUCCESS, duration
 
 
@@ -80,10 +80,7 @@ class Comparison:
         odds = min(odds, score(tail._replace(bad=tail.bad - retries), elsewhere))
         if odds < bar or not self._is_its_own(tail, SEVERAL):
             return None
-        ended = "failed" if self._sample.latest.outcome is FAILURE else "were evicted"
-        reason = f"{tail.bad} of its last {sum(tail)} jobs {ended}, against {elsewhere.bad} of "
-        reason += f"{sum(elsewhere)} {self._compared} elsewhere."
-        verdict = self._conviction(State.EXCLUDED, reason, tail, elsewhere)
+        verdict = self._conviction(State.EXCLUDED, tail, elsewhere)
         verdict.numbers["odds_against_chance"] = round(exp(min(odds, 30)))
         verdict.numbers["odds_needed"] = round(exp(bar))
         return verdict
@@ -107,9 +104,7 @@ class Comparison:
             and self._is_its_own(streak, 1 if self._is_new else REPEATS)
         ):
             return None
-        reason = f"It has failed {counted(streak.bad, 'job')} and run none well since, while "
-        reason += f"{elsewhere.good} {self._compared} did well elsewhere."
-        return self._conviction(State.PROBATION, reason, streak, elsewhere)
+        return self._conviction(State.PROBATION, streak, elsewhere)
 
     def _doubt(self) -> Verdict:
         """Whether it should get no jobs while evidence comes in."""
@@ -126,7 +121,7 @@ class Comparison:
         verdict = Verdict(is_near=is_near, may_ripen=is_grave)
         if is_grave and self._should_pause():
             verdict.state, verdict.kind = State.PAUSED, sample.kind
-            verdict.reason = "Its latest jobs failed. It waits for one to run well on another pool."
+            verdict.cause = Cause.FAILURES
         return verdict
 
     def _should_pause(self) -> bool:
@@ -176,11 +171,7 @@ class Comparison:
         bad = self._sample.bad[: tail.bad]
         return self._places.is_spread(self._sample.place, bad, hosts, self._moment.machines)
 
-    @property
-    def _compared(self) -> str:
-        return "jobs of any kind" if self._sample.kind is None else "jobs of the same kind"
-
-    def _conviction(self, state: State, reason: str, tail: Counts, elsewhere: Counts) -> Verdict:
+    def _conviction(self, state: State, tail: Counts, elsewhere: Counts) -> Verdict:
         sample, peers, bad = self._sample, self._peers, self._sample.bad[: tail.bad]
         alike = len(peers.alike) if elsewhere == peers.counts else 0
         trouble: Trouble = "failed" if sample.latest.outcome is FAILURE else "evicted"
@@ -196,7 +187,8 @@ class Comparison:
             "other_failing_pools": len(peers.failing) + peers.blamed - alike,
         }
         shares = tail.share, elsewhere.share
-        return Verdict(state, reason, numbers, bad, sample.kind, trouble, *shares)
+        cause = Cause.FAILURES if trouble == "failed" else Cause.EVICTIONS
+        return Verdict(state, cause, numbers, bad, sample.kind, trouble, *shares)
 
 
 def _named_faults(places: Places, place: Place, moment: Moment) -> Iterator[Verdict]:
@@ -208,5 +200,4 @@ def _named_faults(places: Places, place: Place, moment: Moment) -> Iterator[Verd
         if is_named_pool_fault(each, places.settings) and places.counts(each):
             named.append(each)
     if named and places.is_spread(place, named, SEVERAL, moment.machines):
-        reason = f"A job ended with {named_fault(named[0])}, which the settings blame on the pool."
-        yield Verdict(State.EXCLUDED, reason, {"failed_jobs": len(named)}, named)
+        yield Verdict(State.EXCLUDED, Cause.POOL_FAULT_CODE, {"failed_jobs": len(named)}, named)

@@ -5,19 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from dagwarden.model import Attempt, Place, Restriction, State
+from dagwarden.model import Attempt, Cause, Place, State
 from dagwarden.policy import tuning
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.places import Places
 from dagwarden.policy.score import Counts, score
 from dagwarden.policy.verdict import Moment, Verdict
 from dagwarden.policy.window import SUCCESS
-
-REASON = "Its jobs have run for over"
-
-
-def is_for_stuck_jobs(restriction: Restriction) -> bool:
-    return restriction.reason.startswith(REASON)
 
 
 def places_with_stuck_jobs(evidence: Evidence, now: float) -> Iterator[Place]:
@@ -60,15 +54,13 @@ def _judge(
     if not places.is_spread(place, stuck, tuning.REPEATS, moment.machines):
         return None
     limit = _limit(evidence.longest[kind], ratio)
-    reason = f"{REASON} {ratio:.0f} times as long as any that succeeded."
-    reason += " It waits for one of them to end." * (state is State.PAUSED)
     numbers: dict[str, float] = {
         "stuck_jobs": len(stuck),
         "good_runs": 0,
         "seconds_to_count_as_stuck": round(limit),
     }
     numbers |= {"failures_elsewhere": stuck_elsewhere, "good_runs_elsewhere": good}
-    return Verdict(state, reason, numbers, stuck, kind, "stuck", stuck_seconds=round(limit))
+    return Verdict(state, Cause.HANG, numbers, stuck, kind, "stuck", stuck_seconds=round(limit))
 
 
 def _stuck(evidence: Evidence, pool: str, now: float, ratio: float) -> list[Attempt]:

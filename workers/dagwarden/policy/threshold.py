@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dagwarden.model import Place, State
+from dagwarden.model import Cause, Place, State
 from dagwarden.policy.places import Places
 from dagwarden.policy.tuning import GRACE
 from dagwarden.policy.verdict import Moment, Verdict
@@ -23,11 +23,10 @@ def review(places: Places, place: Place, moment: Moment) -> Verdict:
         or places.is_last_pool(place, moment.machines)
     ):
         return Verdict(is_near=moment.now - failures[0].ended < GRACE)
-    reason = f"{nodes} nodes failed here, in {share:.0%} of its recent attempts."
     numbers = {
         "failed_nodes": nodes,
         "failure_share": round(share, 3),
         "threshold_failures": settings.threshold_failures,
         "threshold_share": settings.threshold_share,
     }
-    return Verdict(State.EXCLUDED, reason, numbers, failures)
+    return Verdict(State.EXCLUDED, Cause.THRESHOLD, numbers, failures)

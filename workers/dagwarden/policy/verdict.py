@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from dagwarden.model import Attempt, Machines, State
+from dagwarden.model import Attempt, Cause, Machines, Override, State
 
 Trouble = Literal["failed", "evicted", "stuck"]
 _SEVERITY = [State.HEALTHY, State.PAUSED, State.PROBATION, State.EXCLUDED]
@@ -21,7 +21,7 @@ class Moment(NamedTuple):
 @dataclass(slots=True)
 class Verdict:
     state: State = State.HEALTHY  # the most that the evidence warrants
-    reason: str = ""
+    cause: Cause = Cause.UNKNOWN
     numbers: dict[str, float] = field(default_factory=dict)
     bad: Sequence[Attempt] = ()  # newest first
     kind: str | None = None  # of the jobs compared; None: any
@@ -29,16 +29,13 @@ class Verdict:
     share: float = 1.0  # of bad runs
     peer_share: float = 0.0
     stuck_seconds: float = 0.0  # a job that has run so long there counts as stuck
+    override: Override | None = None
     is_near: bool = False  # a decision may be seconds away
     may_ripen: bool = False  # jobs that run elsewhere, or have yet to, could convict it
 
     @property
     def is_open(self) -> bool:
         return self.is_near or self.may_ripen
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def gravest(verdicts: Sequence[Verdict]) -> Verdict:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from dagwarden.model import Attempt, Decision, Outcome, Place, Restriction, State
+from dagwarden.model import Attempt, Cause, Decision, Outcome, Place, Restriction, State
 from dagwarden.report.comparison import comparison
 from dagwarden.status import job_words, words
 from dagwarden.status.snapshot import DagReport, PoolReport
@@ -134,7 +134,7 @@ def _cited_jobs(decisions: Sequence[Decision], place: Place) -> list[Attempt]:
         for decision in decisions
         for attempt in decision.examples
         if _sort_of(attempt) and place.host in (None, attempt.host)
-        if attempt.outcome is not Outcome.RUNNING or "stuck_jobs" in decision.numbers
+        if attempt.outcome is not Outcome.RUNNING or decision.cause is Cause.HANG
     }
     return sorted(cited.values(), key=lambda attempt: -_time_of(attempt))[:MOST_JOBS]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from dagwarden.condor.log.legibility import Fact
-from dagwarden.model import Attempt, Decision, Outcome, Restriction, State
+from dagwarden.model import Attempt, Cause, Decision, Outcome, Restriction, State
 from dagwarden.state.registry import Phase, Registration
 from dagwarden.status import job_words
 from dagwarden.status.job_words import STATE_PHRASES, some
@@ -129,9 +129,7 @@ def numbers(decision: Decision) -> list[tuple[str, str]]:
 
 def setback(decision: Decision) -> str:
     """What `failures_elsewhere` counts, which is whatever the place itself was faulted for."""
-    if "evicted_jobs" in decision.numbers:
-        return "eviction"
-    return "stuck job" if "stuck_jobs" in decision.numbers else "failure"
+    return {Cause.EVICTIONS: "eviction", Cause.HANG: "stuck job"}.get(decision.cause, "failure")
 
 
 def _figure(value: float) -> str:

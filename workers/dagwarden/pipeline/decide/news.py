@@ -6,8 +6,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Literal
 
-from dagwarden.model import Decisions, Place, State
-from dagwarden.policy.stuck import is_for_stuck_jobs
+from dagwarden.model import Cause, Decisions, Place, State
 from dagwarden.state.notices import Notice, end_id
 from dagwarden.state.registry import Registration
 from dagwarden.store.desired import DesiredState
@@ -36,8 +35,8 @@ class News:
             if each.state is State.EXCLUDED and not self._began_with(each.place, decisions):
                 text = f"{each.place} {verb} excluded. {each.reason}"
                 yield self._notice("excluded", now, text, each.place)
-        if decisions.pauses != before.pauses:
-            for pause in filter(is_for_stuck_jobs, set(decisions.pauses) - set(before.pauses)):
+        for pause in decisions.pauses:
+            if pause.cause is Cause.HANG and pause not in before.pauses:
                 text = f"Jobs hang on {pause.place}. {pause.reason}"
                 yield self._notice("stuck", now, text, pause.place)
         if decisions.failing_everywhere and not before.failing_everywhere:

@@ -14,11 +14,12 @@ from typing import Literal
 import msgspec
 
 from dagwarden.files import replace_file
-from dagwarden.model import Decision, Place, Restriction, State
+from dagwarden.model import Cause, Decision, Place, Restriction, State
 from dagwarden.state.registry import Registration
 
 KEEP_SECONDS = 3600.0  # after an exclusion's end
 MOST_ENTRIES = 200  # each costs every new DAG a probe, and a term in its jobs' ads
+_UNPROVEN = Cause.UNUSED, Cause.UNFOUNDED  # such an end says nothing good of the place
 log = logging.getLogger(__name__)
 
 
@@ -68,13 +69,13 @@ class SharedExclusions:
         for decision in decisions:
             name = _attributes(dag, decision.place), decision.place
             # A DAG that runs out of jobs gets no further than a probation for the failures.
-            is_blamed = decision.state is State.EXCLUDED or "failed_jobs" in decision.numbers
+            is_blamed = decision.state is State.EXCLUDED or decision.cause is Cause.FAILURES
             if is_blamed and (excluded := in_force.get(decision.place)):
                 expires = (excluded.until or now) + KEEP_SECONDS
                 entries[name] = Entry(*name, excluded.since, expires, dag.key)
             # After the loss of Redis, old overrides are taken in again.
             is_newer = name in entries and decision.time >= entries[name].since
-            is_unproven = decision.numbers.get("good_probes") == 0  # its probation merely ended
+            is_unproven = decision.cause in _UNPROVEN
             if decision.state is State.HEALTHY and is_newer and not is_unproven:
                 del entries[name]
         live = (each for each in entries.values() if each.expires > now)
