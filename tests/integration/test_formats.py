@@ -71,7 +71,7 @@ def test_a_dag_that_format_1_was_following_is_taken_up_where_it_stood(start_rig)
 def test_a_dag_with_a_guard_of_format_2_is_taken_up_where_it_stood(start_rig):
     rig, key = start_rig((FORMAT2 / "dagwarden.toml").read_text()), key_of(FORMAT2)
     restore_redis(rig, FORMAT2)
-    snapshot = rig.redis.get(keys.of_dag(key, keys.SNAPSHOT))
+    snapshot = rig.redis.get(keys.of_dag(key, "judge"))
     rig.dagwarden("down")
     restore_files(rig, FORMAT2)
     guard, registration = rig.folder / "guard", rig.registry.get(key)
@@ -91,4 +91,8 @@ def test_a_dag_with_a_guard_of_format_2_is_taken_up_where_it_stood(start_rig):
     dag = rig.dag(traffic)
     assert sorted(pool.name for pool in dag.pools if pool.trusted) == ["pool0", "pool2"]
     assert [pool.name for pool in dag.pools if pool.state is not State.HEALTHY] == ["pool1"]
+    assert {name.rpartition(":")[2] for name in rig.redis.keys(keys.of_dag(key, "*"))} <= {
+        *keys.SUMMARY_PARTS,
+        *keys.WORKING_PARTS,
+    }
     assert "Traceback" not in (rig.home.logs / "monitor.log").read_text()

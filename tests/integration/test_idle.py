@@ -90,7 +90,7 @@ def untold(exhibit):
 
 REASONS = {
     "work": lambda exhibit: exhibit.register(1),
-    "watch --all": lambda exhibit: WatchOrder({}, {}).save(exhibit.home),
+    "watch --all": lambda exhibit: WatchOrder.file(exhibit.home).save(WatchOrder({}, {})),
     "foreground": lambda exhibit: exhibit.home.revive.unlink(),
     "a record": ended,
     "a notice": untold,

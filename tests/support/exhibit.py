@@ -25,7 +25,8 @@ from dagwarden.model import Attempt, Cause, Decision, Ending, Outcome, Place, Re
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.state import stderr_samples
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.store import records
 from dagwarden.store.batch import Batch
@@ -68,10 +69,11 @@ class Exhibit:
         self.exporter = None
         self.env = os.environ | {"DAGWARDEN_HOME": str(self.home.root)}
 
-    def register(self, cluster, name="work.dag", **fields):
+    def register(self, cluster, name="work.dag", plain=False, **fields):
         usual = {"settings": Settings(pool_attribute="Site"), "created": time.time() - 300}
         registration = Registration(
             key=uuid.uuid4().hex,
+            kind=WorkflowKind.WATCHED_JOBS if plain else WorkflowKind.WATCHED_DAG,
             dag=Path("/data") / name,
             environment={},
             cluster=cluster,

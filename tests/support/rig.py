@@ -23,7 +23,8 @@ from dagwarden.dag.guard import node_logs
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, LocalPool
 from dagwarden.files import replace_file
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan, supervisor_pid
 from dagwarden.status import DagReport, Report, Reporter
 from dagwarden.store.connection import Client, connect
@@ -43,6 +44,7 @@ def register(
     (guard / layout.MANIFEST).write_text(json.dumps({"key": key}))
     registration = Registration(
         key=key,
+        kind=WorkflowKind.GUARDED_DAG,
         dag=folder / f"{key}.dag",
         guard=guard,
         settings=Settings(pool_attribute=POOL_ATTRIBUTE, **settings),

@@ -12,7 +12,7 @@ from dagwarden.condor.submit_arguments import SubmitArguments
 from dagwarden.config import Settings, load_settings
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.state.watch_order import WatchOrder
 from tests.support.clock import ManualClock
 
@@ -64,7 +64,7 @@ def test_a_clusters_jobs_are_counted_once_across_restarts_and_apart_from_others(
     watched = Registration(
         key="0" * 32,
         dag=log,
-        plain=True,
+        kind=WorkflowKind.WATCHED_JOBS,
         size=4,
         log=log,
         cluster=7,
@@ -101,8 +101,8 @@ def test_a_clusters_jobs_are_counted_once_across_restarts_and_apart_from_others(
 def test_an_order_of_format_1_opens(tmp_path):
     home = Home(tmp_path, "ap")
     home.create()
-    shutil.copy(Path(__file__).parents[1] / "data/watch-all-1.json", WatchOrder.path(home))
+    shutil.copy(Path(__file__).parents[1] / "data/watch-all-1.json", WatchOrder.file(home).path)
 
-    settings = load_settings(home.settings, flags=WatchOrder.load(home).flags)
+    settings = load_settings(home.settings, flags=WatchOrder.file(home).load_if_sound().flags)
 
     assert (settings.exclude, settings.max_refunds) == (("MIT*",), 3)

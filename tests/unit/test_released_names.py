@@ -1,4 +1,4 @@
-"""Names that running DAGs, shared Redis servers and scripts hold. None may ever change."""
+"""Names that running DAGs, shared Redis servers and scripts hold. Only a migration changes one."""
 
 import json
 from pathlib import Path
@@ -33,14 +33,16 @@ RECORDS = {
 
 def test_redis_keys():
     shared = [keys.INBOX, keys.WAKE_FLAG, keys.REJECTS, keys.TOTALS, keys.CELERY]
-    assert shared == [f"dagwarden:1:{n}" for n in ("inbox", "bell", "rejects", "totals", "celery:")]
+    assert shared == [
+        f"dagwarden:1:{n}" for n in ("inbox", "awake", "rejects", "totals", "celery:")
+    ]
     assert keys.GROUP == "counters"
     assert keys.of_dag("K", "part") == "dagwarden:1:dag:K:part"
     assert keys.of_access_point("H", "part") == "dagwarden:1:ap:H:part"
-    released = "info counts timeline cursors verdict decisions hooks"
-    assert " ".join(keys.SUMMARY_PARTS) == f"{released} queue"
-    released = "home version seen jobs arrivals journal judge rulings"
-    assert " ".join(keys.WORKING_PARTS) == f"{released} granted"
+    assert (
+        " ".join(keys.SUMMARY_PARTS) == "info counts timeline cursors desired decisions hooks queue"
+    )
+    assert " ".join(keys.WORKING_PARTS) == "home version seen jobs arrivals journal snapshot"
     assert " ".join(keys.ACCESS_POINT_PARTS) == "metrics events calls dirty"
 
 
@@ -67,7 +69,11 @@ def test_files():
             *("supervisor.lock", "processes.json", "url"),
         )
     ]
-    of_a_dag = checkpoint.RECORDS_FILE, checkpoint.EVIDENCE_FILE, edit_queue.FILE
+    of_a_dag = (
+        checkpoint.RECORDS_FILE,
+        checkpoint.EVIDENCE_FILE,
+        edit_queue.file_in(Path()).path.name,
+    )
     assert of_a_dag == ("kept.jsonl", "evidence.json", "edits.json")
     assert str(home.shared_exclusions) == "/h/ap/exclusions.json"
     assert exclusions.TEMPLATE == "template.sub"
@@ -110,11 +116,11 @@ def test_an_override_that_vacates_says_so_when_it_is_read_again():
     [
         (
             DesiredState,
-            "restrictions trusted in_doubt failing_everywhere detours_until orders decided "
+            "restrictions trusted in_doubt failing_everywhere detours_until overrides decided "
             "pauses advice own_results clean_pools",
         ),
         (exclusions.Pushed, "format epoch places own_results listed"),
-        (edit_queue.EditQueue, "format calls template waiting"),
+        (edit_queue.EditQueue, "calls template waiting"),
         (edit_queue.Edit, "on values job release"),
         (checkpoint.Heading, "format pool host rule key created"),
     ],

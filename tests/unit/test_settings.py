@@ -10,7 +10,8 @@ import pytest
 from dagwarden.config import NAMES, Settings, Site, choose, load_settings
 from dagwarden.errors import SettingsError
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 from tests.support.access_point import DAGWARDEN
 
 CHECKOUT = Path(__file__).parents[2]
@@ -196,10 +197,15 @@ def test_the_version_is_that_of_the_project():
 def test_a_registration_comes_back_whole_and_one_from_a_later_version_is_left_alone(home):
     settings = Settings(hooks=("a:b",), hook_options={"n": [1]}, job_fault_exit_codes=(3,))
     saved = Registration(
-        key="k", dag=Path("/a \udcff.dag"), settings=settings, environment={}, created=time.time()
+        key="k",
+        kind=WorkflowKind.WATCHED_DAG,
+        dag=Path("/a \udcff.dag"),
+        settings=settings,
+        environment={},
+        created=time.time(),
     )
     Registry(home).save(saved)
-    (later := home.dags / "later.json").write_text('{"format": 2}')
+    (later := home.dags / "later.json").write_text('{"format": 3}')
 
     assert Registry(home).all() == [saved]
     assert later.exists()

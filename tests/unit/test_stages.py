@@ -22,7 +22,8 @@ from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.push.exclusions import STRAGGLER_SECONDS, Exclusions
 from dagwarden.policy.policy import Policy
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 from dagwarden.store import records
 from dagwarden.store.desired import DesiredState
 from tests.support import rig, traffic
@@ -33,8 +34,15 @@ KEY, NOW = "ab" * 16, 1_800_000_000.0
 
 def registration(settings=None, **files):
     settings = Settings(pool_attribute="GLIDEIN_Site", **settings or {})
+    kind = WorkflowKind.GUARDED_DAG if "guard" in files else WorkflowKind.WATCHED_DAG
     return Registration(
-        key=KEY, dag=Path("x.dag"), settings=settings, environment={}, created=NOW, **files
+        key=KEY,
+        kind=kind,
+        dag=Path("x.dag"),
+        settings=settings,
+        environment={},
+        created=NOW,
+        **files,
     )
 
 

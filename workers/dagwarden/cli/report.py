@@ -12,7 +12,8 @@ from dagwarden.report import keeping
 from dagwarden.report.account import to_json
 from dagwarden.report.text import text
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.status import Reporter, terminal
 from dagwarden.status.units import plain

@@ -12,7 +12,7 @@ import click
 
 from dagwarden.errors import DagwardenError
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Phase
+from dagwarden.state.registration import Phase
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.status import Report, Reporter, ServiceReport, words
 from dagwarden.status.document import document

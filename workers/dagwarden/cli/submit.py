@@ -20,7 +20,8 @@ from dagwarden.errors import CondorError, ServiceError
 from dagwarden.files import locked
 from dagwarden.protect import guarding
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import supervisor_pid
 
 # -terse prints the job's id alone.

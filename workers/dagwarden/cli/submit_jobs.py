@@ -21,7 +21,8 @@ from dagwarden.errors import DagError
 from dagwarden.protect import guarding, plain_guard
 from dagwarden.protect.first_template import write_first_template
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 from dagwarden.status.units import counted
 
 NOTHING_TO_GUARD = {"help", "capabilities", "interactive"}
@@ -55,9 +56,11 @@ def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
         bring_up(home, settings)
     home.create()
     registry = Registry(home)
-    registration = guarding.register(file, guarding.with_pool_attribute(settings))
+    registration = guarding.register(
+        WorkflowKind.GUARDED_JOBS, file, guarding.with_pool_attribute(settings)
+    )
     manifest = plain_guard.write(home, registration)
-    registration = registry.update(registration, plain=True, guard=Path(manifest.folder))
+    registration = registry.update(registration, guard=Path(manifest.folder))
     write_first_template(home, registration)
     lines = plain_guard.submit_lines(manifest, registration.environment)
     done = _condor_submit(*arguments, "-append", lines)

@@ -17,7 +17,8 @@ from dagwarden.pipeline.discover import newcomers
 from dagwarden.protect import guarding
 from dagwarden.protect.watcher import NothingToDo, Watcher
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.watch_order import WatchOrder
 from dagwarden.status import job_words, words
@@ -54,7 +55,7 @@ def command(
         raise click.UsageError("Give a DAG file, a cluster id or --all; one of them.")
     home = Home.locate()
     if off:
-        WatchOrder.path(home).unlink(missing_ok=True)
+        WatchOrder.file(home).path.unlink(missing_ok=True)
         click.echo("New work is not watched. What is watched now stays protected.")
     elif guarding.stands_aside(site := Site.find(), "Nothing is watched."):
         return
@@ -62,7 +63,7 @@ def command(
         _watch_one(home, Watcher(home, site, flags), dag)
     elif everything:
         _watch_all(home, Watcher(home, site, flags), flags)
-    elif order := WatchOrder.load(home):
+    elif order := WatchOrder.file(home).load_if_sound():
         _watch_each(home, Watcher(home, site, order.flags), found)
 
 
@@ -80,7 +81,7 @@ def _watch_all(home: Home, watcher: Watcher, flags: Mapping[str, Any]) -> None:
     try:
         _watch_each(home, watcher, clusters[: newcomers.room(Registry(home).running())])
     finally:  # not sooner, or the service would do the same work beside us
-        WatchOrder(flags, tools.condor_environment()).save(home)
+        WatchOrder.file(home).save(WatchOrder(flags, tools.condor_environment()))
         click.echo(LIMITS_OF_ALL, err=True)
     if len(clusters) > newcomers.MOST_WATCHED:
         most = newcomers.MOST_WATCHED

@@ -5,7 +5,6 @@ Forking from one process that has imported everything lets them share most of th
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import signal
@@ -15,11 +14,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import psutil
 from setproctitle import setproctitle
 
-from dagwarden.files import replace_file
 from dagwarden.state.home import Home
+from dagwarden.state.stored import Stored
 
 LOG_BYTES = 5_000_000
 STOP_SECONDS = 10.0
@@ -57,20 +57,21 @@ def end_group(leader: int, number: int = signal.SIGKILL) -> None:
         os.killpg(leader, number)
 
 
+class Recorded(msgspec.Struct):
+    parts: dict[str, tuple[int, str | None]] = {}  # each one's process id, and its birth
+
+
 def record(home: Home, pids: Mapping[str, int]) -> None:
     """So that a later supervisor, or `down`, can end what a killed one left."""
     with suppress(OSError):
-        marks = {name: [pid, _birth(pid)] for name, pid in pids.items()}
-        replace_file(home.processes, json.dumps(marks), sync=False)
+        parts = {name: (pid, _birth(pid)) for name, pid in pids.items()}
+        Stored(home.processes, Recorded, sync=False).save(Recorded(parts))
 
 
 def recorded(home: Home) -> dict[str, int]:
     """Those that are still the processes that were recorded."""
-    try:
-        marks = json.loads(home.processes.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return {name: pid for name, (pid, birth) in marks.items() if birth and _birth(pid) == birth}
+    parts = (Stored(home.processes, Recorded).load_if_sound() or Recorded()).parts
+    return {name: pid for name, (pid, birth) in parts.items() if birth and _birth(pid) == birth}
 
 
 def end_recorded(home: Home) -> None:

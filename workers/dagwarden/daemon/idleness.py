@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from dagwarden.clock import Clock
 from dagwarden.state import archive, notices
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.watch_order import WatchOrder
 
 ADOPTION_SECONDS = 120.0  # for a DAGMan that has told the spool of itself to be found in the queue
@@ -57,7 +58,7 @@ class Idleness:
         return idle > notices.TELLING_SECONDS or not any(map(self._owes, self._registry.all()))
 
     def _watches_all(self) -> bool:
-        return WatchOrder.path(self._home).exists()
+        return WatchOrder.file(self._home).path.exists()
 
     def _lease_stamp(self) -> int:
         with self._home.lease.open("a") as lease:

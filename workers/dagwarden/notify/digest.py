@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dagwarden.notify.receivers import Message
 from dagwarden.state.notices import Notice
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.status import DagReport, Reporter, words
 from dagwarden.status.units import counted
 

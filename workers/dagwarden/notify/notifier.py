@@ -21,7 +21,8 @@ from dagwarden.notify.outbox import Outbox
 from dagwarden.notify.run import Run
 from dagwarden.report import keeping
 from dagwarden.state import archive
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.status import Reporter
 from dagwarden.store import dag_state

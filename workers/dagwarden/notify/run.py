@@ -8,7 +8,7 @@ from pathlib import Path
 from dagwarden.condor.log import tail
 from dagwarden.state import notices
 from dagwarden.state.notices import Notice
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 
 REPORT_SECONDS = 120.0  # for which the message of an end waits for its report
 log = logging.getLogger(__name__)

@@ -24,8 +24,10 @@ from dagwarden.pipeline.ingest.sweeper import Sweeper
 from dagwarden.pipeline.monitored_dag import MonitoredDag, Shared, Turns
 from dagwarden.state import archive, notices
 from dagwarden.state.event_file import EventFile
+from dagwarden.state.migrations import migrate_redis
 from dagwarden.state.notices import TELLING_SECONDS
-from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store import caps, dag_state, readings
@@ -200,6 +202,7 @@ class Monitor:
             registration.naming,
             self._registry.folder_of(registration.key),
         )
+        migrate_redis(self._client, key)
         if registration.ended and dag_state.is_closed(self._client, key):  # and has no record
             archive.save(folder, readings.summary(self._client, key), registration.ended)
             return False

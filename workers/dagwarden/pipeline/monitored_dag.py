@@ -10,6 +10,8 @@ from functools import partial
 from math import inf
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.condor.schedd import Schedd
@@ -23,7 +25,8 @@ from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.ingest.stderr_keeper import StderrKeeper
 from dagwarden.state import notices
 from dagwarden.state.notices import Notice
-from dagwarden.state.registry import UNCONFIRMED, Registration
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import UNCONFIRMED
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store import caps, hook_calls
@@ -121,8 +124,8 @@ class MonitoredDag:
         progress = self.reader.take_progress()
         if any(progress):
             self.state.advance(progress)
-        if progress.arrivals and (self._decider.desired.avoided or not self._detours):
-            wait = STRAGGLER_WAIT_SECONDS if self.registration.guard else 0.0
+        if progress.arrivals and (self._decider.desired.avoided or self.registration.watched):
+            wait = 0.0 if self.registration.watched else STRAGGLER_WAIT_SECONDS
             self.arrivals_due = min(self.arrivals_due, self._clock.monotonic() + wait)
         return bool(progress.records) or self.reader.is_behind
 
@@ -226,7 +229,7 @@ class MonitoredDag:
 
     def _hook_calls(self, told: Sequence[Notice]) -> list[hook_calls.Call]:
         key, has_hooks = self.registration.key, self.registration.settings.hooks
-        return [hook_calls.of_notice(key, each) for each in told if has_hooks]
+        return [hook_calls.of_notice(key, asdict(each)) for each in told if has_hooks]
 
     def _add_notices(self, new: Sequence[Notice]) -> None:
         try:

@@ -15,7 +15,8 @@ from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.push.exclusions import Exclusions
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store.desired import DesiredState
 

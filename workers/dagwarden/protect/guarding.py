@@ -23,7 +23,8 @@ from dagwarden.job.terms import SiteRules
 from dagwarden.protect.first_template import write_first_template
 from dagwarden.protect.preflight import check_hooks_and_notify
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan, exporter_url
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
@@ -124,7 +125,9 @@ def with_pool_attribute(settings: Settings) -> Settings:
 def guard_and_register(
     home: Home, invocation: Invocation, settings: Settings
 ) -> tuple[Guard, Registration]:
-    registration = register(invocation.dags[0], with_pool_attribute(settings))
+    registration = register(
+        WorkflowKind.GUARDED_DAG, invocation.dags[0], with_pool_attribute(settings)
+    )
     home.create()
     guard = prepare(invocation, guard_options(home, registration))
     registration = Registry(home).update(registration, guard=guard.folder, copy=guard.dag)
@@ -145,12 +148,15 @@ def guard_options(home: Home, registration: Registration) -> GuardOptions:
     )
 
 
-def register(dag: Path, settings: Settings, site: SiteRules | None = None) -> Registration:
+def register(
+    kind: WorkflowKind, dag: Path, settings: Settings, site: SiteRules | None = None
+) -> Registration:
     site = site or read_site_rules(tools.condor_environment())
     for limit in _site_limits(site, settings):
         click.echo(limit, err=True)
     return Registration(
         key=uuid.uuid4().hex,
+        kind=kind,
         dag=dag,
         settings=settings,
         site=site,

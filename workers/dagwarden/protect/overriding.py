@@ -22,7 +22,8 @@ from dagwarden.job.expressions import Naming, list_of
 from dagwarden.model import Action, Override, Place
 from dagwarden.protect.first_template import refresh_first_template
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan, supervisor_pid
 from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store import readings, records

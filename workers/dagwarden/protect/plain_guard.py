@@ -18,7 +18,8 @@ from dagwarden.job.expressions import CLAUSE
 from dagwarden.job.submit_lines import SITE_CLAUSES
 from dagwarden.protect.guarding import guard_options
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 
 INCLUDE = "include ifexist : "
 

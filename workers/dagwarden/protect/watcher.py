@@ -28,7 +28,8 @@ from dagwarden.job.terms import SiteRules
 from dagwarden.pipeline.discover import attach
 from dagwarden.protect import guarding
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 
 OF_A_JOB = [
     *dagman.IDENTITY,
@@ -67,7 +68,12 @@ class Watcher:
                 job = f"ClusterId == {cluster} && ProcId == {ad.get('ProcId', 0)}"
                 self.schedd.edit(job, {expressions.STATUS: "undefined"})
             registration = dataclasses.replace(
-                guarding.register(path, settings, self._site_rules),
+                guarding.register(
+                    WorkflowKind.WATCHED_DAG if files else WorkflowKind.WATCHED_JOBS,
+                    path,
+                    settings,
+                    self._site_rules,
+                ),
                 cluster=cluster,
                 created=float(ad["QDate"]),
             )
@@ -154,7 +160,7 @@ class Watcher:
             own_log.begin(log, ad["ClusterId"], self.schedd)
         size, code = ad.get("TotalSubmitProcs", 0), ad.get("JobSuccessExitCode")
         code = code if isinstance(code, int) else 0
-        return dataclasses.replace(registration, plain=True, size=size, success_code=code, log=log)
+        return dataclasses.replace(registration, size=size, success_code=code, log=log)
 
     def _log_of_all(self, ad: Ad) -> Path | None:
         """The user's own log, if each job of the cluster writes to it, and in text."""

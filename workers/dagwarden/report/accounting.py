@@ -14,7 +14,7 @@ from dagwarden.report.account import Account, Change, PoolAccount, Ticket
 from dagwarden.report.logged import Logged
 from dagwarden.report.ticket import ticket
 from dagwarden.state import stderr_samples
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.status import job_words, words
 from dagwarden.status.reporter import Reporter, dag_report
 from dagwarden.status.snapshot import DagReport, PoolReport, ServiceReport

@@ -13,7 +13,8 @@ from dagwarden.files import replace_file
 from dagwarden.report.account import Account, from_json, to_json
 from dagwarden.report.accounting import draw_up
 from dagwarden.report.text import text
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.status.reporter import Reporter
 

@@ -17,7 +17,7 @@ from dagwarden.condor.log.locator import Locator
 from dagwarden.model import Amendment, Attempt, Outcome
 from dagwarden.report.account import FailedNode
 from dagwarden.report.failed_nodes import FailedNodes
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store import caps, counters, queue
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.readings import DagReading, Tally
@@ -34,7 +34,7 @@ class Logged:
         self.has_events = False
         self._registration, self._now = registration, clock.time()
         self._locator = Locator(
-            registration.environment, registration.naming, clock, watched=not registration.guard
+            registration.environment, registration.naming, clock, watched=registration.watched
         )
         self._tracker = registration.tracker(self._locator)
         self._lookups = 0

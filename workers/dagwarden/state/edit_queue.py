@@ -5,17 +5,14 @@ Not through Redis: whoever can set a job's attributes can run code as its owner.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from dagwarden.errors import ServiceError
-from dagwarden.files import locked, replace_file
+from dagwarden.state.stored import Stored
 
-FILE = "edits.json"
 CALLS_REMEMBERED = 2000
 MOST_WAITING = 5000
 
@@ -32,7 +29,6 @@ class Edit(msgspec.Struct):
 
 
 class EditQueue(msgspec.Struct):
-    format: Literal[1] = 1
     calls: list[str] = msgspec.field(default_factory=list)  # so that a repeated one adds nothing
     template: dict[str, str] = msgspec.field(default_factory=dict)
     waiting: list[Edit] = msgspec.field(default_factory=list)
@@ -50,18 +46,5 @@ class EditQueue(msgspec.Struct):
                 self.waiting = [*(each for each in self.waiting if not edit.replaces(each)), edit]
 
 
-def read(folder: Path) -> EditQueue:
-    try:
-        return msgspec.json.decode((folder / FILE).read_bytes(), type=EditQueue)
-    except FileNotFoundError:
-        return EditQueue()
-    except ValueError as error:
-        problem = f"Cannot read what hooks have set ({error})."
-        raise ServiceError(problem, "Remove this file.", str(folder / FILE)) from None
-
-
-@contextmanager
-def changing(folder: Path) -> Iterator[EditQueue]:
-    with locked(folder / "edits.lock"):
-        yield (queue := read(folder))
-        replace_file(folder / FILE, msgspec.json.encode(queue), mode=0o600)
+def file_in(folder: Path) -> Stored[EditQueue]:
+    return Stored(folder / "edits.json", EditQueue)

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import struct
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 import msgspec
 
 from dagwarden.config import SERVICE_SETTINGS, Settings, load_settings
-from dagwarden.errors import ServiceError
-from dagwarden.files import replace_file
 from dagwarden.state.home import Home
+from dagwarden.state.stored import Stored
 
-FORMAT = 1
+
+@dataclass(frozen=True)
+class _Started:
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -37,21 +38,20 @@ class ServicePlan:
     @classmethod
     def load(cls, home: Home) -> Self:
         """The plan of the running or last service, or else one from the user's settings."""
-        try:
-            stored = json.loads(home.plan.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            return cls(home, load_settings(home.settings))
-        except (OSError, ValueError) as error:
-            problem = f"Cannot read how the service was started ({error})."
-            raise ServiceError(problem, "Run: dagwarden up", str(home.plan)) from None
-        if stored["format"] != FORMAT:
-            raise ServiceError("A later version wrote this.", "Upgrade dagwarden.", str(home.plan))
-        return cls(home, msgspec.convert(stored["settings"], Settings))
+        started = _file(home).load()
+        return cls(
+            home,
+            msgspec.convert(started.settings, Settings)
+            if started
+            else load_settings(home.settings),
+        )
 
     def save(self) -> None:
-        settings = {name: getattr(self.settings, name) for name in SERVICE_SETTINGS}
-        stored = {"format": FORMAT, "settings": settings}
-        replace_file(self.home.plan, json.dumps(stored))
+        _file(self.home).save(_Started({n: getattr(self.settings, n) for n in SERVICE_SETTINGS}))
+
+
+def _file(home: Home) -> Stored[_Started]:
+    return Stored(home.plan, _Started, "Run: dagwarden up")
 
 
 def supervisor_pid(home: Home) -> int | None:

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from dagwarden.errors import ServiceError
-from dagwarden.files import locked, replace_file
 from dagwarden.model import Action, Override, Place
 from dagwarden.state.home import Home
+from dagwarden.state.stored import Stored
 
 MOST_ENTRIES = 500
 READMISSION_SECONDS = 30 * 86400.0  # for the rescue run that would inherit what it ends
@@ -25,19 +24,19 @@ class Entry(msgspec.Struct, frozen=True):
     override: Override
 
 
-class Stored(msgspec.Struct):
-    format: Literal[1] = 1
+class Entries(msgspec.Struct):
     entries: list[Entry] = []  # oldest first
 
 
 class StandingOverrides:
     def __init__(self, home: Home) -> None:
-        self._file = home.state / "overrides.json"
+        remedy = "Remove this file, and give your standing overrides again."
+        self._file = Stored(home.state / "overrides.json", Entries, remedy)
 
     def of(self, dag: Path, now: float) -> list[Override]:
         """The latest word on each place, of those for this DAG file and those for all."""
-        name = _name(dag)
-        entries = (each for each in self._live(now) if each.dag in (None, name))
+        name, stored = _name(dag), self._file.load() or Entries()
+        entries = (each for each in _live(stored.entries, now) if each.dag in (None, name))
         return list({each.override.place: each.override for each in entries}.values())
 
     def names(self, dag: Path, place: Place, now: float) -> bool:
@@ -46,10 +45,10 @@ class StandingOverrides:
     def add(self, dag: Path | None, override: Override) -> None:
         """One for all DAGs replaces those for single DAGs too."""
         new = Entry(_name(dag), override)
-        with locked(self._file.with_suffix(".lock")):
+        with self._file.changing() as stored:
             entries = [
                 each
-                for each in self._live(override.time)
+                for each in _live(stored.entries, override.time)
                 if each.override.place != override.place or new.dag not in (None, each.dag)
             ]
             in_force = sum(each.override.action is not Action.READMIT for each in entries)
@@ -57,36 +56,24 @@ class StandingOverrides:
                 raise ServiceError(
                     f"There are {MOST_ENTRIES} standing overrides already.",
                     "Readmit some places, or list pools under `exclude` in the settings.",
-                    str(self._file),
+                    str(self._file.path),
                 )
-            replace_file(self._file, msgspec.json.encode(Stored(1, [*entries, new])))
+            stored.entries = [*entries, new]
 
-    def _live(self, now: float) -> Iterator[Entry]:
-        entries = self._read()
-        for_all = {
-            each.override.place
-            for each in entries
-            if each.dag is None and each.override.action is not Action.READMIT
-        }
-        for each in entries:
-            given = each.override
-            # One DAG's exception to an override for all lasts as long as that does.
-            is_spent = given.action is Action.READMIT and given.place not in for_all
-            until = given.time + READMISSION_SECONDS if is_spent else given.until
-            if until is None or until > now:
-                yield each
 
-    def _read(self) -> list[Entry]:
-        try:
-            return msgspec.json.decode(self._file.read_bytes(), type=Stored).entries
-        except FileNotFoundError:
-            return []
-        except (OSError, ValueError) as error:
-            raise ServiceError(
-                f"Cannot read your standing overrides ({error}).",
-                "Upgrade dagwarden, or remove the file and give them again.",
-                str(self._file),
-            ) from None
+def _live(entries: list[Entry], now: float) -> Iterator[Entry]:
+    for_all = {
+        each.override.place
+        for each in entries
+        if each.dag is None and each.override.action is not Action.READMIT
+    }
+    for each in entries:
+        given = each.override
+        # One DAG's exception to an override for all lasts as long as that does.
+        is_spent = given.action is Action.READMIT and given.place not in for_all
+        until = given.time + READMISSION_SECONDS if is_spent else given.until
+        if until is None or until > now:
+            yield each
 
 
 def _name(dag: Path | None) -> str | None:

@@ -5,21 +5,18 @@ It is private: show it on the user's terminal or write it to a 0600 file, and no
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-from dagwarden.files import replace_file
 from dagwarden.model import Attempt, Place
+from dagwarden.state.stored import Stored
 
 FILE = "stderr.json"
 SAMPLE_BYTES, PER_PLACE, MOST_PLACES = 2000, 3, 100
-log = logging.getLogger(__name__)
 
 
 class Gap(StrEnum):
@@ -56,20 +53,13 @@ class StderrSample(msgspec.Struct, frozen=True):
     is_evidence: bool = False  # a decision against the place cites the attempt
 
 
-class _Stored(msgspec.Struct):
-    format: Literal[1]
-    samples: list[StderrSample]
+class Samples(msgspec.Struct):
+    samples: list[StderrSample] = []
 
 
 def load(folder: Path) -> list[StderrSample]:
     """`folder` is the registry's for this run."""
-    try:
-        return msgspec.json.decode((folder / FILE).read_bytes(), type=_Stored).samples
-    except FileNotFoundError:
-        return []
-    except (OSError, ValueError) as error:
-        log.warning("%s: passing over the kept stderr (%s).", folder / FILE, type(error).__name__)
-        return []
+    return (Stored(folder / FILE, Samples).load_if_sound() or Samples()).samples
 
 
 def of_place(samples: Iterable[StderrSample], place: Place) -> list[StderrSample]:
@@ -88,7 +78,7 @@ def save(folder: Path, samples: Iterable[StderrSample]) -> list[StderrSample]:
         by_place[each.place].append(each)
     groups = sorted(map(_best, by_place.values()), key=_worth_of_group, reverse=True)
     kept = [each for group in groups[:MOST_PLACES] for each in group]
-    replace_file(folder / FILE, msgspec.json.encode(_Stored(1, kept)), mode=0o600)
+    Stored(folder / FILE, Samples).save(Samples(kept))
     return kept
 
 

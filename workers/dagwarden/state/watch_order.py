@@ -2,40 +2,21 @@
 
 from __future__ import annotations
 
-import json
-import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any
 
-import msgspec
-
-from dagwarden.files import replace_file
 from dagwarden.state.home import Home
-
-log = logging.getLogger(__name__)
+from dagwarden.state.stored import Stored
 
 
 @dataclass(frozen=True)
 class WatchOrder:
     flags: Mapping[str, Any]  # the settings given on its command line
     environment: Mapping[str, str]  # what leads HTCondor's tools to the schedd
-    format: Literal[1] = 1
 
     @staticmethod
-    def path(home: Home) -> Path:
-        return home.state / "watch-all.json"
-
-    @classmethod
-    def load(cls, home: Home) -> Self | None:
-        try:
-            return msgspec.convert(json.loads(cls.path(home).read_bytes()), cls)
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError) as error:
-            log.warning("%s: %s. Run `dagwarden watch --all` again.", cls.path(home), error)
-            return None
-
-    def save(self, home: Home) -> None:
-        replace_file(self.path(home), json.dumps(asdict(self)))
+    def file(home: Home) -> Stored[WatchOrder]:
+        return Stored(
+            home.state / "watch-all.json", WatchOrder, "Run `dagwarden watch --all` again."
+        )

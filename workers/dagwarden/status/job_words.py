@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dagwarden.model import Restriction, State
-from dagwarden.state.registry import Coverage, Phase
+from dagwarden.state.registration import Coverage, Phase
 from dagwarden.status.snapshot import DagReport
 from dagwarden.status.units import counted
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from dagwarden.model import Restriction
-from dagwarden.state.registry import Phase
+from dagwarden.state.registration import Phase
 from dagwarden.status import DagReport, PoolReport, Report, job_words, words
 from dagwarden.status.terminal import STYLES, Cell, columns, line
 from dagwarden.status.units import counted

@@ -16,7 +16,8 @@ from dagwarden.job import avoided
 from dagwarden.model import Place, Restriction, State
 from dagwarden.patience import patiently
 from dagwarden.state import archive
-from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan, exporter_url, supervisor_pid
 from dagwarden.state.watch_order import WatchOrder
 from dagwarden.status.snapshot import (
@@ -54,7 +55,7 @@ class Reporter:
         running = supervisor_pid(home) is not None
         url = exporter_url(home) if running else None
         dags = self.registry.all() if dags is None else dags
-        watches_all = WatchOrder.path(home).exists()
+        watches_all = WatchOrder.file(home).path.exists()
         try:
             service = self._service(running, now)
             reports = [self._dag(each, history, has_redis=True) for each in dags]
@@ -135,7 +136,7 @@ def dag_report(registration: Registration, reading: DagReading) -> DagReport:
         plain=registration.plain,
         held=info.get("held") == "1" and registration.phase is Phase.RUNNING,
         removed=registration.removed,
-        watched=registration.guard is None,
+        watched=registration.watched,
         coverage=registration.coverage,
         exclude=registration.settings.exclude,
         unguarded=_unguarded(registration),

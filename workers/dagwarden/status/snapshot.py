@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from dagwarden.model import Decision, Restriction, State
-from dagwarden.state.registry import Coverage, Phase, Registration
+from dagwarden.state.registration import Coverage, Phase, Registration
 from dagwarden.store import caps
 
 STALLED_BEAT_SECONDS = 60.0  # a push may wait some 20 s for each of a few calls

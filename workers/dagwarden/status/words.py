@@ -7,7 +7,7 @@ from math import ceil
 
 from dagwarden.condor.log.legibility import Fact
 from dagwarden.model import Attempt, Cause, Decision, Outcome, Restriction, State
-from dagwarden.state.registry import Phase, Registration
+from dagwarden.state.registration import Phase, Registration
 from dagwarden.status import job_words
 from dagwarden.status.job_words import STATE_PHRASES, some
 from dagwarden.status.snapshot import DagReport, PoolReport, RunState, ServiceReport

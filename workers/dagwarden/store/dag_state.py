@@ -40,7 +40,7 @@ class Publication:
     calls: list[Call] = field(default_factory=list)
 
 
-class Stored(NamedTuple):
+class Left(NamedTuple):
     """What an earlier monitor left."""
 
     cursors: dict[str, str]
@@ -64,7 +64,7 @@ class DagState:
         self.is_stale = False  # Redis lost writes, or another monitor took over
         self.last_sent = "0-0"  # the inbox's id of our last record
 
-    def open(self, home_id: str) -> Stored:
+    def open(self, home_id: str) -> Left:
         """Also fences off any earlier monitor of the DAG."""
         with self._client.pipeline() as batch:
             batch.incr(self._name("version")).set(self._name("home"), home_id)
@@ -78,7 +78,7 @@ class DagState:
             self._fetched = self._client.lrange(self._name("journal"), 0, batches - 1)
         desired = DesiredState.from_json(text) if text else None
         decisions = [msgspec.json.decode(each, type=Decision) for each in made]
-        return Stored(cursors, jobs, snapshot, desired, self.take_journal()[0], decisions, info)
+        return Left(cursors, jobs, snapshot, desired, self.take_journal()[0], decisions, info)
 
     def send(self, texts: Sequence[str]) -> None:
         """Records that wait in no log and no spool, so even a full inbox takes them."""

@@ -10,7 +10,7 @@ from dagwarden.model import Advice, OwnResult, Place, Restriction
 DETOUR_STEP = 120
 
 
-class DesiredState(msgspec.Struct, frozen=True, rename={"overrides": "orders"}):
+class DesiredState(msgspec.Struct, frozen=True):
     restrictions: tuple[Restriction, ...] = ()
     trusted: tuple[Place, ...] = ()
     in_doubt: tuple[str, ...] = ()  # the pools on which parked jobs have failed

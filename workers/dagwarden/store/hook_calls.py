@@ -11,7 +11,6 @@ from msgspec import Struct, structs
 
 from dagwarden import hooks
 from dagwarden.model import Attempt, Decision
-from dagwarden.state.notices import Notice
 from dagwarden.store.records import Completion
 
 EVENT_TYPES = {
@@ -44,8 +43,8 @@ def of_decision(key: str, decision: Decision) -> Call:
     return _call(key, name, "change", decision.place._asdict() | values)
 
 
-def of_notice(key: str, notice: Notice) -> Call:
-    return _call(key, notice.id, "notice", structs.asdict(notice))
+def of_notice(key: str, notice: Mapping[str, Any]) -> Call:
+    return _call(key, notice["id"], "notice", notice)
 
 
 def _call(key: str, name: str, kind: str, values: Mapping[str, Any]) -> Call:

@@ -1,8 +1,8 @@
-"""The key schema, format 1. The Lua scripts build the same names. All of them are released.
+"""The key schema, format 1. The Lua scripts build the same names.
 
 dagwarden:1:
   inbox               stream  records that wait to be counted; each is deleted once it is
-  bell                string  the wake flag: set while a counting task is awake or on its way
+  awake               string  set while a counting task is awake or on its way
   rejects             stream  the newest records that were set aside, each with its reason
   totals              hash    rejected records by reason, and the wake-up serial
   celery:QUEUE        list    Celery's wake-up messages
@@ -24,8 +24,8 @@ dagwarden:1:
     queue             hash    STATE<tab>GROUP: those jobs, counted; kind<tab>KIND: one of its nodes
     arrivals          hash    jobs newly submitted, by the template epoch that they saw
     journal           list    counted records that the snapshot does not hold yet
-    judge             string  a snapshot of the policy
-    verdict           string  the DesiredState
+    snapshot          string  the policy's state
+    desired           string  the DesiredState
     decisions         list    the newest decisions
     hooks             hash    calls, failures and the last error of each hook
 """
@@ -35,25 +35,15 @@ from __future__ import annotations
 PREFIX = "dagwarden:1:"
 INBOX = PREFIX + "inbox"
 GROUP = "counters"
-WAKE_FLAG = PREFIX + "bell"
+WAKE_FLAG = PREFIX + "awake"
 REJECTS = PREFIX + "rejects"
 TOTALS = PREFIX + "totals"
 CELERY = PREFIX + "celery:"
-SNAPSHOT, DESIRED = "judge", "verdict"
+SNAPSHOT, DESIRED = "snapshot", "desired"
 UNREAD = "unread"  # in info
 
 SUMMARY_PARTS = ("info", "counts", "timeline", "cursors", DESIRED, "decisions", "hooks", "queue")
-WORKING_PARTS = (
-    "home",
-    "version",
-    "seen",
-    "jobs",
-    "arrivals",
-    "journal",
-    SNAPSHOT,
-    "rulings",  # these two are left by the DAGs of an earlier release
-    "granted",
-)
+WORKING_PARTS = ("home", "version", "seen", "jobs", "arrivals", "journal", SNAPSHOT)
 ACCESS_POINT_PARTS = ("metrics", "events", "calls", "dirty")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from dagwarden.state.registry import Phase, Registration
+from dagwarden.state.registration import Phase, Registration
 from dagwarden.status import DagReport, PoolReport
 
 MOST_DAGS = 100

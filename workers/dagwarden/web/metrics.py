@@ -16,7 +16,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from dagwarden.model import State
-from dagwarden.state.registry import Phase
+from dagwarden.state.registration import Phase
 from dagwarden.status import DagReport, Histogram, Reporter, ServiceReport
 from dagwarden.status.units import plain
 from dagwarden.web import labels

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlencode
 
 from dagwarden.model import Decision, Restriction
 from dagwarden.report.ticket import ticket
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.status import DagReport, PoolReport, Reporter, words
 from dagwarden.web.names import telling_names
 from dagwarden.web.rendering import TEMPLATES, element_id

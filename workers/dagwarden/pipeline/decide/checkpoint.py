@@ -6,13 +6,11 @@ A full disk costs only these copies, so no error here stops the deciding.
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -22,10 +20,12 @@ from dagwarden.files import replace_file
 from dagwarden.model import Action, Decision
 from dagwarden.policy.policy import Policy
 from dagwarden.state import archive
-from dagwarden.state.registry import Registration
+from dagwarden.state.migrations import saved_policy_2
+from dagwarden.state.registration import Registration
 from dagwarden.state.standing_overrides import StandingOverrides
+from dagwarden.state.stored import Journal, Stored
 from dagwarden.store import caps
-from dagwarden.store.dag_state import DagState, Publication, Stored
+from dagwarden.store.dag_state import DagState, Left, Publication
 from dagwarden.store.desired import DesiredState
 from dagwarden.store.readings import Summary
 from dagwarden.store.records import (
@@ -34,6 +34,7 @@ from dagwarden.store.records import (
     OverrideRecord,
     Record,
     Refund,
+    Spooled,
     encode,
 )
 
@@ -46,7 +47,6 @@ MOST_UNSAVED_RECORDS = 4 * SNAPSHOT_RECORDS
 SNAPSHOT_SECONDS = 60.0
 SNAPSHOT_SHARE = 0.05  # of the time, at most
 REPEAT_SECONDS = 30.0
-_ID = re.compile(r'"id":"([^"]*)"')
 log = logging.getLogger(__name__)
 
 
@@ -69,7 +69,6 @@ class Saved(msgspec.Struct):
     decided: float = 0.0  # the time of its last decision
     second: int = 0  # of its latest attempt
     marks: set[str] = set()  # the attempts of that second
-    format: Literal[1] = 1
 
     def note(self, record: AttemptRecord) -> None:
         second, mark = _mark(record)
@@ -98,7 +97,11 @@ def _mark(record: AttemptRecord) -> tuple[int, str]:
 class Checkpoint:
     def __init__(self, registration: Registration, folder: Path, clock: Clock) -> None:
         self._registration, self._settings = registration, registration.settings
-        self._folder, self._records = folder, folder / RECORDS_FILE
+        self._folder = folder
+        self._kept: Journal[Record] = Journal(folder / RECORDS_FILE, Record)  # type: ignore[arg-type]  # a union
+        self._saved_file = Stored(
+            folder / POLICY_FILE, Saved, migrations=(saved_policy_2,), sync=False
+        )
         self._decisions: list[Decision] = []
         self._unknown_to_policy: list[Decision] = []  # made after its snapshot: it will repeat them
         self._latest = Saved()
@@ -110,13 +113,13 @@ class Checkpoint:
         self._saved = clock.monotonic() - int(registration.key[:2], 16) / 512 * SNAPSHOT_SECONDS
         self._saving_seconds, self._caught_up = 0.0, inf
 
-    def restore(self, state: DagState, stored: Stored) -> Stored:
+    def restore(self, state: DagState, stored: Left) -> Left:
         """Give Redis back what it has lost, or never had. The logs bring back the counts."""
         present = {(each.time, each.place, each.state) for each in stored.decisions}
         recorded = archive.load(self._folder).summary.decisions
         lost = [each for each in recorded if (each.time, each.place, each.state) not in present]
         self._decisions = sorted([*stored.decisions, *lost], key=lambda each: each.time)
-        saved = self._load_saved()
+        saved = self._saved_file.load_if_sound()
         decided = float(stored.info.get(SAVED, inf if stored.snapshot else 0))
         if stored.desired is None:
             self._send_kept_records(state)
@@ -199,8 +202,7 @@ class Checkpoint:
         self._has_unsaved_decision |= any(type(each) is OverrideRecord for each in kept)
         if kept and not is_repeat:
             try:
-                with self._records.open("ab") as file:
-                    file.write(msgspec.json.Encoder().encode_lines(kept))
+                self._kept.append(kept)
             except OSError as error:
                 log.warning("These records will not outlast Redis: %s", error)
 
@@ -221,7 +223,7 @@ class Checkpoint:
         decided = self._decisions[-1].time if self._decisions else 0.0
         saved = Saved(snapshot, desired, decided, self._latest.second, self._latest.marks)
         with suppress(OSError):
-            replace_file(self._folder / POLICY_FILE, msgspec.json.encode(saved), sync=False)
+            self._saved_file.save(saved)
         state.publish(publication, snapshot)
         state.note(SAVED, decided)
         state.note(REREADING, "")
@@ -232,19 +234,13 @@ class Checkpoint:
 
     def close(self, run: Registration, policy: Policy, summary: Summary) -> None:
         archive.save(self._folder, summary, run.ended)
-        (self._folder / POLICY_FILE).unlink(missing_ok=True)
+        self._saved_file.remove()
         self._leave_evidence(None if run.exit_code == 0 else policy.save())
 
-    def _load_saved(self) -> Saved | None:
-        with suppress(OSError, ValueError):
-            return msgspec.json.decode((self._folder / POLICY_FILE).read_bytes(), type=Saved)
-        return None
-
     def _send_kept_records(self, state: DagState) -> None:
-        with suppress(OSError):
-            kept = dict.fromkeys(self._records.read_text("utf-8", "replace").split("\n")[:-1])
-            state.send(list(kept))
-            self._sent_again = {found[1] for text in kept if (found := _ID.search(text))}
+        kept = {each.id: each for each in self._kept.load() if isinstance(each, Spooled)}
+        state.send(list(map(encode, kept.values())))
+        self._sent_again = set(kept)
 
     def _leave_evidence(self, snapshot: str | None) -> None:
         """For a rescue run."""

@@ -18,7 +18,7 @@ from dagwarden.model import AnswerPending, Attempt, Decision, Decisions, Ending,
 from dagwarden.pipeline.decide.news import FAILING_EVERYWHERE, News
 from dagwarden.policy.policy import Policy
 from dagwarden.state.notices import Notice
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.store import hook_calls, records
 from dagwarden.store.dag_state import Publication
 from dagwarden.store.desired import DesiredState, detour_end
@@ -153,7 +153,7 @@ class Decider:
     def _take(self, decisions: Decisions, now: float) -> None:
         before, settings = self.desired, self._settings
         is_same = decisions.restrictions + decisions.pauses == before.avoided
-        may_steer = self._registration.guard and not (self._registration.plain or settings.observe)
+        may_steer = self._registration.kind is WorkflowKind.GUARDED_DAG and not settings.observe
         self.desired = replace(
             before,
             restrictions=decisions.restrictions,

@@ -8,7 +8,7 @@ from typing import Literal
 
 from dagwarden.model import Cause, Decisions, Place, State
 from dagwarden.state.notices import Notice, end_id
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store.desired import DesiredState
 
 DAY_SECONDS = 86400

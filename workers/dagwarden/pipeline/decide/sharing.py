@@ -9,13 +9,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-from dagwarden.files import replace_file
 from dagwarden.model import Cause, Decision, Place, Restriction, State
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
+from dagwarden.state.stored import Stored
 
 KEEP_SECONDS = 3600.0  # after an exclusion's end
 MOST_ENTRIES = 200  # each costs every new DAG a probe, and a term in its jobs' ads
@@ -31,22 +30,15 @@ class Entry(msgspec.Struct, frozen=True):
     dag: str  # its key
 
 
-class Stored(msgspec.Struct):
-    format: Literal[1] = 1
+class Entries(msgspec.Struct):
     entries: list[Entry] = []
 
 
 class SharedExclusions:
     def __init__(self, file: Path) -> None:
         self.version = 0  # moves when the entries do
-        self._file = file
-        self._entries: list[Entry] = []
-        try:
-            self._entries = msgspec.json.decode(file.read_bytes(), type=Stored).entries
-        except FileNotFoundError:
-            pass
-        except (OSError, ValueError) as error:
-            log.warning("%s: starting without what earlier DAGs found: %s", file, error)
+        self._file = Stored(file, Entries, sync=False)
+        self._entries = (self._file.load_if_sound() or Entries()).entries
 
     def told_to(self, dag: Registration, now: float) -> list[Entry]:
         if not _shares(dag):
@@ -86,7 +78,7 @@ class SharedExclusions:
             return
         self._entries, self.version = entries[:MOST_ENTRIES], self.version + 1
         try:
-            replace_file(self._file, msgspec.json.encode(Stored(1, self._entries)), sync=False)
+            self._file.save(Entries(self._entries))
         except (OSError, ValueError) as error:
             log.warning("Later DAGs may not hear of these exclusions: %s", error)
 

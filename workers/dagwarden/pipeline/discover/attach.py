@@ -17,7 +17,7 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.job import expressions, queued
 from dagwarden.job.queued import REWRITTEN
 from dagwarden.job.second_opinion import POLICIES, REQUESTS, HeadStart
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 
 EDITS_AT_ONCE = 20
 MOST_NODES = 200_000

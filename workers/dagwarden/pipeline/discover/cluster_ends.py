@@ -14,7 +14,7 @@ from dagwarden.condor.dagman import COMPLETED, REMOVED
 from dagwarden.condor.log import tail
 from dagwarden.patience import patiently
 from dagwarden.pipeline.push.session import ScheddSession
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 
 SOON_SECONDS, SELDOM_SECONDS = 2.0, 120.0
 READER_SECONDS = 60.0  # for which we wait on a log that is read no further

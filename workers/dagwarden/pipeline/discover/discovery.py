@@ -19,7 +19,8 @@ from dagwarden.patience import patiently
 from dagwarden.pipeline.discover.cluster_ends import Ending
 from dagwarden.pipeline.push.exclusions import remove_template
 from dagwarden.pipeline.push.session import ScheddSession
-from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.state.registry import Registry
 from dagwarden.store.service_state import ServiceState, event
 
 RECENT_SECONDS = 600.0

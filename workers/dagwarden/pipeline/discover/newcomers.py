@@ -15,7 +15,7 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.job import expressions
 from dagwarden.pipeline.discover.attach import ON_A_POOL
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.state.watch_order import WatchOrder
 
 LOOK_SECONDS = 5.0

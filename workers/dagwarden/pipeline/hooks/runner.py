@@ -12,7 +12,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import get_args
 
-import msgspec
 from celery.exceptions import SoftTimeLimitExceeded
 
 from dagwarden import hooks
@@ -23,7 +22,8 @@ from dagwarden.pipeline.hooks.loading import load
 from dagwarden.pipeline.hooks.staging import StagedCall
 from dagwarden.state import edit_queue
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
+from dagwarden.state.stored import Stored
 from dagwarden.store import records
 from dagwarden.store.connection import Client, RedisError
 from dagwarden.store.hook_calls import EVENT_TYPES
@@ -59,12 +59,12 @@ class HookCall:
                 if os.fstat(file.fileno()).st_nlink:
                     text = file.read()
                     file.write(TRY_MARK)
-                    self._try(text, earlier=text.count(TRY_MARK))
+                    self._try(earlier=text.count(TRY_MARK))
                     self._path.unlink()
         except (BlockingIOError, FileNotFoundError):
             pass  # another worker has it, or has had it
 
-    def _try(self, text: bytes, earlier: int) -> None:
+    def _try(self, earlier: int) -> None:
         limit = self._registration.settings.hook_seconds
         if earlier:
             self._note(f"It hung past {limit:g} s and was killed, or its worker died.")
@@ -72,7 +72,8 @@ class HookCall:
             return
         began = time.monotonic()
         try:
-            call = msgspec.json.decode(text, type=StagedCall)
+            call = Stored(self._path, StagedCall).load()
+            assert call  # we hold its lock
             hook = load(self._hook, str(self._home.hooks))
             if call.kind not in getattr(hook, "dagwarden_events", ("completion",)):
                 return
@@ -110,7 +111,7 @@ class HookCall:
         with closing(Bindings(self._registration.environment)) as bindings:
             edits = checked(actions, bindings.is_expression)
         if edits and not self._registration.settings.observe:
-            with edit_queue.changing(self._path.parent.parent) as queue:
+            with edit_queue.file_in(self._path.parent.parent).changing() as queue:
                 queue.add(call_id, edits)
         for record_id, text in texts.items():
             self._inbox.spool_and_send(self._home.spool, self._registration.key, record_id, text)

@@ -17,15 +17,16 @@ import msgspec
 from dagwarden import hooks
 from dagwarden.condor import history, tools
 from dagwarden.errors import CondorError
-from dagwarden.files import locked, replace_file
+from dagwarden.files import locked
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
+from dagwarden.state.stored import Stored
 from dagwarden.store import readings, records
 from dagwarden.store.connection import Client
 from dagwarden.store.hook_calls import Call
 from dagwarden.store.service_state import ServiceState
 
-FORMAT = 1
 EVENTS_AT_ONCE = 200
 
 
@@ -33,7 +34,6 @@ class StagedCall(Call):
     job_ad: tools.Ad
     dag_ad: tools.Ad
     pools: dict[str, hooks.Pool]
-    format: int = FORMAT
 
 
 def staged(registry: Registry) -> list[tuple[Registration, Path]]:
@@ -104,4 +104,4 @@ def _write(folder: Path, registration: Registration, call: StagedCall) -> None:
     folder.mkdir(exist_ok=True)
     for index in range(len(registration.settings.hooks)):
         if not (path := folder / f"{index}.{call.id}.json").exists():
-            replace_file(path, msgspec.json.encode(call), mode=0o600)
+            Stored(path, StagedCall).save(call)

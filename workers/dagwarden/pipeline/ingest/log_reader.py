@@ -20,7 +20,7 @@ from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
 from dagwarden.patience import patiently
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store import queue, records
 from dagwarden.store.dag_state import Progress
 
@@ -65,7 +65,7 @@ class LogReader:
         self._cursors = dict(cursors)
         self._lookups, self._clock = lookups, clock
         self._locator = Locator(
-            registration.environment, registration.naming, clock, watched=not registration.guard
+            registration.environment, registration.naming, clock, watched=registration.watched
         )
         trackers = {name: state for name, state in jobs.items() if name[0].isdigit()}
         self._tracker = registration.tracker(self._locator, trackers)

@@ -29,7 +29,8 @@ from dagwarden.pipeline.push.parked_jobs import ParkedJobs
 from dagwarden.pipeline.push.placement import Placement
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.pipeline.push.vacating import Vacating
-from dagwarden.state.registry import UNCONFIRMED, Registration
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import UNCONFIRMED
 from dagwarden.store import open_jobs, readings
 from dagwarden.store.connection import Client, RedisError
 from dagwarden.store.desired import DesiredState

@@ -14,7 +14,7 @@ from dagwarden.job.expressions import any_of, list_of
 from dagwarden.job.second_opinion import HEAD_START, IN_DOUBT, WORKS, HeadStart
 from dagwarden.job.states import HELD, IDLE
 from dagwarden.model import Place, State, WorkingPool
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store.desired import DesiredState
 
 CLEAN_SECONDS = 5.0

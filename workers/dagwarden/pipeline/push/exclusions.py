@@ -16,7 +16,7 @@ from dagwarden.job import avoided, expressions
 from dagwarden.job.second_opinion import OWN_RESULTS
 from dagwarden.pipeline.push.session import ScheddSession
 from dagwarden.pipeline.push.sweep import Sweep
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store.desired import DesiredState
 
 TEMPLATE = "template.sub"

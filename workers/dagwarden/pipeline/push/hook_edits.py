@@ -14,7 +14,7 @@ from dagwarden.errors import CondorError
 from dagwarden.job import expressions
 from dagwarden.state import edit_queue
 from dagwarden.state.edit_queue import Edit
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 
 MOST_TRIES = 5  # of an edit, since the schedd refuses some attributes for good
 
@@ -30,9 +30,9 @@ class HookEdits:
 
     def refresh(self) -> None:
         if self._registration.settings.hooks:
-            stamp = tail.stamp(self._folder / edit_queue.FILE)
+            stamp = tail.stamp(edit_queue.file_in(self._folder).path)
             if stamp != self._stamp:
-                queue = edit_queue.read(self._folder)
+                queue = edit_queue.file_in(self._folder).load() or edit_queue.EditQueue()
                 self._stamp, self.template, self._waiting = stamp, queue.template, queue.waiting
 
     def apply(self, schedd: Schedd, is_time_up: Callable[[], bool]) -> None:
@@ -64,5 +64,5 @@ class HookEdits:
 
     def _strike_first(self) -> None:
         done, self._failures = self._waiting.pop(0), 0
-        with edit_queue.changing(self._folder) as queue, suppress(ValueError):
+        with edit_queue.file_in(self._folder).changing() as queue, suppress(ValueError):
             queue.waiting.remove(done)

@@ -19,7 +19,7 @@ from dagwarden.job.second_opinion import ADVICE_UNTIL, AGAIN, PARKED, START
 from dagwarden.job.states import HELD, IDLE
 from dagwarden.model import Advice, ParkedJob
 from dagwarden.pipeline.push.session import ScheddSession
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store import open_jobs
 from dagwarden.store.connection import Client
 from dagwarden.store.desired import DesiredState

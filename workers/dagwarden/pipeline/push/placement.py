@@ -30,7 +30,7 @@ from dagwarden.job.expressions import (
 from dagwarden.job.states import IDLE
 from dagwarden.model import Place, Restriction, State
 from dagwarden.pipeline.push.session import ScheddSession
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store.desired import DesiredState
 
 GROUPS_AT_ONCE = 100

@@ -14,7 +14,8 @@ from dagwarden.pipeline.discover.discovery import Discovery
 from dagwarden.pipeline.discover.newcomers import Newcomers
 from dagwarden.pipeline.push.dag_push import DagPush
 from dagwarden.pipeline.push.session import ScheddSession
-from dagwarden.state.registry import Phase, Registration, Registry
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.watch_order import WatchOrder
 from dagwarden.store import readings
@@ -180,7 +181,7 @@ class Pusher:
                 self._attempt(adopt, [], "routine", session.routine_cooldown)
 
     def _watch_newcomers(self) -> None:
-        if not (order := WatchOrder.load(self._plan.home)):
+        if not (order := WatchOrder.file(self._plan.home).load_if_sound()):
             return
         session = self._session_of(order.environment)
         if session.routine_cooldown.is_over and self._newcomers.is_due(session.load.slowdown):

@@ -18,7 +18,7 @@ from dagwarden.condor.log.attempts import Job
 from dagwarden.job import expressions
 from dagwarden.model import Place, Restriction, State
 from dagwarden.pipeline.push.session import ScheddSession
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 from dagwarden.store import open_jobs
 from dagwarden.store.connection import Client
 from dagwarden.store.desired import DesiredState

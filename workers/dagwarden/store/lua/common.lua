@@ -1,6 +1,6 @@
 -- Shared by every script. keys.py has the key schema; scripts.py defines the capitalised names.
 local INBOX = PREFIX .. 'inbox'
-local WAKE_FLAG = PREFIX .. 'bell'
+local WAKE_FLAG = PREFIX .. 'awake'
 local WAKE_FLAG_MILLISECONDS = 2000
 
 local function of_dag(key, part) return PREFIX .. 'dag:' .. key .. ':' .. part end

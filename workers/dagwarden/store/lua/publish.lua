@@ -6,7 +6,7 @@ if redis.call('GET', of_dag(key, 'version')) ~= version then return nil end
 redis.call('INCR', of_dag(key, 'version'))
 local home = redis.call('GET', of_dag(key, 'home'))
 
-if news.desired ~= '' then redis.call('SET', of_dag(key, 'verdict'), news.desired) end
+if news.desired ~= '' then redis.call('SET', of_dag(key, 'desired'), news.desired) end
 for _, decision in ipairs(news.decisions) do
   redis.call('RPUSH', of_dag(key, 'decisions'), decision)
   redis.call('LTRIM', of_dag(key, 'decisions'), -MAX_DECISIONS, -1)
@@ -21,7 +21,7 @@ for _, call in ipairs(news.calls) do
   end
 end
 if ARGV[4] ~= '' then
-  redis.call('SET', of_dag(key, 'judge'), ARGV[4])
+  redis.call('SET', of_dag(key, 'snapshot'), ARGV[4])
   redis.call('LTRIM', of_dag(key, 'journal'), news.batches, -1)
 end
 redis.call('HSET', of_dag(key, 'info'), 'batches', ARGV[4] == '' and news.batches or 0)
