@@ -71,5 +71,5 @@ def _calls(rig: Rig, traffic: Traffic, events_a_second: int) -> int:
     for tick in stage.paced(CALL_SECONDS + 5, 0.2):
         traffic.write(events_a_second // 10)
         if tick == 25:
-            before = rig.report().service.schedd_calls
-    return rig.report().service.schedd_calls - before
+            before = rig.report().service.count("schedd_calls")
+    return rig.report().service.count("schedd_calls") - before

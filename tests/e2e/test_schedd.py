@@ -58,8 +58,8 @@ def avoiding(ap, pool):
 
 
 def wait_for_calls(rig, more):
-    calls = rig.report().service.schedd_calls
-    wait_until(lambda: rig.report().service.schedd_calls >= calls + more, every=0.5)
+    calls = rig.report().service.count("schedd_calls")
+    wait_until(lambda: rig.report().service.count("schedd_calls") >= calls + more, every=0.5)
 
 
 def test_only_differences_are_sent_and_counts_at_most_once_a_second(start):
@@ -112,11 +112,11 @@ def test_counting_goes_on_while_the_schedd_is_silent_or_gone_and_the_push_conver
         schedd.send_signal(signal.SIGCONT)
         wait_until(lambda: avoiding(ap, "pool2") == 5)
 
-        errors = rig.report().service.push_errors
+        errors = rig.report().service.count("push_errors")
         ap.run("condor_off", "-fast", "-daemon", "schedd")
         wait_until(lambda: not schedd.is_running())
         order(rig, traffic, "readmit", "pool1")
-        wait_until(lambda: rig.report().service.push_errors > errors)
+        wait_until(lambda: rig.report().service.count("push_errors") > errors)
         ap.run("condor_on", "-daemon", "schedd")
         wait_until(lambda: not ap.run("condor_q", check=False).returncode)
 

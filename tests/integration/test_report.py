@@ -11,8 +11,9 @@ import pytest
 
 from dagwarden.errors import StoreError
 from dagwarden.model import Ending, Outcome
-from dagwarden.report import account_words, keeping
+from dagwarden.report import keeping, sections
 from dagwarden.state.stderr_samples import Gap
+from dagwarden.status.snapshot import StatusReader
 from dagwarden.status.units import plain
 from tests.support import traffic
 from tests.support.exhibit import HOSTILE, black_hole, hostile
@@ -115,7 +116,7 @@ def test_a_plain_clusters_failed_jobs_are_its_own_and_its_removal_fails_none(exh
 
     assert text.startswith("Cluster 12: removed after")
     assert re.search(r"Failed jobs \(1\)\n.*\n +12\.0 +Hole +wn\.Hole +exit 127\n", text)
-    assert keeping.leave(exhibit.plan, dag.registration) is None  # it is only watched
+    assert keeping.leave(StatusReader(exhibit.plan), dag.registration) is None  # it is only watched
 
 
 def test_without_redis_it_tells_what_the_log_does(exhibit, tmp_path):
@@ -131,7 +132,7 @@ def test_without_redis_it_tells_what_the_log_does(exhibit, tmp_path):
     assert "from the log alone" in account["notes"][0]
     assert account["tickets"][0]["text"].startswith("Pool Hole is failing jobs for DAG 12")
     with pytest.raises(StoreError):
-        keeping.leave(exhibit.plan, dag.registration)
+        keeping.leave(StatusReader(exhibit.plan), dag.registration)
 
 
 def test_what_an_ended_dag_leaves_outlasts_redis_its_log_and_its_registration(exhibit, tmp_path):
@@ -140,7 +141,7 @@ def test_what_an_ended_dag_leaves_outlasts_redis_its_log_and_its_registration(ex
     dag.keep_stderr(dag.attempt("Good", Outcome.FAILURE)._replace(node="mended"), "Timeout")
     dag.end(exit_code=1)
 
-    left = keeping.leave(exhibit.plan, dag.registration)
+    left = keeping.leave(StatusReader(exhibit.plan), dag.registration)
     exhibit.redis.kill()
     (tmp_path / "nodes.log").unlink()
 
@@ -160,9 +161,9 @@ def test_what_an_ended_dag_leaves_outlasts_redis_its_log_and_its_registration(ex
 def test_the_text_replaces_no_other_file_and_is_left_once(exhibit, tmp_path):
     dag = black_hole(exhibit, name=tmp_path / f"[{'x' * 240}].dag")
     dag.end()
-    (taken := keeping.leave(exhibit.plan, dag.registration)).write_text("mine")
+    (taken := keeping.leave(StatusReader(exhibit.plan), dag.registration)).write_text("mine")
 
-    first, again = (keeping.leave(exhibit.plan, dag.registration) for _ in range(2))
+    first, again = (keeping.leave(StatusReader(exhibit.plan), dag.registration) for _ in range(2))
 
     assert (taken.read_text(), first) == ("mine", again)
     assert first.name.endswith("x.dagwarden-report-12-2.txt")
@@ -219,4 +220,4 @@ def test_100_000_nodes_take_little_memory_and_a_short_text(exhibit, tmp_path):
     tracemalloc.stop()
 
     assert peak < 50e6
-    assert f"and {5000 - account_words.MOST_ROWS:,} more" in text
+    assert f"and {5000 - sections.MOST_ROWS:,} more" in text

@@ -26,7 +26,8 @@ from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan, supervisor_pid
-from dagwarden.status import DagReport, Report, Reporter
+from dagwarden.status.snapshot import Snapshot, StatusReader
+from dagwarden.status.workflow import WorkflowStatus
 from dagwarden.store.connection import Client, connect
 from tests.support.traffic import Traffic
 
@@ -105,11 +106,11 @@ class Rig:
         done = self.pool.run("condor_submit", "job.sub", cwd=self.folder)
         return int(re.findall(r"submitted to cluster (\d+)", done.stdout)[0])
 
-    def report(self) -> Report:
-        return Reporter(ServicePlan.load(self.home)).report(history=True)
+    def report(self) -> Snapshot:
+        return StatusReader(ServicePlan.load(self.home)).snapshot(history=True)
 
-    def dag(self, traffic: Traffic) -> DagReport | None:
-        return next((dag for dag in self.report().dags if dag.key == traffic.key), None)
+    def dag(self, traffic: Traffic) -> WorkflowStatus | None:
+        return next((dag for dag in self.report().dags if dag.run.key == traffic.key), None)
 
     def counts(self, traffic: Traffic) -> Counter[tuple[str, str]]:
         counts: Counter[tuple[str, str]] = Counter()

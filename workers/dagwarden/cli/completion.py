@@ -14,8 +14,8 @@ from click.shell_completion import CompletionItem
 from dagwarden.errors import DagwardenError
 from dagwarden.state.home import Home
 from dagwarden.state.registry import Registry
-from dagwarden.state.service_plan import ServicePlan
-from dagwarden.status import PoolReport, Reporter
+from dagwarden.status.pool import PoolStatus
+from dagwarden.status.snapshot import StatusReader
 
 # Bash puts an offer on the command line unquoted, and a pool's name is a stranger's text.
 PLAIN_WORD = re.compile(r"[\w@%+./][\w@%+./-]*")
@@ -43,10 +43,10 @@ def _dags() -> list[str]:
     return files + [str(each.cluster) for each in known if each.cluster]
 
 
-def _pools(ctx: click.Context) -> list[PoolReport]:
+def _pools(ctx: click.Context) -> list[PoolStatus]:
     """Those of the DAG on the command line or, before it has run, of all the others."""
-    reporter, named = Reporter(ServicePlan.load(Home.locate())), None
+    reader, named = StatusReader.at_home(), None
     if isinstance(dag := ctx.params.get("dag"), str):
         with suppress(DagwardenError):
-            named = [reporter.registry.find(dag)]
-    return [pool for each in reporter.report(named).dags for pool in each.pools]
+            named = [reader.registry.find(dag)]
+    return [pool for each in reader.snapshot(named).dags for pool in each.pools]

@@ -3,87 +3,30 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 import click
 
-from dagwarden.condor import tools
-from dagwarden.condor.collector import Collector
-from dagwarden.condor.schedd import Schedd
-from dagwarden.config import Choice, Settings, Site, choose
-from dagwarden.doctor import pool, service, store, tuning
-from dagwarden.doctor.finding import Finding, Grade, fail, of_error
-from dagwarden.errors import DagwardenError
+from dagwarden.doctor.checkup import examine
+from dagwarden.doctor.finding import Grade
 from dagwarden.state.home import Home
-from dagwarden.state.service_plan import ServicePlan, supervisor_pid
-from dagwarden.status import Reporter, terminal
+from dagwarden.status.lines import line
+from dagwarden.status.terminal import Terminal
 from dagwarden.status.units import counted
 
 STYLES = {Grade.OK: "green", Grade.WARN: "yellow", Grade.FAIL: "bold red"}
-Findings = Iterator[tuple[str, Finding]]  # each with its topic
 
 
 @click.command("doctor")
 @click.option("--pool-attribute", metavar="NAME", help="Check this attribute, not the settings'.")
 def command(pool_attribute: str | None) -> None:
     """Check the set-up, and name the remedy for each fault."""
-    home, output, grades = Home.locate(), terminal.console(), Counter[Grade]()
-    for topic, (grade, text, remedy) in _examine(home, pool_attribute):
+    terminal, grades = Terminal(), Counter[Grade]()
+    for topic, (grade, text, remedy) in examine(Home.locate(), pool_attribute):
         grades[grade] += 1
-        lines = [terminal.line((f"{grade:<6}", STYLES[grade]), (f"{topic:<10}", "bold"), text)]
-        terminal.show(output, lines + [terminal.line(f"{'':<16}{remedy}")] * bool(remedy))
+        terminal.show([line((f"{grade:<6}", STYLES[grade]), (f"{topic:<10}", "bold"), text)])
+        if remedy:
+            terminal.show([line(f"{'':<16}{remedy}")])
     faults, warnings = counted(grades[Grade.FAIL], "fault"), counted(grades[Grade.WARN], "warning")
     click.echo(f"\n{faults}, {warnings}.")
     if grades[Grade.FAIL]:
         raise SystemExit(1)
-
-
-def _examine(home: Home, pool_attribute: str | None) -> Findings:
-    if obstacle := (site := Site.find()).obstacle:
-        yield "site", fail(obstacle, "Work goes in plain, unprotected. Ask the site's admin.")
-        return
-    try:
-        choice = choose(home.settings, site, flags={"pool_attribute": pool_attribute})
-        settings = choice.settings
-        plan = ServicePlan.load(home) if supervisor_pid(home) else ServicePlan(home, settings)
-    except DagwardenError as error:
-        yield "settings", of_error(error)
-        settings = Settings()
-    else:
-        yield from _ours(choice, plan)
-    yield from _htcondor(settings)
-
-
-def _ours(choice: Choice, plan: ServicePlan) -> Findings:
-    reporter = Reporter(plan)
-    report = reporter.report(reporter.registry.running())
-    yield from _under("settings", service.check_settings(choice, plan, report))
-    yield from _under("python", service.check_python())
-    yield from _under("redis", store.check(plan))
-    yield from _under("service", service.check_processes(plan, report))
-    yield from _under("spool", service.check_spool(plan, report))
-    yield from _under("dags", service.check_dags(report))
-
-
-def _htcondor(settings: Settings) -> Findings:
-    environment = tools.condor_environment()
-    collector = Collector(environment)
-    schedd = Schedd(environment, settings.schedd_seconds)
-    has_schedd = False
-    for topic, finding in _under("schedd", pool.check_schedd(schedd)):
-        has_schedd |= finding.grade is Grade.OK
-        yield topic, finding
-    # DAGs are protected without the collector too, only less well.
-    machines = pool.check_machines(collector, settings.pool_attribute)
-    yield from _under("machines", machines, Grade.WARN)
-    if has_schedd:
-        yield from _under("tuning", tuning.check_schedd(environment, collector), Grade.WARN)
-        yield from _under("tuning", tuning.check_collector(environment, collector), Grade.WARN)
-
-
-def _under(topic: str, check: Iterator[Finding], on_error: Grade = Grade.FAIL) -> Findings:
-    """A check that cannot go on says why, and the next one still runs."""
-    try:
-        yield from ((topic, finding) for finding in check)
-    except DagwardenError as error:
-        yield topic, of_error(error, on_error)

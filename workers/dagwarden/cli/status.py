@@ -6,25 +6,20 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import click
 
 from dagwarden.errors import DagwardenError
-from dagwarden.state.home import Home
-from dagwarden.state.registration import Phase
-from dagwarden.state.service_plan import ServicePlan
-from dagwarden.status import Report, Reporter, ServiceReport, words
+from dagwarden.status import notes
 from dagwarden.status.document import document
+from dagwarden.status.service import ServiceStatus
+from dagwarden.status.snapshot import Snapshot, StatusReader
+from dagwarden.status.workflow import by_interest
 
 MOST_PAST_DAGS = 10
 WATCH_SECONDS = 1.0
-MOST_WORK_SHARE = 0.1  # of a core, however large the report
-
-
-class Look(NamedTuple):
-    report: Report
-    unlisted: int  # DAGs left out
+MOST_WORK_SHARE = 0.1  # of a core, however large the snapshot
+Looks = Iterator[tuple[Snapshot, int]]  # each with the number of DAGs that it leaves out
 
 
 @click.command("status")
@@ -34,76 +29,50 @@ class Look(NamedTuple):
 @click.option("--all", "everything", is_flag=True, help="List every pool and every past DAG.")
 def command(dag: str | None, as_json: bool, watch: bool, everything: bool) -> None:
     """Show your DAGs, their pools and the service's health."""
-    looks = _looks(dag, watch, everything or as_json, history=as_json)
+    looks = _looks(dag, watch, everything, as_json)
     with suppress(KeyboardInterrupt):
-        last = _print_json(looks) if as_json else _print_text(looks, watch, everything)
-        if not last.service.is_sound:
-            raise SystemExit(1)
+        _print_json(looks) if as_json else _print_text(looks, watch, everything)
 
 
-def _looks(dag: str | None, watch: bool, every_dag: bool, history: bool) -> Iterator[Look]:
-    home = Home.locate()
-    reporter = Reporter(ServicePlan.load(home))
+def _looks(dag: str | None, watch: bool, everything: bool, as_json: bool) -> Looks:
+    reader = StatusReader.at_home()
     while True:
         began = time.process_time()
-        yield (look := _look(reporter, dag, every_dag, history))
-        if not watch or (dag and look.report.dags[0].settled):
-            return
+        known = listed = [reader.registry.find(dag)] if dag else reader.registry.all()
+        if not as_json:
+            most = None if everything else len(reader.registry.running()) + MOST_PAST_DAGS
+            listed = by_interest(known)[:most]
+        yield (snapshot := reader.snapshot(listed, history=as_json)), len(known) - len(listed)
+        if not watch or (dag and snapshot.dags[0].settled):
+            break
         time.sleep(max(WATCH_SECONDS, (time.process_time() - began) / MOST_WORK_SHARE))
-        if (plan := ServicePlan.load(home)).redis_url != reporter.plan.redis_url:
-            reporter = Reporter(plan)
+        reader = reader.renewed()
+    if not snapshot.service.is_sound:
+        if as_json:
+            click.echo(notes.unprotected(snapshot.service), err=True)
+        raise SystemExit(1)
 
 
-def _look(reporter: Reporter, dag: str | None, every_dag: bool, history: bool) -> Look:
-    known = [reporter.registry.find(dag)] if dag else reporter.registry.all()
-    if history:
-        return Look(reporter.report(known, history), 0)
-    running = sum(each.phase is Phase.RUNNING for each in known)
-    listed = words.by_interest(known)[: None if every_dag else running + MOST_PAST_DAGS]
-    return Look(reporter.report(listed), len(known) - len(listed))
-
-
-def _print_json(looks: Iterator[Look]) -> Report:
+def _print_json(looks: Looks) -> None:
     try:
-        for report, _ in looks:
-            click.echo(json.dumps(document(report)))
+        for snapshot, _ in looks:
+            click.echo(json.dumps(document(snapshot)))
     except DagwardenError as error:
-        click.echo(json.dumps(document(_without_dags(), str(error))))
+        snapshot = Snapshot(time.time(), ServiceStatus())
+        with suppress(DagwardenError):
+            snapshot = StatusReader.at_home().snapshot([])
+        click.echo(json.dumps(document(snapshot, str(error))))
         raise
-    if not report.service.is_sound:
-        click.echo(words.outage(report.service), err=True)
-    return report
 
 
-def _without_dags() -> Report:
-    try:
-        return Reporter(ServicePlan.load(Home.locate())).report([])
-    except DagwardenError:
-        return Report(time.time(), None, ServiceReport(running=False, spooled=0), [])
-
-
-def _print_text(looks: Iterator[Look], watch: bool, everything: bool) -> Report:
+def _print_text(looks: Looks, watch: bool, everything: bool) -> None:
     # Scripts poll --json, and should not pay for loading Rich.
-    from rich.console import Group
-    from rich.live import Live
-    from rich.text import Text
-
-    from dagwarden.status import terminal
     from dagwarden.status.overview import overview
+    from dagwarden.status.terminal import Terminal
 
-    output = terminal.console()
-    folded = output.is_terminal and not everything
-
-    def lines(report: Report, unlisted: int) -> Iterator[Text]:
-        return overview(report, width=output.width if folded else None, unlisted=unlisted)
-
-    if watch and output.is_interactive:
-        with Live(console=output, auto_refresh=False) as live:
-            for report, unlisted in looks:
-                live.update(Group(*lines(report, unlisted)), refresh=True)
-        return report
-    for number, (report, unlisted) in enumerate(looks):
-        if number:
-            click.echo()
-        terminal.show(output, lines(report, unlisted), crop=folded)
-    return report
+    terminal = Terminal()
+    frames = (
+        overview(snapshot, width=None if everything else terminal.width, unlisted=unlisted)
+        for snapshot, unlisted in looks
+    )
+    terminal.show_each(frames, in_place=watch)

@@ -21,7 +21,7 @@ from dagwarden.state.registration import Registration
 from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.watch_order import WatchOrder
-from dagwarden.status import job_words, words
+from dagwarden.status import notes, words
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState, event
 
@@ -109,5 +109,5 @@ def _watch_each(home: Home, watcher: Watcher, clusters: Sequence[int]) -> None:
 def _tell_of(registration: Registration) -> None:
     title = words.title(registration.cluster, registration.plain).replace("Cluster", "cluster")
     click.echo(f"Watching {title}: {registration.dag}")
-    if note := job_words.UNLOGGED.get(registration.coverage):
+    if note := notes.UNLOGGED.get(registration.coverage):
         click.echo(note, err=True)

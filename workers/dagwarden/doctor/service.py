@@ -20,9 +20,9 @@ from dagwarden.doctor.finding import Finding, Grade, fail, of_error, ok, warn
 from dagwarden.protect.preflight import check_hooks_and_notify
 from dagwarden.state.home import Home
 from dagwarden.state.service_plan import ServicePlan
-from dagwarden.status import Report, units, words
-from dagwarden.store import keys
-from dagwarden.store.connection import RedisError, connect
+from dagwarden.status import notes, units
+from dagwarden.status.service import ServiceStatus
+from dagwarden.status.snapshot import Snapshot
 
 PARTS = ("counter", "pusher", "monitor", "beat", "notifier")
 LATE_SECONDS = 30.0  # for a record to wait in the inbox
@@ -30,13 +30,13 @@ STALE_SPOOL_SECONDS = 900.0  # by then even a record of an unknown DAG is set as
 LEAST_FREE_BYTES = 100 * 2**20
 
 
-def check_settings(choice: Choice, plan: ServicePlan, report: Report) -> Iterator[Finding]:
+def check_settings(choice: Choice, plan: ServicePlan, snapshot: Snapshot) -> Iterator[Finding]:
     check_hooks_and_notify(plan.home, choice)
     yield from (ok(f"{path} is valid.") for path in choice.files)
     if not choice.files:
         yield ok(f"The defaults apply; there is no {plan.home.settings}.")
     yield from (of_error(warning, Grade.WARN) for warning in choice.warnings)
-    if report.service.running and (names := control.differences(plan.settings, choice.settings)):
+    if snapshot.service.running and (names := control.differences(plan.settings, choice.settings)):
         problem = f"The running service was started with another {', '.join(names)}."
         yield warn(problem, "Run `dagwarden down` and `dagwarden up`.")
 
@@ -45,14 +45,14 @@ def check_python() -> Iterator[Finding]:
     yield ok(f"DAGMan can start {programs.python()}.")
 
 
-def check_processes(plan: ServicePlan, report: Report) -> Iterator[Finding]:
-    if not report.service.running:
-        if running := len(report.dags):
+def check_processes(plan: ServicePlan, snapshot: Snapshot) -> Iterator[Finding]:
+    if not snapshot.service.running:
+        if running := len(snapshot.dags):
             problem = (
                 f"It is not running, which leaves {units.counted(running, 'DAG')} unprotected."
             )
             yield fail(problem, "Run: dagwarden up")
-        elif report.service.away:
+        elif snapshot.service.away:
             yield ok("It is away, since no work needs it. Your next submit starts it.")
         else:
             yield warn("It is not running, so `watch --all` finds nothing.", "Run: dagwarden up")
@@ -61,13 +61,13 @@ def check_processes(plan: ServicePlan, report: Report) -> Iterator[Finding]:
     if faults := _faulty_parts(plan.home):
         yield fail(f"Not working: {', '.join(faults)}.", restart)
     else:
-        page = f"The page is at {report.url}." if report.url else "The page is off."
+        page = f"The page is at {snapshot.url}." if snapshot.url else "The page is off."
         yield ok(f"Its workers and beat are running. {page}")
-    if not report.service.redis_error:
-        yield from _work(plan, report, restart)
+    if not snapshot.service.redis_error:
+        yield from _work(snapshot.service, restart)
 
 
-def check_spool(plan: ServicePlan, report: Report) -> Iterator[Finding]:
+def check_spool(plan: ServicePlan, snapshot: Snapshot) -> Iterator[Finding]:
     spool = plan.home.spool
     folder = next(each for each in (spool, *spool.parents) if os.path.lexists(each))
     try:
@@ -78,23 +78,25 @@ def check_spool(plan: ServicePlan, report: Report) -> Iterator[Finding]:
         yield fail(problem, "Mend its permissions or free space, or set DAGWARDEN_HOME elsewhere.")
         return
     yield ok(
-        f"{spool} can be written, and holds {units.counted(report.service.spooled, 'record')}."
+        f"{spool} can be written, and holds {units.counted(snapshot.service.spooled, 'record')}."
     )
     if (free := shutil.disk_usage(folder).free) < LEAST_FREE_BYTES:
         yield warn(f"Its disk has only {free >> 20} MiB free.", "Free some space.")
-    if report.service.running and (age := _oldest_age(spool)) > STALE_SPOOL_SECONDS:
+    if snapshot.service.running and (age := _oldest_age(spool)) > STALE_SPOOL_SECONDS:
         problem = f"A record has waited there for {units.span(age)}."
         yield warn(problem, f"See {plan.home.logs / 'monitor.log'}.")
-    for note in words.service_notes(report.service):
+    for note in notes.of_service(snapshot.service):
         yield warn(note, f"See {spool / 'rejected'} and the logs in {plan.home.logs}.")
 
 
-def check_dags(report: Report) -> Iterator[Finding]:
-    for dag in report.dags:
+def check_dags(snapshot: Snapshot) -> Iterator[Finding]:
+    for dag in snapshot.dags:
         is_misread = set(dag.missing_from_log) - {Fact.KIND}
         grade = fail if dag.push_error or dag.read_error or is_misread else warn
-        if notes := list(words.dag_notes(dag)):
-            yield grade(f"DAG {dag.id}: {' '.join(notes)}", f"See: dagwarden events {dag.id}")
+        if said := " ".join(notes.of_workflow(dag)):
+            yield grade(
+                f"DAG {dag.run.cluster}: {said}", f"See: dagwarden events {dag.run.cluster}"
+            )
 
 
 def _faulty_parts(home: Home) -> list[str]:
@@ -112,8 +114,7 @@ def _fault(pid: int | None) -> str | None:
     return "dead"
 
 
-def _work(plan: ServicePlan, report: Report, restart: str) -> Iterator[Finding]:
-    service = report.service
+def _work(service: ServiceStatus, restart: str) -> Iterator[Finding]:
     if not service.following:
         yield fail("The DAGs' logs are not being read.", restart)
     if service.beat_age is None:
@@ -121,21 +122,12 @@ def _work(plan: ServicePlan, report: Report, restart: str) -> Iterator[Finding]:
     else:
         said = f"The beat task last ran {units.span(service.beat_age)} ago."
         yield ok(said) if service.is_beating else fail(said, restart)
-    if (waited := _longest_wait(plan)) > LATE_SECONDS:
+    if service.longest_wait > LATE_SECONDS:
         backlog = units.counted(service.backlog, "record")
-        problem = f"Counting is {units.span(waited)} behind, with {backlog} to go."
+        problem = f"Counting is {units.span(service.longest_wait)} behind, with {backlog} to go."
         yield fail(problem, f"If the workers are only busy, raise `workers`. {restart}")
     else:
         yield ok("Counting keeps up.")
-
-
-def _longest_wait(plan: ServicePlan) -> float:
-    """By Redis's own clock, which also stamps each entry's id."""
-    client = connect(plan.redis_url)
-    with suppress(RedisError):  # the Redis check tells of it
-        for entry_id, _ in client.xrange(keys.INBOX, count=1):
-            return float(client.time()[0] - int(entry_id.partition("-")[0]) / 1000)
-    return 0.0
 
 
 def _oldest_age(spool: Path) -> float:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from dagwarden.notify.receivers import Message
 from dagwarden.state.notices import Notice
 from dagwarden.state.registration import Registration
-from dagwarden.status import DagReport, Reporter, words
-from dagwarden.status.units import counted
+from dagwarden.status import words
+from dagwarden.status.units import counted, plain
+from dagwarden.status.workflow import WorkflowStatus
 
 MOST_RUNS, MOST_LINES, LONGEST_LINE = 10, 8, 300
-_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]")
 
 
 class Item(NamedTuple):
@@ -23,18 +22,19 @@ class Item(NamedTuple):
     report: str  # where it was left, if it was
 
 
-def compose(items: Sequence[Item], reporter: Reporter) -> Message:
+def compose(
+    items: Sequence[Item], status_of: Callable[[Registration], WorkflowStatus], host: str
+) -> Message:
     items = sorted(items, key=_is_good_news)
-    shown, host = items[:MOST_RUNS], reporter.plan.home.host
-    dags = reporter.report([each.registration for each in shown]).dags
-    parts = [list(_lines(item, dag, host)) for item, dag in zip(shown, dags, strict=True)]
-    if rest := len(items) - len(shown):
+    dags = [status_of(each.registration) for each in items[:MOST_RUNS]]
+    parts = [list(_lines(item, dag, host)) for item, dag in zip(items, dags, strict=False)]
+    if rest := len(items) - len(dags):
         parts.append([f"And {rest:,} more, which `dagwarden status` lists."])
     first = items[0].registration
     name = f"{_title(first)} ({first.dag.name[:60]})" if len(items) == 1 else f"{len(items):,} runs"
     subject = f"dagwarden: {name}: {', '.join(_headlines(items, dags))}"
-    text = "\n\n".join("\n".join(map(_one_line, lines)) for lines in parts)
-    return Message(_one_line(subject), text + "\n")
+    text = "\n\n".join("\n".join(map(plain, lines)) for lines in parts)
+    return Message(plain(subject), text + "\n")
 
 
 def _is_good_news(item: Item) -> bool:
@@ -45,11 +45,11 @@ def _title(registration: Registration) -> str:
     return words.title(registration.cluster, registration.plain)
 
 
-def _headlines(items: Sequence[Item], dags: Sequence[DagReport]) -> Iterator[str]:
+def _headlines(items: Sequence[Item], dags: Sequence[WorkflowStatus]) -> Iterator[str]:
     notices = [each for item in items for each in item.notices]
     kinds = Counter(each.kind for each in notices)
     if kinds["ended"] and len(items) == 1:
-        yield words.phase(dags[0], 0) if dags[0].ended else "ended"
+        yield words.phase(dags[0]) if dags[0].run.ended else "ended"
     elif kinds["ended"]:
         failed = sum(bool(each.exit_code) for each in notices)
         yield f"{kinds['ended']:,} ended" + f" ({failed:,} failed)" * bool(failed)
@@ -61,13 +61,13 @@ def _headlines(items: Sequence[Item], dags: Sequence[DagReport]) -> Iterator[str
         yield f"{counted(len(places), 'place')} excluded"
 
 
-def _lines(item: Item, dag: DagReport, host: str) -> Iterator[str]:
+def _lines(item: Item, dag: WorkflowStatus, host: str) -> Iterator[str]:
     """Each begins with our own words: to some mail programs a leading ~ is a command."""
     registration = item.registration
     yield f"{_title(registration)} on {host}: {registration.dag}"
     ends = [each for each in item.notices if each.kind == "ended"]
     if ends:
-        yield f"- {_outcome(dag) if dag.ended else ends[-1].text}"
+        yield f"- {_outcome(dag) if dag.run.ended else ends[-1].text}"
     rest = [each for each in item.notices if each.kind != "ended"]
     rest.sort(key=lambda each: each.kind == "excluded")
     yield from (f"- {each.text[:LONGEST_LINE]}" for each in rest[:MOST_LINES])
@@ -79,10 +79,6 @@ def _lines(item: Item, dag: DagReport, host: str) -> Iterator[str]:
         yield f"For more, run: dagwarden report {registration.cluster}"
 
 
-def _outcome(dag: DagReport) -> str:
-    parts = words.phase(dag, 0), words.progress(dag), dag.pools and words.pool_summary(dag)
+def _outcome(dag: WorkflowStatus) -> str:
+    parts = words.phase(dag), words.progress(dag), dag.pools and words.pool_summary(dag)
     return " ".join(f"{part[0].upper()}{part[1:]}." for part in parts if part)
-
-
-def _one_line(text: str) -> str:
-    return _NOT_TEXT.sub("\ufffd", text)

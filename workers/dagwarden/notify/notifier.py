@@ -24,7 +24,7 @@ from dagwarden.state import archive
 from dagwarden.state.registration import Registration
 from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
-from dagwarden.status import Reporter
+from dagwarden.status.snapshot import StatusReader
 from dagwarden.store import dag_state
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState, event
@@ -111,7 +111,7 @@ class Notifier:
     def _leave(self, registration: Registration) -> str | None:
         """Where it is, if this run gets one. None if that has failed."""
         try:
-            return str(keeping.leave(self._plan, registration) or "")
+            return str(keeping.leave(StatusReader(self._plan), registration) or "")
         except Exception as error:  # one run's trouble is not the others'
             self._complain("report_error", registration, "Cannot leave the report.", error)
             return None
@@ -120,9 +120,9 @@ class Notifier:
         return self._senders.submit(self._send, receiver, items)
 
     def _send(self, receiver: str, items: Sequence[Item]) -> bool:
-        registration = items[-1].registration
+        registration, reader = items[-1].registration, StatusReader(self._plan)
         try:
-            message = digest.compose(items, Reporter(self._plan))
+            message = digest.compose(items, reader.status_of, self._plan.home.host)
             receivers.send(receiver, message, registration.environment)
         except Exception as error:  # nor is one receiver's
             self._complain("notify_error", registration, "A message was not sent.", error)

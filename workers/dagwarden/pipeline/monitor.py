@@ -204,7 +204,7 @@ class Monitor:
         )
         migrate_redis(self._client, key)
         if registration.ended and dag_state.is_closed(self._client, key):  # and has no record
-            archive.save(folder, readings.summary(self._client, key), registration.ended)
+            archive.save(folder, readings.read_dag(self._client, key), registration.ended)
             return False
         view = naming, *sorted(registration.environment.items())
         if view not in self._machines:
@@ -218,7 +218,7 @@ class Monitor:
         registration = dag.registration
         if dag.is_finished() and registration.key not in self._sweeper.holding:
             left = (registration.ended or 0) + self._keep_seconds - self._clock.time()
-            dag.close(readings.summary(self._client, registration.key), max(left, TELLING_SECONDS))
+            dag.close(readings.read_dag(self._client, registration.key), max(left, TELLING_SECONDS))
             del self._dags[registration.key]
             self._cooldowns.pop(registration.key, None)
         return False

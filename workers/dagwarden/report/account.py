@@ -1,18 +1,18 @@
-"""The whole story of one DAG, as `dagwarden report` tells it.
+"""The whole story of one workflow, as `dagwarden report` tells it.
 
 These records are its JSON, which is stable, and docs/reference/report.md lists their keys.
 """
 
 from __future__ import annotations
 
-import json
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
-from dagwarden.model import Place, State
-from dagwarden.status.snapshot import RunState, Step
+from dagwarden.model import Decision, Place, State
+from dagwarden.status.pool import Counts
+from dagwarden.status.spells import Spell, spells
+from dagwarden.status.workflow import RunState
 
 
 class FailedNode(Struct):
@@ -25,43 +25,26 @@ class FailedNode(Struct):
     host: str | None = None
 
 
-class PoolAccount(Struct):
-    name: str | None  # None: the attempts whose pool is not known
-    attempts: int  # that have ended
-    successes: int
-    failures: int
-    evictions: int
-    refunds: int
-    seconds_to_success: float | None
-    seconds_to_failure: float | None
-    wasted_slot_hours: float
-    cause: str | None
-    timeline: list[Step]
+class OfPlace(Struct):
+    pool: str
+    host: str | None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.pool, self.host)
 
 
-class Change(Struct):
+class Change(OfPlace):
     """A decision, without its evidence."""
 
     time: float
-    pool: str
-    host: str | None
     state: State
     until: float | None
     reason: str
 
-    @property
-    def place(self) -> Place:
-        return Place(self.pool, self.host)
 
-
-class Ticket(Struct):
-    pool: str
-    host: str | None
+class Ticket(OfPlace):
     text: str
-
-    @property
-    def place(self) -> Place:
-        return Place(self.pool, self.host)
 
 
 class Account(Struct, kw_only=True):
@@ -80,16 +63,11 @@ class Account(Struct, kw_only=True):
     notes: list[str]
     failed_nodes: list[FailedNode]
     stderr: str  # of a few of their attempts
-    pools: list[PoolAccount]  # the most wasteful first
+    pools: list[Counts]  # the most wasteful first
     step_seconds: int
     decisions: list[Change] | None  # None: only the log could be read, so refunds are unknown too
     tickets: list[Ticket]
 
-
-# Not by msgspec, whose JSON cannot carry a name that is not UTF-8.
-def to_json(account: Account) -> str:
-    return json.dumps(msgspec.to_builtins(account)) + "\n"
-
-
-def from_json(text: str | bytes) -> Account:
-    return msgspec.convert(json.loads(text), Account)
+    def spells(self) -> list[Spell]:
+        made = [Decision(c.time, c.place, c.state, c.until, c.reason) for c in self.decisions or ()]
+        return spells(made, self.ended or self.time)

@@ -12,6 +12,7 @@ from dagwarden.condor.log.attempts import News
 from dagwarden.condor.log.events import Event, Kind
 from dagwarden.model import Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.report.account import FailedNode
+from dagwarden.status.words import job_id
 from dagwarden.store.counters import cause_of
 
 _WITH_ITS_DAG = re.compile("DAG Removed|DAG Abort|Removed by DAGMan|OtherJobRemoveRequirements")
@@ -28,14 +29,14 @@ class FailedNodes:
 
     def feed(self, event: Event, news: Sequence[News]) -> None:
         """An event, and what the tracker has made of it."""
-        job_id = event.cluster, event.proc
+        job = event.cluster, event.proc
         for each in news:
             if isinstance(each, Attempt) and each.outcome is not Outcome.RUNNING:
                 self._last[each.cluster, each.proc] = each
             elif isinstance(each, Amendment) and each.after.outcome is Outcome.FAILURE:
                 self._fail(event.cluster, _overruled(each))
             elif isinstance(each, Removal) and self._was_removed_alone(each, event.reason):
-                self._fail(event.cluster, _removed(each, self._last.get(job_id), event.reason))
+                self._fail(event.cluster, _removed(each, self._last.get(job), event.reason))
         if event.kind == Kind.SUBMIT:
             earlier, _ = self._failed.get(self._scope + event.node, (event.cluster, None))
             if earlier != event.cluster:
@@ -43,7 +44,7 @@ class FailedNodes:
         elif event.kind == Kind.POST_SCRIPT and event.code == 0:
             self._forget(event.cluster)
         elif event.kind in (Kind.TERMINATED, Kind.ABORTED):
-            attempt = self._last.pop(job_id, None)
+            attempt = self._last.pop(job, None)
             if attempt and event.kind == Kind.TERMINATED and attempt.outcome is not Outcome.SUCCESS:
                 self._fail(event.cluster, _of(attempt, cause_of(attempt)))
 
@@ -71,7 +72,7 @@ def _of(attempt: Attempt, cause: str) -> FailedNode:
     return FailedNode(
         node=attempt.node,
         cause=cause,
-        job=f"{attempt.cluster}.{attempt.proc}",
+        job=job_id(attempt),
         exit_code=code if exited and code >= 0 else None,
         signal=-code if exited and code < 0 else None,
         pool=attempt.pool,
@@ -89,4 +90,4 @@ def _removed(removal: Removal, last: Attempt | None, reason: str) -> FailedNode:
         return _of(last, f"removed after {cause_of(last)}: {last.reason or reason}")
     if last:
         return _of(last, f"removed: {reason}")
-    return FailedNode(removal.node, f"removed: {reason}", f"{removal.cluster}.{removal.proc}")
+    return FailedNode(removal.node, f"removed: {reason}", job_id(removal))

@@ -1,47 +1,54 @@
-"""An ended DAG's account outlasts Redis and its log, and its text outlasts `keep_days`."""
+"""An ended workflow's account outlasts Redis and its log, and its text outlasts `keep_days`."""
 
 from __future__ import annotations
 
 import glob
 import os
-from contextlib import suppress
+import time
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 
-from dagwarden.errors import StoreError
+from dagwarden.condor import dagman_end
+from dagwarden.errors import DagError, StoreError
 from dagwarden.files import replace_file
-from dagwarden.report.account import Account, from_json, to_json
+from dagwarden.report.account import Account
 from dagwarden.report.accounting import draw_up
+from dagwarden.report.logged import Logged
 from dagwarden.report.text import text
+from dagwarden.state import stderr_samples
 from dagwarden.state.registration import Registration
-from dagwarden.state.registry import Registry
-from dagwarden.state.service_plan import ServicePlan
-from dagwarden.status.reporter import Reporter
+from dagwarden.state.stored import Stored
+from dagwarden.status.snapshot import StatusReader
+from dagwarden.status.units import plain
 
 NAME = "{file}.dagwarden-report-{cluster}.txt"  # each run has its own
 LONGEST_STEM = 200  # bytes, which leaves room in a file's name for the rest
 
 
-def leave(plan: ServicePlan, registration: Registration) -> Path | None:
-    """Once the DAG has ended and is settled. It reads all its logs, so it may take seconds."""
-    reporter = Reporter(plan)
-    account = account_of(reporter, registration)
+def leave(reader: StatusReader, run: Registration) -> Path | None:
+    """Once it has ended and is settled. This reads all its logs, so it may take seconds."""
+    account = _account_of(reader, run)
     if account.decisions is None:
         raise StoreError("Redis is down, so the report must wait.", "Run: dagwarden doctor")
-    replace_file(_kept(reporter.registry, registration), to_json(account))
+    _kept(reader, run).save(account)
     # `watch --all` would strew them beside programs, and a submit file may be a pipe.
-    if registration.plain and not (registration.guard and registration.dag.is_file()):
+    if run.plain and (run.watched or not run.dag.is_file()):
         return None
-    return _write_beside(registration, text(account).encode())
+    return _write_beside(run, text(account).encode())
 
 
-def account_of(reporter: Reporter, registration: Registration) -> Account:
-    """The one that was kept, unless the DAG has run again since."""
-    with suppress(OSError, ValueError):
-        kept = from_json(_kept(reporter.registry, registration).read_bytes())
-        if kept.ended and (kept.id, kept.ended) == (registration.cluster, registration.ended):
-            return kept
-    return draw_up(reporter, registration)
+def find(reader: StatusReader, dag: str) -> Account | Path:
+    """By a file or a cluster id. Of a run that is forgotten, only the text's file is left."""
+    try:
+        if (run := reader.registry.find(dag)).cluster is None:
+            remedy = "For an earlier run, give its cluster id."
+            raise DagError("It is prepared, and has not been submitted.", remedy, plain(dag))
+    except DagError:
+        if left := left_by(dag):
+            return left
+        raise
+    return _account_of(reader, run)
 
 
 def left_by(dag: str) -> Path | None:
@@ -52,11 +59,27 @@ def left_by(dag: str) -> Path | None:
     return max(filter(Path.is_file, found), key=os.path.getmtime, default=None)
 
 
-def _write_beside(registration: Registration, content: bytes) -> Path:
+def _account_of(reader: StatusReader, run: Registration) -> Account:
+    """The one that was kept, unless the DAG has run again since."""
+    kept = _kept(reader, run).load_if_sound()
+    if kept and kept.ended and (kept.id, kept.ended) == (run.cluster, run.ended):
+        return kept
+    if not run.ended and (end := dagman_end.end_of(run.dag, run.cluster)):  # with the service down
+        removed = end.status == dagman_end.REMOVED
+        run = replace(run, ended=end.time, exit_code=end.exit_code, removed=removed)
+    dag = reader.status_of(run, history=True)
+    samples = stderr_samples.load(reader.registry.folder_of(run.key))
+    return draw_up(dag, Logged(run, time), samples, reader.plan.home.host)
+
+
+def _kept(reader: StatusReader, run: Registration) -> Stored[Account]:
+    return Stored(reader.registry.folder_of(run.key) / "report.json", Account)
+
+
+def _write_beside(run: Registration, content: bytes) -> Path:
     """Over nothing: on a shared file system, another access point may have had the same id."""
-    numbers = chain([""], map("-{}".format, count(2)))
-    names = (f"{registration.cluster}{number}" for number in numbers)
-    paths = (Path(NAME.format(file=_stem(registration.dag), cluster=name)) for name in names)
+    names = chain([run.cluster], (f"{run.cluster}-{number}" for number in count(2)))
+    paths = (Path(NAME.format(file=_stem(run.dag), cluster=name)) for name in names)
     path = next(each for each in paths if not os.path.lexists(each) or _holds(each, content))
     replace_file(path, content)
     return path
@@ -68,7 +91,3 @@ def _holds(path: Path, content: bytes) -> bool:
 
 def _stem(dag: Path) -> str:
     return str(dag.parent / os.fsdecode(os.fsencode(dag.name)[:LONGEST_STEM]))
-
-
-def _kept(registry: Registry, registration: Registration) -> Path:
-    return registry.folder_of(registration.key) / "report.json"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from math import inf
@@ -14,13 +13,12 @@ from dagwarden.condor.log import tail
 from dagwarden.condor.log.attempts import News
 from dagwarden.condor.log.events import Event, Kind
 from dagwarden.condor.log.locator import Locator
-from dagwarden.model import Amendment, Attempt, Outcome
+from dagwarden.model import Amendment, Attempt
 from dagwarden.report.account import FailedNode
 from dagwarden.report.failed_nodes import FailedNodes
 from dagwarden.state.registration import Registration
 from dagwarden.store import caps, counters, queue
-from dagwarden.store.desired import DesiredState
-from dagwarden.store.readings import DagReading, Tally
+from dagwarden.store.readings import Summary
 from dagwarden.store.records import VERSION, AttemptRecord
 
 MOST_LOOKUPS = 10  # each may read HTCondor's whole history
@@ -32,14 +30,13 @@ class Logged:
     def __init__(self, registration: Registration, clock: Clock) -> None:
         self.failed_nodes: list[FailedNode] = []
         self.has_events = False
+        self.summary = Summary()  # what Redis would hold, but for decisions and refunds
         self._registration, self._now = registration, clock.time()
         self._locator = Locator(
             registration.environment, registration.naming, clock, watched=registration.watched
         )
         self._tracker = registration.tracker(self._locator)
         self._lookups = 0
-        self._tallies: dict[str, Tally] = defaultdict(Tally)
-        self._timeline: dict[str, dict[int, Counter[str]]] = defaultdict(dict)
         age = (registration.ended or self._now) - registration.created
         self._step = max(int(age // caps.TIMELINE_STEPS) + 1, 2)
         listed = dagman_end.failed_nodes(registration.dag, registration.cluster)
@@ -52,23 +49,15 @@ class Logged:
             self.failed_nodes += failed.all(None if scope else listed)
         self._tracker.settle(inf)
         self._take_news()
+        self._sum_up()
 
-    def reading(self) -> DagReading:
-        """What Redis would hold, but for decisions and refunds."""
+    def _sum_up(self) -> None:
         self._tracker.take_changes()
-        jobs = queue.changes(self._tracker.counts.take_groups(), {})
-        output = Path(f"{self._registration.dag}.dagman.out")
-        is_told = self.has_events and not self._registration.plain
-        nodes = dagman.progress_in_output(output) if is_told else {}
-        return DagReading(
-            info={f"nodes_{name}": str(n) for name, n in nodes.items()} | {"step": str(self._step)},
-            tallies=dict(self._tallies),
-            desired=DesiredState(),
-            hooks={},
-            decisions=(),
-            timeline=dict(self._timeline),
-            queue=queue.Queue.of({name: text for name, text in jobs.items() if text}),
-        )
+        self.summary.queue = queue.changes(self._tracker.counts.take_groups(), {})
+        self.summary.info["step"] = str(self._step)
+        if self.has_events and not self._registration.plain:
+            nodes = dagman.progress_in_output(Path(f"{self._registration.dag}.dagman.out"))
+            self.summary.info |= {f"nodes_{name}": str(number) for name, number in nodes.items()}
 
     def _events(self, path: Path) -> Iterator[Event]:
         cursor, has_more = tail.Cursor(), True
@@ -100,12 +89,5 @@ class Logged:
         return news
 
     def _count(self, attempt: Attempt, was: Attempt | None) -> None:
-        start = int(attempt.ended - attempt.ended % self._step)
         for each in counters.increments(AttemptRecord(VERSION, "", attempt, was)):
-            tally, (family, _, cause) = self._tallies[each.pool], each.counter.partition(":")
-            if isinstance(each.amount, str):
-                tally.reasons[cause] = each.amount
-            else:
-                (tally.causes if cause else tally.numbers)[cause or family] += each.amount
-                if family in (Outcome.SUCCESS, Outcome.FAILURE):
-                    self._timeline[each.pool].setdefault(start, Counter())[family] += each.amount
+            self.summary.add(each, int(attempt.ended - attempt.ended % self._step))

@@ -37,7 +37,7 @@ def _quotes(samples: Iterable[StderrSample]) -> Iterator[str]:
     for sample in list(by_text.values())[:MOST_QUOTES]:
         attempt = sample.attempt
         part = "The end of stderr" if sample.is_cut else "Stderr"
-        job = f"{attempt.cluster}.{attempt.proc}"
+        job = words.job_id(attempt)
         node = "" if attempt.node == job else f", node {attempt.node},"
         where = f"on {attempt.host} at {moment(attempt.ended)}"
         yield from ("", f"{part} of job {job}{node} {where} ({words.ending(attempt)}):")

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dagwarden.report import account_words
+from dagwarden.report import sections
 from dagwarden.report.account import Account
-from dagwarden.report.account_words import Table
 from dagwarden.status import words
+from dagwarden.status.lines import columns
 from dagwarden.status.units import moment, plain
-
-WIDEST_COLUMN = 40  # a longer cell pushes its own row out of line, and no other
 
 
 def text(account: Account) -> str:
@@ -22,29 +20,20 @@ def _lines(account: Account) -> Iterator[str]:
     yield f"{account.file}, on {account.access_point}"
     until = f"to {moment(account.ended)}" if account.ended else f"until {moment(account.time)}"
     yield from (f"From {moment(account.started)} {until}", "")
-    yield from account_words.totals(account)
+    yield from sections.totals(account)
     yield from account.notes
-    yield from _table(account_words.failed_nodes(account))
+    yield from _table(sections.failed_nodes(account))
     if account.stderr:
         yield from ("", *account.stderr.split("\n"))
-    yield from _table(account_words.pools(account))
-    yield from _table(account_words.exclusions(account))
+    yield from _table(sections.pools(account))
+    yield from _table(sections.exclusions(account))
     for ticket in account.tickets:
-        yield from ("", f"---- Ticket for {ticket.place} ----")
-        yield from ticket.text.split("\n")
+        yield from ("", f"---- Ticket for {ticket.place} ----", *ticket.text.split("\n"))
 
 
-def _table(table: Table) -> Iterator[str]:
-    if not table.rows:
-        return
-    rows = [[head.upper() for head in table.heads], *(list(map(plain, r)) for r in table.rows)]
-    widths = [min(max(map(len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True)]
-    yield from ("", table.title)
-    for row in rows:
-        cells = (
-            cell.rjust(width) if index in table.numeric else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        yield ("  " + "  ".join(cells)).rstrip()
-    if table.unlisted:
+def _table(table: sections.Table) -> Iterator[str]:
+    if table.rows:
+        rows = [[head.upper() for head in table.heads], *table.rows]
+        yield from ("", table.title, *(row.plain for row in columns(rows, table.numeric)))
+    if table.rest:
         yield f"  {table.rest}"

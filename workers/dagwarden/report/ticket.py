@@ -10,96 +10,97 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dagwarden.model import Attempt, Cause, Decision, Outcome, Place, Restriction, State
 from dagwarden.report.comparison import comparison
-from dagwarden.status import job_words, words
-from dagwarden.status.snapshot import DagReport, PoolReport
-from dagwarden.status.units import moment, plain
+from dagwarden.status import words
+from dagwarden.status.units import moment, plain, some
+from dagwarden.status.workflow import WorkflowStatus
 from dagwarden.store.counters import is_eviction
 
-MOST_JOBS = 10
+MOST_JOBS = MOST_DECISIONS = 10
 MOST_NAMED = 3  # jobs or hosts in the paragraph
-MOST_DECISIONS = 10
 _SORTS = {Outcome.FAILURE: "Failed", Outcome.RUNNING: "Stuck"}
 
 
-def ticket(
-    dag: DagReport, place: Place, access_point: str, now: float, stderr: Iterable[str] = ()
-) -> str:
+def ticket(dag: WorkflowStatus, place: Place, access_point: str, stderr: Iterable[str] = ()) -> str:
     """A paragraph that stands alone, the lines of `stderr`, and then the jobs and the decisions."""
-    paragraph, *details = _lines(dag, place, access_point, now)
-    return "\n".join(map(plain, (paragraph, *stderr, *details)))
+    case = _Case(dag, place)
+    return "\n".join(map(plain, (" ".join(case.sentences(access_point)), *stderr, *case.details())))
 
 
-def _lines(dag: DagReport, place: Place, access_point: str, now: float) -> Iterator[str]:
-    pool = next(each for each in dag.pools if each.name == place.pool)
-    related = [each for each in dag.decisions if each.place.pool == place.pool]
-    decisions = [d for d in related if place.host is None or d.place.host in (None, place.host)]
-    restriction = _restriction(pool, place)
-    decided = restriction.place if restriction else place
-    own = [each for each in decisions if each.place == decided]
-    cited = defaultdict(list)
-    for attempt in _cited_jobs(related, place):
-        cited[_sort_of(attempt) or ""].append(attempt)
-    sentences = [
-        _opening(dag, place, _state(pool, place, own), access_point),
-        *_desired(dag, pool, place, now),
-        *_finding(own, restriction, pool),
-        *comparison(dag, pool, place, own, now),
-        *(_named_jobs(sort, jobs) for sort, jobs in cited.items()),
-        *_other_hosts(pool, place),
-    ]
-    yield " ".join(sentences)
-    for sort, jobs in cited.items():
-        yield from ("", f"{sort} jobs:")
-        yield from (f"  {_job(attempt)}" for attempt in jobs)
-    if decisions:
-        shown = decisions[-MOST_DECISIONS:]
-        yield ""
-        yield "Decisions:" if shown == decisions else f"The last {len(shown)} decisions:"
-        for decision in shown:
-            yield from _decision(decision)
+class _Case:
+    def __init__(self, dag: WorkflowStatus, place: Place) -> None:
+        self.dag, self.place = dag, place
+        self.pool = pool = next(each for each in dag.pools if each.name == place.pool)
+        related = [each for each in dag.decisions if each.place.pool == place.pool]
+        self.decisions = [
+            d for d in related if not place.host or d.place.host in (None, place.host)
+        ]
+        self.cited = _cited_jobs(related, place)
+        # A host that has no restriction of its own is under its pool's.
+        self.restriction = next((each for each in pool.hosts if each.place == place), pool.standing)
+        decided = self.restriction.place if self.restriction else place
+        self.own = [each for each in related if each.place == decided]
+        self.only_fails = pool.failures > 0 and not pool.successes
+
+    def sentences(self, access_point: str) -> Iterator[str]:
+        run, subject = self.dag.run, "Host" if self.place.host else "Pool"
+        verb, when = ("was", " when that ended") if run.ended else ("is", "")
+        work = f"{'cluster' if self.dag.plain else 'DAG'} {run.cluster}"
+        work += f" ({run.dag.name}, on {access_point})"
+        yield f"{subject} {self.place} {verb} {self._state()} for {work}{when}."
+        yield from self._terms()
+        yield from self._finding()
+        yield from comparison(self.dag, self.pool, self.place, self.own)
+        for sort, jobs in self.cited.items():
+            yield f"{sort} jobs include {'; '.join(map(_named, jobs[:MOST_NAMED]))}."
+        if not self.place.host and self.pool.hosts:
+            hosts = [f"{each.place.host} ({each.state})" for each in self.pool.hosts]
+            yield f"Hosts that the work avoids there: {some(hosts, MOST_NAMED)}."
+
+    def details(self) -> Iterator[str]:
+        for sort, jobs in self.cited.items():
+            yield from ("", f"{sort} jobs:", *map(_listed, jobs))
+        if shown := self.decisions[-MOST_DECISIONS:]:
+            yield ""
+            yield "Decisions:" if shown == self.decisions else f"The last {len(shown)} decisions:"
+        for each in shown:
+            yield f"  {moment(each.time)}  {each.place} {words.new_state(each)}. {each.reason}"
+            if numbers := words.numbers(each):
+                yield "    " + "; ".join(f"{name}: {value}" for name, value in numbers)
+
+    def _state(self) -> str:
+        if self.restriction:
+            whose = "" if self.restriction.place == self.place else " with its whole pool"
+            return words.STATES[self.restriction.state] + whose
+        if self.place.host:  # it may never have had a job, or be misspelt
+            return "not restricted"
+        return "failing jobs" if self.only_fails and not self.own else "healthy"
+
+    def _terms(self) -> Iterator[str]:
+        if restriction := self.restriction:
+            yield _duration(restriction, self.dag.now)
+            if restriction.kinds:
+                yield f"That applies only to {words.kinds(restriction, self.dag)}."
+            if self.dag.run.settings.observe:
+                yield "The work is only observed, so its jobs still go there."
+        elif self.pool.trusted or self.place.host in self.pool.trusted_hosts:
+            yield "It is trusted, so it is never excluded."
+        if self.dag.desired.failing_everywhere:
+            yield "The jobs fail on every pool, which points to the jobs and not to this place."
+
+    def _finding(self) -> Iterator[str]:
+        """Why it stands as it does, and what first told against it."""
+        first = next((each for each in self.own if each.state is not State.HEALTHY), None)
+        if self.restriction:
+            yield self.restriction.reason
+        if first and not (self.restriction and self.restriction.since == first.time):
+            yield f"It was first {words.STATES[first.state]} {_when_and_why(first)}"
+        if first and not self.restriction:
+            yield f"It returned to use {_when_and_why(self.own[-1])}"
+        if not (first or self.restriction or self.only_fails):
+            yield "No decision has gone against it."
 
 
-def _restriction(pool: PoolReport, place: Place) -> Restriction | None:
-    """A host that has no decision of its own is under its pool's."""
-    own = (each for each in pool.shown_hosts if each.place == place)
-    return next(own, pool.restriction or pool.pause)
-
-
-def _state(pool: PoolReport, place: Place, own: Sequence[Decision]) -> str:
-    if restriction := _restriction(pool, place):
-        whose = "" if restriction.place == place else " with its whole pool"
-        return job_words.STATE_PHRASES[restriction.state] + whose
-    if place.host:  # it may never have had a job, or be misspelt
-        return "not restricted"
-    return "failing jobs" if _only_fails(pool) and not own else "healthy"
-
-
-def _opening(dag: DagReport, place: Place, state: str, access_point: str) -> str:
-    subject = f"Pool {place}" if place.host is None else f"Host {place}"
-    verb, ending = ("was", " when that ended") if dag.ended else ("is", "")
-    work = f"{'cluster' if dag.plain else 'DAG'} {dag.id} ({dag.file.name}, on {access_point})"
-    return f"{subject} {verb} {state} for {work}{ending}."
-
-
-def _desired(dag: DagReport, pool: PoolReport, place: Place, now: float) -> Iterator[str]:
-    restriction = _restriction(pool, place)
-    if restriction:
-        yield _terms(restriction, now)
-        if restriction.kinds:
-            yield f"That applies only to {job_words.kinds(restriction, dag)}."
-    elif pool.trusted or place.host in pool.trusted_hosts:
-        yield "It is trusted, so it is never excluded."
-    if restriction and dag.observing:
-        yield "The work is only observed, so its jobs still go there."
-    if dag.failing_everywhere:
-        yield "The jobs fail on every pool, which points to the jobs and not to this place."
-
-
-def _only_fails(pool: PoolReport) -> bool:
-    return pool.failures > 0 and not pool.successes
-
-
-def _terms(restriction: Restriction, now: float) -> str:
+def _duration(restriction: Restriction, now: float) -> str:
     since = moment(restriction.since)
     if restriction.state is State.PAUSED:
         return f"The pause began at {since}. It keeps new jobs away, and blames nobody."
@@ -111,72 +112,36 @@ def _terms(restriction: Restriction, now: float) -> str:
     return f"The exclusion began at {since} and {ends} at {moment(restriction.until)}."
 
 
-def _finding(
-    own: Sequence[Decision], restriction: Restriction | None, pool: PoolReport
-) -> Iterator[str]:
-    """Why it stands as it does, and what first told against it."""
-    first = next((each for each in own if each.state is not State.HEALTHY), None)
-    if restriction:
-        yield restriction.reason
-    if first and not (restriction and restriction.since == first.time):
-        state = job_words.STATE_PHRASES[first.state]
-        yield f"It was first {state} at {moment(first.time)}: {_lowered(first.reason)}"
-    if first and not restriction:
-        yield f"It returned to use at {moment(own[-1].time)}: {_lowered(own[-1].reason)}"
-    if not (first or restriction or _only_fails(pool)):
-        yield "No decision has gone against it."
+def _when_and_why(decision: Decision) -> str:
+    return f"at {moment(decision.time)}: {decision.reason[:1].lower()}{decision.reason[1:]}"
 
 
-def _cited_jobs(decisions: Sequence[Decision], place: Place) -> list[Attempt]:
-    """The latest that decisions cite against the place."""
+def _cited_jobs(decisions: Sequence[Decision], place: Place) -> dict[str, list[Attempt]]:
+    """The latest that decisions cite against the place, by what became of them."""
     cited = {
-        attempt.id: attempt
+        attempt.id: (sort, attempt)
         for decision in decisions
         for attempt in decision.examples
-        if _sort_of(attempt) and place.host in (None, attempt.host)
+        if (sort := "Evicted" if is_eviction(attempt) else _SORTS.get(attempt.outcome))
+        if place.host in (None, attempt.host)
         if attempt.outcome is not Outcome.RUNNING or decision.cause is Cause.HANG
     }
-    return sorted(cited.values(), key=lambda attempt: -_time_of(attempt))[:MOST_JOBS]
-
-
-def _sort_of(attempt: Attempt) -> str | None:
-    return "Evicted" if is_eviction(attempt) else _SORTS.get(attempt.outcome)
+    found = defaultdict(list)
+    for sort, attempt in sorted(cited.values(), key=lambda each: -_time_of(each[1]))[:MOST_JOBS]:
+        found[sort].append(attempt)
+    return found
 
 
 def _time_of(attempt: Attempt) -> float:
     return attempt.started if attempt.outcome is Outcome.RUNNING else attempt.ended
 
 
-def _named_jobs(sort: str, jobs: Sequence[Attempt]) -> str:
-    when = "since" if jobs[0].outcome is Outcome.RUNNING else "at"
-    named = (f"{_id(a)} on {a.host} {when} {moment(_time_of(a))}" for a in jobs[:MOST_NAMED])
-    return f"{sort} jobs include {'; '.join(named)}."
+def _named(attempt: Attempt) -> str:
+    when = "since" if attempt.outcome is Outcome.RUNNING else "at"
+    return f"{words.job_id(attempt)} on {attempt.host} {when} {moment(_time_of(attempt))}"
 
 
-def _other_hosts(pool: PoolReport, place: Place) -> Iterator[str]:
-    if place.host is None and (hosts := pool.shown_hosts):
-        named = [f"{each.place.host} ({each.state})" for each in hosts[:MOST_NAMED]]
-        if rest := len(hosts) - len(named):
-            named.append(f"and {rest:,} more")
-        yield f"Hosts that the work avoids there: {', '.join(named)}."
-
-
-def _job(attempt: Attempt) -> str:
-    node = "" if attempt.node == _id(attempt) else f"  node {attempt.node}"
-    where = f"{_id(attempt)}{node}  on {attempt.host}"
-    return f"{moment(_time_of(attempt))}  {where}  {words.ending(attempt)}"
-
-
-def _decision(decision: Decision) -> Iterator[str]:
-    heading = f"{decision.place} {words.new_state(decision)}"
-    yield f"  {moment(decision.time)}  {heading}. {decision.reason}"
-    if numbers := words.numbers(decision):
-        yield "    " + "; ".join(f"{name}: {value}" for name, value in numbers)
-
-
-def _id(attempt: Attempt) -> str:
-    return f"{attempt.cluster}.{attempt.proc}"
-
-
-def _lowered(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:]
+def _listed(attempt: Attempt) -> str:
+    job = words.job_id(attempt)
+    node = "" if attempt.node == job else f"  node {attempt.node}"
+    return f"  {moment(_time_of(attempt))}  {job}{node}  on {attempt.host}  {words.ending(attempt)}"

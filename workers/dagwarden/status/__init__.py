@@ -1,6 +1,1 @@
-"""One snapshot of the service and its DAGs, for the command line, the page and the metrics."""
-
-from dagwarden.status.reporter import Reporter
-from dagwarden.status.snapshot import DagReport, Histogram, PoolReport, Report, ServiceReport
-
-__all__ = ["DagReport", "Histogram", "PoolReport", "Report", "Reporter", "ServiceReport"]
+"""The snapshot of now, and the words in which the terminal, the page, mail and reports tell it."""

@@ -1,104 +1,93 @@
-"""The report as JSON. Scripts rely on these keys, and docs/reference/status.md lists them."""
+"""The snapshot as JSON. Scripts rely on these keys, and docs/reference/status.md lists them."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from dagwarden.model import Attempt, Decision, Restriction
-from dagwarden.status import DagReport, PoolReport, Report, ServiceReport
+from dagwarden.model import Attempt, Decision, Restriction, State
+from dagwarden.status.pool import PoolStatus
+from dagwarden.status.snapshot import Snapshot
+from dagwarden.status.words import job_id
+from dagwarden.status.workflow import RunState, WorkflowStatus
 
 FORMAT = 1
 Object = dict[str, Any]
 
 
-def document(report: Report, error: str | None = None) -> Object:
+def document(snapshot: Snapshot, error: str | None = None) -> Object:
+    service = snapshot.service
     return {
         "format": FORMAT,
-        "time": report.time,
-        "url": report.url,
-        "watching_all": report.watches_all,
+        **_picked(snapshot, "time url", watching_all="watches_all"),
         "error": error,
-        "service": _service(report.service),
-        "dags": [_dag(dag) for dag in report.dags],
+        "service": {
+            **_picked(service, "running away write_error following beat_age"),
+            "redis_error": None if service.away else service.redis_error,
+            **_picked(service, "backlog spooled rejected"),
+            **{name: service.count(name) for name in ("schedd_calls", "push_errors")},
+        },
+        "dags": [_dag(dag) for dag in snapshot.dags],
     }
 
 
-def _picked(record: object, names: str) -> Object:
+def _picked(record: object, names: str, **renamed: str) -> Object:
     """By name, so that a field added to a record does not become public by accident."""
-    return {name: getattr(record, name) for name in names.split()}
+    fields = {name: name for name in names.split()} | renamed
+    return {key: getattr(record, name) for key, name in fields.items()}
 
 
-def _service(service: ServiceReport) -> Object:
+def _dag(dag: WorkflowStatus) -> Object:
     return {
-        **_picked(service, "running away write_error following beat_age"),
-        "redis_error": None if service.away else service.redis_error,
-        **_picked(service, "backlog spooled schedd_calls push_errors"),
-        "rejected": dict(service.rejected),
-    }
-
-
-def _dag(dag: DagReport) -> Object:
-    return {
-        **_picked(dag, "id key phase held watched observing pool_attribute started ended settled"),
-        **_picked(dag, "exit_code completions spared failing_everywhere push_error read_error"),
-        **_picked(dag, "not_avoided"),
-        **_picked(dag, "state plain exclude unguarded progress_error"),
-        "file": str(dag.file),
-        "missing_from_log": list(dag.missing_from_log),
-        "dropped_records": dag.dropped_records,
-        "nodes": dict(dag.nodes),
-        "jobs": dict(dag.jobs),
-        "holds": [_picked(hold, "code subcode jobs reason") for hold in dag.holds],
-        "pauses": [_pause(pause, dag) for pause in dag.pauses],
+        **_picked(dag.run, "key phase watched pool_attribute", id="cluster"),
+        **_picked(dag.run, "ended exit_code", started="created"),
+        **_picked(dag.run.settings, "exclude", observing="observe"),
+        **_picked(dag, "state plain settled unguarded nodes jobs completions spared not_avoided"),
+        **_picked(dag, "push_error read_error progress_error missing_from_log dropped_records"),
+        "file": str(dag.run.dag),
+        "held": dag.state is RunState.HELD,
+        "failing_everywhere": dag.desired.failing_everywhere,
+        "holds": [hold._asdict() for hold in dag.holds],
+        "pauses": [_pause(pause, dag) for pause in dag.desired.pauses],
         "pools": [_pool(pool, dag) for pool in dag.pools],
         "unknown": _picked(dag.unknown, "successes failures neutral"),
-        "hooks": [_picked(hook, "name calls failures last_error") for hook in dag.hooks],
+        "hooks": [hook._asdict() for hook in dag.hooks],
         "decisions": [_decision(decision) for decision in dag.decisions],
     }
 
 
-def _pool(pool: PoolReport, dag: DagReport) -> Object:
+def _pool(pool: PoolStatus, dag: WorkflowStatus) -> Object:
     return {
-        **_picked(pool, "name state successes failures neutral refunds trusted"),
-        "in_doubt": pool.is_in_doubt,
-        **_picked(pool, "failure_share seconds_to_failure cause"),
-        "cause_text": pool.reason,
-        "paused": pool.pause is not None,
+        **_picked(pool, "name state successes failures neutral refunds trusted in_doubt paused"),
+        **_picked(pool, "failure_share seconds_to_failure cause_text", cause="cause_label"),
         **_picked(pool, "running oldest_started seconds_to_success evictions seconds_to_eviction"),
         **_terms(pool.restriction, dag),
         "hosts": [
             {"name": host.place.host, "state": host.state, **_terms(host, dag)}
             for host in pool.hosts
+            if host.state is not State.PAUSED
         ],
-        "trusted_hosts": list(pool.trusted_hosts),
+        "trusted_hosts": pool.trusted_hosts,
     }
 
 
-def _terms(restriction: Restriction | None, dag: DagReport) -> Object:
-    terms = {name: getattr(restriction, name, None) for name in ("until", "reason")}
-    return terms | {"kinds": _kinds(restriction, dag) if restriction else []}
+def _terms(restriction: Restriction | None, dag: WorkflowStatus) -> Object:
+    if restriction is None:
+        return {"until": None, "reason": None, "kinds": []}
+    kinds = [{"id": kind, "node": dag.node_of_kind.get(kind)} for kind in restriction.kinds]
+    return {**_picked(restriction, "until reason"), "kinds": kinds}
 
 
-def _pause(pause: Restriction, dag: DagReport) -> Object:
-    return {
-        **_picked(pause.place, "pool host"),
-        **_picked(pause, "since reason"),
-        "kinds": _kinds(pause, dag),
-    }
-
-
-def _kinds(restriction: Restriction, dag: DagReport) -> list[Object]:
-    return [{"id": kind, "node": dag.kinds.get(kind)} for kind in restriction.kinds]
+def _pause(pause: Restriction, dag: WorkflowStatus) -> Object:
+    return {**_picked(pause.place, "pool host"), "since": pause.since, **_terms(pause, dag)}
 
 
 def _decision(decision: Decision) -> Object:
     return {
-        **_picked(decision, "time state until reason"),
+        **_picked(decision, "time state until reason numbers"),
         **_picked(decision.place, "pool host"),
-        "numbers": dict(decision.numbers),
         "examples": [_example(attempt) for attempt in decision.examples],
     }
 
 
 def _example(attempt: Attempt) -> Object:
-    return {"job": f"{attempt.cluster}.{attempt.proc}", **_picked(attempt, "node host")}
+    return {"job": job_id(attempt), **_picked(attempt, "node host")}

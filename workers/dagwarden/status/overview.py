@@ -2,141 +2,107 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
 from dagwarden.model import Restriction
-from dagwarden.state.registration import Phase
-from dagwarden.status import DagReport, PoolReport, Report, job_words, words
-from dagwarden.status.terminal import STYLES, Cell, columns, line
+from dagwarden.status import notes, words
+from dagwarden.status.lines import STYLES, Cell, columns, line
+from dagwarden.status.pool import PoolStatus, by_concern, total
+from dagwarden.status.snapshot import Snapshot
 from dagwarden.status.units import counted
+from dagwarden.status.workflow import WorkflowStatus
 
-HEADS = (
-    *("POOL", "STATE", "LEFT", "RUNNING", "OLDEST", "OK", "RUN TIME"),
-    *("FAILED", "SHARE", "FAILS IN", "EVICTED", "REFUNDS", "CAUSE"),
-)
-LESSER = ("SHARE", "REFUNDS", "FAILS IN")  # in the order in which a narrow terminal loses them
+LESSER = ("Share", "Refunds", "Fails in")  # in the order in which a narrow terminal loses them
 ROOM_FOR_CAUSE = 12
-MOST_POOLS = 20  # when folded
-MOST_HOSTS = 3
+MOST_POOLS, MOST_HOSTS = 20, 3  # when folded
+Row = Mapping[str, Cell]  # by head
 
 
-def overview(report: Report, *, width: int | None, unlisted: int = 0) -> Iterator[Text]:
+def overview(snapshot: Snapshot, *, width: int | None = None, unlisted: int = 0) -> Iterator[Text]:
     """The DAGs that run in full, or else the first, and a line for each of the others.
 
     With a `width`, tables are folded to suit a terminal.
     """
-    yield from _service(report)
-    full = [dag for dag in report.dags if dag.phase is Phase.RUNNING] or report.dags[:1]
+    yield from _service(snapshot)
+    full = [dag for dag in snapshot.dags if dag.is_running] or snapshot.dags[:1]
     for dag in full:
         yield Text()
-        yield from _dag(dag, report, width)
-    if others := [dag for dag in report.dags if not any(dag is each for each in full)]:
-        yield Text()
+        yield from _dag(dag, snapshot.service.away, width)
+    if others := [dag for dag in snapshot.dags if dag not in full]:
         clusters = " and clusters" * any(dag.plain for dag in others)
-        yield line((f"Other DAGs{clusters}", "bold"))
-        yield from columns([_summary(dag, report.time) for dag in others], set())
+        yield from (Text(), line((f"Other DAGs{clusters}", "bold")))
+        yield from columns(list(map(_summary, others)), width=width)
     if unlisted:
         yield line((f"  and {unlisted:,} more; --all lists them.", "dim"))
-    if not report.dags and report.service.is_sound:
+    if not snapshot.dags and snapshot.service.is_sound:
         yield line("No DAG yet. Guard one with: dagwarden submit DAG")
         yield line("For plain jobs: dagwarden submit-jobs FILE")
 
 
-def _service(report: Report) -> Iterator[Text]:
-    service = report.service
-    if outage := words.outage(service):
-        yield line((outage, "bold red"))
+def _service(snapshot: Snapshot) -> Iterator[Text]:
+    service = snapshot.service
+    if problem := notes.unprotected(service):
+        yield line((problem, "bold red"))
     elif service.away:
         yield line("The service is away, with nothing to do. Your next submit starts it.")
     else:
         waiting = f"; {counted(service.backlog, 'record')} to count" if service.backlog else ""
-        where = f" at {report.url}" if report.url else ""
+        where = f" at {snapshot.url}" if snapshot.url else ""
         yield line(("The service is running", "green"), f"{where}{waiting}")
-    if report.watches_all:
+    if snapshot.watches_all:
         yield line("It watches all that you submit, until: dagwarden watch --off")
     if service.spooled and not service.is_sound:
         yield line(f"Kept in the spool until then: {counted(service.spooled, 'record')}.")
-    yield from (line((note, "yellow")) for note in words.service_notes(service))
+    yield from (line((note, "yellow")) for note in notes.of_service(service))
 
 
-def _dag(dag: DagReport, report: Report, width: int | None) -> Iterator[Text]:
-    phase = words.phase(dag, report.time)
-    if dag.phase is Phase.RUNNING and not report.service.running:
-        phase = "running when last seen"
-    yield line((words.title(dag.id, dag.plain), "bold"), f"  {dag.file}  {phase}")
-    if report.service.away and dag.ended and not dag.has_counts:
+def _dag(dag: WorkflowStatus, is_away: bool, width: int | None) -> Iterator[Text]:
+    run = dag.run
+    yield line((words.title(run.cluster, dag.plain), "bold"), f"  {run.dag}  {words.phase(dag)}")
+    if is_away and run.ended and not dag.has_counts:
         yield line("  For its counts, run: dagwarden up")
-    if not dag.has_counts or dag.phase is Phase.PREPARED:
+    if not dag.has_counts or run.cluster is None:
         return
     yield line("  " + "; ".join(filter(None, (words.progress(dag), words.pool_summary(dag)))))
-    if jobs := job_words.jobs(dag):
+    if jobs := words.jobs(dag):
         yield line(f"  Jobs: {jobs}")
-    yield from (line((f"  {note}", "yellow")) for note in words.dag_notes(dag))
-    if dag.pools:
-        yield from _pools(dag, report.time, width)
-
-
-def _pools(dag: DagReport, now: float, width: int | None) -> Iterator[Text]:
-    pools, folded = words.by_concern(dag.pools), width is not None
-    shown = pools[:MOST_POOLS] if folded else pools
-    rows: list[Sequence[Cell]] = [[(head, "dim") for head in HEADS]]
-    for pool in shown:
-        hosts = pool.shown_hosts[: MOST_HOSTS if folded else None]
-        rows.append(_pool_row(pool, dag, now))
-        rows += [_host_row(host, dag, now) for host in hosts]
-        rows += [_padded(f"  {host}", ("trusted", "cyan")) for host in pool.trusted_hosts]
-        if hidden := len(pool.shown_hosts) - len(hosts):
-            rows.append(_padded((f"  and {hidden:,} more", "dim")))
-    yield from _table(rows, _empty_columns(shown), width)
+    yield from (line((f"  {note}", "yellow")) for note in notes.of_workflow(dag))
+    pools = by_concern(dag.pools)
+    shown = pools[: width and MOST_POOLS]
+    if rows := [row for pool in shown for row in _rows(pool, dag, width and MOST_HOSTS)]:
+        yield from _table(rows, words.live_heads(dag), width)
     if rest := pools[len(shown) :]:
-        successes, failures = sum(p.successes for p in rest), sum(p.failures for p in rest)
-        counts = f"{successes:,} ok, {failures:,} failed"
+        counts = f"{total(rest).successes:,} ok, {total(rest).failures:,} failed"
         yield line((f"  and {len(rest):,} more ({counts}); --all lists them.", "dim"))
 
 
-def _table(rows: Sequence[Sequence[Cell]], empty: Sequence[str], width: int | None) -> list[Text]:
+def _rows(pool: PoolStatus, dag: WorkflowStatus, most_hosts: int | None) -> Iterator[Row]:
+    own = _row(pool.name, words.state(pool), pool.restriction, dag)
+    yield {**own, **words.live_figures(pool, dag.now), "Cause": pool.cause or ""}
+    for host in (hosts := pool.hosts[:most_hosts]):
+        yield {**_row(f"  {host.place.host}", host.state, host, dag), "Cause": host.reason}
+    yield from (_row(f"  {host}", "trusted", None, dag) for host in pool.trusted_hosts)
+    if hidden := len(pool.hosts) - len(hosts):
+        yield {"Pool": (f"  and {hidden:,} more", "dim")}
+
+
+def _row(name: str, state: str, restriction: Restriction | None, dag: WorkflowStatus) -> Row:
+    left = words.time_left(restriction, dag) or "-"
+    return {"Pool": name, "State": (state, STYLES[state]), "Left": left}
+
+
+def _table(rows: Sequence[Row], figures: Sequence[str], width: int | None) -> list[Text]:
     for lost in range(len(LESSER) + 1):
-        kept = [index for index, head in enumerate(HEADS) if head not in (*empty, *LESSER[:lost])]
-        cells = [[row[index] for index in kept] for row in rows]
-        lines = list(columns(cells, set(range(2, len(kept) - 1)), cut=width is not None))
-        if width is None or lines[0].plain.index(HEADS[-1]) + ROOM_FOR_CAUSE <= width:
+        heads = ["Pool", "State", "Left", *(h for h in figures if h not in LESSER[:lost]), "Cause"]
+        cells: list[Sequence[Cell]] = [[(head.upper(), "dim") for head in heads]]
+        cells += ([row.get(head, "") for head in heads] for row in rows)
+        lines = list(columns(cells, range(2, len(heads) - 1), width))
+        if width is None or 0 < lines[0].plain.find("CAUSE") <= width - ROOM_FOR_CAUSE:
             break
     return lines
 
 
-def _empty_columns(pools: Sequence[PoolReport]) -> list[str]:
-    empty = [] if any(pool.running for pool in pools) else ["RUNNING", "OLDEST"]
-    return empty if any(pool.evictions for pool in pools) else [*empty, "EVICTED"]
-
-
-def _pool_row(pool: PoolReport, dag: DagReport, now: float) -> list[Cell]:
-    return [
-        pool.name,
-        (words.state(pool), STYLES[words.state(pool)]),
-        words.time_left(pool.restriction, dag, now) or "-",
-        f"{pool.running:,}",
-        words.oldest(pool, now) or "-",
-        f"{pool.successes:,}",
-        words.run_time(pool) or "-",
-        f"{pool.failures:,}",
-        words.share(pool) or "-",
-        words.time_to_failure(pool) or "-",
-        f"{pool.evictions:,}",
-        f"{pool.refunds:,}",
-        words.cause(pool),
-    ]
-
-
-def _host_row(host: Restriction, dag: DagReport, now: float) -> list[Cell]:
-    state, left = (host.state.value, STYLES[host.state]), words.time_left(host, dag, now) or "-"
-    return [*_padded(f"  {host.place.host}", state, left)[:-1], host.reason]
-
-
-def _padded(*cells: Cell) -> list[Cell]:
-    return [*cells, *[""] * (len(HEADS) - len(cells))]
-
-
-def _summary(dag: DagReport, now: float) -> list[Cell]:
-    return [str(dag.id or "-"), dag.file.name, words.phase(dag, now), words.progress(dag) or ""]
+def _summary(dag: WorkflowStatus) -> list[Cell]:
+    return [str(dag.run.cluster or "-"), dag.run.dag.name, words.phase(dag), words.progress(dag)]

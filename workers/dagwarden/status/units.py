@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
+
+MOST_NAMED = 5
 
 
 def plain(text: object) -> str:
@@ -17,6 +20,18 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def some(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def hours(number: float) -> str:
+    """Only none is 0."""
+    if 0 < number < 0.001:
+        return "<0.001"
+    return f"{number:,.{3 if number < 1 else 1}f}" if number else "0"
+
+
 def percent(share: float) -> str:
     """Only none is 0%, and only all is 100%."""
     if 0 < share < 0.01:
@@ -24,7 +39,9 @@ def percent(share: float) -> str:
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def span(seconds: float) -> str:
+def span(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
     if seconds < 9.95:
         return f"{max(seconds, 0):.1f} s".replace(".0", "")
     if (whole := round(seconds)) < 120:

@@ -55,7 +55,7 @@ def _of_attempt(attempt: Attempt, sign: int) -> list[Increment]:
     found = [Increment(attempt.outcome, pool, sign)]
     milliseconds = sign * round(max(attempt.ended - attempt.started, 0) * 1000)
     if attempt.outcome is Outcome.SUCCESS:
-        # An older release counted successes, and not their time.
+        # Stored counts may hold successes that were never timed.
         found += Increment("timed", pool, sign), Increment("success_ms", pool, milliseconds)
     elif is_eviction(attempt):
         found += Increment("evictions", pool, sign), Increment("eviction_ms", pool, milliseconds)

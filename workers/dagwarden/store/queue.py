@@ -6,7 +6,6 @@ The log reader sets it in the call that moves its cursors, so it always agrees w
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -22,26 +21,15 @@ class JobGroup(NamedTuple):
     reason: str = ""  # of that hold
 
 
-@dataclass(frozen=True)
-class Queue:
-    groups: Mapping[str, Mapping[str, JobGroup]] = field(default_factory=dict)
-    kinds: Mapping[str, str] = field(default_factory=dict)  # a node of each
+def groups(fields: Mapping[str, str], state: str) -> dict[str, JobGroup]:
+    """Running jobs go by their pool, and held ones by CODE.SUBCODE."""
+    found = under(fields, state).items()
+    return {name: msgspec.json.decode(text, type=JobGroup) for name, text in found if text}
 
-    @staticmethod
-    def of(fields: Mapping[str, str]) -> Queue:
-        groups: dict[str, dict[str, JobGroup]] = {}
-        kinds = {}
-        for name, text in fields.items():
-            state, group = name.split("\t", 1)
-            if state == KIND:
-                kinds[group] = text
-            else:
-                groups.setdefault(state, {})[group] = msgspec.json.decode(text, type=JobGroup)
-        return Queue(groups, kinds)
 
-    def in_state(self, state: str) -> Mapping[str, JobGroup]:
-        """Running jobs go by their pool, and held ones by CODE.SUBCODE."""
-        return self.groups.get(state, {})
+def under(fields: Mapping[str, str], heading: str) -> dict[str, str]:
+    start = f"{heading}\t"
+    return {name[len(start) :]: text for name, text in fields.items() if name.startswith(start)}
 
 
 def changes(

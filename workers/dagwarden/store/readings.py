@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 
-from dagwarden.model import Decision, State
-from dagwarden.store import caps, keys
+from dagwarden.model import Decision, Outcome, State
+from dagwarden.store import keys
 from dagwarden.store.connection import Client, ResponseError
+from dagwarden.store.counters import Increment
 from dagwarden.store.desired import DesiredState
-from dagwarden.store.queue import Queue
 from dagwarden.store.records import UNKNOWN_POOL
 
 
@@ -24,6 +25,7 @@ class Tally:
     numbers: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)
     reasons: dict[str, str] = field(default_factory=dict)  # the last text of each cause
+    timeline: dict[int, Counter[str]] = field(default_factory=dict)  # by the start of each step
 
     def mean_seconds(self, milliseconds: str, attempts: str) -> float | None:
         number = self.numbers[attempts]
@@ -36,19 +38,8 @@ class PoolCount(NamedTuple):
     failures: int
 
 
-@dataclass(frozen=True)
-class DagReading:
-    info: Mapping[str, str]
-    tallies: Mapping[str, Tally]
-    desired: DesiredState
-    hooks: Mapping[str, Mapping[str, str]]
-    decisions: Sequence[Decision]
-    timeline: Mapping[str, Mapping[int, Counter[str]]]  # pool, start of the step, outcome
-    queue: Queue = field(default_factory=Queue)
-
-
-class Summary(msgspec.Struct, omit_defaults=True):
-    """The same, with each hash as keys.py has it."""
+class Summary(msgspec.Struct, omit_defaults=True, dict=True):
+    """All that is known of a workflow at one moment, with each hash as keys.py has it."""
 
     info: dict[str, str] = {}
     counts: dict[str, str] = {}
@@ -58,30 +49,49 @@ class Summary(msgspec.Struct, omit_defaults=True):
     desired: DesiredState = DesiredState()
     decisions: list[Decision] = []
 
-    def reading(self) -> DagReading:
-        return DagReading(
-            info=self.info,
-            tallies=_tallies(self.counts),
-            desired=self.desired,
-            hooks=_hooks(self.hooks),
-            decisions=self.decisions,
-            timeline=_timeline(self.timeline),
-            queue=Queue.of(self.queue),
-        )
+    @cached_property
+    def tallies(self) -> dict[str, Tally]:
+        found: dict[str, Tally] = defaultdict(Tally)
+        for name, value in self.counts.items():
+            counter, pool = name.split("\t", 1)
+            family, _, cause = counter.partition(":")
+            if family == "reason":
+                found[pool].reasons[cause] = value
+            elif family == "cause":
+                found[pool].causes[cause] = int(value)
+            else:
+                found[pool].numbers[counter] = int(value)
+        for name, value in self.timeline.items():
+            start, outcome, pool = name.split("\t", 2)
+            found[pool].timeline.setdefault(int(start), Counter())[outcome] = int(value)
+        return dict(found)
+
+    def add(self, each: Increment, step_start: int) -> None:
+        """As count.lua does, for when there is only the log."""
+        name = f"{each.counter}\t{each.pool}"
+        if isinstance(each.amount, str):
+            self.counts[name] = each.amount
+            return
+        self.counts[name] = str(int(self.counts.get(name, 0)) + each.amount)
+        if each.counter in (Outcome.SUCCESS, Outcome.FAILURE):
+            name = f"{step_start}\t{name}"
+            self.timeline[name] = str(int(self.timeline.get(name, 0)) + each.amount)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ServiceReading:
-    alive: bool
-    backlog: int
-    waiting_calls: int
-    metrics: Mapping[str, float]
-    rejected: Mapping[str, int]
-    last_rejects: Sequence[Mapping[str, str]]
+    write_error: str | None = None  # why Redis takes no writes: it is full, or a replica
+    following: bool = False  # logs are being read and decided on
+    backlog: int = 0
+    longest_wait: float = 0.0  # in that backlog
+    waiting_hook_calls: int = 0
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    rejected: Mapping[str, int] = field(default_factory=dict)  # by reason
+    last_rejection: str | None = None  # its reason
 
 
 def tallies(client: Client, key: str) -> dict[str, Tally]:
-    return _tallies(client.hgetall(keys.of_dag(key, "counts")))
+    return Summary(counts=client.hgetall(keys.of_dag(key, "counts"))).tallies
 
 
 def infos(client: Client, dag_keys: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -103,12 +113,8 @@ def pool_counts(tallies: Mapping[str, Tally], desired: DesiredState) -> dict[str
     }
 
 
-def read_dag(client: Client, key: str, *, history: bool) -> DagReading:
-    return summary(client, key, history=history).reading()
-
-
-def summary(client: Client, key: str, *, history: bool = True) -> Summary:
-    """One moment's state. `history` adds the decisions and the timeline."""
+def read_dag(client: Client, key: str, *, history: bool = True) -> Summary:
+    """`history` adds the decisions and the timeline."""
     with client.pipeline() as batch:
         for part in ("info", "counts", "hooks", "queue"):
             batch.hgetall(keys.of_dag(key, part))
@@ -122,68 +128,34 @@ def summary(client: Client, key: str, *, history: bool = True) -> Summary:
     return Summary(info, counts, hooks, queue, timeline, DesiredState.from_json(desired), decisions)
 
 
-def write_error(client: Client) -> str | None:
-    """Redis refuses a script that may write, whenever it would refuse the write."""
-    try:
-        client.eval("#!lua\nreturn 1", 0)
-    except ResponseError as error:
-        return str(error)
-    return None
-
-
 def read_service(client: Client, home_id: str) -> ServiceReading:
     with client.pipeline() as batch:
         batch.exists(keys.of_access_point(home_id, "alive")).xlen(keys.INBOX)
         batch.llen(keys.of_access_point(home_id, "calls"))
         batch.hgetall(keys.of_access_point(home_id, "metrics")).hgetall(keys.TOTALS)
-        batch.xrevrange(keys.REJECTS, count=5)
-        alive, backlog, calls, metrics, totals, rejects = batch.execute()
+        batch.xrevrange(keys.REJECTS, count=1).xrange(keys.INBOX, count=1).time()
+        alive, backlog, calls, metrics, totals, rejects, oldest, (now, _) = batch.execute()
     return ServiceReading(
-        alive=bool(alive),
+        write_error=_write_error(client),
+        following=bool(alive),
         backlog=backlog,
-        waiting_calls=calls,
+        # By Redis's own clock, which also stamps each entry's id.
+        longest_wait=now - int(oldest[0][0].partition("-")[0]) / 1000 if oldest else 0.0,
+        waiting_hook_calls=calls,
         metrics={name: float(value) for name, value in metrics.items()},
         rejected={
             name.removeprefix("rejected:"): int(count)
             for name, count in totals.items()
             if name.startswith("rejected:")
         },
-        last_rejects=[fields for _, fields in rejects],
+        last_rejection=rejects[0][1]["reason"] if rejects else None,
     )
 
 
-def histogram(metrics: Mapping[str, float], name: str) -> tuple[list[int], float]:
-    """The count in each of caps.LATENCY_BUCKETS and in one beyond, and the sum in seconds."""
-    buckets = range(1, len(caps.LATENCY_BUCKETS) + 2)
-    counts = [int(metrics.get(f"{name}_bucket:{bucket}", 0)) for bucket in buckets]
-    return counts, metrics.get(f"{name}_milliseconds", 0) / 1000
-
-
-def _tallies(fields: Mapping[str, str]) -> dict[str, Tally]:
-    found: dict[str, Tally] = defaultdict(Tally)
-    for name, value in fields.items():
-        counter, pool = name.split("\t", 1)
-        family, _, cause = counter.partition(":")
-        if family == "reason":
-            found[pool].reasons[cause] = value
-        elif family == "cause":
-            found[pool].causes[cause] = int(value)
-        else:
-            found[pool].numbers[counter] = int(value)
-    return dict(found)
-
-
-def _hooks(fields: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    found: dict[str, dict[str, str]] = defaultdict(dict)
-    for name, value in fields.items():
-        what, hook = name.split("\t", 1)
-        found[hook][what] = value
-    return dict(found)
-
-
-def _timeline(fields: Mapping[str, str]) -> dict[str, dict[int, Counter[str]]]:
-    found: dict[str, dict[int, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-    for name, count in fields.items():
-        start, outcome, pool = name.split("\t", 2)
-        found[pool][int(start)][outcome] = int(count)
-    return dict(found)
+def _write_error(client: Client) -> str | None:
+    """Redis refuses a script that may write, whenever it would refuse the write."""
+    try:
+        client.eval("#!lua\nreturn 1", 0)
+    except ResponseError as error:
+        return str(error)
+    return None

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dagwarden.state.registration import Phase, Registration
-from dagwarden.status import DagReport, PoolReport
+from dagwarden.status.pool import PoolStatus
+from dagwarden.status.workflow import WorkflowStatus
 
 MOST_DAGS = 100
 MOST_POOLS_A_DAG = 250
@@ -22,10 +23,13 @@ def current(dags: Sequence[Registration], now: float) -> list[Registration]:
     return running + sorted(ended, key=lambda each: -(each.ended or 0))
 
 
-def dag_labels(dags: Sequence[DagReport]) -> dict[str, DagReport]:
+def dag_labels(dags: Sequence[WorkflowStatus]) -> dict[str, WorkflowStatus]:
     """Cluster ids. One user's DAGs can share one, when they run on different schedds."""
-    uses = Counter(dag.id for dag in dags)
-    return {str(dag.id) if uses[dag.id] == 1 else f"{dag.id}-{dag.key[:8]}": dag for dag in dags}
+    uses = Counter(dag.run.cluster for dag in dags)
+    return {
+        f"{dag.run.cluster}" + f"-{dag.run.key[:8]}" * (uses[dag.run.cluster] > 1): dag
+        for dag in dags
+    }
 
 
 class PoolLabels:
@@ -35,21 +39,21 @@ class PoolLabels:
         self._named: dict[str, set[str]] = {}
         self._full: set[str] = set()
 
-    def update(self, dags: Sequence[DagReport]) -> None:
-        self._named = {dag.key: self._named.get(dag.key, set()) for dag in dags}
+    def update(self, dags: Sequence[WorkflowStatus]) -> None:
+        self._named = {dag.run.key: self._named.get(dag.run.key, set()) for dag in dags}
         self._full &= self._named.keys()
         for dag in dags:
-            if dag.key not in self._full:
+            if dag.run.key not in self._full:
                 self._admit(dag)
 
-    def of(self, dag: DagReport, pool: PoolReport) -> str:
-        return pool.name if pool is dag.unknown or pool.name in self._named[dag.key] else OTHER
+    def of(self, dag: WorkflowStatus, pool: PoolStatus) -> str:
+        return pool.name if pool is dag.unknown or pool.name in self._named[dag.run.key] else OTHER
 
-    def _admit(self, dag: DagReport) -> None:
-        named = self._named[dag.key]
+    def _admit(self, dag: WorkflowStatus) -> None:
+        named = self._named[dag.run.key]
         room = min(MOST_POOLS_A_DAG - len(named), MOST_POOLS - sum(map(len, self._named.values())))
         new = [pool for pool in dag.pools if pool.name not in named]
         new.sort(key=lambda pool: (-pool.failures, -pool.successes))
         named.update(pool.name for pool in new[:room])
         if len(new) > room:
-            self._full.add(dag.key)
+            self._full.add(dag.run.key)

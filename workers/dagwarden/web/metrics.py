@@ -1,206 +1,174 @@
-"""The Prometheus collector. Each scrape reads Redis; docs/reference/metrics.md has the list."""
+"""The Prometheus metrics of a snapshot. docs/reference/metrics.md has the list."""
 
 from __future__ import annotations
 
-import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from dagwarden.model import State
-from dagwarden.state.registration import Phase
-from dagwarden.status import DagReport, Histogram, Reporter, ServiceReport
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.status.pool import PoolStatus
+from dagwarden.status.service import ServiceStatus
+from dagwarden.status.snapshot import Snapshot
 from dagwarden.status.units import plain
+from dagwarden.status.workflow import WorkflowStatus
+from dagwarden.store import caps
 from dagwarden.web import labels
 
 MOST_RESTRICTED_POOLS = 50  # named, for each DAG
-RESTRICTED = (State.EXCLUDED, State.PROBATION)
-Dags = Mapping[str, DagReport]
-Samples = Iterable[tuple[tuple[str, ...], float]]
+MEANINGS = {
+    "redis_up": "Whether Redis answered.",
+    "spool_records": "Records kept in the spool.",
+    "dags": "DAGs that the service knows.",
+    "dags_omitted": "Current DAGs that are past the cap on series.",
+    "following": "Whether logs are being read and decided on.",
+    "backlog_records": "Records that wait to be counted.",
+    "hook_backlog_calls": "Events that wait for hooks.",
+    "beat_age_seconds": "Time since the push task last ran.",
+    "schedd_calls_total": "Calls to the schedd.",
+    "push_errors_total": "Pushes to the schedd that failed.",
+    "hook_calls_dropped_total": "Hook calls lost to a full queue.",
+    "rejected_records_total": "Records set aside.",
+    "dag_info": "The name of each DAG's file.",
+    "attempts_total": "Runs of jobs that have ended.",
+    "refunds_total": "Retries given back.",
+    "evictions_total": "Attempts that were evicted.",
+    "nodes": "Nodes, as DAGMan counts them.",
+    "completions_total": "Reports of the POST shim.",
+    "dropped_records_total": "Counted, and never decided on.",
+    "hook_calls_total": "Calls of a hook.",
+    "hook_failures_total": "Calls that raised or hung.",
+    "exclusions": "Places that a DAG avoids now.",
+    "pool_state": "1 for a pool that is not healthy.",
+    "pauses": "Places that get no new jobs for now.",
+    "pool_paused": "1 for a pool that is paused.",
+    "spared_jobs": "Queued jobs that may use an excluded place.",
+    "failing_everywhere": "Whether jobs fail on every pool.",
+    "push_failing": "Whether the last push failed.",
+    "read_failing": "Whether the DAG's log cannot be read.",
+    "jobs": "Jobs in the queue.",
+    "held_jobs": "Held jobs, by their hold code.",
+    "running_jobs": "Jobs that run now.",
+    "oldest_job_seconds": "The longest that one has run.",
+    "run_seconds": "The mean run time of a success.",
+}
+LATENCIES = {"event": "From the inbox to counted.", "push": "From a decision to the schedd."}
+Samples = Iterator[tuple[str, dict[str, str], float]]  # those of one series are summed
+Series = tuple[str, tuple[tuple[str, str], ...]]
 
 
 class Metrics(Collector):
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
+    """Gives prometheus_client what the last `update` found."""
+
+    def __init__(self) -> None:
         self._pools = labels.PoolLabels()
-        self._attempts: Counter[tuple[str, ...]] = Counter()
+        self._attempts: dict[Series, float] = {}
+        self._families: list[Metric] = []
 
-    def collect(self) -> Iterator[Metric]:
-        known = self._reporter.registry.all()
-        current = labels.current(known, time.time())
-        report = self._reporter.report(current[: labels.MOST_DAGS])
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+    def update(self, snapshot: Snapshot, known: Sequence[Registration], omitted: int) -> None:
+        values: dict[Series, float] = {}
+        for name, named, value in self._samples(snapshot, known, omitted):
+            before = values.get(series := (name, tuple(named.items())), 0)
+            values[series] = max(before, value) if name == "oldest_job_seconds" else before + value
+        if not snapshot.service.redis_error:
+            # A POST script can turn a counted success into a failure. Prometheus would take a
+            # counter that falls for a reset, so it waits for the truth to catch up.
+            counted = (series for series in values if series[0] == "attempts_total")
+            self._attempts = {s: max(values[s], self._attempts.get(s, 0)) for s in counted}
+            values |= self._attempts
+        families = {name: _family(name) for name in MEANINGS}
+        for (name, pairs), value in values.items():
+            families[name].add_sample(f"dagwarden_{name}", {k: plain(v) for k, v in pairs}, value)
+        self._families = [*families.values(), *_latencies(snapshot.service)]
+
+    def _samples(self, snapshot: Snapshot, known: Sequence[Registration], omitted: int) -> Samples:
+        yield "redis_up", {}, not snapshot.service.redis_error
+        yield "spool_records", {}, snapshot.service.spooled
+        yield "dags_omitted", {}, omitted
         phases = Counter(each.phase for each in known)
-        by_phase = [((phase.value,), phases[phase]) for phase in Phase]
-        omitted = len(current[labels.MOST_DAGS :])
-        yield _gauge("redis_up", "Whether Redis answered.", report.service.redis_error is None)
-        yield _gauge("spool_records", "Records kept in the spool.", report.service.spooled)
-        yield _gauge("dags_omitted", "Current DAGs that are past the cap on series.", omitted)
-        yield _family("dags", "DAGs that the service knows.", ["phase"], by_phase)
-        if report.service.redis_error is None:
-            self._pools.update(report.dags)
-            dags = labels.dag_labels(report.dags)
-            running = {label: dag for label, dag in dags.items() if dag.phase is Phase.RUNNING}
-            yield from _service(report.service)
-            yield from self._counts(dags)
-            yield from _progress(dags)
-            yield from _decisions(running)
-            yield from _pauses(running)
-            yield from _jobs(running)
-            yield from self._runs(running, report.time)
-
-    def _counts(self, dags: Dags) -> Iterator[Metric]:
-        attempts: Counter[tuple[str, ...]] = Counter()
-        refunds: Counter[tuple[str, ...]] = Counter()
-        evictions: Counter[tuple[str, ...]] = Counter()
-        for label, dag in dags.items():
+        yield from (("dags", {"phase": phase.value}, phases[phase]) for phase in Phase)
+        if snapshot.service.redis_error:
+            return
+        yield from _service(snapshot.service)
+        self._pools.update(snapshot.dags)
+        for label, dag in labels.dag_labels(snapshot.dags).items():
+            own = [*_progress(dag), *(_now(dag) if dag.is_running else ())]
             for pool in (*dag.pools, dag.unknown):
-                name = self._pools.of(dag, pool)
-                attempts[label, name, "success"] += pool.successes
-                attempts[label, name, "failure"] += pool.failures
-                attempts[label, name, "neutral"] += pool.neutral
-                refunds[label, name] += pool.refunds
-                evictions[label, name] += pool.evictions
-        # A POST script can turn a counted success into a failure. Prometheus would take a counter
-        # that falls for a reset, and count all of it again, so it waits for the truth to catch up.
-        for series, count in attempts.items():
-            attempts[series] = max(count, self._attempts[series])
-        self._attempts, names = attempts, ["dag", "pool", "outcome"]
-        yield _family("attempts_total", "Runs of jobs that have ended.", names, attempts.items())
-        yield _family("refunds_total", "Retries given back.", names[:2], refunds.items())
-        yield _family(
-            "evictions_total", "Attempts that were evicted.", names[:2], evictions.items()
-        )
-
-    def _runs(self, dags: Dags, now: float) -> Iterator[Metric]:
-        running: Counter[tuple[str, ...]] = Counter()
-        oldest: dict[tuple[str, ...], float] = {}
-        means = []
-        for label, dag in dags.items():
-            for pool in (*dag.pools, dag.unknown):
-                series = label, self._pools.of(dag, pool)
-                if pool.oldest_started is not None:
-                    running[series] += pool.running
-                    oldest[series] = max(oldest.get(series, 0), now - pool.oldest_started)
-                if pool.seconds_to_success is not None and series[1] != labels.OTHER:
-                    means.append((series, pool.seconds_to_success))
-        names = ["dag", "pool"]
-        yield _family("running_jobs", "Jobs that run now.", names, running.items())
-        yield _family("oldest_job_seconds", "The longest that one has run.", names, oldest.items())
-        yield _family("run_seconds", "The mean run time of a success.", names, means)
+                own += _pool(pool, self._pools.of(dag, pool), dag)
+            yield from ((name, {"dag": label, **named}, value) for name, named, value in own)
 
 
-def _service(service: ServiceReport) -> Iterator[Metric]:
-    yield _gauge("following", "Whether logs are being read and decided on.", service.following)
-    yield _gauge("backlog_records", "Records that wait to be counted.", service.backlog)
-    yield _gauge("hook_backlog_calls", "Events that wait for hooks.", service.waiting_hook_calls)
+def _service(service: ServiceStatus) -> Samples:
+    yield "following", {}, service.following
+    yield "backlog_records", {}, service.backlog
+    yield "hook_backlog_calls", {}, service.waiting_hook_calls
     if service.beat_age is not None:
-        yield _gauge("beat_age_seconds", "Time since the push task last ran.", service.beat_age)
-    yield _counter("schedd_calls_total", "Calls to the schedd.", service.schedd_calls)
-    yield _counter("push_errors_total", "Pushes to the schedd that failed.", service.push_errors)
-    yield _counter(
-        "hook_calls_dropped_total", "Hook calls lost to a full queue.", service.dropped_hook_calls
-    )
-    rejected = [((reason,), count) for reason, count in service.rejected.items()]
-    yield _family("rejected_records_total", "Records set aside.", ["reason"], rejected)
-    yield _histogram("event_latency_seconds", "From the inbox to counted.", service.event_latency)
-    yield _histogram("push_latency_seconds", "From a decision to the schedd.", service.push_latency)
+        yield "beat_age_seconds", {}, service.beat_age
+    for name in ("schedd_calls", "push_errors", "hook_calls_dropped"):
+        yield f"{name}_total", {}, service.count(name)
+    for reason, count in service.rejected.items():
+        yield "rejected_records_total", {"reason": reason}, count
 
 
-def _progress(dags: Dags) -> Iterator[Metric]:
-    each = dags.items()
-    files = [((label, dag.file.name), 1) for label, dag in each]
-    nodes = [((label, state), n) for label, dag in each for state, n in dag.nodes.items()]
-    completions = [((label,), dag.completions) for label, dag in each]
-    dropped = [((label,), dag.dropped_records) for label, dag in each]
-    hooks = [((label, hook.name), hook) for label, dag in each for hook in dag.hooks]
-    calls = [(names, hook.calls) for names, hook in hooks]
-    failures = [(names, hook.failures) for names, hook in hooks]
-    yield _family("dag_info", "The name of each DAG's file.", ["dag", "file"], files)
-    yield _family("nodes", "Nodes, as DAGMan counts them.", ["dag", "state"], nodes)
-    yield _family("completions_total", "Reports of the POST shim.", ["dag"], completions)
-    yield _family("dropped_records_total", "Counted, and never decided on.", ["dag"], dropped)
-    yield _family("hook_calls_total", "Calls of a hook.", ["dag", "hook"], calls)
-    yield _family("hook_failures_total", "Calls that raised or hung.", ["dag", "hook"], failures)
+def _progress(dag: WorkflowStatus) -> Samples:
+    yield "dag_info", {"file": dag.run.dag.name}, 1
+    yield from (("nodes", {"state": state}, number) for state, number in dag.nodes.items())
+    yield "completions_total", {}, dag.completions
+    yield "dropped_records_total", {}, dag.dropped_records
+    for hook in dag.hooks:
+        yield "hook_calls_total", {"hook": hook.name}, hook.calls
+        yield "hook_failures_total", {"hook": hook.name}, hook.failures
 
 
-def _decisions(dags: Dags) -> Iterator[Metric]:
-    each = dags.items()
-    counts = [sample for label, dag in each for sample in _restriction_counts(label, dag)]
-    pools = [sample for label, dag in each for sample in _restricted_pools(label, dag)]
-    spared = [((label,), dag.spared) for label, dag in each]
-    failing = [((label,), dag.failing_everywhere) for label, dag in each]
-    unpushed = [((label,), dag.push_error is not None) for label, dag in each]
-    unread = [((label,), dag.read_error is not None) for label, dag in each]
-    yield _family("exclusions", "Places that a DAG avoids now.", ["dag", "scope", "state"], counts)
-    yield _family(
-        "pool_state", "1 for a pool that is not healthy.", ["dag", "pool", "state"], pools
-    )
-    yield _family("spared_jobs", "Queued jobs that may use an excluded place.", ["dag"], spared)
-    yield _family("failing_everywhere", "Whether jobs fail on every pool.", ["dag"], failing)
-    yield _family("push_failing", "Whether the last push failed.", ["dag"], unpushed)
-    yield _family("read_failing", "Whether the DAG's log cannot be read.", ["dag"], unread)
+def _pool(pool: PoolStatus, label: str, dag: WorkflowStatus) -> Samples:
+    yield "attempts_total", {"pool": label, "outcome": "success"}, pool.successes
+    yield "attempts_total", {"pool": label, "outcome": "failure"}, pool.failures
+    yield "attempts_total", {"pool": label, "outcome": "neutral"}, pool.neutral
+    yield "refunds_total", {"pool": label}, pool.refunds
+    yield "evictions_total", {"pool": label}, pool.evictions
+    if pool.oldest_started is not None:
+        yield "running_jobs", {"pool": label}, pool.running
+        yield "oldest_job_seconds", {"pool": label}, dag.now - pool.oldest_started
+    if dag.is_running and pool.seconds_to_success is not None and label != labels.OTHER:
+        yield "run_seconds", {"pool": label}, pool.seconds_to_success
 
 
-def _pauses(dags: Dags) -> Iterator[Metric]:
-    counts, pools = [], []
-    for label, dag in dags.items():
-        paused = [pool for pool in dag.pools if pool.pause]
-        counts += [((label, "pool"), len(paused)), ((label, "host"), len(dag.pauses) - len(paused))]
-        paused.sort(key=lambda pool: -pool.failures)
-        pools += [((label, pool.name), 1) for pool in paused[:MOST_RESTRICTED_POOLS]]
-    yield _family("pauses", "Places that get no new jobs for now.", ["dag", "scope"], counts)
-    yield _family("pool_paused", "1 for a pool that is paused.", ["dag", "pool"], pools)
+def _now(dag: WorkflowStatus) -> Samples:
+    yield "spared_jobs", {}, dag.spared
+    yield "failing_everywhere", {}, dag.desired.failing_everywhere
+    yield "push_failing", {}, dag.push_error is not None
+    yield "read_failing", {}, dag.read_error is not None
+    yield from (("jobs", {"state": state}, number) for state, number in dag.jobs.items())
+    # Without the subcode, for which a job's own policy can choose any number.
+    yield from (("held_jobs", {"code": str(hold.code)}, hold.jobs) for hold in dag.holds)
+    places = Counter(("host" if e.place.host else "pool", e.state) for e in dag.desired.avoided)
+    for scope in ("pool", "host"):
+        yield "pauses", {"scope": scope}, places[scope, State.PAUSED]
+        for state in (State.EXCLUDED, State.PROBATION):
+            yield "exclusions", {"scope": scope, "state": state}, places[scope, state]
+    worst = sorted(dag.pools, key=lambda pool: -pool.failures)
+    for pool in [each for each in worst if each.restriction][:MOST_RESTRICTED_POOLS]:
+        yield "pool_state", {"pool": pool.name, "state": pool.state}, 1
+    for pool in [each for each in worst if each.paused][:MOST_RESTRICTED_POOLS]:
+        yield "pool_paused", {"pool": pool.name}, 1
 
 
-def _jobs(dags: Dags) -> Iterator[Metric]:
-    jobs = [((label, state), n) for label, dag in dags.items() for state, n in dag.jobs.items()]
-    held: Counter[tuple[str, ...]] = Counter()
-    for label, dag in dags.items():
-        for hold in dag.holds:  # a job's own policy can choose any subcode
-            held[label, str(hold.code)] += hold.jobs
-    yield _family("jobs", "Jobs in the queue.", ["dag", "state"], jobs)
-    yield _family("held_jobs", "Held jobs, by their hold code.", ["dag", "code"], held.items())
+def _family(name: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"dagwarden_{name.removesuffix('_total')}", MEANINGS[name], kind)
 
 
-def _restriction_counts(label: str, dag: DagReport) -> Samples:
-    pools = Counter(pool.state for pool in dag.pools)
-    hosts = Counter(host.state for pool in dag.pools for host in pool.hosts)
-    for state in RESTRICTED:
-        yield (label, "pool", state.value), pools[state]
-        yield (label, "host", state.value), hosts[state]
-
-
-def _restricted_pools(label: str, dag: DagReport) -> Samples:
-    pools = [pool for pool in dag.pools if pool.restriction]
-    pools.sort(key=lambda pool: -pool.failures)
-    return [((label, pool.name, pool.state.value), 1) for pool in pools[:MOST_RESTRICTED_POOLS]]
-
-
-def _gauge(name: str, meaning: str, value: float) -> Metric:
-    return GaugeMetricFamily(f"dagwarden_{name}", meaning, value)
-
-
-def _counter(name: str, meaning: str, value: float) -> Metric:
-    return CounterMetricFamily(f"dagwarden_{name}", meaning, value)
-
-
-def _family(name: str, meaning: str, label_names: list[str], samples: Samples) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"dagwarden_{name}", meaning, labels=label_names)
-    for values, number in samples:
-        family.add_metric(list(map(plain, values)), number)
-    return family
-
-
-def _histogram(name: str, meaning: str, histogram: Histogram) -> Metric:
-    bounds = [*map(str, histogram.bounds), "+Inf"]
-    buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
-    return HistogramMetricFamily(f"dagwarden_{name}", meaning, buckets, histogram.seconds)
+def _latencies(service: ServiceStatus) -> Iterator[Metric]:
+    bounds = [*map(str, caps.LATENCY_BUCKETS), "+Inf"]
+    for name, meaning in () if service.redis_error else LATENCIES.items():
+        counts = accumulate(service.count(f"{name}_bucket:{n + 1}") for n in range(len(bounds)))
+        buckets = list(zip(bounds, counts, strict=True))
+        seconds = service.count(f"{name}_milliseconds") / 1000
+        yield HistogramMetricFamily(f"dagwarden_{name}_latency_seconds", meaning, buckets, seconds)

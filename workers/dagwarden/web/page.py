@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from http import HTTPStatus
 from typing import Any, Self, TypeVar
 from urllib.parse import parse_qs, urlencode
 
 from dagwarden.model import Decision, Restriction
 from dagwarden.report.ticket import ticket
 from dagwarden.state.registration import Registration
-from dagwarden.status import DagReport, PoolReport, Reporter, words
+from dagwarden.status.pool import PoolStatus, by_concern
+from dagwarden.status.snapshot import Snapshot
+from dagwarden.status.spells import spells
+from dagwarden.status.workflow import RunState, WorkflowStatus
 from dagwarden.web.names import telling_names
 from dagwarden.web.rendering import TEMPLATES, element_id
 from dagwarden.web.timeline import Timeline
@@ -36,6 +38,9 @@ class Choice:
         given = parse_qs(query)
         return cls(**{name: given[name][-1] for name in asdict(cls()) if name in given})
 
+    def among(self, known: Sequence[Registration]) -> list[Registration]:
+        return [each for each in known if self.dag in ("", each.key, str(each.cluster))][:1]
+
     def link(self, **changes: str) -> str:
         values = asdict(replace(self, keep="", **changes))
         return "?" + urlencode({name: value for name, value in values.items() if value})
@@ -50,9 +55,9 @@ class Choice:
         is_node = self.find.strip() in (each.node for each in jobs)
         return is_node or self.finds(*decision.place, *(each.host for each in jobs))
 
-    def hosts_of(self, pool: PoolReport) -> list[Restriction]:
+    def hosts_of(self, pool: PoolStatus) -> list[Restriction]:
         """Those that are sought come first, since only a few are shown."""
-        return sorted(pool.shown_hosts, key=lambda each: not self.finds(each.place.host))
+        return sorted(pool.hosts, key=lambda each: not self.finds(each.place.host))
 
     @property
     def most_rows(self) -> int:
@@ -65,57 +70,51 @@ class Choice:
         return {id_of(row): row for row in (*rows[: self.most_rows], *sunk)}
 
 
-def render(reporter: Reporter, choice: Choice) -> tuple[HTTPStatus, str]:
-    known = words.by_interest(reporter.registry.all())
-    chosen = _chosen(known, choice.dag)
-    listed = known[:MOST_DAGS] + [each for each in chosen if each not in known[:MOST_DAGS]]
-    report = reporter.report(chosen, history=True)
-    dag = next(iter(report.dags), None)
-    html = TEMPLATES.get_template("page.html").render(
-        report=report,
+def listed(known: Sequence[Registration], choice: Choice) -> list[Registration]:
+    return [*known[:MOST_DAGS], *(r for r in choice.among(known) if r not in known[:MOST_DAGS])]
+
+
+def render(
+    snapshot: Snapshot,  # of the chosen DAG, if there is one
+    choice: Choice,
+    known: Sequence[Registration],
+    states: Mapping[str, RunState],  # of the listed ones
+) -> str:
+    dag, runs = next(iter(snapshot.dags), None), listed(known, choice)
+    return TEMPLATES.get_template("page.html").render(
+        snapshot=snapshot,
         choice=choice,
-        dags=listed,
-        states=reporter.states(listed),
-        names=telling_names({each.dag for each in listed}),
-        unlisted=len(known) - len(listed),
+        runs=runs,
+        states=states,
+        names=telling_names({each.dag for each in runs}),
+        unlisted=len(known) - len(runs),
         dag=dag,
-        **(_details(dag, choice, report.time) if dag else {}),
+        **(_details(dag, choice) if dag else {}),
     )
-    return HTTPStatus.NOT_FOUND if choice.dag and not dag else HTTPStatus.OK, html
 
 
-def ticket_text(reporter: Reporter, choice: Choice) -> str | None:
+def ticket_text(snapshot: Snapshot, choice: Choice, access_point: str) -> str | None:
     """Without stderr, since any user of the access point may ask."""
-    chosen = _chosen(words.by_interest(reporter.registry.all()), choice.dag)
-    report = reporter.report(chosen, history=True)
-    for dag in report.dags:
+    for dag in snapshot.dags:
         for place in {each.place for each in dag.decisions}:
             if element_id(*place) == choice.place:
-                return ticket(dag, place, reporter.plan.home.host, report.time)
+                return ticket(dag, place, access_point)
     return None
 
 
-def _chosen(known: Sequence[Registration], name: str) -> list[Registration]:
-    return [each for each in known if name in ("", each.key, str(each.cluster))][:1]
-
-
-def _details(dag: DagReport, choice: Choice, now: float) -> dict[str, Any]:
+def _details(dag: WorkflowStatus, choice: Choice) -> dict[str, Any]:
     decisions = [each for each in dag.decisions if choice.finds_in(each)]
     decisions = sorted(decisions, key=lambda decision: decision.time)[::-1]
     decided = {each.place.pool for each in decisions}
     pools = [p for p in dag.pools if p.name in decided or choice.finds(p.name, *_hosts_of(p))]
-    steps = {pool.name: pool.timeline for pool in dag.pools}
+    start, end = dag.run.created, dag.run.ended or dag.now
     return {
-        "pools": choice.shown(words.by_concern(pools), lambda pool: element_id("pool", pool.name)),
+        "pools": choice.shown(by_concern(pools), lambda pool: element_id("pool", pool.name)),
         "decisions": choice.shown(decisions, lambda d: element_id(d.time, d.state, *d.place)),
         "found": {"pools": len(pools), "decisions": len(decisions)},
-        "timeline": Timeline(steps, dag.decisions, dag.step_seconds, dag.started, dag.ended or now),
-        "totals": {
-            name: sum(getattr(pool, name) for pool in (*dag.pools, dag.unknown))
-            for name in ("successes", "failures", "evictions", "refunds")
-        },
+        "timeline": Timeline(dag.pools, spells(dag.decisions, end), dag.step_seconds, start, end),
     }
 
 
-def _hosts_of(pool: PoolReport) -> list[str | None]:
-    return [*(each.place.host for each in pool.shown_hosts), *pool.trusted_hosts]
+def _hosts_of(pool: PoolStatus) -> list[str | None]:
+    return [*(each.place.host for each in pool.hosts), *pool.trusted_hosts]

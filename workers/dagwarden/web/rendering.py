@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import DictLoader, Environment, StrictUndefined
 from markupsafe import Markup
 
-from dagwarden.status import job_words, units, words
+from dagwarden.status import notes, units, words
 from dagwarden.web import timeline
 
 _HERE = Path(__file__).parent
@@ -33,6 +33,6 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(words=words, job_words=job_words, units=units, element_id=element_id)
+TEMPLATES.globals.update(words=words, notes=notes, units=units, element_id=element_id)
 TEMPLATES.globals.update(WIDTH=timeline.WIDTH, HEIGHT=timeline.HEIGHT)
 TEMPLATES.filters["number"] = "{:,}".format

@@ -7,25 +7,21 @@ from hashlib import sha256
 
 from markupsafe import Markup
 
-from dagwarden.model import Decision
-from dagwarden.report import account_words
+from dagwarden.report import sections
 from dagwarden.report.account import Account
 from dagwarden.web.rendering import STATIC, TEMPLATES
 from dagwarden.web.timeline import Timeline
 
 
 def html(account: Account) -> str:
-    decisions = [
-        Decision(each.time, each.place, each.state, each.until, each.reason)
-        for each in account.decisions or ()
-    ]
-    steps = {pool.name or "": pool.timeline for pool in account.pools}
     end = account.ended or account.time
     style, script = STATIC["page.css"], STATIC["report.js"]
     return TEMPLATES.get_template("report.html").render(
         account=account,
-        account_words=account_words,
-        timeline=Timeline(steps, decisions, account.step_seconds, account.started, end),
+        sections=sections,
+        timeline=Timeline(
+            account.pools, account.spells(), account.step_seconds, account.started, end
+        ),
         icon=b64encode(STATIC["icon.svg"]).decode(),
         style=Markup(style.decode()),
         script=Markup(script.decode()),

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 from prometheus_client import generate_latest
 
 from dagwarden.state.service_plan import ServicePlan
-from dagwarden.status import Reporter
-from dagwarden.web import page
+from dagwarden.status.snapshot import StatusReader
+from dagwarden.status.workflow import by_interest
+from dagwarden.web import labels, page
 from dagwarden.web.metrics import Metrics
 from dagwarden.web.rendering import STATIC
 
@@ -62,9 +63,8 @@ def serve(listener: socket.socket, plan: ServicePlan) -> None:
 
 class Site:
     def __init__(self, plan: ServicePlan) -> None:
-        self._reporter = Reporter(plan)
-        self._metrics = Metrics(self._reporter)
-        # One thread builds every report, so that many readers cost the memory of one.
+        self._reader, self._metrics = StatusReader(plan), Metrics()
+        # One thread builds every reply, so that many readers cost the memory of one.
         self._builder = ThreadPoolExecutor(1)
 
     def get(self, target: str) -> Reply:
@@ -87,15 +87,24 @@ class Site:
             return _refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "See the service's exporter.log.")
 
     def _scrape(self) -> Reply:
+        known = self._reader.registry.all()
+        current = labels.current(known, time.time())
+        snapshot = self._reader.snapshot(current[: labels.MOST_DAGS])
+        self._metrics.update(snapshot, known, omitted=len(current[labels.MOST_DAGS :]))
         return Reply(HTTPStatus.OK, METRICS_TYPE, generate_latest(self._metrics))
 
     def _page(self, query: str) -> Reply:
-        began = time.thread_time()
-        status, html = page.render(self._reporter, page.Choice.parse(query))
+        began, choice = time.thread_time(), page.Choice.parse(query)
+        known = by_interest(self._reader.registry.all())
+        snapshot = self._reader.snapshot(choice.among(known), history=True)
+        html = page.render(snapshot, choice, known, self._reader.states(page.listed(known, choice)))
+        status = HTTPStatus.NOT_FOUND if choice.dag and not snapshot.dags else HTTPStatus.OK
         return Reply(status, "text/html", html.encode(errors="replace"), time.thread_time() - began)
 
     def _ticket(self, query: str) -> Reply:
-        if text := page.ticket_text(self._reporter, page.Choice.parse(query)):
+        choice, known = page.Choice.parse(query), by_interest(self._reader.registry.all())
+        snapshot = self._reader.snapshot(choice.among(known), history=True)
+        if text := page.ticket_text(snapshot, choice, self._reader.plan.home.host):
             return Reply(HTTPStatus.OK, "text/plain", f"{text}\n".encode())
         return _refusal(HTTPStatus.NOT_FOUND, "No decision of that DAG names such a place.")
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from math import sqrt
 from typing import NamedTuple
 
-from dagwarden.model import Decision, Place, State
+from dagwarden.model import State
 from dagwarden.status import words
-from dagwarden.status.snapshot import Step
+from dagwarden.status.pool import Counts
+from dagwarden.status.spells import Spell
 from dagwarden.status.units import clock, moment
 
 WIDTH, HEIGHT = 1000, 32
@@ -34,48 +34,37 @@ class Timeline:
     """All of a DAG's pools share its two scales, so that they can be compared by eye."""
 
     def __init__(
-        self,
-        steps: Mapping[str, Sequence[Step]],  # by pool
-        decisions: Iterable[Decision],
-        step_seconds: int,
-        start: float,
-        now: float,
+        self, pools: Sequence[Counts], spells: Sequence[Spell], step: int, start: float, now: float
     ) -> None:
-        every = [step for of_pool in steps.values() for step in of_pool]
-        self._steps, self._step, self._now = steps, step_seconds, now
+        every, self._step = [step for pool in pools for step in pool.timeline], step
         self._start = min([start, *(step.start for step in every)])
         ends = [now, *(step.start + self._step for step in every)]
         self._end = max(*ends, self._start + FEWEST_STEPS * self._step)
         self._tallest = max([1, *(max(step.successes, step.failures) for step in every)])
-        self._decisions: dict[str, dict[Place, list[Decision]]] = defaultdict(dict)
-        for each in decisions:
-            self._decisions[each.place.pool].setdefault(each.place, []).append(each)
+        self._spells = defaultdict(list)
+        for each in spells:
+            self._spells[each.decision.place.pool].append(each)
 
     def ticks(self) -> list[str]:
         length = self._end - self._start
         times = [self._start + length * n / (TICKS - 1) for n in range(TICKS)]
         return [clock(at) if length < 86400 else moment(at)[5:16] for at in times]
 
-    def successes(self, pool: str) -> str:
-        return self._bars(((step.start, step.successes) for step in self._steps[pool]), -1)
+    def successes(self, pool: Counts) -> str:
+        return self._bars(((step.start, step.successes) for step in pool.timeline), -1)
 
-    def failures(self, pool: str) -> str:
-        return self._bars(((step.start, step.failures) for step in self._steps[pool]), 1)
+    def failures(self, pool: Counts) -> str:
+        return self._bars(((step.start, step.failures) for step in pool.timeline), 1)
 
-    def bands(self, pool: str) -> list[Band]:
-        histories = self._decisions.get(pool, {}).values()
-        bands = [band for history in histories for band in self._bands(history)]
+    def bands(self, pool: Counts) -> list[Band]:
+        bands = [self._band(each) for each in self._spells.get(pool.name or "", ())]
         return sorted(bands, key=lambda band: (band.is_host, -band.x))[:MOST_BANDS]
 
-    def _bands(self, history: Sequence[Decision]) -> Iterator[Band]:
-        times = pairwise([*(each.time for each in history), self._now])
-        for decision, (start, end) in zip(history, times, strict=True):
-            if decision.state is not State.HEALTHY:
-                x = self._x(start)
-                width = max(self._x(min(end, decision.until or end)) - x, NARROWEST_BAND)
-                title = f"{clock(start)} {decision.place} {words.new_state(decision)}"
-                is_host = decision.place.host is not None
-                yield Band(x, round(width, 1), decision.state, is_host, title)
+    def _band(self, spell: Spell) -> Band:
+        decision, x = spell.decision, self._x(spell.decision.time)
+        width = round(max(self._x(spell.end) - x, NARROWEST_BAND), 1)
+        title = f"{clock(decision.time)} {decision.place} {words.new_state(decision)}"
+        return Band(x, width, decision.state, decision.place.host is not None, title)
 
     def _bars(self, counts: Iterable[tuple[int, int]], direction: int) -> str:
         """An SVG path. Heights go by square root, or a black hole would flatten all else."""

@@ -1,0 +1,140 @@
+"""One workflow at one moment: its registration, and what its summary says."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from dagwarden.job import avoided
+from dagwarden.state.registration import Phase, Registration
+from dagwarden.status.pool import PoolStatus, pool_status, total
+from dagwarden.store import queue
+from dagwarden.store.readings import Summary, Tally
+from dagwarden.store.records import UNKNOWN_POOL
+
+
+class RunState(StrEnum):
+    """A finer word than the phase, whose three values scripts rely on."""
+
+    PREPARED = "prepared"
+    RUNNING = "running"
+    HELD = "held"  # DAGMan is, or each queued job of a plain cluster
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REMOVED = "removed"
+    ENDED = "ended"  # nothing tells how
+
+    @staticmethod
+    def of(run: Registration, info: Mapping[str, str]) -> RunState:
+        if run.phase is Phase.RUNNING and info.get("held") == "1":
+            return RunState.HELD
+        if run.phase is not Phase.ENDED:
+            return RunState(run.phase)
+        if run.removed:
+            return RunState.REMOVED
+        if run.exit_code is None:
+            return RunState.ENDED
+        return RunState.FAILED if run.exit_code else RunState.SUCCEEDED
+
+
+class Hold(NamedTuple):
+    """The jobs that are held for one cause."""
+
+    code: int
+    subcode: int
+    jobs: int
+    reason: str  # HTCondor's words, for the one that was held first
+
+
+class HookStatus(NamedTuple):
+    name: str
+    calls: int
+    failures: int
+    last_error: str | None
+
+
+class WorkflowStatus:
+    def __init__(
+        self,
+        run: Registration,
+        summary: Summary,
+        now: float,
+        unguarded: Sequence[str] = (),  # a sentence on each DAGMan that could not be guarded
+        has_counts: bool = True,  # False if only Redis has them, and it does not answer
+        is_followed: bool = True,  # by a service that runs
+    ) -> None:
+        self.run, self.now, self.unguarded = run, now, unguarded
+        self.has_counts, self.is_followed = has_counts, is_followed
+        self.plain, self.is_running = run.plain, run.phase is Phase.RUNNING
+        self.desired, self.decisions = summary.desired, summary.decisions  # oldest first
+        self._take_info(summary.info)
+        # The log of one that has ended may never tell of its last jobs' ends.
+        jobs = summary.queue if self.is_running else {}
+        self.jobs = _jobs(jobs, int(summary.info.get("parked", 0)))
+        self.holds = _holds(queue.groups(jobs, "held"))
+        self.unknown, *self.pools = _pools(summary, queue.groups(jobs, "running"))
+        self.total = total([self.unknown, *self.pools])
+        self.completions = summary.tallies.get(UNKNOWN_POOL, Tally()).numbers["completions"]
+        self.hooks = [_hook(name, summary.hooks) for name in run.settings.hooks]
+        cited = {each.kind: each.node for decision in self.decisions for each in decision.examples}
+        self.node_of_kind = cited | queue.under(summary.queue, queue.KIND)
+        self.not_avoided = len(avoided.fit(self.desired.avoided).left_out)  # for lack of room
+
+    def _take_info(self, info: Mapping[str, str]) -> None:
+        self.state = RunState.of(self.run, info)
+        self.settled = "closed" in info and self.run.phase is Phase.ENDED  # its counts are final
+        self.nodes = {
+            n.removeprefix("nodes_"): int(info[n]) for n in info if n.startswith("nodes_")
+        }
+        if self.run.phase is Phase.ENDED and "queued" in self.nodes:
+            self.nodes["queued"] = 0  # a DAGMan that is removed does not count again
+        self.spared = int(info.get("spared", 0))  # queued jobs that may use an excluded place
+        self.dropped_records = int(info.get("dropped", 0))  # counted, and never decided on
+        self.step_seconds = int(info.get("step", 1))
+        self.push_error = info.get("push_error") or None
+        self.read_error = info.get("read_error") or None
+        self.progress_error = info.get("progress_error") or None  # of DAGMan's output
+        self.missing_from_log = list(filter(None, info.get("missing", "").split(",")))
+        self.condor_version = info.get("condor", "")  # known if anything is missing
+
+
+def by_interest(runs: Iterable[Registration]) -> list[Registration]:
+    """Those that run, and then the rest, each with the newest first."""
+    return sorted(runs, key=lambda r: (r.phase is not Phase.RUNNING, -(r.ended or r.created)))
+
+
+def _pools(summary: Summary, running: Mapping[str, queue.JobGroup]) -> list[PoolStatus]:
+    """By name, so the unknown one is first."""
+    desired, tallies, avoided = summary.desired, summary.tallies, defaultdict(list)
+    for each in desired.avoided:
+        avoided[each.place.pool].append(each)
+    names = {UNKNOWN_POOL, *tallies, *avoided, *running, *(each.pool for each in desired.trusted)}
+    no_jobs = queue.JobGroup()
+    return [
+        pool_status(n, tallies.get(n) or Tally(), running.get(n, no_jobs), avoided[n], desired)
+        for n in sorted(names)
+    ]
+
+
+def _jobs(fields: Mapping[str, str], parked: int) -> dict[str, int]:
+    running, idle, held = (
+        sum(group.jobs for group in queue.groups(fields, state).values())
+        for state in ("running", "idle", "held")
+    )
+    parked = min(parked, idle)  # to the log they are idle; the pusher saw them a moment ago
+    return {"running": running, "idle": idle - parked, "parked": parked, "held": held}
+
+
+def _holds(held: Mapping[str, queue.JobGroup]) -> list[Hold]:
+    holds = []
+    for cause, group in held.items():
+        code, subcode = map(int, cause.split("."))
+        holds.append(Hold(code, subcode, group.jobs, group.reason))
+    return sorted(holds, key=lambda hold: (-hold.jobs, hold.code, hold.subcode))
+
+
+def _hook(name: str, fields: Mapping[str, str]) -> HookStatus:
+    calls, failures = (int(fields.get(f"{each}\t{name}", 0)) for each in ("calls", "failures"))
+    return HookStatus(name, calls, failures, fields.get(f"error\t{name}"))
