@@ -6,7 +6,7 @@ import pytest
 
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
 from dagwarden.job import expressions
-from dagwarden.pipeline.push.sweep import Sweep
+from dagwarden.pipeline.push import sweep
 from tests.e2e.test_schedd import schedd_of
 from tests.support import gated
 from tests.support.reference import QUICK_DAGMAN
@@ -110,7 +110,10 @@ def test_a_repeated_push_reaches_a_factory_that_came_since_and_looks_for_none_in
 
     for _ in range(2):
         schedd.calls = 0
-        Sweep(SimpleNamespace(schedd=schedd), expressions.behind(7), avoid).begin(is_repeat=True)
+        for edit in sweep.batches(
+            SimpleNamespace(schedd=schedd), expressions.behind(7), avoid, None
+        ):
+            edit.apply(schedd)
 
     assert ap.run("condor_q", "-factory", "-af", expressions.AVOID).stdout == "7\n"
     assert schedd.calls == 1

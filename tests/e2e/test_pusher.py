@@ -13,8 +13,8 @@ from dagwarden.condor.log.attempts import Job
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from dagwarden.job.expressions import CLAUSE, PROBE_FIRST
 from dagwarden.model import OwnResult, Place, Restriction, State
-from dagwarden.pipeline.push import placement, sweep
-from dagwarden.pipeline.push.pusher import Pusher
+from dagwarden.pipeline.beat import Beat
+from dagwarden.pipeline.push import placing, sweep
 from dagwarden.store import keys, readings, records
 from dagwarden.store.desired import DesiredState
 from tests.support import gated, rig
@@ -36,7 +36,7 @@ class Ticks:
         path = f"{ap.work}/bin:{ap.pool.env['PATH']}"
         environment = {"PATH": path, "CONDOR_CONFIG": ap.pool.env["CONDOR_CONFIG"]}
         self.key, _ = rig.register(exhibit.registry, ap.work, environment, self.cluster, **settings)
-        self.pusher = Pusher(exhibit.plan, self.clock)
+        self.pusher = Beat(exhibit.plan, self.clock)
 
     def submit(self, lines, count=1):
         job = self.ap.write("job.sub", f"executable = /bin/true\n{lines}\nqueue {count}\n")
@@ -135,7 +135,7 @@ def test_a_dags_end_is_noticed_at_the_next_discovery_with_its_true_time(ticks):
 
 
 def test_a_probe_stands_first_in_a_long_queue_for_a_limited_time(ticks):
-    ticks.queue_jobs(2 * placement.SHORT_QUEUE)
+    ticks.queue_jobs(2 * placing.SHORT_QUEUE)
     ticks.want(Restriction(Place("pool0"), State.PROBATION, ticks.clock.time(), None, "", 1))
 
     def first_until():
@@ -145,18 +145,9 @@ def test_a_probe_stands_first_in_a_long_queue_for_a_limited_time(ticks):
         return probes and probes[0].get(PROBE_FIRST)
 
     first = wait_until(first_until, every=0.3)
-    ticks.clock.advance(placement.FIRST_SECONDS)
+    ticks.clock.advance(placing.FIRST_SECONDS)
 
     wait_until(lambda: first_until() not in (first, [], None), seconds=30, every=0.3)
-
-
-def test_a_job_that_has_run_already_is_no_probe(ticks):
-    ticks.queue_jobs(1, '+Truth = "new"')
-    ticks.queue_jobs(1, '+Truth = "old"\n+NumShadowStarts = 1\nrank = 1')
-    ticks.want(Restriction(Place("pool0"), State.PROBATION, ticks.clock.time(), None, "", 2))
-
-    probes = ticks.tick_until(lambda: ticks.ap.queue("DagwardenProbe isnt undefined"))
-    assert [job["Truth"] for job in probes] == ["new"]
 
 
 def test_a_kinds_own_result_is_told_to_its_jobs_while_it_lasts(ticks):

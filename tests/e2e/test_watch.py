@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dagwarden.demo.pool import sites
-from dagwarden.pipeline.discover import newcomers
+from dagwarden.protect import watch_all
 from tests.e2e.test_schedd import schedd_of
 from tests.support import reference
 from tests.support.one_node import BEGINS_ON_THE_HOLE, CERTAIN, Dag
@@ -78,7 +78,7 @@ def test_watch_all_attaches_once_to_the_users_present_and_later_work(start_pool,
     def seen_by(user):
         with monkeypatch.context() as patch:
             patch.setattr(pwd, "getpwuid", lambda _: SimpleNamespace(pw_name=user))
-            return newcomers.unprotected(schedd_of(ap), ())
+            return watch_all.unprotected(schedd_of(ap), ())
 
     present = victim(ap, "present").submit_plain()
     guarded = Dag(ap, "guarded", "0", "hold = true").submit()

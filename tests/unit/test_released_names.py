@@ -10,7 +10,7 @@ from dagwarden.job import expressions
 from dagwarden.model import Action, Override, Place
 from dagwarden.pipeline import celery_app
 from dagwarden.pipeline.decide import checkpoint
-from dagwarden.pipeline.push import exclusions
+from dagwarden.pipeline.push import template
 from dagwarden.state import edit_queue
 from dagwarden.state.home import Home
 from dagwarden.store import keys, records, scripts, service_state
@@ -76,7 +76,7 @@ def test_files():
     )
     assert of_a_dag == ("kept.jsonl", "evidence.json", "edits.json")
     assert str(home.shared_exclusions) == "/h/ap/exclusions.json"
-    assert exclusions.TEMPLATE == "template.sub"
+    assert template.TEMPLATE == "template.sub"
 
 
 @pytest.mark.parametrize("name", ["Dag", "Avoid", "Detour", "Kind", "Probe", "Spared", "Status"])
@@ -119,7 +119,7 @@ def test_an_override_that_vacates_says_so_when_it_is_read_again():
             "restrictions trusted in_doubt failing_everywhere detours_until overrides decided "
             "pauses advice own_results clean_pools",
         ),
-        (exclusions.Pushed, "format epoch places own_results listed"),
+        (template.Pushed, "epoch places own_results listed"),
         (edit_queue.EditQueue, "calls template waiting"),
         (edit_queue.Edit, "on values job release"),
         (checkpoint.Heading, "format pool host rule key created"),

@@ -2,9 +2,12 @@
 
 from concurrent.futures import Future
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from dagwarden.condor.rate_limit import Urgency
+from dagwarden.condor.session import Session
 from dagwarden.config import Settings
 from dagwarden.dag.layout import running_mark
 from dagwarden.model import (
@@ -17,9 +20,9 @@ from dagwarden.model import (
     State,
 )
 from dagwarden.pipeline.decide.decider import Decider, amendments
-from dagwarden.pipeline.discover.discovery import Discovery
+from dagwarden.pipeline.discover.starts import Starts
 from dagwarden.pipeline.ingest.log_reader import LogReader
-from dagwarden.pipeline.push.exclusions import STRAGGLER_SECONDS, Exclusions
+from dagwarden.pipeline.push.reconciler import STRAGGLER_SECONDS, Reconciler
 from dagwarden.policy.policy import Policy
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration, WorkflowKind
@@ -161,13 +164,19 @@ def test_records_taken_in_again_call_no_hook_and_announce_nothing(is_repeat, exp
 
 def test_a_factorys_old_epoch_asks_for_edits_only_while_stragglers_may_come(tmp_path):
     clock = ManualClock()
-    exclusions = Exclusions(registration(), tmp_path, clock)
-    exclusions.want(DesiredState((Restriction(Place("A"), State.EXCLUDED, NOW, None, ""),)))
+    schedd = Mock(values=Mock(return_value=[]))
+    reconciler = Reconciler(
+        registration(), tmp_path, Session(schedd, clock), Mock(hlen=lambda _: 1), None
+    )
+    desired = records.encode(
+        DesiredState((Restriction(Place("A"), State.EXCLUDED, NOW, None, ""),))
+    )
 
     def asks_for_an_edit(epoch):
-        exclusions.jobs_are_behind = False
-        exclusions.note_arrivals({epoch})
-        return exclusions.jobs_are_behind
+        reconciler.take(desired, "1", {epoch})
+        if step := reconciler.next_step(Urgency.EXCLUSION):
+            step()
+        return bool(step)
 
     assert [asks_for_an_edit("0"), asks_for_an_edit("0")] == [True, True]
     clock.advance(STRAGGLER_SECONDS + 1)
@@ -180,7 +189,7 @@ def test_a_dag_that_ended_long_ago_is_looked_at_only_when_the_spool_tells_of_it(
     registry = Registry(home)
     key, log = rig.register(registry, tmp_path, {}, cluster=1)
     ended = [registry.update(registry.get(key), ended=clock.time())]
-    discovery = Discovery(registry, home.spool, None, clock)
+    discovery = Starts(registry, home.spool, None, clock)
     log.write_text("It runs again.")
     assert discovery.stirring(ended) == ended
 

@@ -5,17 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from dagwarden.cli.up import bring_up
 from dagwarden.condor.dag_submit import HTCondorException, Submit, words_of
 from dagwarden.config import Settings, Site
 from dagwarden.dag import layout
 from dagwarden.dag.guard.already_running import refuse_if_running
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import DagwardenError
-from dagwarden.files import locked
-from dagwarden.protect import guarding
+from dagwarden.protect import common, dags
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registry
 
 # The bindings give these options to DAGMan by its environment.
 IN_ENVIRONMENT = {
@@ -28,12 +25,11 @@ IN_ENVIRONMENT = {
 def guarded_submit(path: str, options: dict[str, int | bool | str]) -> Submit:
     home, named = Home.locate(), Invocation(Path.cwd(), (path,), ())
     dag = named.dags[0]
-    if guarding.stands_aside(site := Site.find()):
+    if common.stands_aside(site := Site.find()):
         return Submit.from_dag(path, options)
     try:
-        settings = guarding.settings_for(home, site, dag, {})
-        home.create()
-        with locked(home.submit_lock, bytes(dag.resolve())):
+        settings = common.settings_for(home, site, dag, {})
+        with dags.turn_to_submit(home, named):
             # First, since `force` makes the bindings delete a running DAG's files.
             refuse_if_running(named)
             submit = Submit.from_dag(path, options)
@@ -59,8 +55,7 @@ def _invocation_of(submit: Submit) -> Invocation:
 
 def _guard(home: Home, invocation: Invocation, settings: Settings) -> Path:
     """Returns the launcher. The service finds the DAG once that has started."""
-    bring_up(home, settings)
-    guard, registration = guarding.guard_and_register(home, invocation, settings)
-    Registry(home).update(registration, environment=guarding.environment_of(invocation))
-    guarding.list_unprotected(guard)
+    common.bring_up(home, settings)
+    guard, _ = dags.guard_and_register(home, invocation, settings)
+    dags.list_unprotected(guard)
     return guard.folder / layout.LAUNCHER

@@ -50,3 +50,19 @@ class Cooldown:
 
     def succeed(self) -> None:
         self._wait = self._until = 0.0
+
+
+class Backoff(Every):
+    """For looking at what may have changed: soon after news, and then ever less often."""
+
+    def __init__(self, clock: Clock, soon: float, seldom: float) -> None:
+        super().__init__(clock, soon)
+        self._soon, self.seldom = soon, seldom
+
+    def __call__(self, slowdown: float = 1.0) -> bool:
+        if is_due := super().__call__(slowdown):
+            self.seconds = min(2 * self.seconds, self.seldom)
+        return is_due
+
+    def soon(self) -> None:
+        self.seconds = self._soon

@@ -17,6 +17,10 @@ class DagwardenError(Exception):
         return f"{prefix}{self.problem} {self.remedy}"
 
 
+class UsageError(DagwardenError):
+    """An argument that can never be right."""
+
+
 class DagError(DagwardenError):
     """A DAG file that cannot be read, guarded or submitted."""
 

@@ -91,7 +91,20 @@ def test_a_released_job_has_time_left_to_find_another_pool(submit):
 def test_a_failure_is_read_from_the_ad(job):
     job.run("B", 1, seconds=7)
 
-    assert failure_of(job)[2:] == (2, 2, NOW + 5, NOW + 12, "slot1@h.B", "B", "h.B", "A", "h.A")
+    assert failure_of(job)[2:] == (
+        2,
+        2,
+        NOW + 5,
+        NOW + 12,
+        0,
+        0,
+        0,
+        "slot1@h.B",
+        "B",
+        "h.B",
+        "A",
+        "h.A",
+    )
 
 
 @pytest.mark.parametrize(

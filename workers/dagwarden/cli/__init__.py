@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from dagwarden.errors import DagwardenError
+from dagwarden.errors import DagwardenError, UsageError
 
 # Each is a module here with a `command`, or one of its own name. They load on use, so that none
 # pays for another's imports.
@@ -39,6 +39,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from None
         except DagwardenError as error:
             click.echo(str(error), err=True)
             ctx.exit(1)

@@ -39,8 +39,9 @@ def command(descriptor: int | None) -> None:
 def supervise(plan: ServicePlan, pipe: StartupPipe) -> bool:
     # Every DAGMan that starts runs this command, and mostly it has nothing to do.
     from dagwarden.daemon.supervisor import Supervisor
+    from dagwarden.protect import watch_all
     from dagwarden.web.server import serve
 
     # Here, since every start comes this way, and the site may have changed its mind since the plan.
     plan = replace(plan, settings=Site.find().admit_service(plan.settings))
-    return Supervisor(plan, serve, pipe).run()
+    return Supervisor(plan, serve, watch_all.run, pipe).run()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import click
 
 from dagwarden.cli.supervise import supervise
-from dagwarden.config import Settings, load_settings
-from dagwarden.daemon import control, idleness
+from dagwarden.config import load_settings
+from dagwarden.daemon import control
 from dagwarden.daemon.startup import StartupPipe
 from dagwarden.errors import ServiceError
+from dagwarden.protect.common import bring_up
 from dagwarden.state.home import Home
-from dagwarden.state.service_plan import ServicePlan, exporter_url, supervisor_pid
+from dagwarden.state.service_plan import exporter_url, supervisor_pid
 
 
 @click.command("up")
@@ -34,17 +35,3 @@ def command(foreground: bool, workers: int | None, port: int | None) -> None:
         if supervise(plan, StartupPipe()):
             return
     raise ServiceError("The service is running already.", "Run `dagwarden down` first.")
-
-
-def bring_up(home: Home, settings: Settings) -> bool:
-    """False if it was running already. It stays at least until this command has ended."""
-    home.create()
-    if command_context := click.get_current_context(silent=True):
-        command_context.with_resource(idleness.wanted(home))
-    if control.start(home, settings):
-        click.echo(f"Started your service: {exporter_url(home) or 'it has no page'}", err=True)
-        return True
-    if names := control.differences(ServicePlan.load(home).settings, settings):
-        advice = "To change that, run `dagwarden down` and `dagwarden up`."
-        click.echo(f"The running service keeps its own {', '.join(names)}. {advice}", err=True)
-    return False

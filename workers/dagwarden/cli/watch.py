@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import click
 
-from dagwarden.cli.up import bring_up
+from dagwarden.cli import options
 from dagwarden.condor import tools
 from dagwarden.config import Site
-from dagwarden.errors import DagwardenError
-from dagwarden.pipeline.discover import newcomers
-from dagwarden.protect import guarding
-from dagwarden.protect.watcher import NothingToDo, Watcher
+from dagwarden.daemon import idleness
+from dagwarden.protect import common, watch_all
+from dagwarden.protect.telling import say_how_to_follow
+from dagwarden.protect.watcher import Watcher
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration
-from dagwarden.state.registry import Registry
-from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.watch_order import WatchOrder
 from dagwarden.status import notes, words
-from dagwarden.store.connection import RedisError, connect
-from dagwarden.store.service_state import ServiceState, event
 
 LIMITS_OF_A_DAG = """\
 Without a guarded copy, dagwarden cannot:
@@ -36,7 +31,7 @@ LIMITS_OF_A_CLUSTER = (
 )
 LIMITS_OF_ALL = f"""\
 Watching all that you submit, until `dagwarden watch --off`.
-It looks for new work every {newcomers.LOOK_SECONDS:g} s, so it cannot protect the first jobs: one
+It looks for new work every {watch_all.LOOK_SECONDS:g} s, so it cannot protect the first jobs: one
 that starts before then may run on an excluded pool, and if it fails by then it is not refunded.
 `dagwarden submit` and `dagwarden submit-jobs` protect jobs from their start."""
 
@@ -45,64 +40,41 @@ that starts before then may run on an excluded pool, and if it fails by then it 
 @click.argument("dag", required=False, metavar="[DAG | CLUSTER]")
 @click.option("--all", "everything", is_flag=True, help="All that you have, and submit later.")
 @click.option("--off", is_flag=True, help="End --all. What it has attached to stays protected.")
-@click.option("--found", type=int, multiple=True, hidden=True)  # by the service, for --all
-@guarding.dag_options
-def command(
-    dag: str | None, everything: bool, off: bool, found: tuple[int, ...], **flags: Any
-) -> None:
+@options.dag_options
+def command(dag: str | None, everything: bool, off: bool, **flags: Any) -> None:
     """Protect a DAG or a cluster of jobs that was submitted without dagwarden."""
-    if (dag is not None) + (everything or off) + bool(found) != 1:
+    if (dag is not None) == (everything or off):
         raise click.UsageError("Give a DAG file, a cluster id or --all; one of them.")
     home = Home.locate()
     if off:
-        WatchOrder.file(home).path.unlink(missing_ok=True)
+        WatchOrder.file(home).remove()
         click.echo("New work is not watched. What is watched now stays protected.")
-    elif guarding.stands_aside(site := Site.find(), "Nothing is watched."):
-        return
-    elif dag is not None:
-        _watch_one(home, Watcher(home, site, flags), dag)
-    elif everything:
-        _watch_all(home, Watcher(home, site, flags), flags)
-    elif order := WatchOrder.file(home).load_if_sound():
-        _watch_each(home, Watcher(home, site, order.flags), found)
+    elif not common.stands_aside(site := Site.find(), "Nothing is watched."):
+        watcher = Watcher(home, site, flags)
+        with idleness.wanted(home):
+            _watch_all(home, watcher, flags) if dag is None else _watch_one(home, watcher, dag)
 
 
 def _watch_one(home: Home, watcher: Watcher, name: str) -> None:
-    registration = watcher.watch(name, partial(bring_up, home))
+    registration = watcher.watch(name, partial(common.bring_up, home))
     _tell_of(registration)
     click.echo(LIMITS_OF_A_CLUSTER if registration.plain else LIMITS_OF_A_DAG, err=True)
-    guarding.tell_how_to_follow(home, registration.cluster)
+    say_how_to_follow(home, registration.cluster)
 
 
 def _watch_all(home: Home, watcher: Watcher, flags: Mapping[str, Any]) -> None:
-    settings = watcher.settings_for(None)
-    clusters = newcomers.unprotected(watcher.schedd, ())
-    bring_up(home, settings)
+    settings, newcomers = watcher.settings_for(None), watch_all.Newcomers(home)
+    clusters = watch_all.unprotected(watcher.schedd, ())
+    common.bring_up(home, settings)
     try:
-        _watch_each(home, watcher, clusters[: newcomers.room(Registry(home).running())])
+        for registration in newcomers.watch(watcher, clusters):
+            _tell_of(registration)
     finally:  # not sooner, or the service would do the same work beside us
         WatchOrder.file(home).save(WatchOrder(flags, tools.condor_environment()))
         click.echo(LIMITS_OF_ALL, err=True)
-    if len(clusters) > newcomers.MOST_WATCHED:
-        most = newcomers.MOST_WATCHED
+    if len(clusters) > (most := watch_all.MOST_WATCHED):
         click.echo(f"It watches {most} at once, and the others as these end.", err=True)
-
-
-def _watch_each(home: Home, watcher: Watcher, clusters: Sequence[int]) -> None:
-    """One that fails does not stop the others."""
-    has_failed = False
-    for cluster in clusters:
-        try:
-            _tell_of(watcher.watch(str(cluster), lambda _: None))
-        except NothingToDo:
-            continue
-        except (DagwardenError, OSError) as error:
-            click.echo(problem := f"Cannot watch cluster {cluster}. {error}", err=True)
-            with suppress(RedisError):  # no one may be reading our output
-                client = connect(ServicePlan.load(home).redis_url)
-                ServiceState(client, home.id).announce(event("push_error", cluster, problem))
-            has_failed = True
-    if has_failed:
+    if newcomers.failed:
         raise SystemExit(1)
 
 

@@ -31,7 +31,7 @@ class Schedd:
     ) -> None:
         self.environment = environment
         self.calls = 0
-        self.last_seconds = 0.0  # how long the last call took
+        self.seconds = 0.0  # that they have taken
         self._seconds = seconds
         self._turn = turn
 
@@ -103,7 +103,7 @@ class Schedd:
             try:
                 yield
             finally:
-                self.last_seconds = time.monotonic() - started
+                self.seconds += time.monotonic() - started
 
     def _run(self, *command: str, text: str = "") -> str:
         self.calls += 1

@@ -32,6 +32,7 @@ from dagwarden.pipeline.monitor import Monitor
 from dagwarden.state.event_file import EventFile
 from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan, exporter_url
+from dagwarden.state.watch_order import WatchOrder
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.endpoint import write_endpoint
 from dagwarden.store.scripts import COUNT_QUEUE
@@ -61,9 +62,15 @@ def _bind(port: int) -> socket.socket:
 
 
 class Supervisor:
-    def __init__(self, plan: ServicePlan, exporter: Exporter, pipe: StartupPipe) -> None:
+    def __init__(
+        self,
+        plan: ServicePlan,
+        exporter: Exporter,
+        watcher: Callable[[ServicePlan], None],
+        pipe: StartupPipe,
+    ) -> None:
         self._plan, self._home = plan, plan.home
-        self._exporter, self._pipe = exporter, pipe
+        self._exporter, self._watcher, self._pipe = exporter, watcher, pipe
         self._registry = Registry(plan.home)
         self._pids: dict[str, int] = {}
         self._started: dict[str, float] = {}
@@ -130,6 +137,7 @@ class Supervisor:
                 if stamp != (stamp := self._registry.stamp()) or trim_logs():
                     children.trim_logs(self._home.logs)
                     self._heed_hooks()
+                self._heed_watch_order()
                 self._heal_socket()
                 waiting = self._start_missing()
                 if idleness.may_leave():
@@ -156,6 +164,10 @@ class Supervisor:
             self._parts = self._list_parts()
             if "beat" in self._pids:  # it must learn of their task
                 children.end_group(self._pids["beat"])
+
+    def _heed_watch_order(self) -> None:
+        if "watcher" not in self._parts and WatchOrder.file(self._home).path.exists():
+            self._parts["watcher"] = partial(self._watcher, self._plan)
 
     def _list_parts(self) -> dict[str, Callable[[], object]]:
         plan, worker = self._plan, partial(celery_app.run_worker, self._app)

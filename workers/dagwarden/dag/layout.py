@@ -22,6 +22,7 @@ SUFFIX = ".dagwarden"
 MANIFEST = "guard.json"
 LAUNCHER = "condor_dagman"  # condor_q tells a DAG by the name of its program
 LIBRARY = "lib"
+TEMPLATE = "template.sub"
 USE_DAG_DIR_TOOLS = "lib/usedagdir"
 ROOT, SUBDAGS = "root", "subdags"
 RESTARTS = "restarts"  # by DAGMan's job id, the script that resumes it without our Python

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from dagwarden.job import expressions, second_opinion
 from dagwarden.job.expressions import Naming, any_of, is_among, literal, on_slots
-from dagwarden.job.second_opinion import ADVICE, ADVISED, REFUNDS, WORKS
+from dagwarden.job.second_opinion import ADVICE, ADVICE_UNTIL, ADVISED, REFUNDS, WORKS
 from dagwarden.model import Advice, Place, WorkingPool
 
+ADVICE_ID = "DagwardenAdviceId"  # a digest of what the job has been told
 NEWS_SECONDS = 30  # for which a job waits for a place that has worked since it failed
 
 
@@ -23,20 +24,32 @@ class Failure(NamedTuple):
     shadows: int
     started: int
     ended: int
+    advised: int
+    advice_id: int
+    advice_until: int
     slot: str
     pool: str
     host: str
     pool_before: str
     host_before: str
 
+    @property
+    def id(self) -> tuple[int, int]:
+        return self.cluster, self.proc
+
+    @property
+    def is_advised(self) -> bool:
+        return self.advised == self.shadows
+
 
 def columns(naming: Naming) -> list[str]:
     """Of a `Failure`."""
     numbers = ["ClusterId", "ProcId", "NumJobStarts", "NumShadowStarts", "JobCurrentStartDate"]
+    numbers += [second_opinion.FAILED_AT, ADVISED, ADVICE_ID, ADVICE_UNTIL]
     names = [expressions.parent_slot("LastRemoteHost")]
     names += [f"MachineAttr{name}{age}" for age in (0, 2) for name in (naming.pool, naming.host)]
     texts = (f'isError({name}) ? "" : string({name} ?: "")' for name in names)
-    return [*(f"{number} ?: 0" for number in (*numbers, second_opinion.FAILED_AT)), *texts]
+    return [*(f"{number} ?: 0" for number in numbers), *texts]
 
 
 class Way(NamedTuple):

@@ -20,6 +20,7 @@ DAG = "DagwardenDag"
 AVOID = "DagwardenAvoid"
 DETOUR = "DagwardenDetour"
 KIND = "DagwardenKind"
+MOVED = "DagwardenMoved"  # when we last vacated it
 PROBE = "DagwardenProbe"
 PROBE_FIRST = "DagwardenProbeFirstUntil"
 SHUNS = "DagwardenShuns"  # the machines that a parked job keeps away from
@@ -98,10 +99,15 @@ class Naming:
     pool: str
     host: str
 
-    def at(self, place: Place, scope: str = "", age: str = "") -> str:
+    @property
+    def last(self) -> Naming:
+        """The job attributes that name where it runs, or last ran."""
+        return Naming(f"MachineAttr{self.pool}0", f"MachineAttr{self.host}0")
+
+    def at(self, place: Place, scope: str = "") -> str:
         """True on the place's machines, and false, not undefined, on one that lacks a name."""
         named = [(self.pool, place.pool)] + ([(self.host, place.host)] if place.host else [])
-        return " && ".join(f"string({scope}{n}{age}) =?= {literal(text)}" for n, text in named)
+        return " && ".join(f"string({scope}{n}) =?= {literal(text)}" for n, text in named)
 
     def within(self, places: Iterable[Place]) -> str:
         """A constraint for the collector."""

@@ -15,9 +15,9 @@ from celery.worker.consumer.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 
 from dagwarden.errors import CondorError
+from dagwarden.pipeline.beat import Beat
 from dagwarden.pipeline.count import drain
 from dagwarden.pipeline.hooks import runner, staging
-from dagwarden.pipeline.push.pusher import Pusher
 from dagwarden.state.registry import Registry
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.store import keys
@@ -91,7 +91,7 @@ def create(plan: ServicePlan, on_push: Callable[[], None] = lambda: None) -> Cel
 def _add_tasks(app: Celery[Any], plan: ServicePlan, on_push: Callable[[], None]) -> None:
     # Each is made on first use, so in the process that runs the task.
     client = cache(partial(connect, plan.redis_url))
-    pusher, registry = cache(partial(Pusher, plan, time)), Registry(plan.home)
+    pusher, registry = cache(partial(Beat, plan, time)), Registry(plan.home)
     options: dict[str, Any] = {"shared": False, "throws": (RedisError, CondorError)}
 
     @app.task(name=COUNT_TASK, **options)

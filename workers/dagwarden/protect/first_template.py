@@ -6,14 +6,13 @@ import time
 from collections.abc import Sequence, Set
 from contextlib import suppress
 
-import click
-
 from dagwarden.condor.collector import Collector
 from dagwarden.errors import CondorError
 from dagwarden.model import Place, Restriction, State
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.sharing import SharedExclusions
-from dagwarden.pipeline.push.exclusions import Exclusions
+from dagwarden.pipeline.push.template import Template
+from dagwarden.protect.telling import say
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration
 from dagwarden.state.registry import Registry
@@ -53,11 +52,10 @@ def refresh_first_template(home: Home, registration: Registration) -> Sequence[R
     for each in SharedExclusions(home.shared_exclusions).told_to(registration, now):
         policy.forewarn(each.place, now)
     restrictions = policy.decide(now, UnknownMachines()).restrictions
-    exclusions = Exclusions(registration, folder, time)
-    exclusions.want(DesiredState(restrictions))
-    if exclusions.jobs_are_behind:
+    (template := Template(registration, folder)).want(DesiredState(restrictions), now)
+    if template.pushed.epoch:
         with suppress(OSError):  # the service's edits then come a moment later
-            exclusions.write_template({})
+            template.write({})
     return restrictions
 
 
@@ -79,10 +77,10 @@ def _tell_of_the_list(registration: Registration) -> None:
         unused = [g for g in globs[-MOST_NAMED:] if not has_slot(naming.matching([g]))]
         _tell(f"No machine's {naming.pool} now matches", unused)
         if has_slot("true") and not has_slot(f"!({naming.matching(globs)})"):
-            click.echo("That is every pool. Jobs that can run nowhere else run there.", err=True)
+            say("That is every pool. Jobs that can run nowhere else run there.")
 
 
 def _tell(what: str, names: Sequence[Place | str]) -> None:
     if names:
         listed = ", ".join(map(str, names[:MOST_NAMED])) + ", ..." * (len(names) > MOST_NAMED)
-        click.echo(f"{what}: {listed}.", err=True)
+        say(f"{what}: {listed}.")

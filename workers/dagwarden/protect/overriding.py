@@ -11,16 +11,15 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 from pathlib import Path
 
-import click
-
 from dagwarden.condor import dagman, tools
 from dagwarden.condor.collector import Collector
 from dagwarden.condor.schedd import Schedd
 from dagwarden.config import Settings, load_settings
-from dagwarden.errors import CondorError, DagError, ServiceError
+from dagwarden.errors import CondorError, DagError, ServiceError, UsageError
 from dagwarden.job.expressions import Naming, list_of
 from dagwarden.model import Action, Override, Place
 from dagwarden.protect.first_template import refresh_first_template
+from dagwarden.protect.telling import say
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Phase, Registration
 from dagwarden.state.registry import Registry
@@ -120,7 +119,7 @@ def _tell_of_its_reach(
     if globs and override.action is not Action.EXCLUDE:
         notes.append(f'It still gets no job from a DAG submitted with exclude "{globs[0]}".')
     for note in notes:
-        click.echo(note, err=True)
+        say(note)
 
 
 @contextmanager
@@ -138,7 +137,7 @@ def _record(key: str, override: Override) -> tuple[str, str]:
     try:
         return record_id, records.checked(records.from_override(key, record_id, override))
     except records.Rejected as reason:
-        raise click.UsageError(f"No pool can have this name ({reason}).") from None
+        raise UsageError(f"No pool can have this name ({reason}).", "Check it.") from None
 
 
 def _meant(place: Place, home: Home, running: Sequence[Registration], settings: Settings) -> Place:
@@ -168,7 +167,7 @@ def _meant(place: Place, home: Home, running: Sequence[Registration], settings: 
     if not hosts:
         near = difflib.get_close_matches(place.pool, pools, n=1)
         hint = f" Did you mean {near[0]}?" if near else ""
-        click.echo(f"No job has run on {place.pool}, and no machine is in it now.{hint}", err=True)
+        say(f"No job has run on {place.pool}, and no machine is in it now.{hint}")
     return next(iter(hosts), place)
 
 

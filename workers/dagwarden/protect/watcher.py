@@ -9,8 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import click
-
 from dagwarden.condor import dagman, tools
 from dagwarden.condor.log import own_log, tail
 from dagwarden.condor.schedd import Schedd
@@ -26,7 +24,8 @@ from dagwarden.files import locked
 from dagwarden.job import expressions
 from dagwarden.job.terms import SiteRules
 from dagwarden.pipeline.discover import attach
-from dagwarden.protect import guarding
+from dagwarden.protect import common
+from dagwarden.protect.telling import say
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.state.registry import Registry
@@ -68,7 +67,7 @@ class Watcher:
                 job = f"ClusterId == {cluster} && ProcId == {ad.get('ProcId', 0)}"
                 self.schedd.edit(job, {expressions.STATUS: "undefined"})
             registration = dataclasses.replace(
-                guarding.register(
+                common.register(
                     WorkflowKind.WATCHED_DAG if files else WorkflowKind.WATCHED_JOBS,
                     path,
                     settings,
@@ -83,7 +82,7 @@ class Watcher:
             while not settings.observe and attacher.attach(self.schedd, {}):
                 pass
             self._registry.save(registration)
-        guarding.announce_start(self._home, cluster, path)
+        common.announce_start(self._home, cluster, path)
         return registration
 
     @cached_property
@@ -130,13 +129,13 @@ class Watcher:
     def settings_for(self, work: Path | None) -> Settings:
         folder = work.parent if work else None
         if folder not in self._chosen:
-            self._chosen[folder] = guarding.settings_for(self._home, self._site, work, self._flags)
+            self._chosen[folder] = common.settings_for(self._home, self._site, work, self._flags)
         return self._chosen[folder]
 
     def _settings(self, path: Path) -> Settings:
         settings = self.settings_for(path)
         if not settings.pool_attribute:
-            self._picked = self._picked or guarding.with_pool_attribute(settings).pool_attribute
+            self._picked = self._picked or common.with_pool_attribute(settings).pool_attribute
         return dataclasses.replace(settings, pool_attribute=settings.pool_attribute or self._picked)
 
     def _of_dag(self, registration: Registration, ad: Ad) -> Registration:
@@ -192,6 +191,6 @@ def _final_codes(ad: Ad) -> tuple[int, ...] | None:
         reader = Reader(dialect, invocation.has("-usedagdir"), any_names=True)
         nodes = reader.read(invocation.names, invocation.cwd).nodes.values()
     except (CondorError, DagError) as error:
-        click.echo(f"No job gets a second opinion, since the DAG cannot be read. {error}", err=True)
+        say(f"No job gets a second opinion, since the DAG cannot be read. {error}")
         return None
     return tuple({code for node in nodes for code in (node.unless_exit, node.abort_on) if code})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from dagwarden.model import Advice, OwnResult, Place, Restriction
+from dagwarden.model import Advice, OwnResult, Place, Restriction, State
 
 # Jobs that differ in any attribute are matched apart, so detours share a few end times.
 DETOUR_STEP = 120
@@ -27,6 +27,10 @@ class DesiredState(msgspec.Struct, frozen=True):
     def avoided(self) -> tuple[Restriction, ...]:
         """All that keeps jobs away from a place."""
         return self.restrictions + self.pauses
+
+    @property
+    def vacating(self) -> list[Restriction]:
+        return [each for each in self.avoided if each.vacate and each.state is not State.PROBATION]
 
     @staticmethod
     def from_json(text: str | None) -> DesiredState:

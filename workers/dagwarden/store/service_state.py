@@ -88,6 +88,9 @@ class ServiceState:
     def note(self, key: str, **info: str | float) -> None:
         self._client.hset(keys.of_dag(key, "info"), mapping=info)
 
+    def notes(self, key: str) -> dict[str, str]:
+        return dict(self._client.hgetall(keys.of_dag(key, "info")))
+
     def note_progress(self, key: str, nodes: Mapping[str, int]) -> None:
         self.note(key, **{f"nodes_{name}": count for name, count in nodes.items()})
 

@@ -41,9 +41,9 @@ class Attacher:
         if not jobs:
             return False
         is_full = len(jobs) == JOBS_AT_ONCE
-        common = {**extra, expressions.DAG: expressions.literal(registration.key)}
         listed = registration.naming.matching(registration.settings.exclude, "TARGET.")
-        common[expressions.AVOID] = expressions.avoid(0, "false", listed)
+        common = {expressions.AVOID: expressions.avoid(0, "false", listed), **extra}
+        common[expressions.DAG] = expressions.literal(registration.key)
         for factory in schedd.factories(new, [*wanted, DIGEST]):
             if is_uniform(factory, REWRITTEN + COMMANDS):
                 # A request may vary from job to job.

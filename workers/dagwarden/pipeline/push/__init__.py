@@ -1,1 +1,1 @@
-"""Stage 4: bring the schedd and the template in line with what was decided."""
+"""Stage 4: read the queue, work out the edits that the desired state needs, and apply them."""

@@ -16,7 +16,7 @@ from dagwarden.dag.guard.quoting import check_path
 from dagwarden.dag.layout import Manifest
 from dagwarden.job.expressions import CLAUSE
 from dagwarden.job.submit_lines import SITE_CLAUSES
-from dagwarden.protect.guarding import guard_options
+from dagwarden.protect.common import guard_options
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration
 from dagwarden.state.registry import Registry

@@ -1,0 +1,110 @@
+"""`watch --all`: finds the user's work that nothing protects, and attaches to it.
+
+The service does that in a process of its own, since to read a large DAG would hold up exclusions.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+from dagwarden.clock import Every
+from dagwarden.condor import dagman, tools
+from dagwarden.condor.schedd import Schedd
+from dagwarden.config import Settings, Site
+from dagwarden.errors import DagwardenError
+from dagwarden.job import expressions
+from dagwarden.pipeline.discover.attach import ON_A_POOL
+from dagwarden.protect.telling import say
+from dagwarden.protect.watcher import NothingToDo, Watcher
+from dagwarden.state.home import Home
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
+from dagwarden.state.service_plan import ServicePlan
+from dagwarden.state.watch_order import WatchOrder
+from dagwarden.store.connection import RedisError, connect
+from dagwarden.store.service_state import ServiceState, event
+
+LOOK_SECONDS = 5.0
+LOOK_SHARE = 0.05  # of the schedd's time, at most
+AGAIN_SECONDS = 60.0  # after a failure
+MOST_WATCHED = 100  # at once; the others wait their turn
+MOST_FOUND = 10_000
+IS_DAGMAN = f"JobUniverse == {dagman.SCHEDULER}"
+READ = ["Owner", "JobStatus", "JobUniverse", "InteractiveJob", "DAGManJobId", expressions.DAG]
+log = logging.getLogger(__name__)
+
+
+def unprotected(schedd: Schedd, watched: Collection[int]) -> list[int]:
+    """Clusters, by one query: the DAGs first, and then the oldest. A node's job is its DAG's."""
+    conditions = [
+        dagman.of_this_user(),
+        dagman.IS_LIVE,
+        f"({IS_DAGMAN} || {ON_A_POOL} && DAGManJobId is undefined && InteractiveJob =!= true)",
+        f"{expressions.DAG} is undefined",
+        f"!member(ClusterId, {expressions.list_of(watched)})",
+    ]
+    groups = schedd.groups(" && ".join(conditions), ["ClusterId", *READ], MOST_FOUND)
+    found = {(ad["JobUniverse"] != dagman.SCHEDULER, ad["ClusterId"]) for ad in groups}
+    return [cluster for _, cluster in sorted(found)]
+
+
+class Newcomers:
+    def __init__(self, home: Home) -> None:
+        self._home, self._registry = home, Registry(home)
+        self._passed_over: set[int] = set()  # such as a guarded DAG's sub-DAGs
+        self.failed: set[int] = set()
+
+    def watch(self, watcher: Watcher, clusters: Sequence[int]) -> Iterator[Registration]:
+        """As many as there is room for. One that fails does not stop the others."""
+        self._passed_over &= set(clusters)
+        room = max(MOST_WATCHED - sum(each.watched for each in self._registry.running()), 0)
+        left_out = self._passed_over | self.failed
+        for cluster in [each for each in clusters if each not in left_out][:room]:
+            try:
+                yield watcher.watch(str(cluster), lambda _: None)
+            except NothingToDo:
+                self._passed_over.add(cluster)
+            except (DagwardenError, OSError) as error:
+                self.failed.add(cluster)
+                say(problem := f"Cannot watch cluster {cluster}. {error}")
+                with suppress(RedisError):  # no one may be reading our output
+                    client = connect(ServicePlan.load(self._home).redis_url)
+                    ServiceState(client, self._home.id).announce(
+                        event("push_error", cluster, problem)
+                    )
+
+    def follow(self, order: WatchOrder) -> float:
+        """One look. Returns how long the schedd took over it."""
+        environment = tools.applied(order.environment)
+        os.environ.clear()
+        os.environ.update(environment)
+        schedd = Schedd(order.environment, Settings().schedd_seconds, self._home.schedd_turn)
+        here = {**order.environment, "PATH": ""}  # two logins' paths lead to one schedd
+        known = [
+            r.cluster or 0
+            for r in self._registry.running()
+            if {**r.environment, "PATH": ""} == here
+        ]
+        found = unprotected(schedd, known)
+        if set(found) - self._passed_over - self.failed and not (site := Site.find()).obstacle:
+            for each in self.watch(Watcher(self._home, site, order.flags), found):
+                say(f"Watching {each.cluster}: {each.dag}")
+        return schedd.seconds
+
+
+def run(plan: ServicePlan) -> None:
+    """The service's part."""
+    newcomers, again = Newcomers(plan.home), Every(time, AGAIN_SECONDS)
+    while True:
+        order, seconds = WatchOrder.file(plan.home).load_if_sound(), 0.0
+        if again():
+            newcomers.failed.clear()
+        try:
+            seconds = newcomers.follow(order) if order else 0.0
+        except DagwardenError as error:
+            log.warning("Trying again later: %s", error)
+        time.sleep(max(LOOK_SECONDS, seconds / LOOK_SHARE))
