@@ -1,6 +1,6 @@
 import pytest
 
-from dagwarden.condor.rate_limit import MOST_CALLS_A_SECOND, SHARE, SLOWEST, RateLimit, Urgency
+from dagwarden.condor.rate_limit import ROUTINE_CALLS_A_SECOND, SHARE, SLOWEST, RateLimit, Urgency
 from tests.support.clock import ManualClock
 
 
@@ -22,15 +22,16 @@ def test_intervals_grow_with_the_duty_cycle():
 @pytest.mark.parametrize("seconds", [0.01, 0.2, 2.0])
 def test_endless_work_takes_a_bounded_share_of_the_schedd(urgency, seconds):
     limit, calls = RateLimit(clock := ManualClock()), 0
-    end = clock.monotonic() + 1000
+    end = clock.monotonic() + 3000
     while clock.monotonic() < end:
         may_call = limit.allows(urgency)
-        clock.advance(seconds if may_call else 0.05)
+        clock.advance(seconds if may_call else 0.5)
         if may_call:
-            limit.book(1, seconds)
+            limit.book(urgency, 1, seconds)
             calls += 1
 
-    assert calls == pytest.approx(1000 * min(MOST_CALLS_A_SECOND, SHARE / seconds), rel=0.05)
+    most = ROUTINE_CALLS_A_SECOND if urgency is Urgency.ROUTINE else 1000
+    assert calls == pytest.approx(3000 * min(most, SHARE / seconds), rel=0.05)
 
 
 def test_routine_work_stops_first_and_exclusions_last():
@@ -38,7 +39,7 @@ def test_routine_work_stops_first_and_exclusions_last():
     while may := allowed(limit):
         seen.append(len(may))
         assert may[-1] is Urgency.EXCLUSION
-        limit.book(1, 0.1)
+        limit.book(may[-1], 1, 0.1)
 
     assert list(dict.fromkeys(seen)) == [3, 2, 1]
 
@@ -53,9 +54,9 @@ def test_a_failure_holds_back_no_more_urgent_call():
     assert allowed(limit) == list(Urgency)
 
 
-def test_a_call_that_hung_holds_up_only_routine_work():
+def test_a_call_that_hung_holds_up_no_other():
     limit = RateLimit(ManualClock())
 
-    limit.book(1, 20.0)
+    limit.book(Urgency.EXCLUSION, 1, 60.0)
 
-    assert allowed(limit) == [Urgency.WAITING, Urgency.EXCLUSION]
+    assert allowed(limit) == list(Urgency)

@@ -7,7 +7,7 @@ from enum import IntEnum
 from dagwarden.clock import Clock, Cooldown
 
 SHARE = 1 / 3  # of the time, in which a call may be under way
-MOST_CALLS_A_SECOND = 5
+ROUTINE_CALLS_A_SECOND = 5
 LONGEST_SECONDS = 2.0  # that count, so that a schedd that has stalled hears from us soon after
 CALM_DUTY_CYCLE, SATURATED_DUTY_CYCLE = 0.6, 0.95
 SLOWEST = 30.0  # times the usual interval
@@ -16,9 +16,9 @@ SLOWEST = 30.0  # times the usual interval
 class Urgency(IntEnum):
     """Each call books time ahead. This is how many seconds may be booked, and one still go."""
 
-    ROUTINE = 1
-    WAITING = 12  # a job waits for it
-    EXCLUSION = 24  # a hole eats jobs until it is made
+    ROUTINE = 30
+    WAITING = 60  # a job waits for it
+    EXCLUSION = 90  # a hole eats jobs until it is made
 
 
 class RateLimit:
@@ -39,9 +39,10 @@ class RateLimit:
         has_rested = all(wait.is_over for each, wait in self._cooldowns.items() if each >= urgency)
         return has_rested and self._booked_until - self._clock.monotonic() < urgency
 
-    def book(self, calls: int, seconds: float) -> None:
+    def book(self, urgency: Urgency, calls: int, seconds: float) -> None:
         seconds = min(seconds, LONGEST_SECONDS)
-        cost = max(seconds / SHARE, calls / MOST_CALLS_A_SECOND)
+        least = calls / ROUTINE_CALLS_A_SECOND if urgency is Urgency.ROUTINE else 0.0
+        cost = max(seconds / SHARE, least)
         self._booked_until = max(self._booked_until, self._clock.monotonic() - seconds) + cost
 
     def note(self, urgency: Urgency, *, has_failed: bool) -> None:

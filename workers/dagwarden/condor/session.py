@@ -41,7 +41,7 @@ class Session:
             if self.schedd.calls > calls:
                 self.limit.note(urgency, has_failed=False)
         finally:
-            self.limit.book(self.schedd.calls - calls, self.schedd.seconds - seconds)
+            self.limit.book(urgency, self.schedd.calls - calls, self.schedd.seconds - seconds)
 
     def take_name(self, job: tools.Ad) -> None:
         self._name = job.get("GlobalJobId", "").rsplit("#", 2)[0]

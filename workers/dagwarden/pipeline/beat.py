@@ -46,8 +46,9 @@ class Beat:
             self._refresh()
             self._take_news()
             self._serve(Urgency.EXCLUSION)
+            has_more = self._serve(Urgency.WAITING)
             self._discover()
-            if self._serve(Urgency.WAITING) | self._serve(Urgency.ROUTINE):
+            if self._serve(Urgency.ROUTINE) or has_more:
                 self._service.wake_pusher()
             if self._report():
                 self._tell_redis()

@@ -38,6 +38,7 @@ class PushedWorkflow:
         )
         self._reconciler = Reconciler(registration, folder, session, client, service)
         self._attacher, self._has_new_jobs = Attacher(registration), registration.watched
+        self._has_just_attached = False
         self._noted: dict[str, str | int] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(
             partial(Cooldown, session.clock, 1.0, 8.0)
@@ -55,8 +56,15 @@ class PushedWorkflow:
         kind = f"own {urgency.name}"
         if self.registration.settings.observe or not self._cooldowns[kind].is_over:
             return None
-        is_new = self._has_new_jobs and urgency is Urgency.EXCLUSION
-        step = self._attach if is_new else self._reconciler.next_step(urgency)
+        may_attach = self._has_new_jobs and urgency is Urgency.WAITING
+        # In turns, so that a stream of new jobs leaves room for those that have failed.
+        step = (
+            None
+            if may_attach and not self._has_just_attached
+            else self._reconciler.next_step(urgency)
+        )
+        if may_attach:
+            self._has_just_attached, step = not step, step or self._attach
         return step and partial(self._isolated, kind, step)
 
     def report(self) -> None:

@@ -32,6 +32,7 @@ from dagwarden.store.service_state import ServiceState, event
 # A job reaches the queue a moment after its event reaches the log, so we look a few times.
 SOON_SECONDS, SELDOM_SECONDS = 0.5, 30.0
 SURVEY_SECONDS = 3.0  # between the looks that take in the idle jobs too
+PLANNING_SECONDS = 0.1
 LEASE_CHECK_SECONDS = 10
 STRAGGLER_SECONDS = 120.0  # for so long after a change, a submission may have begun before it
 
@@ -195,22 +196,25 @@ class Reconciler:
         )
 
     def _follow_plan(self) -> None:
-        match next(self._plan or iter(()), None):
-            case None:
-                self._plan = None
-            case Signal.LOOK_AGAIN:
-                self._look_due.soon()
-            case Signal.SURVEY_AGAIN:
-                self._survey_due.soon()
-            case Edit() as edit:
-                edit.apply(self._schedd)
-                if edit.vacate:
-                    place, jobs = edit.vacate
-                    text = f"Moving {jobs} running job{'s' * (jobs != 1)} elsewhere."
-                    cluster = self._registration.cluster
-                    self._service.announce(
-                        event("vacated", cluster, text, pool=place.pool, host=place.host)
-                    )
+        """As far as its next edit, or for a moment."""
+        deadline = self._clock.monotonic() + PLANNING_SECONDS
+        for step in self._plan or ():
+            if isinstance(step, Edit):
+                return self._apply(step)
+            if step is not Signal.BREAK:
+                (self._look_due if step is Signal.LOOK_AGAIN else self._survey_due).soon()
+            if self._clock.monotonic() > deadline:
+                return None
+        self._plan = None
+        return None
+
+    def _apply(self, edit: Edit) -> None:
+        edit.apply(self._schedd)
+        if edit.vacate:
+            (pool, host, *_), jobs = edit.vacate
+            text = f"Moving {jobs} running job{'s' * (jobs != 1)} elsewhere."
+            cluster = self._registration.cluster
+            self._service.announce(event("vacated", cluster, text, pool=pool, host=host))
 
     def _clean_pools(self) -> dict[str, str]:
         """A job whose node has a spare try leaves its failure to that try, if its pool is clean."""
