@@ -112,8 +112,17 @@ def test_refunded_jobs_leave_their_stderr_in_the_report_and_the_user_is_told(sta
         assert path.parent.name != "logs" and "redis" not in path.parts
 
 
-def test_each_retry_of_a_node_and_a_held_job_keep_their_own_stderr(start_pool):
-    ap = start_pool(sites(2, 1), QUICK_DAGMAN)
+def test_retries_held_jobs_and_plain_jobs_keep_their_own_stderr(start_pool):
+    """Side by side, since most of their time is spent waiting for HTCondor."""
+    ap = start_pool(sites(3, 3), QUICK_DAGMAN)
+    dag, jobs = submit_a_retry_and_a_hold(ap), submit_plain_jobs(ap)
+
+    check_plain_jobs(ap, jobs)
+    check_the_retry_and_the_hold(ap, dag)
+    check_the_report_of_jobs_that_end_with_the_service_down(ap, jobs)
+
+
+def submit_a_retry_and_a_hold(ap):
     ap.write("says.sh", '#!/bin/sh\necho "$1" >&2\nexit "$2"\n', 0o755)
     says = "executable = says.sh\nshould_transfer_files = yes\nerror = $(JOB).err\n"
     nodes = {
@@ -123,9 +132,10 @@ def test_each_retry_of_a_node_and_a_held_job_keep_their_own_stderr(start_pool):
     ap.write("pre.sh", f'#!/bin/sh\n[ "$1" = 0 ] || exec ./wait.sh {ap.work}/retry\n', 0o755)
     dag = gated.write(ap, nodes, extra="RETRY again 1\nSCRIPT PRE again pre.sh $RETRY")
     gated.open_gate(ap)
+    return ap.submit("--max-refunds", "0", dag)
 
-    cluster = ap.submit("--max-refunds", "0", dag)
 
+def check_the_retry_and_the_hold(ap, cluster):
     wait_until(lambda: kept(ap, cluster, "pool0"))
     # HTCondor's whole seconds cannot tell the tries apart if one starts as the other ends.
     wait_until(lambda: ap.history("ExitCode == 3 && time() > EnteredCurrentStatus"), every=0.5)
@@ -135,8 +145,7 @@ def test_each_retry_of_a_node_and_a_held_job_keep_their_own_stderr(start_pool):
     assert wait_until(lambda: kept(ap, cluster, "pool1"))[0].text == "oops"
 
 
-def test_plain_jobs_keep_their_stderr_and_get_a_report_with_the_service_down(start_pool):
-    ap = start_pool(sites(3, 2))
+def submit_plain_jobs(ap):
     ap.write("job.sh", JOB.replace("pool0", "pool"), 0o755)
     ap.write(
         "jobs.sub",
@@ -145,7 +154,10 @@ def test_plain_jobs_keep_their_stderr_and_get_a_report_with_the_service_down(sta
         "queue pool, held, file from (\npool0 false öwn.err\n"
         "pool1 false both.err\npool1 false both.err\npool2 true last.err\n)\n",
     )
-    cluster = cluster_in(ap.dagwarden("submit-jobs", "--max-refunds", "0", "jobs.sub").stdout)
+    return cluster_in(ap.dagwarden("submit-jobs", "--max-refunds", "0", "jobs.sub").stdout)
+
+
+def check_plain_jobs(ap, cluster):
     wait_until(lambda: len(list(ap.work.glob("*.runs"))) == 3)
     ap.write("fail", "")
 
@@ -153,9 +165,11 @@ def test_plain_jobs_keep_their_stderr_and_get_a_report_with_the_service_down(sta
     assert own.text == f"no {PRIVATE} for 0"
     wait_until(lambda: [each.gap for each in kept(ap, cluster, "pool1")] == [Gap.SHARED] * 2)
 
+
+def check_the_report_of_jobs_that_end_with_the_service_down(ap, cluster):
     ap.dagwarden("down")
     ap.run("condor_release", cluster)
-    wait_until(lambda: not ap.queue("true", "ClusterId"), every=1)
+    wait_until(lambda: not ap.queue(f"ClusterId == {cluster}", "ClusterId"), every=1)
     ap.dagwarden("up")
     (report,) = wait_until(lambda: list(ap.work.glob("*report*")))
     assert report.name.startswith("jobs.sub") and report.stat().st_mode & 0o777 == 0o600

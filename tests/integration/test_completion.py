@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support.access_point import DAGWARDEN
-from tests.support.exhibit import black_hole
+from tests.support.sketch import black_hole
 
 MANUAL = Path(__file__).parents[2] / "docs/how-to/install.md"
 FILES = "<files>"

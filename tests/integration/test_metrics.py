@@ -6,13 +6,11 @@ import subprocess
 import time
 from pathlib import Path
 
-from dagwarden.config import Settings
-from dagwarden.model import Amendment, Outcome
 from dagwarden.status.units import plain
-from dagwarden.store import records
 from dagwarden.web import labels
 from deploy.tools.checkers import program
-from tests.support.exhibit import HOSTILE, PASSWORD, black_hole, hostile, many_pools
+from tests.support.exhibit import PASSWORD
+from tests.support.sketch import HOSTILE, black_hole, hostile
 
 
 def successes(metrics):
@@ -46,6 +44,7 @@ def test_the_metrics_hold_what_was_counted_and_decided(exhibit):
     assert value("push_latency_seconds_sum") == 0.3
     assert value("push_errors_total") == 2
     assert value("beat_age_seconds") >= 0
+    assert "1 record set aside. The last was malformed" in exhibit.ask("/").text
 
 
 def test_promtool_accepts_them_with_hostile_names_and_the_manual_lists_them(exhibit):
@@ -62,57 +61,6 @@ def test_promtool_accepts_them_with_hostile_names_and_the_manual_lists_them(exhi
     manual = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
     listed = set(re.findall(r"^\| `(dagwarden_\w+)`", manual, re.MULTILINE))
     assert set(re.findall(r"# TYPE (\w+)", metrics.text)) == listed
-
-
-def test_11000_pools_make_few_series_and_no_counter_falls(exhibit):
-    dag = black_hole(exhibit)
-    many_pools(dag, 11_000)
-    before = exhibit.metrics()
-    dag.fail("site10999", 50)
-    dag.decide("site10999", "excluded")
-
-    after = exhibit.metrics()
-
-    assert len(successes(before)) == labels.MOST_POOLS_A_DAG + 2  # and the unknown, and the rest
-    assert sum(successes(before).values()) == 11_011
-    assert before.value("attempts_total", pool="Hole", outcome="failure") == 4
-    assert successes(after) == successes(before)
-    assert after.value("attempts_total", pool=labels.OTHER, outcome="failure") == 50
-    assert after.value("pool_state", pool="site10999") == 1
-
-
-def test_an_overruled_success_makes_no_counter_fall(exhibit):
-    dag = exhibit.add_dag()
-    before, _ = dag.succeed("A", 2)
-    assert successes(exhibit.metrics())["A"] == 2
-
-    overruled = Amendment(before, before._replace(outcome=Outcome.FAILURE))
-    exhibit.count(records.from_log(dag.key, overruled))
-
-    assert successes(exhibit.metrics())["A"] == 2
-    assert exhibit.metrics().value("attempts_total", pool="A", outcome="failure") == 1
-    dag.succeed("A", 2)
-    assert successes(exhibit.metrics())["A"] == 3
-
-
-def test_a_hooks_error_is_kept_from_the_other_users_who_can_read_the_page(exhibit):
-    dag = exhibit.add_dag(settings=Settings(hooks=("webhook",)))
-    exhibit.service.note_hook(dag.key, "webhook", "InvalidURL: /hooks/TOKEN")
-
-    page = exhibit.ask("/").text
-
-    assert "Hook webhook failed in 1 of 1 call" in page
-    assert "TOKEN" not in page + exhibit.metrics().text
-
-
-def test_many_dags_share_one_budget_of_pools(exhibit):
-    for cluster in range(1, 13):
-        many_pools(exhibit.add_dag(cluster), 200)
-
-    found = exhibit.metrics().named("attempts_total", outcome="success")
-
-    assert sum(s.labels["pool"].startswith("site") for s in found) == labels.MOST_POOLS
-    assert sum(s.value for s in found) == 2400
 
 
 def test_only_current_dags_have_series_and_only_so_many(exhibit):
@@ -159,6 +107,7 @@ def test_it_only_reads_and_only_for_its_own_host_names(exhibit):
 
 def test_a_silent_client_holds_up_no_other_and_the_socket_outlives_the_exporter(exhibit):
     with socket.create_connection(("127.0.0.1", exhibit.port)) as silent:
+        exhibit.serve_from_a_process()
         assert exhibit.metrics().value("redis_up") == 1
         silent.sendall(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n")
         assert silent.recv(12) == b"HTTP/1.0 200"

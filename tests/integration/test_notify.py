@@ -19,8 +19,8 @@ from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store import dag_state, records
 from tests.integration.test_monitor import GOOD_POOLS, Loop
 from tests.support import rig
-from tests.support.exhibit import HOSTILE
 from tests.support.receivers import TOKEN, Mailer, chat
+from tests.support.sketch import HOSTILE
 from tests.support.traffic import Traffic, exited, started, submitted
 from tests.support.waiting import wait_until
 

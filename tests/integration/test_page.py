@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from dagwarden.status.units import plain
 from tests.support.browser import chromium, copied, open_page
-from tests.support.exhibit import HOSTILE, black_hole, hostile, many_pools
+from tests.support.sketch import HOSTILE, black_hole, hostile, many_pools
 
 NARROW = {"width": 600, "height": 500}
 SECRET = "token=s3cret"
@@ -267,6 +267,7 @@ def test_the_search_finds_what_the_evidence_names_and_escape_clears_it(exhibit, 
 
 def test_a_service_that_is_slow_to_start_shows_the_banner_and_delays_no_update(exhibit, visit):
     many_pools(black_hole(exhibit), 20)
+    exhibit.serve_from_a_process()
     page = visit(viewport=NARROW)
     page.evaluate(
         """() => {
@@ -275,7 +276,7 @@ def test_a_service_that_is_slow_to_start_shows_the_banner_and_delays_no_update(e
           window.pauses = [];
           window.setTimeout = (task, ms) => {
             if (task.name === "keepCurrent") pauses.push(ms);
-            return set(task, ms);
+            return set(task, ms === 10000 ? 1000 : ms); // the wait before the banner
           };
         }"""
     )

@@ -12,8 +12,8 @@ import pytest
 
 from dagwarden.config import Settings
 from deploy.tools.checkers import program
-from tests.support.exhibit import black_hole
 from tests.support.redis_server import free_port
+from tests.support.sketch import black_hole
 from tests.support.waiting import wait_until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

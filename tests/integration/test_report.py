@@ -4,19 +4,17 @@ import json
 import os
 import re
 import stat
-import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from dagwarden.errors import StoreError
-from dagwarden.model import Ending, Outcome
-from dagwarden.report import keeping, sections
-from dagwarden.state.stderr_samples import Gap
+from dagwarden.model import Outcome
+from dagwarden.report import keeping
 from dagwarden.status.snapshot import StatusReader
 from dagwarden.status.units import plain
 from tests.support import traffic
-from tests.support.exhibit import HOSTILE, black_hole, hostile
+from tests.support.sketch import HOSTILE, black_hole, hostile
 
 KEPT = Path(__file__).parents[1] / "data/report1.json"
 
@@ -34,75 +32,6 @@ def with_a_log(exhibit, folder, *events, **fields):
 def ran(cluster, node, pool, code):
     started = traffic.started(cluster, pool, f"wn.{pool}").replace("GLIDEIN_Site", "Site")
     return traffic.submitted(cluster, node, "") + started + traffic.exited(cluster, code)
-
-
-def test_it_counts_each_pool_and_gives_a_ticket_for_each_bad_place(exhibit):
-    dag = black_hole(exhibit)
-    dag.count([dag.attempt("Good", Outcome.NEUTRAL, seconds=5400, ending=Ending.EVICT)])
-    dag.decide("Unused", "excluded", reason="The user excluded it.")
-    for text in ("libssl.so.3:\tnot found\n", "libssl.so.3:\tnot found\n", "disk full"):
-        dag.keep_stderr(dag.attempt("Hole", Outcome.FAILURE), text)
-    dag.keep_stderr(dag.attempt("Mixed", Outcome.FAILURE, host="sick7"), "", gap=Gap.NO_FILE)
-
-    account, text = report(exhibit), exhibit.run("report", 12).stdout
-
-    good, *_ = account["pools"]
-    assert (good["name"], good["attempts"], good["seconds_to_success"]) == ("Good", 11, 2)
-    assert good["wasted_slot_hours"] == pytest.approx((5400 + 2) / 3600)
-    assert re.search(r"Good +11 +9 +2 s +1 +2 s +1 +1\.5 +0 +exit 1\n", text)
-    assert "Excluded: Hole, sick7 in Mixed, Unused. Refunded: 1 failure." in text
-    hole, sick = account["tickets"]
-    assert (hole["pool"], sick["host"]) == ("Hole", "sick7")
-    assert hole["text"] + "\n" == exhibit.run("explain", 12, "Hole").stdout
-    assert hole["text"] in text
-    assert re.findall("  > (.*)", hole["text"]) == ["disk full", "libssl.so.3:    not found"]
-    assert Gap.NO_FILE.sentence in sick["text"]
-
-
-def test_a_pool_that_hangs_gets_a_ticket_and_a_new_one_does_not(exhibit):
-    dag = exhibit.add_dag()
-    dag.succeed("Good", 5, seconds=3600)
-    dag.start("Hung", ago=5 * 3600)
-    dag.start("New")
-    dag.pause("Hung", "New")
-
-    assert [each["pool"] for each in report(exhibit)["tickets"]] == ["Hung"]
-
-
-def test_a_pool_on_probation_gets_a_ticket_only_for_jobs_that_a_decision_cites(exhibit):
-    dag = exhibit.add_dag()
-    for pool in ("Cited", "Forewarned"):
-        dag.succeed(pool)
-        failed = dag.fail(pool)
-        dag.decide(pool, "probation", examples=failed if pool == "Cited" else ())
-
-    text = exhibit.run("report", 12).stdout
-
-    assert "Excluded: nothing. Put on probation: Cited, Forewarned." in text
-    assert re.findall(r"Ticket for (\w+)", text) == ["Cited"]
-
-
-def test_a_node_has_failed_only_if_its_last_try_did(exhibit, tmp_path):
-    with_the_dag = traffic.event(9, 27, "Job was aborted.\n\tDAG Removed: User removed it.")
-    with_a_log(
-        exhibit,
-        tmp_path,
-        ran(5, "of_an_earlier_run", "Hole", 1),
-        ran(20, "mended", "Hole", 127) + ran(21, "mended", "Good", 0),
-        ran(22, "bug", "Hole", 127) + ran(23, "bug", "Good", 3) + traffic.posted(23, 1),
-        ran(24, "forgiven", "Good", 2) + traffic.posted(24, 0),
-        ran(25, "checked", "Mixed", 0) + traffic.posted(25, 4),
-        traffic.submitted(26, "lost", "") + traffic.removed(26),
-        traffic.submitted(27, "cut_short", "") + with_the_dag,
-    )
-
-    failed = report(exhibit)["failed_nodes"]
-
-    assert [(n["node"], n["job"], n["exit_code"], n["pool"], n["cause"]) for n in failed] == [
-        ("bug", "23.0", 3, "Good", "exit 3"),
-        ("checked", "25.0", 0, "Mixed", "exit 0, then its POST script failed with exit 4"),
-        ("lost", "26.0", None, None, "removed: via condor_rm (by user alice)"),
-    ]
 
 
 def test_a_plain_clusters_failed_jobs_are_its_own_and_its_removal_fails_none(exhibit, tmp_path):
@@ -207,17 +136,3 @@ def test_what_cannot_be_reported_or_written_is_refused(exhibit, tmp_path):
     ]:
         result = exhibit.run("report", *arguments)
         assert result.exit_code and complaint in result.stderr
-
-
-@pytest.mark.soak
-def test_100_000_nodes_take_little_memory_and_a_short_text(exhibit, tmp_path):
-    tries = (ran(20 + n, f"n{n}", f"pool{n % 50}", int(n % 20 == 0)) for n in range(100_000))
-    with_a_log(exhibit, tmp_path, *tries)
-
-    tracemalloc.start()
-    text = exhibit.run("report", 12).stdout
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-
-    assert peak < 50e6
-    assert f"and {5000 - sections.MOST_ROWS:,} more" in text

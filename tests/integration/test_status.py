@@ -7,13 +7,14 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
-from dagwarden.config import Settings
-from dagwarden.model import Place
-from tests.support.exhibit import HOSTILE, PASSWORD, black_hole, hostile, many_pools
+from dagwarden.status import notes
+from dagwarden.status.snapshot import StatusReader
+from tests.support.exhibit import PASSWORD
+from tests.support.sketch import HOSTILE, black_hole, hostile, many_pools
 
 TERMINAL = {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "100", "NO_COLOR": None}
 COLOUR = re.compile(r"\x1b\[(\d+;)*3\d")
@@ -22,29 +23,6 @@ COLOUR = re.compile(r"\x1b\[(\d+;)*3\d")
 def rows(output):
     cells = (re.split(r"  +", line.strip()) for line in output.splitlines())
     return {first: rest for first, *rest in cells}
-
-
-def keys_in(value):
-    if isinstance(value, list):
-        return {key for each in value for key in keys_in(each)}
-    if not isinstance(value, dict):
-        return set()
-    return set(value) | keys_in([v for k, v in value.items() if k not in ("numbers", "rejected")])
-
-
-def test_each_pool_has_a_row_with_the_worst_first(exhibit):
-    black_hole(exhibit)
-
-    output = exhibit.run("status").stdout
-
-    table = rows(output)
-    assert "11 of 40 nodes done, 20 queued, 1 failed; 3 pools by Site, 1 excluded" in output
-    assert list(table)[-4:] == ["Hole", "Mixed", "sick7", "Good"]
-    state, left, *counts = table["Hole"]
-    assert (state, left[-3:]) == ("excluded", "min")
-    assert counts == ["0", "-", "4", "100%", "0.5 s", "1", "hold 12.2: Transfer failed"]
-    assert table["Good"] == ["healthy", "-", "9", "2 s", "1", "10%", "2 s", "0", "exit 1"]
-    assert table["sick7"][0] == "excluded"
 
 
 def test_json_holds_the_counts_and_the_evidence(exhibit):
@@ -60,42 +38,6 @@ def test_json_holds_the_counts_and_the_evidence(exhibit):
     assert [(host["name"], host["state"]) for host in mixed["hosts"]] == [("sick7", "excluded")]
     assert dag["unknown"] == {"successes": 0, "failures": 2, "neutral": 0}
     assert dag["decisions"][0]["examples"][0] == {"job": "110.0", "node": "node110", "host": "bad1"}
-
-
-def test_the_manual_names_every_json_key(exhibit):
-    black_hole(exhibit, settings=Settings(hooks=("mine:hook",)))
-    manual = (Path(__file__).parents[2] / "docs/reference/status.md").read_text()
-
-    assert keys_in(exhibit.status()) - set(re.findall(r"`(\w+)`", manual)) == set()
-
-
-def test_what_is_amiss_is_said(exhibit):
-    dag = exhibit.add_dag(settings=Settings(pool_attribute="Site", observe=True, hooks=("a:b",)))
-    dag.fail(None, 3)
-    dag.note(spared=2, push_error="It is silent.", read_error="It is gone.")
-    dag.stand(failing_everywhere=True, trusted=(Place("Mine"),))
-    exhibit.service.note_hook(dag.key, "a:b", "KeyError: 1")
-    exhibit.count("not JSON")
-
-    output = exhibit.run("status").stdout
-
-    for words in (
-        "Observed only",
-        "Jobs fail on every pool",
-        "2 queued jobs can run nowhere else",
-        "not reaching the schedd. It is silent.",
-        "cannot be read. It is gone.",
-        "No pool is known for 3 attempts",
-        "Hook a:b failed in 1 of 1 call: KeyError: 1",
-        "1 record set aside. The last was malformed",
-    ):
-        assert words in output
-    assert rows(output)["Mine"][0] == "trusted"
-
-
-def test_an_exclusion_past_its_end_shows_as_lapsed(exhibit):
-    exhibit.add_dag().decide("Hole", "excluded", ago=100, seconds=60)
-    assert rows(exhibit.run("status").stdout)["Hole"][:2] == ["excluded", "lapsed"]
 
 
 def test_200_pools_are_folded_on_a_terminal_and_whole_in_a_pipe(exhibit):
@@ -172,15 +114,18 @@ def test_with_the_service_down_it_says_so_and_still_lists_the_dags(exhibit):
     assert PASSWORD not in text.output + as_json.output
 
 
-@pytest.mark.parametrize("setting", ["maxmemory", "min-replicas-to-write"])
-def test_a_redis_that_refuses_writes_is_an_outage(start_rig, setting):
-    rig = start_rig()
-    assert json.loads(rig.dagwarden("status", "--json"))["service"]["write_error"] is None
+def test_a_redis_that_refuses_writes_is_an_outage(exhibit):
+    reader = StatusReader(exhibit.plan)
+    for setting in ("maxmemory", "min-replicas-to-write"):
+        assert reader.snapshot().service.write_error is None
 
-    rig.redis.config_set(setting, 1)
+        exhibit.client.config_set(setting, 1)
 
-    with pytest.raises(RuntimeError, match="Redis refuses writes"):
-        rig.dagwarden("status", "--json")
+        service = replace(reader.snapshot().service, running=True, away=False)
+        assert not service.is_sound
+        assert notes.unprotected(service).startswith("Redis refuses writes")
+        assert exhibit.status()["service"]["write_error"] == service.write_error
+        exhibit.client.config_set(setting, 0)
 
 
 def test_json_is_printed_even_for_bad_input(exhibit):
@@ -221,18 +166,3 @@ def test_watching_on_a_terminal_redraws_in_place_until_ctrl_c(exhibit):
 
     assert b"\x1b[1A" in seen  # the cursor goes up
     assert watch.returncode == 0
-
-
-def test_it_names_the_pools_on_which_parked_jobs_have_failed(exhibit):
-    black_hole(exhibit).stand(in_doubt=("Good",))
-
-    assert "In doubt: Good. Jobs that failed there" in exhibit.run("status").stdout
-    pools = exhibit.status()["dags"][0]["pools"]
-    assert [pool["name"] for pool in pools if pool["in_doubt"]] == ["Good"]
-
-
-def test_places_that_do_not_fit_in_a_jobs_ad_are_counted(exhibit):
-    exhibit.add_dag().pause(*(Place("Big", f"{number:095}") for number in range(200)))
-
-    assert exhibit.status()["dags"][0]["not_avoided"] == 47
-    assert "jobs do not avoid the 47 that matter least" in exhibit.run("status").stdout

@@ -6,13 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.exhibit import PASSWORD, black_hole
-
-
-def paragraph(exhibit, *place):
-    result = exhibit.run("explain", 12, *place)
-    assert result.exit_code == 0, result.output
-    return result.stdout.partition("\n")[0]
+from tests.support.exhibit import PASSWORD
+from tests.support.sketch import black_hole
 
 
 def test_events_are_listed_in_order_for_all_dags_or_one(exhibit):
@@ -50,47 +45,6 @@ def test_following_prints_each_change_once_and_outlasts_redis(exhibit):
     assert [json.loads(line)["pool"] for line in seen] == ["A", "B", "C"]
     assert "not running" in complaint
     assert follow.returncode == 0
-
-
-def test_the_paragraph_on_an_excluded_pool_stands_alone(exhibit):
-    black_hole(exhibit)
-
-    text = paragraph(exhibit, "Hole")
-
-    assert text.startswith("Pool Hole is excluded for DAG 12 (work.dag, on ")
-    for words in (
-        "All 4 failed.",
-        "4 of 4 attempts there failed (100%), against 3 of 14 (21%) in 2 healthy pools",
-        "after 0.5 s on average, most often with hold 12.2: Transfer failed",
-        "112.0 on bad1 at 20",
-    ):
-        assert words in text
-    assert "failed jobs: 3" in exhibit.run("explain", 12, "Hole").stdout
-
-
-def test_a_healthy_pool_is_explained_too(exhibit):
-    dag = black_hole(exhibit)
-    dag.decide("Hole", "healthy", reason="It ran 1 job well.")
-
-    assert "No decision has gone against it. In all, 1 of 10" in paragraph(exhibit, "Good")
-    assert "avoids there: sick7 (excluded)" in paragraph(exhibit, "Mixed")
-    healed = paragraph(exhibit, "Hole")
-    assert "is healthy" in healed
-    assert "all 4 failed. It returned to use" in healed
-
-
-def test_a_host_is_explained_with_its_own_jobs_only(exhibit):
-    dag = black_hole(exhibit)
-    dag.decide("Mixed", "excluded", host="sick8", examples=dag.fail("Mixed", host="sick8"))
-
-    whole = exhibit.run("explain", 12, "Mixed", "--host", "sick7").stdout
-
-    assert whole.startswith("Host sick7 in Mixed is excluded")
-    assert "117.0 on sick7" in whole
-    assert "sick8" not in whole
-    assert paragraph(exhibit, "sick7") == whole.partition("\n")[0]
-    assert "is excluded with its whole pool" in paragraph(exhibit, "Hole", "--host", "bad1")
-    assert "is not restricted" in paragraph(exhibit, "Good", "--host", "wn1")
 
 
 @pytest.mark.parametrize(

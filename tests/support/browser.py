@@ -15,6 +15,11 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# The page asks for the same pause between updates as ever, and gets an eighth of it.
+HURRY = """
+const unhurried = setTimeout;
+window.setTimeout = (task, ms) => unhurried(task, task.name === "keepCurrent" ? ms / 8 : ms);
+"""
 
 
 @contextmanager
@@ -32,6 +37,7 @@ def open_page(browser, url, **options):
     page.on("request", lambda request: page.asked.append(request.url))
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
+    page.add_init_script(HURRY)
     page.goto(url)
     return page
 

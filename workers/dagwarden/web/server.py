@@ -55,10 +55,14 @@ class Reply(NamedTuple):
 
 def serve(listener: socket.socket, plan: ServicePlan) -> None:
     """For ever, on a socket that is already listening."""
+    on_socket(listener, plan).serve_forever(poll_interval=3600)  # it polls only for a shutdown
+
+
+def on_socket(listener: socket.socket, plan: ServicePlan) -> Server:
     server = Server(listener.getsockname(), partial(Handler, Site(plan)), bind_and_activate=False)
     server.socket.close()
     server.socket = listener
-    server.serve_forever(poll_interval=3600)  # it polls only for a shutdown that never comes
+    return server
 
 
 class Site:
