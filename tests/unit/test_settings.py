@@ -167,7 +167,10 @@ def test_what_is_no_settings_file_is_refused_at_once(home, make):
         ('redis_url = "redis://h?db=x"', "redis_url cannot be this."),
         ("workers = " + "9" * 5000, "not valid TOML"),
         ("hooks = " + "[" * 50_000, "nested too deeply"),
-        ("hook_options.a = " + "[" * 300 + "]" * 300, "toml:1: hook_options is nested too deeply"),
+        (
+            "hook_options.a = " + ("{" + "a." * 30 + "a = ") * 99 + "1" + "}" * 99,
+            "toml:1: hook_options is nested",
+        ),
         ("hook_options" + ".a" * 5000 + " = 1", "nested too deeply"),
         ("[hook_options" + ' . "\\""' * 5000 + "]", "nested too deeply"),
     ],

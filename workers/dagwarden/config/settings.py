@@ -7,8 +7,10 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args, get_type_hints
 from urllib.parse import urlsplit
+
+import msgspec
 
 from dagwarden.errors import SettingsError
 from dagwarden.policy.settings import PolicySettings
@@ -53,6 +55,17 @@ class Settings(PolicySettings):
 
 NAMES = tuple(field.name for field in dataclasses.fields(Settings))
 SERVICE_SETTINGS = NAMES[NAMES.index("redis_url") :]
+_TYPES = get_type_hints(Settings)
+_TYPE_WORDS = {
+    bool: "true or false",
+    int: "a valid integer",
+    float: "a number",
+    str: 'text in "quotes"',
+    str | None: 'text in "quotes"',
+    tuple[int, ...]: "a list of integers, as in [1, 2]",
+    tuple[str, ...]: 'a list of texts, as in ["a", "b"]',
+    dict[str, Any]: "a table",
+}
 
 
 def _is_redis_url(url: str) -> bool:
@@ -133,17 +146,13 @@ def validated(values: Mapping[str, Any], place_of: Callable[[str], str]) -> dict
 
 
 def _typed(name: str, value: Any, place: str) -> Any:
-    # Loaded here so that the service, which gets checked values, never pays for pydantic.
-    from typing import get_type_hints
-
-    from pydantic import TypeAdapter, ValidationError
-    from pydantic_core import PydanticSerializationError, to_json
-
+    kind = _TYPES[name]
     try:
-        adapter: TypeAdapter[Any] = TypeAdapter(get_type_hints(Settings)[name])
-        return adapter.validate_json(to_json(value), strict=True)
-    except ValidationError as error:
-        expected = error.errors()[0]["msg"].replace("Input", "It")
-        raise SettingsError(f"{name} has a bad value.", f"{expected}.", place) from None
-    except PydanticSerializationError:
+        return msgspec.convert(msgspec.to_builtins(value), kind)
+    except msgspec.ValidationError:
+        expected = _TYPE_WORDS.get(kind) or " or ".join(map(repr, get_args(kind)))
+        raise SettingsError(
+            f"{name} has a bad value.", f"It should be {expected}.", place
+        ) from None
+    except RecursionError:
         raise SettingsError(f"{name} is nested too deeply.", "Flatten it.", place) from None
