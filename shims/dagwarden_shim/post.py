@@ -67,7 +67,7 @@ class TimedCall:
 
 def call_redis(endpoint: str, record: bytes) -> None:
     version, transport, place, port, *tls, skipped, head = read(endpoint).split(b"\n", 9)
-    if version != b"dagwarden-endpoint 1":
+    if version != b"dagwarden-endpoint 2":
         return
     import _socket
 
@@ -76,8 +76,7 @@ def call_redis(endpoint: str, record: bytes) -> None:
         link.connect(place)
     else:
         link = connect(place, int(port), tls if transport == b"tls" else [])  # type: ignore[assignment]
-    arguments = record, b"", b""  # the endpoint's format has room for two more
-    link.sendall(head + b"".join(b"$%d\r\n%s\r\n" % (len(each), each) for each in arguments))
+    link.sendall(head + b"$%d\r\n%s\r\n" % (len(record), record))
     replies = b""
     while replies.count(b"\r\n") <= int(skipped) and (more := link.recv(4096)):
         replies += more

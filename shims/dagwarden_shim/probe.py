@@ -5,7 +5,6 @@
 # Whatever can block runs in a child, which is killed at its time limit and never waited for.
 
 import argparse
-import codecs
 import fcntl
 import json
 import os
@@ -90,7 +89,8 @@ def parse_check(line: str, place: str) -> Check:
     hidden = re.search(INVISIBLE, os.fsencode(line))
     if hidden:
         code = ord(hidden[0].decode())
-        raise Fault(f"{place}: holds the invisible character U+{code:04X}. Type the line again.")
+        remedy = "Type the line again, and save the file as UTF-8."
+        raise Fault(f"{place}: holds the invisible character U+{code:04X}. {remedy}")
     fields = line.split(None, 3)
     if len(fields) < 4:
         raise Fault(f"{place}: not a check. Write NAME LIMIT KIND TARGET: home 10s mount /home")
@@ -136,16 +136,12 @@ def load_checks(path: str) -> "list[Check]":
 
 
 def read_text(path: str) -> str:
-    """The file as any editor saved it. Its paths and commands keep their bytes in any locale."""
-    with open(path, "rb") as file:
-        data = file.read(FILE_BYTES + 1)
-    if len(data) > FILE_BYTES:
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+        text = file.read(FILE_BYTES + 1)
+    if len(text) > FILE_BYTES:
         raise Fault("larger than 1 MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16").encode()
-    if data.startswith(codecs.BOM_UTF8):
-        data = data[len(codecs.BOM_UTF8) :]
-    return os.fsdecode(re.sub(rb"\r\n?", b"\n", data))
+    # Its paths and commands keep their bytes in any locale.
+    return os.fsdecode(text.encode(errors="surrogateescape"))
 
 
 class Child:

@@ -304,7 +304,7 @@ def test_wrong_usage_still_prints_an_ad(probe, arguments):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_any_editors_file_reads_the_same_in_an_ascii_locale(
     probe, copied, tmp_path, encoding, line_end
 ):
@@ -314,6 +314,10 @@ def test_any_editors_file_reads_the_same_in_an_ascii_locale(
     env = {**os.environ, "LC_ALL": "C"}
     result = probe(line_end.join(lines).encode(encoding), program=program, env=env)
     assert_fault(result, "b", "b: exit code 3")
+
+
+def test_a_file_in_utf_16_is_refused_with_the_remedy(probe):
+    assert_broken(probe("a 5s command true\n".encode("utf-16")), "checks:1: ", "as UTF-8")
 
 
 def test_a_comment_may_follow_a_check_and_a_command_keeps_its_quoted_hash(probe):

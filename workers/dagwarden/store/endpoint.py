@@ -2,7 +2,7 @@
 
 Nine lines: the format, the transport, the socket's path or the host, the port, the CA, certificate
 and key files, whether to verify, and the number of replies to skip. Then come the bytes to send,
-which lack only the three arguments of enqueue.lua. So the shim needs no URL parser and no schema.
+which lack only the record that enqueue.lua takes. So the shim needs no URL parser and no schema.
 """
 
 from __future__ import annotations
@@ -14,8 +14,7 @@ from dagwarden.files import replace_file
 from dagwarden.store import scripts
 from dagwarden.store.connection import Address
 
-FORMAT = "dagwarden-endpoint 1"
-SHIM_ARGUMENTS = 3
+FORMAT = "dagwarden-endpoint 2"
 
 
 def write_endpoint(path: Path, redis_url: str) -> None:
@@ -37,7 +36,7 @@ def write_endpoint(path: Path, redis_url: str) -> None:
         len(greeting),
     ]
     head = os.fsencode("".join(f"{line}\n" for line in lines))
-    call = _command("EVAL", scripts.source("enqueue"), "0", more=SHIM_ARGUMENTS)
+    call = _command("EVAL", scripts.source("enqueue"), "0", more=1)
     replace_file(path, b"".join([head, *greeting, call]))
 
 
