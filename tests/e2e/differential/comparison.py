@@ -1,6 +1,6 @@
 """Runs each case plain and guarded, all side by side on one pool.
 
-With no refunds the two are exactly alike. By default they are alike but for the extra runs.
+Guarded with no refunds, it is exactly alike. By default it is alike but for the extra runs.
 """
 
 import json
@@ -19,6 +19,7 @@ DagwardenEpoch = 7
 MY.DagwardenAvoid = TARGET.GLIDEIN_Site =?= "{AVOIDED}"
 include ifexist : $(DagwardenFolder)/retry/$(DagwardenScope)$(JOB).sub
 """
+REFUNDS = (0, 10)
 LOCAL_UNIVERSES = (7, 12)
 by_cluster = itemgetter("ClusterId")
 
@@ -35,44 +36,54 @@ class Case:
 
 
 class Comparison:
-    def __init__(self, access_point, max_refunds):
-        self.access_point, self.max_refunds = access_point, max_refunds
-        self.plain, self.guarded = {}, {}
+    def __init__(self, access_point):
+        self.access_point = access_point
+        self.plain = {}
 
     def check(self, *cases):
-        clusters = {case.name: self._submit(case) for case in cases}
-        ended = exit_codes(self.access_point)
+        """Returns the guarded workspaces by their case's name, once for each of REFUNDS."""
+        guarded = {refunds: {} for refunds in REFUNDS}
+        for case in cases:
+            self.plain[case.name] = self._submit(case, None)
+            for refunds in REFUNDS:
+                guarded[refunds][case.name] = self._submit(case, refunds)
+        self.ended = exit_codes(self.access_point)
         self.jobs = self.access_point.history("true")
-        plain, guarded = {}, {}
         for case in cases:
-            first, second = (ended[cluster] for cluster in clusters[case.name])
-            plain[case.name] = _outcome(self.plain[case.name], case, first)
-            guarded[case.name] = _outcome(self.guarded[case.name], case, second)
-        for case in cases:
-            assert plain[case.name]["exit code"] == case.exit_code, case.name
-            assert plain[case.name]["trace"], case.name
-            reruns = self.guarded[case.name].reruns()
-            assert max(reruns.values(), default=0) <= min(self.max_refunds, 2), case.name
-            if self.max_refunds:
-                _drop_spare_tries(guarded[case.name], plain[case.name], case)
-            assert guarded[case.name] == plain[case.name], case.name
-            self._check_protection(self.guarded[case.name], case)
+            for refunds in REFUNDS:
+                self._compare(case, guarded[refunds][case.name], refunds)
+        return list(guarded.values())
+
+    def _compare(self, case, workspace, refunds):
+        plain, guarded = (
+            _outcome(each, case, self.ended[each.cluster])
+            for each in (self.plain[case.name], workspace)
+        )
+        assert plain["exit code"] == case.exit_code, case.name
+        assert plain["trace"], case.name
+        assert max(workspace.reruns().values(), default=0) <= min(refunds, 2), case.name
+        if refunds:
+            _drop_spare_tries(guarded, plain, case)
+        assert guarded == plain, (case.name, refunds)
+        self._check_protection(workspace, case)
 
     def jobs_of(self, workspace):
         """The ads of the node jobs that were meant for a pool."""
         mine = [ad for ad in self.jobs if f"{ad['Iwd']}/".startswith(f"{workspace.folder}/")]
         return [ad for ad in mine if ad["JobUniverse"] not in LOCAL_UNIVERSES]
 
-    def _submit(self, case):
+    def _submit(self, case, refunds):
+        """None: plain."""
         files = {"x.dag": case.dag, **case.files} if case.dag else case.files
-        plain = Workspace(self.access_point, f"{case.name}/plain", files)
-        guarded = Workspace(self.access_point, f"{case.name}/guarded", files)
-        self.plain[case.name], self.guarded[case.name] = plain, guarded
-        first = plain.submit_plain(*case.arguments)
-        options = {"max_refunds": self.max_refunds} | case.options
-        second = guarded.submit(*case.arguments, template=TEMPLATE, **options)
-        guarded.originals = {name: text.encode() for name, text in files.items()}
-        return first, second
+        name = "plain" if refunds is None else f"guarded{refunds}"
+        workspace = Workspace(self.access_point, f"{case.name}/{name}", files)
+        workspace.originals = {name: text.encode() for name, text in files.items()}
+        if refunds is None:
+            workspace.cluster = workspace.submit_plain(*case.arguments)
+        else:
+            options = {"max_refunds": refunds} | case.options
+            workspace.cluster = workspace.submit(*case.arguments, template=TEMPLATE, **options)
+        return workspace
 
     def _check_protection(self, workspace, case):
         """Failing open would pass the comparison, so see that each job was guarded."""

@@ -6,11 +6,11 @@ from tests.e2e.differential.workspace import QUICK
 pytest.register_assert_rewrite("tests.e2e.differential.comparison")
 
 
-@pytest.fixture(params=[0, 10], ids=["no refunds", "default"])
-def start_comparison(start_pool, request):
+@pytest.fixture
+def start_comparison(start_pool):
     from tests.e2e.differential.comparison import Comparison  # once its asserts are registered
 
     def start(config=""):
-        return Comparison(start_pool(sites(3, 4), QUICK + config), request.param)
+        return Comparison(start_pool(sites(3, 6), QUICK + config))
 
     return start

@@ -13,6 +13,8 @@ from dagwarden.dag.guard import prepare, submit_command
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import DagwardenError
 from dagwarden.state.home import Home
+
+sys.path.append(str(Path(__file__).parents[3]))  # DAGMan would pass a PYTHONPATH on to scripts
 from tests.support.guard_options import usual_options
 
 DEFAULTS = {

@@ -63,14 +63,14 @@ def test_the_jobs_of_a_dagman_that_is_a_job_are_guarded(start_comparison):
     comparison = start_comparison()
     lost = Workspace(comparison.access_point, "lost", lost_files())
     lost.submit("x.dag")
-    comparison.check(Case("jobs", DAG, 1, files()))
+    runs = comparison.check(Case("jobs", DAG, 1, files()))
 
-    guarded = comparison.guarded["jobs"]
-    assert sorted(ad["DAGNodeName"] for ad in comparison.jobs_of(guarded)) == list("abbcd")
-    assert guarded.trace("job:report") == ["job:report . -dag x.dag"]
-    assert guarded.calls("mine") == 1
-    assert guarded.statements("in/inner.dag.rescue001") == ["#   b,<ENDLIST>", "DONE a"]
-    assert unguarded_dags(guarded.folder / "x.dag.dagwarden") == []
+    for guarded in (each["jobs"] for each in runs):
+        assert sorted(ad["DAGNodeName"] for ad in comparison.jobs_of(guarded)) == list("abbcd")
+        assert guarded.trace("job:report") == ["job:report . -dag x.dag"]
+        assert guarded.calls("mine") == 1
+        assert guarded.statements("in/inner.dag.rescue001") == ["#   b,<ENDLIST>", "DONE a"]
+        assert unguarded_dags(guarded.folder / "x.dag.dagwarden") == []
     assert lost.trace() == ["job:new ."]
     (notice,) = unguarded_dags(lost.folder / "x.dag.dagwarden")
     assert notice.startswith(f"{lost.folder}/y.dag runs unguarded. {lost.folder}/mine: ")

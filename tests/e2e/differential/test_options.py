@@ -49,26 +49,34 @@ RESCUED_INSIDE = RESCUED | {
     "y.dag.rescue001": "DONE c\n",
     "y.dag.rescue002": "DONE d\n",
 }
+# The guard cannot read these, or its copy would mend them. Each has the line that it names.
 REFUSED = {
     "byte-order-mark": ("\ufeffJOB a job.sub\n", 1),
-    "twice": ("JOB a job.sub\nJOB a job.sub\n", 2),
-    "reserved": ("JOB child job.sub\n", 1),
-    "plus": ("JOB a+b job.sub\n", 1),
-    "unknown-node": ("JOB a job.sub\nPARENT a CHILD A\n", 2),
+    "unknown-node": ("JOB a job.sub\nRETRY A 1\n", 2),
     "no-script": ("JOB a job.sub\n\nSCRIPT POST a\n", 3),
     "negative-retry": ("JOB a job.sub\nRETRY a -1\n", 2),
-    "final-retry": ("JOB a job.sub\nFINAL z job.sub\nRETRY z 1\n", 3),
-    "open-quote": ('JOB a job.sub\nVARS a x="1\n', 2),
     "open-block": ("JOB a {\nexecutable = act\n", 1),
-    "stray-word": ("JOB a job.sub # comment\n", 1),
     "no-include": ("JOB a job.sub\nINCLUDE absent.dag\n", 2),
-    "nested-job": ("JOB a y.dag.condor.sub\n", 1),
+}
+LEFT_TO_DAGMAN = {
+    "twice": "JOB a job.sub\nJOB a job.sub\n",
+    "reserved": "JOB child job.sub\n",
+    "plus": "JOB a+b job.sub\n",
+    "unknown-child": "JOB a job.sub\nPARENT a CHILD A\n",
+    "unknown-command": "JOB a job.sub\nFUTURE a\n",
+    "final-retry": "JOB a job.sub\nFINAL z job.sub\nRETRY z 1\nSCRIPT POST z act p 0\n",
+    "final-in-splice": "JOB a job.sub\nSPLICE s y.dag\n",
+    "open-quote": 'JOB a job.sub\nVARS a x="1\n',
+    "stray-word": "JOB a job.sub # comment\n",
+    "bad-stream": "JOB a job.sub\nSCRIPT DEBUG log BOTH POST a act p 0\n",
+    "nested-job": "JOB a y.dag.condor.sub\n",
+    "rejected": "JOB a job.sub\nREJECT\n",
 }
 
 
 def test_options_keep_their_effect(start_comparison):
     comparison = start_comparison()
-    comparison.check(
+    runs = comparison.check(
         Case("several", FAILING, 1, {"y.dag": FAILING}, ("-maxj", "2", "x.dag", "y.dag")),
         Case("usedagdir", None, 1, IN_FOLDERS, ("-usedagdir", "one/x.dag")),
         Case("usedagdir-several", None, 1, IN_FOLDERS, ("-use", "two/x.dag", "one/x.dag")),
@@ -89,20 +97,39 @@ def test_options_keep_their_effect(start_comparison):
             ("-load_save", "b.save", "x.dag"),
         ),
     )
-    assert comparison.guarded["own-dagman"].calls("dagman") == 2
-    assert comparison.guarded["rescued"].calls("job:b") == 1
-    assert comparison.guarded["rescued-from"].calls("job:b") == 3
+    for guarded in runs:
+        assert guarded["own-dagman"].calls("dagman") == 2
+        assert guarded["rescued"].calls("job:b") == 1
+        assert guarded["rescued-from"].calls("job:b") == 3
 
-    places, plain = {}, {}
-    for name, (text, _) in REFUSED.items():
-        workspace = Workspace(comparison.access_point, name, {"x.dag": text})
-        places[name] = workspace.guard("x.dag", check=False).stderr.partition(": ")[0]
-        assert not (workspace.folder / "x.dag.dagwarden").exists()
-        workspace.run("condor_submit_dag", "x.dag", check=False)
-        plain[name] = workspace
-    exit_codes(comparison.access_point)
-    assert places == {name: f"x.dag:{line}" for name, (_, line) in REFUSED.items()}
-    assert [name for name, workspace in plain.items() if workspace.trace()] == []
+
+def test_what_dagman_refuses_is_refused_and_runs_nothing(start_pool):
+    access_point = start_pool(sites(1, 2), QUICK)
+    plain, guarded = {}, {}
+    for name, text in (LEFT_TO_DAGMAN | {n: text for n, (text, _) in REFUSED.items()}).items():
+        files = {"x.dag": text, "y.dag": "FINAL z job.sub\n"}
+        plain[name] = Workspace(access_point, f"{name}/plain", files)
+        plain[name].submitted = plain[name].run("condor_submit_dag", "x.dag", check=False)
+        guarded[name] = Workspace(access_point, f"{name}/guarded", files)
+        guarded[name].submitted = guarded[name].guard("x.dag", check=False)
+
+    assert 0 not in exit_codes(access_point).values()
+
+    assert [name for name in plain if plain[name].trace() or guarded[name].trace()] == []
+    for name, (_, line) in REFUSED.items():
+        assert guarded[name].submitted.stderr.startswith(f"x.dag:{line}: "), name
+        assert not (guarded[name].folder / "x.dag.dagwarden").exists()
+    for name in LEFT_TO_DAGMAN:
+        assert complaints(guarded[name]) == complaints(plain[name]) != [], name
+
+
+def complaints(workspace):
+    """What condor_submit_dag has said or, if that let it pass, DAGMan. Less the place."""
+    said = workspace.submitted.stderr
+    if not workspace.submitted.returncode:
+        said = (workspace.folder / "x.dag.dagman.out").read_text().partition("Parsing 1")[2]
+    lines = re.findall(r"(?i)\b(?:error\b|rejected).*", re.sub(r"\S*\.dag(:\d+)?", "FILE", said))
+    return [line for line in lines if "' '" not in line]  # that one quotes a call of condor_rm
 
 
 def test_a_named_rescue_file_retires_the_later_ones(start_comparison, version):
@@ -111,14 +138,15 @@ def test_a_named_rescue_file_retires_the_later_ones(start_comparison, version):
     comparison = start_comparison()
     nested = FAILING + "SUBDAG EXTERNAL s y.dag\n"
     renamed = RESCUED | {"mine.rescue": "DONE a\n"}
-    comparison.check(
+    runs = comparison.check(
         Case("numbered", nested, 1, RESCUED_INSIDE, ("-RescueFile", "x.dag.rescue001", "x.dag")),
         Case("renamed", FAILING, 1, renamed, ("-RescueFile", "mine.rescue", "x.dag")),
     )
-    numbered = comparison.guarded["numbered"]
-    assert [numbered.calls(f"job:{node}") for node in "abcd"] == [0, 3, 0, 1]
-    retired = sorted(path.name for path in numbered.folder.glob("*.old"))
-    assert retired == ["x.dag.rescue002.old", "y.dag.rescue002.old"]
+    for guarded in runs:
+        numbered = guarded["numbered"]
+        assert [numbered.calls(f"job:{node}") for node in "abcd"] == [0, 3, 0, 1]
+        retired = sorted(path.name for path in numbered.folder.glob("*.old"))
+        assert retired == ["x.dag.rescue002.old", "y.dag.rescue002.old"]
 
 
 def test_terse_prints_only_the_id_and_setup_only_runs_nothing(start_pool, version):

@@ -27,10 +27,11 @@ def test_the_same_nodes_run_in_the_same_order(start_comparison):
     ]
     comparison = start_comparison()
 
-    comparison.check(*cases)
+    runs = comparison.check(*cases)
 
-    for case in cases:
-        assert comparison.guarded[case.name].trace() == comparison.plain[case.name].trace()
+    for guarded in runs:
+        for case in cases:
+            assert guarded[case.name].trace() == comparison.plain[case.name].trace()
 
 
 def failures(workspace):
@@ -46,13 +47,15 @@ def test_a_failed_node_has_its_true_code_and_futile_descendants(start_comparison
     names = {"with-shim": {}, "without": {"post_shim": False}}
     comparison = start_comparison()
 
-    comparison.check(*(Case(name, dag, 1, options=options) for name, options in names.items()))
+    runs = comparison.check(
+        *(Case(name, dag, 1, options=options) for name, options in names.items())
+    )
 
     for name in names:
         errors, counts = failures(comparison.plain[name])
         assert errors == [("bare", "3"), ("both", "3"), ("by_post", "3"), ("retried", "4")]
         assert counts[-2:] == ["4", "4"]
-        assert failures(comparison.guarded[name]) == (errors, counts)
+        assert [failures(guarded[name]) for guarded in runs] == [(errors, counts)] * len(runs)
 
 
 def test_weak_children_run_and_tolerated_failures_pass(start_comparison, version):

@@ -79,7 +79,7 @@ LATER = "JOB later job.sub\nPARENT a CHILD later\n"
 def test_nodes_end_as_they_did(start_comparison):
     files = REMOVED | {"surroundings": SURROUNDINGS, "d/keep": ""}
     comparison = start_comparison()
-    comparison.check(
+    runs = comparison.check(
         Case("without-post", WITHOUT_POST, 1, files),
         Case("with-post", WITH_POST, 1, files, outputs=("post.log", "env.log")),
         Case("with-pre", WITH_PRE, 1),
@@ -104,10 +104,11 @@ def test_nodes_end_as_they_did(start_comparison):
         ),
         Case("final", node("a", "3") + LATER + ENDING, 0),
     )
-    results = {
-        record["node"]: (record["job_result"], record["result"])
-        for record in comparison.guarded["with-post"].records("completion")
-    }
-    assert results["forgiven"] == (3, 0)
-    assert results["condemned"] == (0, 5)
-    assert results["removed"] == (-1002, 0)
+    for guarded in runs:
+        results = {
+            record["node"]: (record["job_result"], record["result"])
+            for record in guarded["with-post"].records("completion")
+        }
+        assert results["forgiven"] == (3, 0)
+        assert results["condemned"] == (0, 5)
+        assert results["removed"] == (-1002, 0)

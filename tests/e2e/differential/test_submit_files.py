@@ -76,7 +76,7 @@ LATE_FILES = {
 def test_submit_files_keep_their_effect(start_comparison, version):
     comparison = start_comparison(SITE)
     shell = ("-SubmitMethod", "0", "x.dag")
-    comparison.check(
+    runs = comparison.check(
         Case("direct", STATIC, 0, FILES | SEVERAL),
         # The newer condor_submit refuses a second queue statement.
         Case("condor-submit", STATIC, 1 if version >= (25,) else 0, FILES | SEVERAL, shell),
@@ -84,11 +84,16 @@ def test_submit_files_keep_their_effect(start_comparison, version):
         Case("late", LATE, 0, LATE_FILES),
         Case("own-clause", "CONFIG c\nJOB a job.sub\n", 0, {"c": OWN_CLAUSE}),
     )
+    for guarded in runs:
+        check_jobs(comparison, guarded)
+
+
+def check_jobs(comparison, guarded):
     for name in ("direct", "condor-submit"):
-        check_static_jobs(comparison, comparison.guarded[name])
-    (ad,) = comparison.jobs_of(comparison.guarded["own-clause"])
+        check_static_jobs(comparison, guarded[name])
+    (ad,) = comparison.jobs_of(guarded["own-clause"])
     assert "(TARGET.Cpus > -1 || false) && (MY.DagwardenAvoid" in ad["Requirements"]
-    late = comparison.guarded["late"]
+    late = guarded["late"]
     assert late.trace("job:heir") == ["job:heir . new"]
     ads = {ad["DAGNodeName"]: ad for ad in comparison.jobs_of(late)}
     assert "Cpus > -2" in ads["c"]["Requirements"]

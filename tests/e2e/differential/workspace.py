@@ -60,8 +60,8 @@ class Workspace:
 
     def guard(self, *arguments, check=True, **options):
         options = json.dumps({"key": self.key, **options})
-        packages = f"PYTHONPATH={':'.join(sys.path)}"
-        return self.run("env", packages, self.python, DRIVER, options, *arguments, check=check)
+        packages = [f"PYTHONPATH={':'.join(sys.path)}"] * (self.python != sys.executable)
+        return self.run("env", *packages, self.python, DRIVER, options, *arguments, check=check)
 
     def submit(self, *arguments, **options):
         return cluster_in(self.guard(*arguments, **options).stdout)

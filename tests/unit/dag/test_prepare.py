@@ -21,7 +21,6 @@ UNTOUCHED = st.sampled_from(
     ]
 )
 ONE_NODE = {"x.dag": "JOB a a.sub\n", "a.sub": "queue\n"}
-OLD_PARSER = {"c": "DAGMAN_USE_OLD_FILE_PARSER = true\n"}
 
 
 def tree(folder):
@@ -60,11 +59,6 @@ def test_a_new_prepare_keeps_only_the_evidence(guard, tmp_path):
         ({"x.dag": "CONFIG a.sub\rJOB a a.sub\r"}, [], "x.dag:1: .*a lone CR"),
         ({"x.dag": "\nCONFIG absent"}, [], "x.dag:2: Cannot read the configuration"),
         ({"x.dag": "CONFIG a.sub\nCONFIG x.dag"}, [], "x.dag:2: .*already the DAG's CONFIG"),
-        (
-            OLD_PARSER | {"x.dag": "JOB a a.sub DIR absent\nCONFIG c"},
-            [],
-            "x.dag:1: The folder .*absent does not exist",
-        ),
         ({"x.dag": "JOB a a.sub DIR ."}, ["-usedagdir", "x.dag"], "x.dag:1: .*DIR under"),
         ({}, ["absent.dag"], "Cannot read .*absent.dag: No such file"),
         ({}, ["."], "is not a file"),
@@ -102,7 +96,6 @@ def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
             'x.dag:3: node "z" gets no further try when only its POST',
         ),
         ('JOB b "make b |"', "", 'x.dag:3: node "b" takes its submit file from a command'),
-        ("FUTURE a", "", "x.dag:3: FUTURE is not a command that dagwarden knows"),
         (
             "JOB b {\nmax_retries = 0\n}\nSCRIPT POST b p",
             "",

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dagwarden.dag.parse import limits
+from dagwarden.dag.parse import limits, reader
 from dagwarden.dag.parse.reader import Reader
 from dagwarden.dag.parse.syntax import Dialect
 from dagwarden.errors import DagError
@@ -70,10 +70,11 @@ def test_nesting_past_the_limit_is_refused(tmp_path):
         read(tmp_path, files | {"x.dag": b"INCLUDE 0.dag"})
 
 
-def test_splices_that_multiply_past_the_limit_are_refused(tmp_path):
+def test_splices_that_multiply_past_the_limit_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_FILES", 2000)
     twice = b"SPLICE a %d.dag\nSPLICE b %d.dag\n"
     files = {f"{n}.dag": twice % (n + 1, n + 1) for n in range(40)}
-    with pytest.raises(DagError, match=r"more than [\d,]+ included and spliced files"):
+    with pytest.raises(DagError, match="more than 2,000 included and spliced files"):
         read(tmp_path, files | {"x.dag": b"INCLUDE 0.dag", "40.dag": b"JOB a f"})
 
 
@@ -84,15 +85,11 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         read(tmp_path, {})
 
 
-def test_nodes_past_the_limit_are_refused_before_the_first_is_read(tmp_path):
-    with pytest.raises(DagError, match=r"x\.dag: The DAG has more than 4,000,000 nodes"):
-        read(tmp_path, {"x.dag": b"JOB a f\n" * 4_000_001})
-
-
-def test_nodes_that_splices_multiply_count_too(tmp_path):
-    nodes = b"".join(b"JOB n%d f\n" % n for n in range(2001))
-    splices = b"".join(b"SPLICE s%d y.dag\n" % n for n in range(2000))
-    with pytest.raises(DagError, match=r"x\.dag:2: The DAG has more than 4,000,000 nodes"):
+def test_nodes_past_the_limit_are_refused_though_splices_multiply_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_NODES", 1000)
+    nodes = b"".join(b"JOB n%d f\n" % n for n in range(40))
+    splices = b"".join(b"SPLICE s%d y.dag\n" % n for n in range(40))
+    with pytest.raises(DagError, match=r"y\.dag:1: The DAG has more than 1,000 nodes"):
         read(tmp_path, {"x.dag": splices, "y.dag": nodes})
 
 
@@ -104,16 +101,8 @@ def test_of_two_descriptions_with_one_name_a_node_gets_dagmans_choice(tmp_path, 
     assert read(tmp_path, {"x.dag": text}, dialect).nodes[b"a"].description.text.split()[0] == runs
 
 
-@pytest.mark.parametrize(
-    "line", [b"JOB b fit.condor.submit", b"RETRY a 2 UNLESS_EXIT 3", b"PARENT a CHILD c CHILD d"]
-)
-def test_a_spelling_is_refused_only_by_the_parser_that_refuses_it(tmp_path, line):
-    files = {"x.dag": b"JOB a f\nJOB c f\nJOB d f\n" + line}
-    assert read(tmp_path, files, NEW).notes == []
-    with pytest.raises(DagError, match=r"x\.dag:4: "):
+def test_a_retry_line_that_the_copy_would_mend_is_refused_as_dagman_refuses_it(tmp_path):
+    files = {"x.dag": b"JOB a f\nRETRY a 2 UNLESS_EXIT 3"}
+    assert read(tmp_path, files, NEW).nodes[b"a"].unless_exit == 3
+    with pytest.raises(DagError, match=r"x\.dag:2: "):
         read(tmp_path, files, MIDDLE)
-
-
-def test_lines_that_need_no_change_draw_no_notice(tmp_path):
-    text = b"JOB a f\nJOB b f\nWEAK PARENT a CHILD b\nTOLERANCE a 5%\nset-job-attr x = 1\n"
-    assert read(tmp_path, {"x.dag": text}, NEW).notes == []

@@ -188,7 +188,7 @@ def _final_codes(ad: Ad) -> tuple[int, ...] | None:
     invocation = Invocation.of_dagman(dagman.arguments_of(ad), Path(ad["Iwd"]), "")
     try:
         dialect = DagmanSettings.find(invocation, find_dagman(invocation)).dialect
-        reader = Reader(dialect, invocation.has("-usedagdir"), any_names=True)
+        reader = Reader(dialect, invocation.has("-usedagdir"))
         nodes = reader.read(invocation.names, invocation.cwd).nodes.values()
     except (CondorError, DagError) as error:
         say(f"No job gets a second opinion, since the DAG cannot be read. {error}")

@@ -17,15 +17,7 @@ from dagwarden.dag.guard.scripts import ScriptWriter
 from dagwarden.dag.layout import Manifest, Scope
 from dagwarden.dag.parse import commands
 from dagwarden.dag.parse.settings import DagmanSettings
-from dagwarden.dag.parse.workflow import (
-    DagFile,
-    Description,
-    Link,
-    Node,
-    NodeCommand,
-    SavePoint,
-    Workflow,
-)
+from dagwarden.dag.parse.workflow import DagFile, Description, Link, Node, NodeCommand, Workflow
 from dagwarden.files import replace_file
 from dagwarden.job.expressions import CLAUSE
 
@@ -39,7 +31,7 @@ class Copier:
         self.manifest, self.scope, self.scripts = manifest, scope, scripts
         self.dialect = settings.dialect
         self.appends_vars = settings.is_on("DAGMAN_DEFAULT_APPEND_VARS")
-        self.save_points: dict[str, tuple[DagFile, SavePoint]] = {}  # by our file's name
+        self.save_points: dict[str, tuple[DagFile, bytes]] = {}  # the user's name, by ours
         self._filter = filter_command(scope)
         self._nodes: dict[DagFile, list[Node]] = {}  # by the file that defines them
         self._replaced: set[NodeCommand] = set()
@@ -104,9 +96,9 @@ class Copier:
             yield link.first, link.last, self._link_line(link)
         for point in file.save_points:
             name = str(len(self.save_points))
-            self.save_points[name] = file, point
+            self.save_points[name] = file, point.name
             path = b"%s/%s/%s" % (self._scope_path, self.scope.saves.name.encode(), name.encode())
-            yield point.first, point.last, b"SAVE_POINT_FILE %s %s" % (point.node, path)
+            yield point.first, point.last, b"%s %s" % (point.head, path)
         for first, last in file.ignored:
             yield first, last, b""
 
@@ -118,13 +110,9 @@ class Copier:
         keyword = b"SUBDAG EXTERNAL" if node.kind == b"SUBDAG" else node.kind
         words = [keyword, node.name, self.dialect.quote(source)]
         # -usedagdir would lead DAGMan to the copy's folder, so DIR does its work.
-        if directory := node.file.run_folder if self.manifest.use_dag_dir else node.directory:
-            words += [b"DIR", self.dialect.quote(directory)]
-        if node.noop:
-            words.append(b"NOOP")
-        if node.done:
-            words.append(b"DONE")
-        return b" ".join(words)
+        if self.manifest.use_dag_dir:
+            words += [b"DIR", self.dialect.quote(node.file.run_folder)]
+        return b" ".join([*words, node.options]).rstrip()
 
     def _filter_arguments(self, node: Node, source: bytes) -> bytes:
         names = percent_encode(node.full_name), percent_encode(source)
@@ -146,14 +134,9 @@ class Copier:
         path = b"%s/%s/%s" % (self._scope_path, self.scope.parts.name.encode(), stored)
         if not link.splice:
             return b"INCLUDE " + path
-        line = b"SPLICE %s %s" % (link.splice, path)
-        if not link.directory or self.manifest.use_dag_dir:
-            return line
-        quoted = self.dialect.new_parser
-        return b"%s DIR %s" % (
-            line,
-            self.dialect.quote(link.directory) if quoted else link.directory,
-        )
+        is_in_folder = link.directory and not self.manifest.use_dag_dir
+        folder = self.dialect.quote(link.directory) if self.dialect.new_parser else link.directory
+        return b"SPLICE %s %s%s" % (link.splice, path, b" DIR " + folder if is_in_folder else b"")
 
     def _variables(self, node: Node) -> list[bytes]:
         """VARS that apply after the submit file. DAGMan tells names apart by case; submit not."""

@@ -31,7 +31,7 @@ SETTINGS_AGAINST_POST = (
     "DAGMAN_PUT_FAILED_JOBS_ON_HOLD",
     "DAGMAN_RETRY_NODE_FIRST",
 )
-COMMANDS_AGAINST_POST = {b"ABORT-DAG-ON", b"PRIORITY", b"TOLERANCE"}
+COMMANDS_AGAINST_POST = {b"ABORT_DAG_ON", b"PRIORITY", b"TOLERANCE"}
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ class Plan:
     def make(
         cls, invocation: Invocation, manifest: Manifest, scope: Scope, settings: DagmanSettings
     ) -> Self:
-        any_names = settings.is_on("DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS")
-        reader = Reader(settings.dialect, manifest.use_dag_dir, any_names, settings.numbers_names)
+        reader = Reader(settings.dialect, manifest.use_dag_dir, settings.numbers_names)
         with _collector_paused():
             workflow = reader.read(invocation.names, invocation.cwd)
         return cls(invocation, manifest, scope, settings, workflow)
@@ -127,10 +126,10 @@ class Plan:
 
     def _save_files(self, copier: Copier) -> dict[Path, Path]:
         targets = {}
-        for name, (file, point) in copier.save_points.items():
+        for name, (file, given) in copier.save_points.items():
             by_node = self.manifest.use_dag_dir
             folder = Path(os.fsdecode(file.run_folder)) if by_node else self.invocation.cwd
-            target = resume.save_path(self.invocation, os.fsdecode(point.name), folder)
+            target = resume.save_path(self.invocation, os.fsdecode(given), folder)
             targets[self.scope.saves / name] = target
         return targets
 

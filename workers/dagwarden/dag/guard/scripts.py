@@ -126,9 +126,7 @@ def _rare_codes(node: Node) -> list[int]:
 
 
 def _script_line(node: Node, script: NodeCommand, command: bytes) -> bytes:
-    status = script.defer_status
-    deferral = b"DEFER %d %d " % (status, script.defer_seconds) if status else b""
-    return b"SCRIPT %s%s%s %s %s" % (deferral, script.debug, script.kind, node.name, command)
+    return b" ".join(filter(None, (b"SCRIPT", script.options, script.kind, node.name, command)))
 
 
 def _reads_retries(script: NodeCommand | None) -> bool:

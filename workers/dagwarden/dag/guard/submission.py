@@ -41,8 +41,7 @@ def prepare(invocation: Invocation, options: GuardOptions) -> Guard:
     # A log can be recovered only with the scripts and retries that it was written with.
     earlier = layout.read_manifest(Path(manifest.folder)) if invocation.is_recovering else {}
     kept = {name: earlier[name] for name in SHAPE if name in earlier}
-    plan = _plan(invocation, replace(manifest, **kept), settings)
-    gaps = unprotected.gaps(plan)
+    plan, gaps = _plan(invocation, replace(manifest, **kept), settings)
     try:
         hand_back.rescue_files(scope, dag)  # left by a crash, or by a run of the copy itself
         if not invocation.may_run_elsewhere:
@@ -75,15 +74,19 @@ def _manifest(invocation: Invocation, options: GuardOptions) -> Manifest:
     )
 
 
-def _plan(invocation: Invocation, manifest: Manifest, settings: DagmanSettings) -> Plan:
-    scope = manifest.scope("")
+def _plan(
+    invocation: Invocation, manifest: Manifest, settings: DagmanSettings
+) -> tuple[Plan, list[str]]:
+    """With what it leaves unprotected."""
+    scope, notes = manifest.scope(""), []
     try:
-        return Plan.make(invocation, manifest, scope, settings)
+        plan = Plan.make(invocation, manifest, scope, settings)
     except DagError as error:
         if not invocation.may_run_elsewhere:
             raise
-        note = f"The DAG is guarded only if it can be read where it starts. From here: {error}"
-        return Plan(invocation, manifest, scope, settings, Workflow([], {}, [note], set()))
+        plan = Plan(invocation, manifest, scope, settings, Workflow([], {}, set()))
+        notes = [f"The DAG is guarded only if it can be read where it starts. From here: {error}"]
+    return plan, notes + unprotected.gaps(plan)
 
 
 def _write(plan: Plan) -> Path:

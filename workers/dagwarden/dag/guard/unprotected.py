@@ -54,10 +54,8 @@ def gaps(plan: Plan) -> list[str]:
         return [f"The whole DAG runs unguarded, because {reason}."]
     if _replaces_launcher(plan.invocation):
         return ["The whole DAG runs unguarded, because you set its `executable`. Use -dagman."]
-    notices = _some(iter(plan.workflow.notes))
     nodes = [node for node in plan.workflow.nodes.values() if not (node.noop or node.done)]
-    if not plan.invocation.may_run_elsewhere:
-        notices += _some(_missing_files(nodes))
+    notices = [] if plan.invocation.may_run_elsewhere else _some(_missing_files(nodes))
     texts = _descriptions(nodes)
     notices += _some(_special_nodes(nodes, plan)) + _some(_own_dagmans(texts))
     if plan.manifest.max_refunds and not plan.manifest.observe:
@@ -82,10 +80,9 @@ def _missing_files(nodes: list[Node]) -> Iterator[str]:
     """No refusal, since an earlier node may write the file, and DAGMan runs the others anyway."""
     seen = set()
     for node in nodes:
-        named = (node.file, node.directory, node.source)
-        if node.pre or node.description or named in seen or b"|" in node.source:
+        if node.pre or node.description or name_of(node) in seen or b"|" in node.source:
             continue
-        seen.add(named)
+        seen.add(name_of(node))
         if not os.path.exists(submit_file_of(node).removesuffix(NESTED)):
             yield (
                 f"{_about(node)} names {shown(node.source)}, which does not exist. "

@@ -1,11 +1,14 @@
-"""The nodes that one DAG or splice can name, and the statements that name them."""
+"""The nodes that one DAG or splice can name, and what its statements tell the guard of them.
+
+A malformed statement may be passed over if the copy keeps it, since DAGMan then refuses it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
 from dagwarden.dag.parse import commands
-from dagwarden.dag.parse.commands import malformed, number
+from dagwarden.dag.parse.commands import number
 from dagwarden.dag.parse.syntax import Dialect, Refusal, Statement, shown
 from dagwarden.dag.parse.workflow import DagFile, Description, Node, NodeCommand, SavePoint
 
@@ -22,33 +25,15 @@ class Namespace:
         self.nodes: dict[bytes, Node] = {}
         self.splices: dict[bytes, Namespace] = {}
         self.descriptions: dict[bytes, Description] = {}
-        self.single_kinds: set[bytes] = set()
         self.handlers: dict[bytes, Handler] = {
-            b"PARENT": self._parent,
             b"SCRIPT": self._script,
             b"RETRY": self._retry,
-            b"ABORT-DAG-ON": self._abort,
+            b"ABORT_DAG_ON": self._abort,
             b"PRE_SKIP": self._pre_skip,
             b"VARS": self._vars,
-            b"PRIORITY": self._priority,
-            b"CATEGORY": self._category,
-            b"MAXJOBS": self._maxjobs,
             b"DONE": self._done,
             b"SAVE_POINT_FILE": self._save_point,
         }
-
-    def claim(self, name: bytes) -> bytes:
-        full = self.prefix + name
-        if full in self.nodes or full in self.splices:
-            raise Refusal(f'The name "{shown(name)}" is taken.', "Give each node its own name.")
-        return full
-
-    def add(self, node: Node) -> None:
-        if node.kind in (b"FINAL", b"PROVISIONER"):
-            if node.kind in self.single_kinds:
-                raise Refusal(f"This is a second {node.kind.decode()} node.", "Keep only one.")
-            self.single_kinds.add(node.kind)
-        self.nodes[self.claim(node.name)] = node
 
     def lift_splices(self) -> None:
         """DAGMan does this at the end of every file, an included one too."""
@@ -70,7 +55,8 @@ class Namespace:
         if node := self.nodes.get(self.prefix + name):
             return (node,)
         if name.upper() != b"ALL_NODES":
-            raise _unknown(name)
+            remedy = "Check its spelling and letter case, or define it."
+            raise Refusal(f'No node is named "{shown(name)}".', remedy)
         if self.prefix and not self.dialect.new_parser:
             raise Refusal(
                 "This DAGMan does not know ALL_NODES when it is given several DAG files.",
@@ -81,100 +67,48 @@ class Namespace:
         )
         return [node for node in self.nodes.values() if node.kind in kinds]
 
-    def _words(self, keyword: bytes, statement: Statement, *lengths: int) -> list[bytes]:
-        words = self._split(statement[2])
-        if len(words) not in lengths:
-            raise malformed(keyword)
-        return words
-
-    def _split(self, text: bytes) -> list[bytes]:
-        return self.dialect.words(text) if self.dialect.new_parser else text.split()
-
-    def _parent(self, _: DagFile, statement: Statement) -> None:
-        names = self._split(statement[2])[1:]
-        middle = [*map(bytes.upper, names), b"CHILD"].index(b"CHILD")
-        if not 0 < middle < len(names) - 1:
-            raise malformed(b"PARENT")
-        del names[middle]
-        for name in names:
-            is_known = self.prefix + name in self.nodes or self.prefix + name in self.splices
-            if not is_known and not (self.dialect.new_parser and name.upper() == b"CHILD"):
-                raise _unknown(name)
+    def _split(self, statement: Statement) -> list[bytes]:
+        return self.dialect.words(statement[2]) if self.dialect.new_parser else statement[2].split()
 
     def _script(self, file: DagFile, statement: Statement) -> None:
-        name, script = commands.read_script(*statement, self.dialect)
+        name, script = commands.read_script(*statement)
         file.node_commands.append(script)
         for node in self._named(name):
             setattr(node, SCRIPT_SLOTS[script.kind], script)
 
     def _retry(self, file: DagFile, statement: Statement) -> None:
-        words = self._split(statement[2])
-        count, unless = commands.read_limit(b"RETRY", words, b"UNLESS-EXIT", self.dialect)
-        if count < 0:
-            raise malformed(b"RETRY", "The number of retries is negative.")
+        words = self._split(statement)
+        count, unless = commands.read_retry(words, self.dialect)
         retry = NodeCommand(b"RETRY", statement[0], statement[1])
         file.node_commands.append(retry)
         for node in self._named(words[1]):
-            _refuse_for(node, "RETRY", b"FINAL", b"SERVICE")
             node.retry, node.retries, node.unless_exit = retry, count, unless or node.unless_exit
 
     def _abort(self, _: DagFile, statement: Statement) -> None:
-        words = self._split(statement[2])
-        code, returned = commands.read_limit(b"ABORT-DAG-ON", words, b"RETURN", self.dialect)
-        if not 0 <= returned <= 255:
-            raise malformed(b"ABORT-DAG-ON")
-        for node in self._named(words[1]):
-            _refuse_for(node, "ABORT-DAG-ON", b"FINAL")
-            node.abort_on = code
+        if len(words := self._split(statement)) > 2:
+            for node in self._named(words[1]):
+                node.abort_on = number(words[2])
 
     def _pre_skip(self, _: DagFile, statement: Statement) -> None:
-        words = self._words(b"PRE_SKIP", statement, 3)
-        for node in self._named(words[1]):
-            node.pre_skip = number(b"PRE_SKIP", words[2], least=0, most=255)
+        if len(words := self._split(statement)) > 2:
+            for node in self._named(words[1]):
+                node.pre_skip = number(words[2])
 
     def _vars(self, _: DagFile, statement: Statement) -> None:
-        words = statement[2].split(None, 2)
-        if len(words) < 3:
-            raise malformed(b"VARS")
-        commands.check_variables(words[2], self.dialect)
-        text = words[2].lower()
-        concerns_guard = any(word in text for word in GUARDS_CONCERNS)
-        for node in self._named(words[1]):
-            if concerns_guard or node.description:
-                node.variables += (words[2],)
-
-    def _priority(self, _: DagFile, statement: Statement) -> None:
-        words = self._words(b"PRIORITY", statement, 3)
-        number(b"PRIORITY", words[2])
-        for node in self._named(words[1]):
-            _refuse_for(node, "PRIORITY", b"FINAL", b"SERVICE")
-
-    def _category(self, _: DagFile, statement: Statement) -> None:
-        for node in self._named(self._words(b"CATEGORY", statement, 3)[1]):
-            _refuse_for(node, "CATEGORY", b"FINAL", b"SERVICE")
-
-    def _maxjobs(self, _: DagFile, statement: Statement) -> None:
-        number(b"MAXJOBS", self._words(b"MAXJOBS", statement, 3)[2], least=0)
+        if len(words := statement[2].split(None, 2)) > 2:
+            text = words[2].lower()
+            concerns_guard = any(word in text for word in GUARDS_CONCERNS)
+            for node in self._named(words[1]):
+                if concerns_guard or node.description:
+                    node.variables += (words[2],)
 
     def _done(self, _: DagFile, statement: Statement) -> None:
-        for node in self._named(self._words(b"DONE", statement, 2)[1]):
-            node.done = True
+        if len(words := self._split(statement)) > 1:
+            for node in self._named(words[1]):
+                node.done = True
 
     def _save_point(self, file: DagFile, statement: Statement) -> None:
-        _keyword, node, *given = self._words(b"SAVE_POINT_FILE", statement, 2, 3)
-        if self.prefix + node not in self.nodes:
-            raise _unknown(node)
-        default = b"%s-%s.save" % (node, bytes(file.path).rpartition(b"/")[2])
-        name = self.dialect.path(given[0]) if given else default
-        file.save_points.append(SavePoint(statement[0], statement[1], node, name))
-
-
-def _unknown(name: bytes) -> Refusal:
-    return Refusal(
-        f'No node is named "{shown(name)}".', "Check its spelling and letter case, or define it."
-    )
-
-
-def _refuse_for(node: Node, what: str, *kinds: bytes) -> None:
-    if node.kind in kinds:
-        raise Refusal(f"A {node.kind.decode()} node cannot have {what}.", "Remove this line.")
+        if len(words := self._split(statement)) in (2, 3):
+            default = b"%s-%s.save" % (words[1], bytes(file.path).rpartition(b"/")[2])
+            name = self.dialect.path(words[2]) if words[2:] else default
+            file.save_points.append(SavePoint(*statement[:2], b" ".join(words[:2]), name))

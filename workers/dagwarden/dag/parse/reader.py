@@ -11,16 +11,8 @@ from pathlib import Path
 
 from dagwarden.dag.parse import commands
 from dagwarden.dag.parse.commands import malformed
-from dagwarden.dag.parse.limits import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    MAX_NODES,
-    SizeEstimate,
-    check_size,
-    load,
-    too_much,
-)
-from dagwarden.dag.parse.namespace import Namespace
+from dagwarden.dag.parse.limits import MAX_BYTES, MAX_DEPTH, MAX_FILES, MAX_NODES, load, too_much
+from dagwarden.dag.parse.namespace import Handler, Namespace
 from dagwarden.dag.parse.syntax import (
     UNFINISHED,
     Dialect,
@@ -33,12 +25,6 @@ from dagwarden.dag.parse.workflow import DagFile, Description, Link, Node, Workf
 from dagwarden.errors import DagError
 
 NODE_KINDS = {kind: kind for kind in (b"JOB", b"FINAL", b"SERVICE", b"PROVISIONER", b"SUBDAG")}
-LEFT_ALONE = frozenset(
-    b"CONNECT DOT ENV JOBSTATE_LOG NODE_STATUS_FILE PIN_IN PIN_OUT SET_JOB_ATTR TOLERANCE "
-    b"WEAK".split()
-)
-# The new parser takes - and _ alike in a command's name.
-HYPHENATED = {b"ABORT_DAG_ON": b"ABORT-DAG-ON", b"SUBMIT_DESCRIPTION": b"SUBMIT-DESCRIPTION"}
 _NEW_COMMENT = re.compile(rb"(?m)^[ \t]*//.*\n")
 _QUEUE_LINE = re.compile(rb"(?im)^\s*queue(\s|$)")
 
@@ -52,21 +38,11 @@ class Folders:
 
 
 class Reader:
-    def __init__(
-        self,
-        dialect: Dialect,
-        use_dag_dir: bool = False,
-        any_names: bool = False,
-        numbered: bool = True,
-    ) -> None:
+    def __init__(self, dialect: Dialect, use_dag_dir: bool = False, numbered: bool = True) -> None:
+        self.dialect, self.use_dag_dir = dialect, use_dag_dir
         self.numbered = numbered  # with several DAG files, node names begin with the file's number
-        self.dialect, self.use_dag_dir, self.any_names = dialect, use_dag_dir, any_names
-        self.notes: list[str] = []
         self._open: list[tuple[str, str]] = []  # each file being read, and the current folder
-        self._seen: set[str] = set()
-        self._estimated = False
         self._keywords: set[bytes] = set()
-        self._unknown: set[bytes] = set()
         self._node_count = self._byte_count = self._file_count = 0
 
     def read(self, names: Sequence[str], cwd: Path) -> Workflow:
@@ -84,7 +60,7 @@ class Reader:
                     node.description = space.descriptions.get(node.source)
         for full_name, node in space.nodes.items():
             node.full_name = full_name
-        return Workflow(files, space.nodes, self.notes, self._keywords)
+        return Workflow(files, space.nodes, self._keywords)
 
     def _file(self, name: str, folders: Folders, space: Namespace) -> DagFile:
         path = folders.parse / name
@@ -98,8 +74,6 @@ class Reader:
         file = DagFile(label, path, text.split(b"\n"), bytes(folders.run))
         check_encoding(label, text)
         del text
-        if len(file.lines) > MAX_NODES:
-            self._estimate_size()
         self._apply(file, folders, space)
         space.lift_splices()
         self._open.pop()
@@ -111,50 +85,38 @@ class Reader:
             raise Refusal(f"{path} includes or splices itself.", "Break the cycle.")
         self._open.append(reading)
         self._file_count += 1
-        if reading[0] in self._seen:
-            self._estimate_size()
-        self._seen.add(reading[0])
         if len(self._open) > MAX_DEPTH:
             raise too_much(f"{MAX_DEPTH} levels of INCLUDE and SPLICE")
-        check_size(self._file_count, 0)
-
-    def _estimate_size(self) -> None:
-        if not self._estimated:
-            self._estimated = True
-            path, folder = map(Path, self._open[0])
-            check_size(*SizeEstimate(self.use_dag_dir).count(path, folder))
+        if self._file_count > MAX_FILES:
+            raise too_much(f"{MAX_FILES:,} included and spliced files")
 
     def _apply(self, file: DagFile, folders: Folders, space: Namespace) -> None:
-        later: deque[tuple[bytes, Statement]] = deque()
-        keywords: dict[bytes, bytes] = {}
+        later: deque[tuple[Handler | None, Statement]] = deque()
         statements = self.dialect.statements(file.lines)
         statement = (0, 0, b"")
         try:
             for statement in statements:
-                word = statement[2].split(None, 1)[0]
-                keyword = keywords.get(word) or keywords.setdefault(word, self._keyword(word))
+                keyword = statement[2].split(None, 1)[0].upper().replace(b"-", b"_")
+                self._keywords.add(keyword)
                 if keyword in NODE_KINDS:
                     self._node(NODE_KINDS[keyword], file, statement, statements, space)
-                elif keyword == b"SUBMIT-DESCRIPTION":
+                elif keyword == b"SUBMIT_DESCRIPTION":
                     self._named_description(file, statement, statements, space)
                 elif keyword == b"SPLICE":
                     self._splice(file, statement, folders, space)
-                else:
-                    later.append((keyword, statement))
-            self._keywords.update(keywords.values())
+                elif keyword == b"CONFIG" or statement[2] == UNFINISHED:
+                    file.ignored.append(statement[:2])
+                elif keyword == b"INCLUDE" or keyword in space.handlers:
+                    later.append((space.handlers.get(keyword), statement))
             while later:
-                keyword, statement = later.popleft()
-                if handler := space.handlers.get(keyword):
+                handler, statement = later.popleft()
+                if handler:
                     handler(file, statement)
                 else:
-                    self._other(keyword, file, statement, folders, space)
+                    self._include(file, statement, folders, space)
         except Refusal as refusal:
             problem, remedy = refusal.args
             raise DagError(problem, remedy, file.place(statement[0])) from None
-
-    def _keyword(self, word: bytes) -> bytes:
-        keyword = word.upper().replace(b"-", b"_")
-        return HYPHENATED.get(keyword, keyword) if self.dialect.new_parser else word.upper()
 
     def _node(
         self,
@@ -169,22 +131,19 @@ class Reader:
             raise malformed(kind)
         if len(words) < 2 or not (source := self.dialect.path(words[1])):
             raise malformed(kind)
-        commands.check_name(words[0], self.any_names)
         node, options = Node(kind, words[0], source, file, statement[0], statement[1]), words[2:]
         node.is_dag = kind == b"SUBDAG" or self.dialect.is_nested_dag(source)
-        if node.is_dag and kind not in (b"SUBDAG", b"FINAL"):
-            raise Refusal("DAGMan takes no nested DAG as a JOB.", "Use SUBDAG EXTERNAL.")
         if not node.is_dag:
             options = self._describe(node, options, rest, space)
         if options:
             commands.read_node_options(node, options, self.dialect)
-        if node.directory:
-            self._check_directory(node)
-        space.add(node)
+        if node.directory and self.use_dag_dir:
+            raise Refusal("A node cannot have DIR under -usedagdir.", "Drop one of the two.")
+        space.nodes[space.prefix + node.name] = node
         file.nodes.append(node)
         self._node_count += 1
         if self._node_count > MAX_NODES:
-            check_size(0, self._node_count)
+            raise too_much(f"{MAX_NODES:,} nodes")
 
     def _describe(
         self, node: Node, options: list[bytes], rest: Iterator[Statement], space: Namespace
@@ -199,14 +158,6 @@ class Reader:
             own = self.dialect.live_descriptions and space.descriptions.get(node.name)
             node.description = own or space.descriptions.get(node.source)
         return options
-
-    def _check_directory(self, node: Node) -> None:
-        if self.use_dag_dir:
-            raise Refusal("A node cannot have DIR under -usedagdir.", "Drop one of the two.")
-        # The new parser lets a node's folder appear while the DAG runs.
-        folder = os.path.join(node.file.run_folder, node.directory)
-        if not self.dialect.new_parser and not os.path.isdir(folder):
-            raise Refusal(f"The folder {shown(folder)} does not exist.", "Check the node's DIR.")
 
     def _closer(self, opener: bytes) -> bytes:
         if opener.startswith(b"{"):
@@ -241,8 +192,6 @@ class Reader:
         """The words of INCLUDE and SPLICE, in which the old parser knows no quotes."""
         if self.dialect.new_parser:
             return [self.dialect.path(word) for word in self.dialect.words(text)]
-        if b' "' in text:
-            raise Refusal("This DAGMan takes no quotes here.", "Use a path that needs none.")
         return text.split()
 
     def _splice(
@@ -251,40 +200,20 @@ class Reader:
         words = self._paths(statement[2])
         if len(words) != 3 and (len(words) != 5 or words[3].upper() != b"DIR"):
             raise malformed(b"SPLICE")
-        name, directory = space.claim(words[1]), b"".join(words[4:])
+        directory = b"".join(words[4:])
         step = os.fsdecode(directory)
         inner = Namespace(self.dialect, space.prefix)
         within = Folders(folders.parse / step, folders.run / step)
         spliced = self._file(os.fsdecode(words[2]), within, inner)
-        if b"FINAL" in inner.single_kinds:
-            raise Refusal("A splice cannot have a FINAL node.", "Move it to the top DAG file.")
-        space.splices[name] = inner
+        space.splices[space.prefix + words[1]] = inner
         file.links.append(Link(statement[0], statement[1], spliced, words[1], directory))
 
-    def _other(
-        self,
-        keyword: bytes,
-        file: DagFile,
-        statement: Statement,
-        folders: Folders,
-        space: Namespace,
+    def _include(
+        self, file: DagFile, statement: Statement, folders: Folders, space: Namespace
     ) -> None:
-        first, last, text = statement
-        if keyword == b"INCLUDE":
-            if len(words := self._paths(text)) != 2:
-                raise malformed(keyword)
-            included = self._file(os.fsdecode(words[1]), folders, space)
-            file.links.append(Link(first, last, included))
-            file.nodes += included.nodes
-            included.nodes = []
-        elif keyword == b"CONFIG" or text == UNFINISHED:
-            file.ignored.append((first, last))
-        elif keyword == b"REJECT":
-            raise Refusal("The DAG is marked REJECT.", "Remove this line to let it run.")
-        elif keyword not in LEFT_ALONE and keyword not in self._unknown:
-            self._unknown.add(keyword)
-            command = shown(text.split()[0])
-            self.notes.append(
-                f"{file.place(first)}: {command} is not a command that dagwarden knows. "
-                "It goes to DAGMan unchanged, which stops at once if it does not know it either."
-            )
+        if len(words := self._paths(statement[2])) != 2:
+            raise malformed(b"INCLUDE")
+        included = self._file(os.fsdecode(words[1]), folders, space)
+        file.links.append(Link(statement[0], statement[1], included))
+        file.nodes += included.nodes
+        included.nodes = []

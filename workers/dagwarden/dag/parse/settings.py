@@ -20,7 +20,6 @@ DEFAULTS = {
     "APPEND_REQUIREMENTS": "",
     "APPEND_REQ_VANILLA": "",
     "APPEND_REQ_VM": "",
-    "DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS": "false",
     "DAGMAN_ALWAYS_RUN_POST": "false",
     "DAGMAN_AUTO_RESCUE": "true",
     "DAGMAN_CONDOR_SUBMIT_EXE": "condor_submit",

@@ -34,9 +34,8 @@ class NodeCommand:
     first: int
     last: int
     command: bytes = b""
+    options: bytes = b""  # the words of DEFER and DEBUG
     defer_status: int = 0
-    defer_seconds: int = 0
-    debug: bytes = b""  # the words from DEBUG on, with a blank after them
 
 
 @dataclass(slots=True, eq=False)
@@ -54,6 +53,7 @@ class Node:
     last: int
     full_name: bytes = b""  # as DAGMan's logs spell it; known once all files are read
     is_dag: bool = False  # a SUBDAG, or a FINAL node that names a DAG's submit file
+    options: bytes = b""  # the words after the source
     directory: bytes = b""
     noop: bool = False
     done: bool = False
@@ -93,7 +93,7 @@ class Link:
 class SavePoint:
     first: int
     last: int
-    node: bytes
+    head: bytes  # the command and the node
     name: bytes
 
 
@@ -101,5 +101,4 @@ class SavePoint:
 class Workflow:
     files: list[DagFile]  # those on the command line
     nodes: dict[bytes, Node]  # by the name that DAGMan's logs and rescue files use
-    notes: list[str]
-    keywords: set[bytes]  # of the commands in its files
+    keywords: set[bytes]  # of the commands in its files, with _ for -
