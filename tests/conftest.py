@@ -46,7 +46,7 @@ def start_pool(search_path, tmp_path_factory):
             folder = tmp_path_factory.mktemp("ap")
             pool = stack.enter_context(LocalPool(folder / "pool", slots, search_path, config))
             access_point = AccessPoint(pool, folder)
-            stack.callback(access_point.dagwarden, "down", check=False)
+            stack.callback(access_point.stop_service)
             return access_point
 
         yield start

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
 from tests.support import gated, reference
 from tests.support.reference import QUICK_DAGMAN
@@ -76,30 +74,24 @@ def test_what_post_never_hears_is_counted_where_it_ran(start_pool):
     assert causes["no_output"].startswith("hold 12")
 
 
-def test_a_job_evicted_at_one_pool_and_failed_at_another_is_charged_to_the_second(start_pool):
-    ap = start_pool(sites(2, 1), QUICK_DAGMAN)
+def test_a_job_that_runs_twice_is_charged_to_each_place_for_what_befell_it_there(start_pool):
+    """One is evicted at pool0 and fails at pool1. The other's starter dies at pool2."""
+    ap = start_pool(sites(3, 1), QUICK_DAGMAN)
     script = "grep -q Site.=..pool1 $_CONDOR_MACHINE_AD && exit 1; exec sleep 600"
     moves = f'requirements = {POOL_ATTRIBUTE} == (NumJobStarts > 0 ? "pool1" : "pool0")'
-    cluster = ap.submit(gated.write(ap, {"a": f"{shell(script)}\n{moves}"}))
+    once = f"test -e {ap.work}/died && exit 0; touch {ap.work}/died; sleep 1; kill -9 $PPID"
+    nodes = {"a": f"{shell(script)}\n{moves}", "b": f"{shell(once)}\n{gated.on('pool2')}"}
+    cluster = ap.submit(gated.write(ap, nodes))
     gated.open_gate(ap)
 
     ap.run("condor_vacate_job", "-fast", wait_until(lambda: running(ap, "a")))
 
     ap.wait_for_exit(cluster)
-    assert tallies(reference.settled(ap, cluster)) == {"pool0": (0, 0, 1), "pool1": (0, 1, 0)}
-
-
-def test_a_starter_that_dies_is_its_pools_failure(start_pool):
-    ap = start_pool(sites(1, 1), QUICK_DAGMAN)
-    once = f"test -e {ap.work}/died && exit 0; touch {ap.work}/died; sleep 1; kill -9 $PPID"
-
-    cluster = ap.submit(gated.write(ap, {"a": shell(once)}))
-    gated.open_gate(ap)
-
-    assert ap.wait_for_exit(cluster) == 0
     dag = reference.settled(ap, cluster)
-    assert tallies(dag) == {"pool0": (1, 1, 0)}
-    assert dag["pools"][0]["cause"] in ("shadow exception", "lost connection")
+    assert tallies(dag) == {"pool0": (0, 0, 1), "pool1": (0, 1, 0), "pool2": (1, 1, 0)}
+    causes = {pool["name"]: pool["cause"] for pool in dag["pools"]}
+    assert causes["pool2"] in ("shadow exception", "lost connection")
+    assert ap.history('DAGNodeName == "b"', "ExitCode") == [{"ExitCode": 0}]
 
 
 def test_where_the_log_lacks_the_pool_one_history_query_finds_it(start_pool):
@@ -123,9 +115,16 @@ def test_where_the_log_lacks_the_pool_one_history_query_finds_it(start_pool):
     assert (ap.work / "asked").read_text() == "\n"
 
 
-@pytest.mark.parametrize("style", ["LEGACY", "XML", "JSON UTC SUB_SECOND"])
-def test_replay_reads_each_of_htcondors_log_formats(start_pool, style):
-    ap = start_pool(sites(3, 2), f"DEFAULT_USERLOG_FORMAT_OPTIONS = {style}")
+def test_replay_reads_each_of_htcondors_log_formats(start_pool):
+    started = {}
+    for style in ("LEGACY", "XML", "JSON UTC SUB_SECOND"):
+        started[style] = start_pool(sites(3, 2), f"DEFAULT_USERLOG_FORMAT_OPTIONS = {style}")
+        submit_beside_a_hole(started[style], style)
+    for style, ap in started.items():
+        assert_replay_finds_the_hole(ap, style)
+
+
+def submit_beside_a_hole(ap, style):
     script = "grep -q Site.=..pool1 $_CONDOR_MACHINE_AD && exit 1; exec sleep 4"
     log = "log = jobs.log\n" + (
         f"job_machine_attrs = {POOL_ATTRIBUTE}\njob_ad_information_attrs = {gated.WHERE}"
@@ -133,6 +132,9 @@ def test_replay_reads_each_of_htcondors_log_formats(start_pool, style):
         else f"ulog_execute_attrs = {POOL_ATTRIBUTE}\n+UserLogUseXML = {1 if style == 'XML' else 2}"
     )
     ap.run("condor_submit", ap.write("jobs.sub", f"{shell(script)}\n{log}\nqueue 24\n"))
+
+
+def assert_replay_finds_the_hole(ap, style):
     wait_until(lambda: len(ap.history("true", "ClusterId")) == 24, every=1)
     failed = len(ap.history("ExitCode == 1", "ClusterId"))
     text = (ap.work / "jobs.log").read_text()

@@ -9,7 +9,7 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from dagwarden.condor.log.attempts import Job
+from dagwarden.condor.log.open_jobs import Job
 from dagwarden.demo.pool import AS_ORDINARY_USER, POOL_ATTRIBUTE, sites
 from dagwarden.job.expressions import CLAUSE, PROBE_FIRST
 from dagwarden.model import OwnResult, Place, Restriction, State

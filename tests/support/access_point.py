@@ -39,6 +39,10 @@ class AccessPoint:
     def dagwarden(self, *arguments, **options):
         return self.run(DAGWARDEN, *arguments, **options)
 
+    def stop_service(self):
+        if any(self.home.glob("*/supervisor.lock")):  # many tests start none
+            self.dagwarden("down", check=False)
+
     def submit(self, *arguments, **options):
         """Submit guarded, and return the DAG's cluster id."""
         return cluster_in(self.dagwarden("submit", *arguments, **options).stdout)

@@ -34,7 +34,7 @@ def test_a_try_ends_once_with_its_result_across_any_restart(log, results):
     for text in log:
         completions = Completions(KEY, stored)
         ended.append(completions.feed(events.parse(text.removesuffix("\n...\n")), "sub+"))
-        stored = {name: v for name, v in (stored | completions.take_changes()).items() if v}
+        stored = {name: v for name, v in (stored | completions.tries.take_changes()).items() if v}
 
     assert not any(ended[:-1])
     found = [(each.node, each.retry, each.job_result, each.result) for each in ended if each]

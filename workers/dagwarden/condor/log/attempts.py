@@ -4,7 +4,6 @@
 - A failed input transfer has no execute event at all, and its reason may name no slot.
 - An in-job retry, or a job that parks, is an eviction that carries an exit code.
 - A local job, or a sub-DAG's DAGMan, starts on the host that it was submitted from, with no slot.
-- The user's POST script may overrule a job's exit, after the attempt has been counted.
 """
 
 from __future__ import annotations
@@ -13,74 +12,23 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Container, Mapping
-from itertools import islice
-from typing import NamedTuple
 
-import msgspec
-
-from dagwarden.condor.log.events import Event, Kind, Notes, parent_of, slot_in
-from dagwarden.condor.log.job_counts import JobCounts, Member
+from dagwarden.condor.history import JobId
+from dagwarden.condor.log.events import Event, Kind, Notes, slot_in
+from dagwarden.condor.log.exits import Exits
 from dagwarden.condor.log.legibility import Fact, Legibility
+from dagwarden.condor.log.open_jobs import End, Job, OpenJobs
 from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.policy.outcome import classify
 from dagwarden.policy.settings import PolicySettings
 
 SEQUEL_SECONDS = 2.0  # how long an eviction waits for a hold or a removal that explains it
-MOST_EXITS_KEPT = 10_000
-MOST_EXITS_OF_A_CLUSTER = 100
-MOST_FORGIVEN = 1000
 NO_EPOCH = "?"
 SUBMITTED_ON_HOLD = 15  # HTCondor's hold code
 RECONNECT_FAILED = 1008  # and its vacate code
 
 Where = tuple[str | None, str]  # pool, host
 News = Attempt | Amendment | Removal
-
-
-class End(NamedTuple):
-    ending: Ending
-    code: int
-    subcode: int
-    reason: str
-    time: float
-    slot: str = ""  # if it has not started
-
-
-class Job(msgspec.Struct, array_like=True):
-    node: str
-    kind: str
-    runs: int = 0
-    slot: str = ""
-    pool: str | None = None
-    host: str = ""
-    started: float | None = None  # None while it is not running
-    halted: End | None = None  # an end that a later event may yet explain
-    submit_host: str = ""
-    has_notes: bool = True
-    requeued: Attempt | None = None  # its last attempt, if that exited
-    held: End | None = None
-    success_code: int = 0
-
-    def judged(self, exit_code: int) -> int:
-        """With 0 for success, whatever its success_exit_code."""
-        return {0: self.success_code, self.success_code: 0}.get(exit_code, exit_code)
-
-    def member(self) -> Member:
-        if held := self.held:
-            return Member("held", f"{held.code}.{held.subcode}", held.time, held.reason)
-        if self.started is None or self.halted:
-            return Member("idle")
-        # A service outlasts all other jobs, and would make its pool look hung.
-        pool = None if self.kind == SERVICE_KIND else self.pool
-        return Member("running", pool or "", self.started)
-
-    def attempt(self, job_id: tuple[int, int]) -> Attempt:
-        cluster, proc = job_id
-        started = self.started or 0.0
-        return Attempt(
-            *(cluster, proc, self.runs, self.node, self.kind, self.pool, self.host, started),
-            slot=parent_of(self.slot),
-        )
 
 
 class Tracker:
@@ -107,26 +55,16 @@ class Tracker:
         self._has_nodes = has_nodes
         self._success_code = success_code  # of jobs without our notes
         self._keep_exits = keep_exits  # past their POST, for hooks to reclassify
-        self._jobs: dict[tuple[int, int], Job] = {}
-        self._exits: dict[int, list[Attempt]] = {}  # those that decide each cluster's result
-        self._halted: set[tuple[int, int]] = set()
-        self._idle: set[tuple[int, int]] = set()  # never started, and not held
-        self._changed: set[tuple[int, int] | int] = set()
-        self._forgiven: set[tuple[str, int]] = set()  # by POST scripts: a kind, and its exit code
         self._news: list[News] = []
         self._arrivals: Counter[str] = Counter()
+        self.jobs = OpenJobs(stored or {})
+        self.exits = Exits(stored or {}, lambda amendment: self._news.append(amendment))
+        self.counts = self.jobs.counts
         self.legibility = Legibility()
-        self.counts = JobCounts()  # as of the last `take_changes`
-        for name, state in sorted((stored or {}).items(), key=lambda item: float(item[0])):
-            self._restore(name, state)
 
     @property
     def has_idle_jobs(self) -> bool:
-        return bool(self._idle)
-
-    @property
-    def open_jobs(self) -> Mapping[tuple[int, int], Job]:
-        return self._jobs
+        return bool(self.jobs.idle)
 
     def feed(self, event: Event, scope: str = "", services: Container[str] = ()) -> None:
         job_id = event.cluster, event.proc
@@ -135,44 +73,27 @@ class Tracker:
         if event.kind == Kind.SUBMIT:
             self._submit(event, scope, event.node in services)
         elif event.kind == Kind.POST_SCRIPT:
-            self.overrule(event.cluster, event.code)
-            if not self._keep_exits and self._exits.pop(event.cluster, None) is not None:
-                self._changed.add(event.cluster)
-        elif event.kind in _STEPS and (job_id in self._jobs or event.cluster > self._after_cluster):
-            if job_id not in self._jobs:
+            self.exits.overrule(event.cluster, event.code)
+            if not self._keep_exits:
+                self.exits.forget(event.cluster)
+        elif event.kind in _STEPS and (job_id in self.jobs or event.cluster > self._after_cluster):
+            if job_id not in self.jobs:
                 node = f"{scope}{event.cluster}.{event.proc}"
-                self._jobs[job_id] = Job(node, str(event.cluster), success_code=self._success_code)
-            self._changed.add(job_id)
-            _STEPS[event.kind](self, self._jobs[job_id], event)
-        self._note_if_idle(job_id)
-
-    def overrule(self, cluster: int, result: int) -> bool:
-        """Take a POST script's word on a cluster. False if none of its exits is known."""
-        for index, attempt in enumerate(self._exits.get(cluster, ())):
-            if attempt.ending is Ending.POST:
-                continue
-            if result:
-                self._forgiven.discard((attempt.kind, attempt.code))
-            elif attempt.code and len(self._forgiven) < MOST_FORGIVEN:
-                self._forgiven.add((attempt.kind, attempt.code))
-            if (attempt.code == 0) != (result == 0):
-                self._amend(index, attempt, Outcome.FAILURE if result else Outcome.SUCCESS, result)
-        return cluster in self._exits
-
-    def reclassify(self, cluster: int, outcome: Outcome) -> None:
-        for index, attempt in enumerate(self._exits.get(cluster, ())):
-            self._amend(index, attempt, outcome, attempt.code)
+                self.jobs[job_id] = Job(node, str(event.cluster), success_code=self._success_code)
+            _STEPS[event.kind](self, self.jobs[job_id], event)
+            self.jobs.note_change(job_id)
 
     def settle(self, now: float) -> None:
         """End the attempts whose eviction has had no sequel."""
-        for job_id in sorted(self._halted):
-            halted = self._jobs[job_id].halted
+        for job_id in sorted(self.jobs.halted):
+            halted = self.jobs[job_id].halted
             if halted and abs(now - halted.time) > SEQUEL_SECONDS:
-                self._confirm_halt(job_id, self._jobs[job_id])
+                self._confirm_halt(job_id, self.jobs[job_id])
+                self.jobs.note_change(job_id)
 
     def unplaced_slot(self, event: Event) -> str:
         """The slot that this event's job runs on, if its pool is not known."""
-        job = self._jobs.get((event.cluster, event.proc))
+        job = self.jobs.get((event.cluster, event.proc))
         return job.slot if job and job.started is not None and job.pool is None else ""
 
     def take_news(self) -> list[News]:
@@ -186,33 +107,7 @@ class Tracker:
 
     def take_changes(self) -> dict[str, str]:
         """What to store since the last call. An empty value is one to delete."""
-        changes = {}
-        for name in self._changed:
-            if isinstance(name, int):
-                changes[str(name)] = _to_json(self._exits.get(name))
-            else:
-                changes["{}.{}".format(*name)] = _to_json(job := self._jobs.get(name))
-                self.counts.update(name, job.member() if job else None)
-        self._changed.clear()
-        return changes
-
-    def _restore(self, name: str, state: str) -> None:
-        cluster, dot, proc = name.partition(".")
-        if not dot:
-            self._exits[int(cluster)] = msgspec.json.decode(state, type=list[Attempt])
-            return
-        job = self._jobs[int(cluster), int(proc)] = msgspec.json.decode(state, type=Job)
-        self.counts.update((int(cluster), int(proc)), job.member())
-        if job.halted:
-            self._halted.add((int(cluster), int(proc)))
-        self._note_if_idle((int(cluster), int(proc)))
-
-    def _note_if_idle(self, job_id: tuple[int, int]) -> None:
-        job = self._jobs.get(job_id)
-        if job and not (job.runs or job.held or job.halted):
-            self._idle.add(job_id)
-        else:
-            self._idle.discard(job_id)
+        return self.jobs.take_changes() | self.exits.table.take_changes()
 
     def _submit(self, event: Event, scope: str, is_service: bool) -> None:
         notes = Notes.of(event)
@@ -229,10 +124,10 @@ class Tracker:
             job.success_code = notes.success_code if notes else self._success_code
         if notes and notes.is_held:
             job.held = End(Ending.HOLD, SUBMITTED_ON_HOLD, 0, "submitted on hold", event.time)
-        self._jobs.setdefault((event.cluster, event.proc), job)
+        self.jobs.setdefault((event.cluster, event.proc), job)
         self.legibility.note(Fact.NODE, event.node or not self._has_nodes)
         self.counts.name_kind(kind, node)
-        self._changed.add((event.cluster, event.proc))
+        self.jobs.note_change((event.cluster, event.proc))
         self._arrivals[notes.epoch if notes else NO_EPOCH] += 1
 
     def _execute(self, job: Job, event: Event) -> None:
@@ -268,7 +163,6 @@ class Tracker:
         else:
             self._confirm_halt(job_id, job)
         job.halted = End(ending, event.code, event.subcode, event.reason, event.time, event.slot)
-        self._halted.add(job_id)
 
     def _hold(self, job: Job, event: Event) -> None:
         slot = event.slot or slot_in(event.reason) or (job.halted.slot if job.halted else "")
@@ -286,28 +180,24 @@ class Tracker:
         # A no-op job ends with no run, and repeats the exit that it had before.
         attempt = job.requeued if job.started is None else None
         attempt = attempt or self._end(job_id, job, End(Ending.EXIT, event.code, 0, "", event.time))
-        del self._jobs[job_id]
+        del self.jobs[job_id]
         if attempt.host != ACCESS_POINT:
             self.legibility.note(Fact.POOL, attempt.pool)
-        earlier = self._exits.get(event.cluster)
-        failed = [each for each in [*(earlier or ()), attempt] if each.code]
-        # Every failed proc decides its node's result. Of procs that all succeeded, the last does.
-        self._keep(event.cluster, failed or ([] if earlier == [] else [attempt]))
+        self.exits.add(attempt)
 
     def _abort(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
         if job.started is not None or job.halted:
             self._end(job_id, job, End(Ending.REMOVE, 0, 0, event.reason, event.time))
-        del self._jobs[job_id]
+        del self.jobs[job_id]
         self._news.append(Removal(*job_id, job.node, event.time, event.is_by_policy))
-        # The node has failed, and that is no fault of the procs that succeeded.
-        self._keep(event.cluster, [a for a in self._exits.get(event.cluster, ()) if a.code])
+        self.exits.add_removal(event.cluster)
 
-    def _confirm_halt(self, job_id: tuple[int, int], job: Job) -> None:
+    def _confirm_halt(self, job_id: JobId, job: Job) -> None:
         if job.halted:
             self._end(job_id, job, job.halted)
 
-    def _end(self, job_id: tuple[int, int], job: Job, how: End) -> Attempt:
+    def _end(self, job_id: JobId, job: Job, how: End) -> Attempt:
         ending, code, subcode, reason, ended, slot = how
         if job.started is None:
             job.runs += 1
@@ -319,40 +209,19 @@ class Tracker:
         judged = job.judged(code) if ending in (Ending.EXIT, Ending.REQUEUE) else code
         outcome = classify(ending, judged, subcode, reason, self._settings)
         # Its POST script cannot speak while it is parked, and would forgive it too.
-        if ending is Ending.REQUEUE and (job.kind, code) in self._forgiven:
+        if ending is Ending.REQUEUE and (job.kind, code) in self.exits.forgiven:
             outcome = Outcome.NEUTRAL
         attempt = job.attempt(job_id)._replace(
             ended=ended, outcome=outcome, ending=ending, code=code, subcode=subcode, reason=reason
         )
         job.started = job.halted = None
         job.requeued = attempt if ending is Ending.REQUEUE else None
-        self._halted.discard(job_id)
-        self._changed.add(job_id)
         self._news.append(attempt)
         return attempt
-
-    def _keep(self, cluster: int, exits: list[Attempt]) -> None:
-        self._exits[cluster] = exits[:MOST_EXITS_OF_A_CLUSTER]
-        self._changed.add(cluster)
-        if len(self._exits) > MOST_EXITS_KEPT:
-            for oldest in list(islice(self._exits, MOST_EXITS_KEPT // 10)):
-                del self._exits[oldest]
-                self._changed.add(oldest)
-
-    def _amend(self, index: int, before: Attempt, outcome: Outcome, code: int) -> None:
-        after = before._replace(outcome=outcome, ending=Ending.POST, code=code)
-        if outcome is not before.outcome:
-            self._exits[before.cluster][index] = after
-            self._changed.add(before.cluster)
-            self._news.append(Amendment(before, after))
 
 
 def _has_another_cause(end: End) -> bool:
     return end.ending is Ending.EVICT and end.code not in (0, RECONNECT_FAILED)
-
-
-def _to_json(state: Job | list[Attempt] | None) -> str:
-    return "" if state is None else msgspec.json.encode(state).decode()
 
 
 def _ip_of(address: str) -> str:

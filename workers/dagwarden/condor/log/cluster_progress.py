@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import msgspec
 
-from dagwarden.condor.log.attempts import Job
 from dagwarden.condor.log.completions import REMOVED, Try
 from dagwarden.condor.log.events import Event, Kind
+from dagwarden.condor.log.open_jobs import Job
 
 STORED = "progress"
 

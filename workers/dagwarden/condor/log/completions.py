@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import msgspec
 
 from dagwarden.condor.log.events import Event, Kind, Notes
+from dagwarden.condor.log.saved_table import SavedTable
 
 REMOVED = -1002  # DAGMan's result for a job that was removed
-STORED_PREFIX = "try "
 MOST_OPEN = 200_000
 
 
@@ -26,44 +26,29 @@ class Try(msgspec.Struct, array_like=True):
 
 
 class Completions:
-    """`stored` is from `take_changes`."""
-
     def __init__(self, key: str, stored: Mapping[str, str]) -> None:
         self._key = key
-        self._tries = {
-            int(name.removeprefix(STORED_PREFIX)): msgspec.json.decode(state, type=Try)
-            for name, state in stored.items()
-            if name.startswith(STORED_PREFIX)
-        }
-        self._changed: set[int] = set()
+        self.tries: SavedTable[int, Try] = SavedTable("try {}", Try, stored)
 
     def feed(self, event: Event, scope: str) -> Try | None:
         """Returns the try that this event ends."""
         if event.kind in (Kind.SUBMIT, Kind.CLUSTER_SUBMIT):
             self._open(event, scope)
-        elif event.kind in _ENDS and (under_way := self._tries.get(event.cluster)):
-            self._changed.add(event.cluster)
+        elif event.kind in _ENDS and (under_way := self.tries.get(event.cluster)):
+            self.tries.changed.add(event.cluster)
             if _advance(under_way, event):
-                del self._tries[event.cluster]
+                del self.tries[event.cluster]
                 return under_way if under_way.ends_with else None
         return None
-
-    def take_changes(self) -> dict[str, str]:
-        """What to store since the last call. An empty value is one to delete."""
-        changed, self._changed = {n: self._tries.get(n) for n in self._changed}, set()
-        return {
-            f"{STORED_PREFIX}{cluster}": msgspec.json.encode(state).decode() if state else ""
-            for cluster, state in changed.items()
-        }
 
     def _open(self, event: Event, scope: str) -> None:
         notes = Notes.of(event)
         is_wanted = notes and notes.key == self._key and notes.ends_with in ("job", "post")
         is_factory = event.kind == Kind.CLUSTER_SUBMIT
-        if (is_wanted or is_factory) and len(self._tries) < MOST_OPEN:
-            self._tries.setdefault(event.cluster, Try())
-        if under_way := self._tries.get(event.cluster):
-            self._changed.add(event.cluster)
+        if (is_wanted or is_factory) and len(self.tries) < MOST_OPEN:
+            self.tries.setdefault(event.cluster, Try())
+        if under_way := self.tries.get(event.cluster):
+            self.tries.changed.add(event.cluster)
             under_way.open += 1
             if notes and is_wanted:
                 under_way.node, under_way.retry = scope + event.node, notes.retry

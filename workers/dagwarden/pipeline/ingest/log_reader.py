@@ -67,8 +67,7 @@ class LogReader:
         self._locator = Locator(
             registration.environment, registration.naming, clock, watched=registration.watched
         )
-        trackers = {name: state for name, state in jobs.items() if name[0].isdigit()}
-        self._tracker = registration.tracker(self._locator, trackers)
+        self._tracker = registration.tracker(self._locator, jobs)
         self._cluster = ClusterProgress(jobs)
         self._completions = Completions(registration.key, jobs)
         self._completed: list[str] = []
@@ -92,7 +91,7 @@ class LogReader:
 
     @property
     def has_open_jobs(self) -> bool:
-        return bool(self._tracker.open_jobs)
+        return bool(self._tracker.jobs)
 
     def read(self) -> None:
         """Take one chunk from each log that has grown."""
@@ -106,14 +105,14 @@ class LogReader:
         if not self.is_behind:
             self._tracker.settle(now)
             for cluster, result in self._early_results.items():
-                self._tracker.overrule(cluster, result)
+                self._tracker.exits.overrule(cluster, result)
             self._early_results.clear()
 
     def amend(self, record: records.Completion | records.Reclassification) -> None:
         """Take a POST script's or a hook's word on a job. The amended attempt is counted anew."""
         if isinstance(record, records.Reclassification):
-            self._tracker.reclassify(record.cluster, Outcome(record.outcome))
-        elif not self._tracker.overrule(record.cluster, record.result):
+            self._tracker.exits.reclassify(record.cluster, Outcome(record.outcome))
+        elif not self._tracker.exits.overrule(record.cluster, record.result):
             self._early_results[record.cluster] = record.result  # we have yet to read of its end
 
     def take_progress(self) -> Progress:
@@ -121,7 +120,7 @@ class LogReader:
         texts = [records.from_log(key, news) for news in tracker.take_news()]
         texts, self._completed = texts + self._completed, []
         moved, self._moved = self._moved, {}
-        changes = tracker.take_changes() | self._completions.take_changes()
+        changes = tracker.take_changes() | self._completions.tries.take_changes()
         changes |= self._cluster.take_changes()
         counts = queue.changes(tracker.counts.take_groups(), tracker.counts.take_kinds())
         return Progress(texts, moved, changes, tracker.take_arrivals(), counts)
@@ -133,7 +132,7 @@ class LogReader:
     def _take_progress_notes(self) -> dict[str, str]:
         if not self._registration.plain:
             return {}
-        ends, queued = self._cluster.ends, len(self._tracker.open_jobs)
+        ends, queued = self._cluster.ends, len(self._tracker.jobs)
         seen = ends.done + ends.failed + ends.removed + queued
         numbers = {
             "nodes_total": max(self._registration.size, seen),
@@ -231,11 +230,11 @@ class LogReader:
     def _take_in(self, event: Event, log: Log) -> Try | None:
         """Returns the try that this event ends. Of a plain cluster, each job is one."""
         job, tracker = (event.cluster, event.proc), self._tracker
-        before = tracker.open_jobs.get(job)
+        before = tracker.jobs.get(job)
         tracker.feed(event, log.scope, log.services or ())
         if not self._registration.plain:
             return self._completions.feed(event, log.scope)
-        return self._cluster.end(event, before) if before and job not in tracker.open_jobs else None
+        return self._cluster.end(event, before) if before and job not in tracker.jobs else None
 
     def _completion(self, ended: Try, event: Event) -> records.Completion:
         return records.Completion(

@@ -12,7 +12,7 @@ import msgspec
 from dagwarden.condor import history
 from dagwarden.condor.dagman import ACTIVE
 from dagwarden.condor.history import JOBS_AT_ONCE, JobId
-from dagwarden.condor.log.attempts import Job
+from dagwarden.condor.log.open_jobs import Job
 from dagwarden.condor.schedd import Schedd
 from dagwarden.condor.tools import Texts
 from dagwarden.job import advice, avoided, expressions
