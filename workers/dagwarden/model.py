@@ -33,6 +33,13 @@ class Outcome(StrEnum):
     NEUTRAL = "neutral"  # says nothing of the place: preemption, the user's condor_rm
 
 
+class Trait(NamedTuple):
+    """What machines at many sites have in common, such as a CPU level."""
+
+    attribute: str
+    value: str  # as `string()` gives it in a ClassAd
+
+
 class Attempt(NamedTuple):
     """One run of one job on one host. A tuple, because millions are made."""
 
@@ -41,7 +48,7 @@ class Attempt(NamedTuple):
     run: int  # from 1
     node: str  # unique within the DAG, sub-DAGs included
     kind: str  # equal for nodes that run the same program under the same requirements
-    pool: str | None  # None: not known, so no pool is blamed
+    pool: str | None  # None: the machine has none, or it is not known
     host: str
     started: float
     ended: float = 0.0
@@ -51,6 +58,7 @@ class Attempt(NamedTuple):
     subcode: int = 0
     reason: str = ""
     slot: str = ""  # of a dynamic slot, its parent
+    traits: tuple[Trait, ...] = ()
 
     @property
     def id(self) -> tuple[int, int, int]:
@@ -80,13 +88,19 @@ class Removal(NamedTuple):
 
 
 class Place(NamedTuple):
-    """A pool, or one host within a pool. Host names repeat from site to site."""
+    """The machines that share a value: a pool, a host within its pool, or a trait."""
 
-    pool: str
-    host: str | None = None
+    pool: str  # empty for a trait, and for a host that is in no pool
+    host: str | None = None  # names repeat from site to site
+    trait: Trait | None = None
 
     def __str__(self) -> str:
-        return self.pool if self.host is None else f"{self.host} in {self.pool}"
+        if self.trait:
+            return " ".join(self.trait)
+        return " in ".join(filter(None, (self.host, self.pool))) or "every place"
+
+
+EVERYWHERE = Place("")  # on probation in an outage
 
 
 class State(StrEnum):
@@ -103,7 +117,9 @@ class Restriction:
     place: Place
     state: State
     since: float
-    until: float | None  # None on probation, in a pause, and for an override with no end
+    until: (
+        float | None
+    )  # None for an override with no end, in a pause, and on probation (but outages)
     reason: str
     probes: int = 0
     manual: bool = False
@@ -185,6 +201,15 @@ class Advice:
         return tuple(each for each in self.working if each.proven >= since)
 
 
+class Silence(NamedTuple):
+    """A place where jobs have succeeded far too quickly to have done their work."""
+
+    place: Place
+    reason: str
+    successes: int
+    nodes: tuple[str, ...]  # the first of them
+
+
 @dataclass(frozen=True, slots=True)
 class Decisions:
     """What the policy wants now. `decisions`, `refunds` and `detours` hold only what is new."""
@@ -195,6 +220,7 @@ class Decisions:
     detours: Mapping[str, str] = field(default_factory=dict)  # node: the pool its retry avoids
     trusted: tuple[Place, ...] = ()
     pauses: tuple[Restriction, ...] = ()  # each reason says what the pause waits for
+    silences: tuple[Silence, ...] = ()  # all that the run has had
     # The rest is costly to work out, so it can be a second old.
     failing_everywhere: bool = False
     advice: tuple[Advice, ...] = ()
