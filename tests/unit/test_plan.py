@@ -11,7 +11,7 @@ from dagwarden.job import expressions
 from dagwarden.job.advice import ADVICE_ID, Failure
 from dagwarden.job.expressions import KIND, MOVED, PROBE, PROBE_FIRST, SPARED, Naming
 from dagwarden.job.second_opinion import ADVICE, ADVICE_UNTIL, IN_DOUBT
-from dagwarden.model import Advice, ParkedJob, Place, Restriction, State
+from dagwarden.model import EVERYWHERE, Advice, Cause, ParkedJob, Place, Restriction, State
 from dagwarden.pipeline.push import advising, placing
 from dagwarden.pipeline.push.edit import Edit, Signal
 from dagwarden.pipeline.push.plan import plan
@@ -196,8 +196,8 @@ def test_a_parked_job_with_no_other_pool_shuns_only_its_host_after_a_moment():
 
 
 def test_only_jobs_that_ran_there_before_and_can_run_elsewhere_are_moved():
-    there = Running((1, 0), NOW - 9, "A", "A1", "fit")
-    staying = [{"pool": "B"}, {"started": NOW}, {"kind": "plot"}, {}]
+    there = Running((1, 0), NOW - 9, {Place("A")}, "fit")
+    staying = [{"places": {Place("B")}}, {"started": NOW}, {"kind": "plot"}, {}]
     jobs = [there, *(there._replace(id=(n, 0), **each) for n, each in enumerate(staying, 2))]
     ads = {job.id: {} for job in jobs} | {(5, 0): on("A")}
 
@@ -206,6 +206,24 @@ def test_only_jobs_that_ran_there_before_and_can_run_elsewhere_are_moved():
     assert reached(edit, JobStatus=2, JobCurrentStartDate=NOW - 9) == [1]
     assert edit.vacate == (Place("A"), 1) and edit.values[MOVED] == str(NOW)
     assert not reached(edit, JobStatus=2, JobCurrentStartDate=NOW)
+
+
+def test_a_job_is_moved_once_unless_the_user_asks():
+    moved = Queue(movable=[Running((1, 0), NOW - 9, {Place("A")}, "fit", True)], ads={(1, 0): {}})
+
+    assert not edits(moved, restriction("A", State.PAUSED, vacate=True, cause=Cause.HANG))
+    assert edits(moved, restriction("A", vacate=True, manual=True))
+
+
+def test_an_outage_lets_nobody_off_and_is_probed_by_a_parked_job_if_no_other_is_left():
+    outage = Restriction(EVERYWHERE, State.PAUSED, NOW, NOW + 60, "", 1, cause=Cause.OUTAGE)
+    failed = {"numshadowstarts": "1"}
+
+    (by_new,) = edits(idle({"ad": failed}, {}), outage)
+    (by_parked,) = edits(idle({"ad": failed}), outage)
+
+    assert (reached(by_new), reached(by_parked)) == ([2], [1])
+    assert by_new.values[PROBE] == by_parked.values[PROBE] == str(expressions.ticket(outage))
 
 
 def test_running_jobs_hear_of_a_doubt_and_queued_ones_get_their_kinds():

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 SERVICE_KIND = "service"  # of the jobs of SERVICE and PROVISIONER nodes, which outlast all others
 HOLD_RESULTS = 1000  # and up: a hold's code is added, to tell it from an exit code
 ACCESS_POINT = "the access point"  # the host of local jobs and of sub-DAGs' DAGMan jobs
+SLOT, GPUS = "Name", "AssignedGPUs"  # the traits that name a part of one host
 
 
 class Ending(StrEnum):
@@ -151,6 +152,10 @@ class Restriction:
     kinds: tuple[str, ...] = ()  # of the jobs that avoid it; none: all do
     vacate: bool = False  # the jobs that were running there at `since` are moved
     cause: Cause = Cause.UNKNOWN
+
+    @property
+    def takes_probes(self) -> bool:
+        return self.state is State.PROBATION or self.cause is Cause.OUTAGE
 
     def binds(self, kind: str | None) -> bool:
         return not self.kinds or kind in self.kinds

@@ -6,7 +6,7 @@ import pytest
 
 from dagwarden.condor import history
 from dagwarden.job import avoided, expressions
-from dagwarden.model import Place, Restriction, State
+from dagwarden.model import EVERYWHERE, GPUS, SLOT, Cause, Place, Restriction, State, Trait
 
 NAMING, NOW = expressions.Naming("Site", "Host"), 4e9
 
@@ -54,6 +54,52 @@ def test_among_many_probations_a_probe_still_gets_in():
 
     assert is_avoided(text, hosts[3].place)
     assert not is_avoided(text, hosts[3].place, f"DagwardenProbe = {expressions.ticket(hosts[3])}")
+
+
+MACHINES = {
+    "old": {"Site": "A", "Host": "h", "Name": "slot1@h", "Microarch": "x86_64-v2", "Avx": False},
+    "dynamic": {"Site": "A", "Host": "h", "Name": "slot2_7@h", "AssignedGPUs": "GPU-1"},
+    "partitionable": {"Site": "A", "Host": "h", "Name": "slot2@h", "AssignedGPUs": "GPU-1,GPU-2"},
+    "campus": {"Host": "h", "Name": "slot1@h", "Microarch": "x86_64-v2", "Avx": True},
+}
+
+
+def shunned(expression, job=""):
+    ad = classad2.parseOne(f"Requirements = {expression}\n{job}", classad2.ParserType.Old)
+    return " ".join(name for name, each in MACHINES.items() if classad2.ClassAd(each).matches(ad))
+
+
+@pytest.mark.parametrize(
+    ("place", "machines"),
+    [
+        (Place("A", "h"), "old dynamic partitionable"),
+        (Place("", "h"), "campus"),
+        (Place("", None, Trait("Microarch", "x86_64-v2")), "old campus"),
+        (Place("", None, Trait("Avx", "false")), "old"),
+        (Place("A", "h", Trait(SLOT, "slot1@h")), "old"),
+        (Place("A", "h", Trait(SLOT, "slot2@h")), "dynamic partitionable"),
+        (Place("A", "h", Trait(GPUS, "GPU-2")), "partitionable"),
+    ],
+)
+def test_each_kind_of_place_takes_in_its_own_machines_and_no_others(place, machines):
+    exclusions = [Restriction(place, State.EXCLUDED, NOW, NOW + 60, ""), host(1)]
+
+    assert shunned(avoided.restricted(exclusions, NAMING, NOW)) == machines
+    assert shunned(NAMING.at(place, "TARGET.")) == machines
+    assert shunned(f"({NAMING.within([place], 'TARGET.')}) is undefined") == ""
+
+
+@pytest.mark.parametrize(("until", "is_held_back"), [(NOW, True), (1000.0, False)])
+def test_an_outage_holds_back_its_kind_but_for_a_probe_and_lapses_by_itself(until, is_held_back):
+    outage = Restriction(
+        EVERYWHERE, State.PAUSED, 0.0, until, "", kinds=("fit",), cause=Cause.OUTAGE
+    )
+
+    text = avoided.restricted([outage], NAMING, NOW)
+
+    assert shunned(text, 'DagwardenKind = "fit"') == " ".join(MACHINES) * is_held_back
+    assert not shunned(text, 'DagwardenKind = "plot"')
+    assert not shunned(text, f"DagwardenProbe = {expressions.ticket(outage)}")
 
 
 def test_a_constraint_for_many_jobs_holds_for_them_and_no_others():

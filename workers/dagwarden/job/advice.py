@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from dagwarden.job import expressions, second_opinion
-from dagwarden.job.expressions import Naming, any_of, is_among, literal, on_slots
+from dagwarden.job.expressions import Naming, any_of, is_among, on_slots
 from dagwarden.job.second_opinion import ADVICE, ADVICE_UNTIL, ADVISED, REFUNDS, WORKS
 from dagwarden.model import Advice, Place, WorkingPool
 
@@ -67,10 +67,11 @@ ANYWHERE = Way("", False)
 def ways(failure: Failure, doubted: Sequence[str], naming: Naming) -> Iterator[tuple[Way, str]]:
     """Each with the machines that it shuns, as a constraint for the collector."""
     last = [(failure.pool, failure.host), (failure.pool_before, failure.host_before)]
-    poolless = [f"string({naming.host}) =?= {literal(h)}" for pool, h in last if h and not pool]
     own = {
-        "pool": any_of([naming.within(sorted({Place(p) for p, _ in last if p})), *poolless]),
-        "host": any_of([naming.within(sorted({Place(*e) for e in last if all(e)})), *poolless]),
+        "pool": naming.within(
+            dict.fromkeys(Place(p) if p else Place("", h) for p, h in last if p or h)
+        ),
+        "host": naming.within(dict.fromkeys(Place(p, h) for p, h in last if h)),
         "slot": on_slots([failure.slot]),
     }
     for way in WAYS:
@@ -101,5 +102,5 @@ def works(working: Sequence[WorkingPool], naming: Naming) -> str:
     """True on the machines that are known to work."""
     pools = [each.pool or "" for each in working if not each.slots]
     slots = [slot for each in working for slot in each.slots]
-    terms = [is_among([f"TARGET.{naming.pool}"], pools)] if pools else []
+    terms = [is_among([f'TARGET.{naming.pool} ?: ""'], pools)] if pools else []
     return any_of(terms + ([on_slots(slots, "TARGET.")] if slots else []))

@@ -18,21 +18,21 @@ from dagwarden.job.expressions import (
     SPARED_PAUSES,
     Naming,
     any_of,
-    is_among,
+    is_listable,
     is_of,
     lease_end,
     literal,
     ticket,
 )
-from dagwarden.model import Restriction, State
+from dagwarden.model import Cause, Restriction, State
 
 GRACE_SECONDS = 5  # for us to turn an exclusion into probation before it lapses
 LATENESS = 8  # and it may lapse later by one such part of its length
 MOST_BYTES = 16_000  # of names
 MOST_TERMS = 12
-_EACH_NAME = 3  # bytes that go with it
+_EACH_NAME, _EACH_TERM = 3, 160  # bytes that go with it
 
-Group = tuple[bool, tuple[str, ...], State, bool]  # of hosts, the kinds, the state, with an end
+Group = tuple[object, ...]
 
 
 class Fitting(NamedTuple):
@@ -41,10 +41,11 @@ class Fitting(NamedTuple):
 
 
 def fit(restrictions: Iterable[Restriction]) -> Fitting:
-    """The user's word comes first, then pools before hosts, blame before doubt, and the newest."""
+    """The user's word comes first, then an outage, pools before hosts, blame, and the newest."""
     fitting, groups, size = Fitting([], []), set[Group](), 0
     for each in sorted(restrictions, key=_usefulness):
-        cost = len(literal(_name(each)).encode(errors="replace")) + _EACH_NAME
+        cost = len(literal(_name(each)).encode(errors="replace"))
+        cost += _EACH_NAME if is_listable(each.place) else _EACH_TERM
         cost += 0 if _group(each) in groups else sum(len(kind) + _EACH_NAME for kind in each.kinds)
         if size + cost <= MOST_BYTES and len(groups | {_group(each)}) <= MOST_TERMS:
             size, groups = size + cost, groups | {_group(each)}
@@ -60,7 +61,12 @@ def restricted(restrictions: Iterable[Restriction], naming: Naming, now: float) 
     terms = _terms(kept, now, is_exact=True)
     if len(terms) > MOST_TERMS:
         terms = _terms(kept, now, is_exact=False)
-    places = any_of([" && ".join([_is_in(some, naming), *when]) for when, some in terms])
+    places = any_of(
+        [
+            " && ".join([naming.within((r.place for r in some), "TARGET."), *when])
+            for when, some in terms
+        ]
+    )
     # A probe that goes first waits for its place, or it would take the next free slot anywhere.
     probed = [each for each in kept if each.state is State.PROBATION][:MOST_TERMS]
     elsewhere = [
@@ -71,15 +77,24 @@ def restricted(restrictions: Iterable[Restriction], naming: Naming, now: float) 
 
 def _usefulness(each: Restriction) -> tuple[object, ...]:
     is_host, is_doubt = each.place.host is not None, each.state is not State.EXCLUDED
-    return not each.manual, is_host, is_doubt, -each.since, _name(each)
+    return (
+        not each.manual,
+        each.cause is not Cause.OUTAGE,
+        is_host,
+        is_doubt,
+        -each.since,
+        _name(each),
+    )
 
 
 def _name(each: Restriction) -> str:
-    return "/".join(filter(None, each.place))
+    return "/".join(filter(None, (*each.place[:2], *(each.place.trait or ()))))
 
 
 def _group(each: Restriction) -> Group:
-    return each.place.host is not None, tuple(sorted(each.kinds)), each.state, bool(each.until)
+    _, host, trait = each.place
+    named_by = bool(host), trait and trait.attribute, each.cause is Cause.OUTAGE
+    return named_by, tuple(sorted(each.kinds)), each.state, bool(each.until)
 
 
 def _terms(
@@ -88,7 +103,7 @@ def _terms(
     """If not exact, a group lapses with its last member, and a probe gets into any probation."""
     groups: dict[object, list[Restriction]] = defaultdict(list)
     for each in kept:
-        own = _lapse(each, now), each.state is State.PROBATION and ticket(each)
+        own = _lapse(each, now), each.takes_probes and ticket(each)
         groups[_group(each), is_exact and own].append(each)
     return [(_conditions(some, now), some) for some in groups.values()]
 
@@ -96,7 +111,7 @@ def _terms(
 def _conditions(some: Sequence[Restriction], now: float) -> list[str]:
     first, lapse = some[0], max(_lapse(each, now) for each in some)
     conditions = [is_of(first.kinds)] if first.kinds else []
-    if first.state is State.PROBATION:
+    if first.takes_probes:
         conditions += [f"MY.{PROBE} " + ("is undefined" if some[1:] else f"=!= {ticket(first)}")]
     elif first.state is State.PAUSED:
         conditions += [f"MY.{SPARED} =!= {SPARED_PAUSES}"]
@@ -105,6 +120,8 @@ def _conditions(some: Sequence[Restriction], now: float) -> list[str]:
 
 def _lapse(each: Restriction, now: float) -> int:
     """0: never."""
+    if each.cause is Cause.OUTAGE and each.until:
+        return ceil(each.until)
     if each.state is not State.EXCLUDED:
         return lease_end(each.since, now)
     if each.manual or each.until is None:
@@ -112,8 +129,3 @@ def _lapse(each: Restriction, now: float) -> int:
     # We end an exclusion on time. This only does it without us, so it may be a little late.
     step: int = 2 ** int(max((each.until - each.since) / LATENESS, 1)).bit_length() // 2
     return ceil((each.until + GRACE_SECONDS) / step) * step
-
-
-def _is_in(some: Sequence[Restriction], naming: Naming) -> str:
-    pool, host = f"TARGET.{naming.pool}", f"TARGET.{naming.host}"
-    return is_among([pool] if some[0].place.host is None else [pool, host], map(_name, some))

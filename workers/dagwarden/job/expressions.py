@@ -9,11 +9,12 @@ from __future__ import annotations
 import fnmatch
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
-from dagwarden.model import OwnResult, Place, Restriction
+from dagwarden.model import EVERYWHERE, GPUS, SLOT, OwnResult, Place, Restriction
 
 # Job attributes
 DAG = "DagwardenDag"
@@ -73,7 +74,7 @@ def is_among(parts: Sequence[str], names: Iterable[str]) -> str:
     """
     plain, odd = list[str](), list[str]()
     for name in names:
-        (plain if name == name.strip() and "|" not in name else odd).append(name)
+        (plain if name and name == name.strip() and "|" not in name else odd).append(name)
     value = "strcat({})".format(', "/", '.join(parts))
     terms = [f'stringListMember({value}, {literal("|".join(plain))}, "|") =?= true'] * bool(plain)
     return any_of(terms + [f"identicalMember({value}, {list_of(map(literal, odd))})"] * bool(odd))
@@ -92,6 +93,11 @@ def behind(epoch: int) -> str:
     return f"({AVOID} < {epoch}) =!= false"
 
 
+def is_listable(place: Place) -> bool:
+    """Its name can stand in one list with others."""
+    return place != EVERYWHERE and not (place.trait and place.trait.attribute == GPUS)
+
+
 @dataclass(frozen=True)
 class Naming:
     """The machine attributes that name a pool and a host."""
@@ -106,17 +112,35 @@ class Naming:
 
     def at(self, place: Place, scope: str = "") -> str:
         """True on the place's machines, and false, not undefined, on one that lacks a name."""
-        named = [(self.pool, place.pool)] + ([(self.host, place.host)] if place.host else [])
-        return " && ".join(f"string({scope}{n}) =?= {literal(text)}" for n, text in named)
+        tests = [f"string({value}) =?= {literal(text)}" for value, text in self.parts(place, scope)]
+        if place.trait and place.trait.attribute == GPUS:
+            # A partitionable slot would hand the card to any job, so all of it is avoided.
+            tests[-1] = f"stringListMember({literal(place.trait.value)}, {scope}{GPUS}) =?= true"
+        return " && ".join(tests) or "true"
 
-    def within(self, places: Iterable[Place]) -> str:
-        """A constraint for the collector."""
-        places = list(places)
-        pools = is_among([self.pool], (pool for pool, host in places if not host))
-        hosts = is_among(
-            [self.pool, self.host], (f"{pool}/{host}" for pool, host in places if host)
-        )
-        return f"({pools} || {hosts})"
+    def within(self, places: Iterable[Place], scope: str = "") -> str:
+        """As `at`, for many. Those that are named by the same attributes share one term."""
+        names: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        terms = []
+        for place in places:
+            if is_listable(place):
+                values, texts = zip(*self.parts(place, scope), strict=True)
+                names[values].append("/".join(texts))
+            else:
+                terms.append(self.at(place, scope))
+        return f"({any_of(terms + [is_among(*each) for each in names.items()])})"
+
+    def parts(self, place: Place, scope: str = "") -> list[tuple[str, str]]:
+        """What a machine must have to be in the place: each expression, with its text."""
+        parts = [(scope + self.pool, place.pool)] if place.pool else []
+        if place.host:
+            parts = [(f'({scope}{self.pool} ?: "")', place.pool), (scope + self.host, place.host)]
+        if place.trait:
+            value = scope + place.trait.attribute
+            parts.append(
+                (parent_slot(value) if place.trait.attribute == SLOT else value, place.trait.value)
+            )
+        return parts
 
     def matching(self, globs: Sequence[str], scope: str = "") -> str:
         """True on the pools whose whole names match any of these."""

@@ -151,6 +151,8 @@ def _meant(place: Place, home: Home, running: Sequence[Registration], settings: 
         pools |= {*reading.tallies, *(each.pool for each in decided)} - {records.UNKNOWN_POOL}
     if place.pool in pools:
         return place
+    if traits := [each for each in decided if each.trait and str(each) == place.pool]:
+        return traits[0]
     try:
         collector = Collector(running[-1].environment if running else tools.condor_environment())
         pool_attribute = settings.pool_attribute or collector.pick_pool_attribute()

@@ -12,7 +12,7 @@ from typing import Annotated, Final, Literal
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from dagwarden.model import Action, Amendment, Attempt, Override, Place, Removal
+from dagwarden.model import Action, Amendment, Attempt, Override, Place, Removal, Trait
 from dagwarden.store import caps
 
 VERSION: Final = 1
@@ -80,10 +80,11 @@ class OverrideRecord(Spooled, tag="order"):
     host: str | None = None
     until: Time | None = None
     vacate: bool | UnsetType = UNSET  # left out unless it is true
+    trait: Trait | UnsetType = UNSET
 
     @property
     def override(self) -> Override:
-        place, vacate = Place(self.pool, self.host), self.vacate is True
+        place, vacate = Place(self.pool, self.host, self.trait or None), self.vacate is True
         return Override(self.action, place, self.time, self.until, self.by, vacate)
 
 
@@ -110,10 +111,10 @@ def from_log(key: str, news: Attempt | Amendment | Removal) -> str:
 
 
 def from_override(key: str, record_id: str, override: Override) -> OverrideRecord:
-    action, (pool, host), until = override.action, override.place, override.until
-    vacate = override.vacate or UNSET
+    action, (pool, host, trait), until = override.action, override.place, override.until
+    more = until, override.vacate or UNSET, trait or UNSET
     return OverrideRecord(
-        VERSION, key, record_id, override.time, action, pool, override.by, host, until, vacate
+        VERSION, key, record_id, override.time, action, pool, override.by, host, *more
     )
 
 

@@ -22,7 +22,7 @@ from dagwarden.job.expressions import (
     SPARED_PAUSES,
 )
 from dagwarden.job.states import IDLE
-from dagwarden.model import Place, Restriction, State
+from dagwarden.model import Cause, Place, Restriction, State
 from dagwarden.pipeline.push.edit import Edit, Plan, Signal
 from dagwarden.pipeline.push.queue import Group, Queue
 from dagwarden.pipeline.push.wanted import Wanted
@@ -95,7 +95,7 @@ def hand_out_probes(queue: Queue, wanted: Wanted) -> Plan:
 
 def _open_probations(avoided: Sequence[Restriction]) -> Iterator[Restriction]:
     """A probe would only wait for a place that is paused too."""
-    pauses = [each for each in avoided if each.state is State.PAUSED]
+    pauses = [each for each in avoided if each.state is State.PAUSED and not each.takes_probes]
     for probation in (each for each in avoided if each.probes):
         around = probation.place, Place(probation.place.pool)
         kinds = set(probation.kinds or [""])
@@ -111,11 +111,12 @@ def _free_for(
         (group, ad)
         for group in idle
         if group.ticket not in live and not group.spared and probation.binds(group.kind)
-        # A job that has run already may have no run to spare.
-        if (ad := queue.ads.get(group.ids[-1])) and "numshadowstarts" not in ad
+        if (ad := queue.ads.get(group.ids[-1]))
+        # A job that has run already may have no run to spare. In an outage there may be no other.
+        if "numshadowstarts" not in ad or probation.cause is Cause.OUTAGE
     ]
     # A node that has failed before may fail anywhere, and so makes a poor probe.
-    return sorted(free, key=lambda pair: DETOUR.lower() in pair[1])
+    return sorted(free, key=lambda pair: ("numshadowstarts" in pair[1], DETOUR.lower() in pair[1]))
 
 
 def _choose(

@@ -9,7 +9,6 @@ from dagwarden.condor.history import JOBS_AT_ONCE, JobId
 from dagwarden.job.expressions import FOR_ONE_RUN, KIND, MOVED, literal
 from dagwarden.job.second_opinion import IN_DOUBT
 from dagwarden.job.states import IDLE
-from dagwarden.model import Place
 from dagwarden.pipeline.push import advising, placing
 from dagwarden.pipeline.push.edit import Edit, Plan, Signal
 from dagwarden.pipeline.push.queue import RUNNING, Queue
@@ -51,8 +50,10 @@ def _vacate(queue: Queue, wanted: Wanted) -> Plan:
     for restriction in wanted.desired.vacating:
         since, moving = int(restriction.since), []
         for job in queue.movable:
-            is_there = restriction.place in (Place(job.pool), Place(job.pool, job.host))
-            if not (is_there and job.started <= since and restriction.binds(job.kind)):
+            is_there = restriction.place in job.places and job.started <= since
+            # A job that is slow wherever it runs would be moved for ever.
+            is_exempt = job.was_moved and not restriction.manual
+            if is_exempt or not (is_there and restriction.binds(job.kind)):
                 continue
             if job.id not in queue.ads:
                 yield Signal.LOOK_AGAIN

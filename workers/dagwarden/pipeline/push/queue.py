@@ -13,6 +13,7 @@ from dagwarden.condor import history
 from dagwarden.condor.dagman import ACTIVE
 from dagwarden.condor.history import JOBS_AT_ONCE, JobId
 from dagwarden.condor.log.attempts import Job
+from dagwarden.condor.log.events import parent_of
 from dagwarden.condor.schedd import Schedd
 from dagwarden.condor.tools import Texts
 from dagwarden.job import advice, avoided, expressions
@@ -20,7 +21,7 @@ from dagwarden.job.advice import Failure
 from dagwarden.job.expressions import DAG, KIND, MOVED, PROBE, PROBE_FIRST, SPARED, any_of, list_of
 from dagwarden.job.second_opinion import AGAIN, IN_DOUBT, PARKED, START
 from dagwarden.job.states import HELD, IDLE
-from dagwarden.model import State
+from dagwarden.model import SLOT, Place, Restriction, State, Trait
 from dagwarden.state.registration import Registration
 from dagwarden.store import open_jobs
 from dagwarden.store.connection import Client
@@ -36,9 +37,9 @@ GROUPED_BY = [DAG, "JobStatus", "AutoClusterId", SPARED, PROBE, PROBE_FIRST, KIN
 class Running(NamedTuple):
     id: JobId
     started: int
-    pool: str
-    host: str
+    places: Set[Place]
     kind: str | None
+    was_moved: bool = False  # in an earlier run
 
 
 class Group(NamedTuple):
@@ -96,24 +97,28 @@ class QueueReader:
         tests += [self._undoubted(desired), self._movable(desired, now)]
         if set(tests) == {"false"}:
             return
-        columns = [*(f"({test}) =?= true" for test in tests), *advice.columns(self._naming)]
+        columns = [f"({test}) =?= true" for test in (*tests, f"{MOVED} < JobCurrentStartDate")]
+        columns += advice.columns(self._naming)
         rows = self._schedd.values(f"{self._ours} && {any_of(tests)}", columns, 0)
         queue.parked, queue.undoubted, movable = [], [], []
-        for is_parked, is_undoubted, is_movable, *fields in rows:
+        for is_parked, is_undoubted, is_movable, was_moved, *fields in rows:
             run = Failure(*fields)
             queue.parked += [run] * is_parked
             queue.undoubted += [run.id] * is_undoubted
-            movable += [run] * is_movable
+            movable += [(run, was_moved)] * is_movable
         if queue.parked:
             queue.unread = open_jobs.with_unread_stderr(self._client, self._key, now)
-        logged = self._logged([run.id for run in movable])
-        queue.movable = [_running(run, logged.get(run.id, Job("", ""))) for run in movable]
+        logged = self._logged([run.id for run, _ in movable])
+        queue.movable = [
+            _running(run, logged.get(run.id, Job("", "")), was) for run, was in movable
+        ]
 
     def _undoubted(self, desired: DesiredState) -> str:
         kept = avoided.fit(desired.avoided).kept if self._gives_second_opinions else []
+        kept = [each for each in kept if each.place.host or not each.place.trait]
         # Its own hold may be all that has paused a place.
-        blamed = [each.place for each in kept if each.state is not State.PAUSED]
-        there = [f"{RUNNING} && {self._naming.last.within(each.place for each in kept)}"]
+        blamed = [_around(each) for each in kept if each.state is not State.PAUSED]
+        there = [f"{RUNNING} && {self._naming.last.within(map(_around, kept))}"]
         there += [f"JobStatus == {HELD} && {self._naming.last.within(blamed)}"] * bool(blamed)
         return (
             f"{any_of(there)} && ({IN_DOUBT} >= JobCurrentStartDate) =!= true" if kept else "false"
@@ -123,7 +128,7 @@ class QueueReader:
         if not (vacating := desired.vacating):
             return "false"
         last, since = self._naming.last, int(max(each.since for each in vacating))
-        there = f"{last.within(each.place for each in vacating)} || {last.pool} is undefined"
+        there = f"{last.within(map(_around, vacating))} || {last.pool} is undefined"
         is_moving = f"{MOVED} >= JobCurrentStartDate && {MOVED} > {int(now) - MOVING_SECONDS}"
         return f"{RUNNING} && JobCurrentStartDate <= {since} && ({there}) && ({is_moving}) =!= true"
 
@@ -143,11 +148,19 @@ class QueueReader:
         return {job: msgspec.json.decode(state, type=Job) for job, state in states.items()}
 
 
-def _running(run: Failure, logged: Job) -> Running:
+def _running(run: Failure, logged: Job, was_moved: bool) -> Running:
     """A watched job's ad may not name its place, nor the log that of a job yet to start."""
     is_logged = logged.started is not None and logged.pool is not None
     pool, host = (logged.pool or "", logged.host) if is_logged else (run.pool, run.host)
-    return Running(run.id, run.started, pool, host, logged.kind or None)
+    traits = [Trait(SLOT, parent_of(logged.slot)), *getattr(logged, "traits", ())]
+    places = {Place(pool), Place(pool, host), *(Place(pool, host, each) for each in traits)}
+    places |= {Place("", None, each) for each in traits}
+    return Running(run.id, run.started, places, logged.kind or None, was_moved)
+
+
+def _around(restriction: Restriction) -> Place:
+    """A job's ad names its pool and its host, and no trait."""
+    return restriction.place._replace(trait=None)
 
 
 def _group(ad: Mapping[str, object]) -> Group:

@@ -9,7 +9,7 @@ from dagwarden.condor.tools import Texts
 from dagwarden.config import Settings
 from dagwarden.job import expressions
 from dagwarden.job.expressions import Naming
-from dagwarden.model import Restriction
+from dagwarden.model import Cause, Restriction
 from dagwarden.store.desired import DesiredState
 
 
@@ -28,7 +28,9 @@ class Wanted:
         return self.naming.matching(self.settings.exclude)
 
     def binding(self, kind: str | None) -> list[Restriction]:
-        return [each for each in self.desired.avoided if expressions.binds(each, kind)]
+        """Not an outage: no job is let off that, and it says nothing of where to go."""
+        places = (each for each in self.desired.avoided if each.cause is not Cause.OUTAGE)
+        return [each for each in places if expressions.binds(each, kind)]
 
     def within(self, restrictions: Iterable[Restriction]) -> str:
         return self.naming.within(each.place for each in restrictions)
