@@ -3,7 +3,7 @@
 import json
 
 from dagwarden.demo.pool import POOL_ATTRIBUTE, sites
-from tests.support import gated, reference
+from tests.support import gated, reference, slow_inputs
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
 
@@ -92,6 +92,25 @@ def test_a_job_that_runs_twice_is_charged_to_each_place_for_what_befell_it_there
     causes = {pool["name"]: pool["cause"] for pool in dag["pools"]}
     assert causes["pool2"] in ("shadow exception", "lost connection")
     assert ap.history('DAGNodeName == "b"', "ExitCode") == [{"ExitCode": 0}]
+
+
+def test_a_job_whose_input_stalls_is_running_there_and_is_counted_once(start_pool, tmp_path):
+    slots = [{POOL_ATTRIBUTE: "stalls"} | slow_inputs.NEVER, {POOL_ATTRIBUTE: "works"}]
+    ap = start_pool(slots, QUICK_DAGMAN + slow_inputs.config(tmp_path))
+    moves = f'requirements = {POOL_ATTRIBUTE} == (MY.Moved =?= true ? "works" : "stalls")'
+    ap.write("a.sub", f"executable = /bin/true\n{slow_inputs.submit_lines()}\n{moves}\nqueue\n")
+    cluster = ap.submit(ap.write("x.dag", "JOB a a.sub\n"))
+
+    wait_until(lambda: ap.dag_status(cluster)["jobs"]["running"], every=1)
+
+    assert ap.dag_status(cluster)["jobs"]["idle"] == 0
+    assert "Job executing" not in (ap.work / "x.dag.nodes.log").read_text()
+    ap.run("condor_qedit", "-constraint", "JobUniverse == 5", "Moved", "true")
+    ap.run("condor_vacate_job", "-constraint", "JobUniverse == 5")
+    assert ap.wait_for_exit(cluster) == 0
+    dag = reference.settled(ap, cluster)
+    assert tallies(dag) == {"stalls": (0, 0, 1), "works": (1, 0, 0)}
+    assert not any(dag["unknown"].values())
 
 
 def test_where_the_log_lacks_the_pool_one_history_query_finds_it(start_pool):

@@ -11,7 +11,7 @@ from tests.support.waiting import wait_until
 CHANGES = {
     "node name": (r"DAGNodeName", "NodeName", "FAIL"),
     "job kind": (r"    dagwarden .*\n", "", "warn"),
-    "pool": (r"\tGLIDEIN_Site = ", "\tSite: ", "FAIL"),
+    "pool": (r"\t(GLIDEIN_Site|Machine) = ", r"\t\1: ", "FAIL"),
     "event": (r"(?m)^(\d{3}) \(", r"Event \1 of job (", "FAIL"),
 }
 

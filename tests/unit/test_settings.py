@@ -159,6 +159,7 @@ def test_what_is_no_settings_file_is_refused_at_once(home, make):
         ("rule = peers", "not valid TOML"),
         ('rule = "best"', "'peers' or 'threshold'"),
         ('pool_attribute = "a b"', "Name a machine attribute"),
+        ('trait_attributes = ["a,b"]', "toml:1: trait_attributes cannot be ['a,b']. Name up to 16"),
         ("format = 2", "Upgrade dagwarden"),
         ("exclusion_seconds = nan", "exclusion_seconds"),
         ("job_fault_exit_codes = [3]\npool_fault_exit_codes = [3]", "3 is in both"),

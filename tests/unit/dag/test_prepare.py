@@ -378,7 +378,7 @@ def test_the_guard_folder_keeps_format_3(guard):
         "nodes.log parts post.py progress saves script.sh services"
     )
     assert " ".join(json.loads((prepared.folder / "guard.json").read_text())) == (
-        "pool_attribute host_attribute max_refunds park_seconds long_run_seconds "
+        "pool_attribute host_attribute trait_attributes max_refunds park_seconds long_run_seconds "
         "job_fault_exit_codes job_fault_hold_codes pool_fault_hold_codes site "
         "key observe post_shim spool endpoint revive folder python dagman use_dag_dir format"
     )

@@ -66,7 +66,7 @@ class Collector:
         either = " || ".join(f"string({each}) =?= {literal(name)}" for each in astuple(naming))
         slots = self.slots(either, astuple(naming), SLOTS_AT_ONCE)
         names = ((tools.text_of(s, naming.pool), tools.text_of(s, naming.host)) for s in slots)
-        return {Place(pool, host) for pool, host in names if pool}
+        return {Place(pool or "", host) for pool, host in names if pool or host}
 
     def duty_cycle(self, schedd: str) -> float | None:
         """The share of its time that a schedd has lately spent working."""

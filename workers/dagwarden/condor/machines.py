@@ -47,7 +47,8 @@ class LiveMachines:
                 self.hosts(pool)
 
     def has_pool_besides(self, pools: Set[str]) -> bool | None:
-        outside = f"!({self._naming.within(map(Place, sorted(pools)))})"
+        """A host that is in no pool is a place by itself, and so counts."""
+        outside = f"!({self._naming.within(Place(pool) for pool in sorted(pools) if pool)})"
         return self._answer(
             frozenset(pools), lambda: bool(self._collector.slots(outside, ["Name"], 1))
         )
@@ -73,10 +74,11 @@ class LiveMachines:
 
     def _ask_hosts(self, pool: str) -> Set[str] | None:
         naming = self._naming
+        there = naming.at(Place(pool)) if pool else f"{naming.pool} is undefined"
         hosts: set[str] = set()
         while len(hosts) < ENOUGH_HOSTS:
             known = naming.within(Place(pool, host) for host in hosts)
-            others = f"{naming.at(Place(pool))} && !({known})"
+            others = f"{there} && !({known})"
             slots = self._collector.slots(others, [naming.host], SLOTS_AT_ONCE)
             new = {host for slot in slots if (host := tools.text_of(slot, naming.host))} - hosts
             hosts |= new

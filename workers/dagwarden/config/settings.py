@@ -13,10 +13,12 @@ from urllib.parse import urlsplit
 import msgspec
 
 from dagwarden.errors import SettingsError
+from dagwarden.job.terms import TRAIT_ATTRIBUTES
 from dagwarden.policy.settings import PolicySettings
 
 SETTINGS_FORMAT = 1
 ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+TRAIT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 REDIS_OPTION = re.compile(
     r"db=\d+|ssl_cert_reqs=(required|none)|(username|password|ssl_(ca_certs|certfile|keyfile))=.+"
 )
@@ -33,6 +35,7 @@ class Settings(PolicySettings):
     # For each DAG
     pool_attribute: str | None = None  # None: picked from the collector
     host_attribute: str = "Machine"
+    trait_attributes: tuple[str, ...] = TRAIT_ATTRIBUTES
     exclude: tuple[str, ...] = ()  # globs of pools; the files' lists and the flags add up
     observe: bool = False
     post_shim: bool = True
@@ -88,6 +91,10 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "format": (lambda value: value == SETTINGS_FORMAT, "Upgrade dagwarden, or write format = 1."),
     "pool_attribute": _ATTRIBUTE,
     "host_attribute": _ATTRIBUTE,
+    "trait_attributes": (
+        lambda names: len(names) <= 16 and all(map(TRAIT_NAME.fullmatch, names)),
+        'Name up to 16 machine attributes, as in ["Microarch"], of up to 64 letters each.',
+    ),
     "exclude": (
         lambda globs: len(globs) <= 200 and all(map(POOL_GLOB.fullmatch, globs)),
         'Give up to 200 names of pools, with * and ? as in "MIT*", of up to 200 letters each.',

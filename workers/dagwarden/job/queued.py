@@ -34,10 +34,10 @@ def placing(job: Texts, terms: Terms) -> dict[str, str]:
     edits, requirements = {}, job.get("requirements", "true")
     if expressions.AVOID not in requirements:
         edits["Requirements"] = f"({requirements}) && {expressions.CLAUSE}"
-    wanted = (terms.pool_attribute, terms.host_attribute)
-    for attribute in LISTS:
+    lists = zip(LISTS, (terms.logged_attributes, terms.place_attributes), strict=True)
+    for attribute, wanted in lists:
         names = re.findall(r"\w+", job.get(attribute.lower(), ""))
-        if missing := [name for name in dict.fromkeys(wanted) if name not in names]:
+        if missing := [name for name in wanted if name not in names]:
             edits[attribute] = expressions.literal(",".join(names + missing))
     return edits
 

@@ -7,7 +7,7 @@ Only functions look into it: in a daemon's cache, `{...}[0]` cannot see the job'
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from dagwarden.job import expressions, second_opinion
 from dagwarden.job.expressions import AVOID, CLAUSE
@@ -38,7 +38,6 @@ IF_FIRST = f"if ! defined MY.{HEAD_START}"  # only before the first of several q
 
 
 def for_each_job(key: str, terms: Terms, *, observe: bool) -> list[str]:
-    names = list(dict.fromkeys((terms.pool_attribute, terms.host_attribute)))
     clause = [
         *("if defined MY.Requirements", f"MY.Requirements = ($(MY.Requirements)) && {CLAUSE}"),
         "endif",
@@ -47,8 +46,7 @@ def for_each_job(key: str, terms: Terms, *, observe: bool) -> list[str]:
         f'MY.{expressions.DAG} = "{key}"',
         "DagwardenEpoch = 0",
         *([] if observe else clause),
-        *_extend_list("job_machine_attrs", "JobMachineAttrs", names),
-        *_extend_list("ulog_execute_attrs", "UserLogExecuteEventAttrs", names),
+        *_ask_for_attributes(terms),
         *(_second_opinion(terms) if terms.allows_reruns and not observe else []),
         "if defined submit_event_user_notes",
         "elif defined MY.SubmitEventUserNotes",
@@ -83,12 +81,22 @@ def _notes(key: str) -> str:
     return f"strcat({heading}, {success}, {on_hold}, {kind})"
 
 
-def _extend_list(command: str, attribute: str, names: list[str]) -> list[str]:
-    """The schedd shifts the history of a name twice if it is listed twice, so add only new ones."""
+def _ask_for_attributes(terms: Terms) -> list[str]:
+    def new_names(listed: str) -> str:
+        """The schedd shifts the history of a name twice if it is listed twice."""
+        names = terms.place_attributes
+        return ", ".join(f'stringListIMember("{n}", {listed}, " ,") ? "" : ",{n}"' for n in names)
 
+    logged = f'",{",".join(terms.logged_attributes)}"'
+    return [
+        *_extend_list("job_machine_attrs", "JobMachineAttrs", new_names),
+        *_extend_list("ulog_execute_attrs", "UserLogExecuteEventAttrs", lambda _: logged),
+    ]
+
+
+def _extend_list(command: str, attribute: str, added: Callable[[str], str]) -> list[str]:
     def extended(listed: str) -> str:
-        added = (f'stringListIMember("{name}", {listed}, " ,") ? "" : ",{name}"' for name in names)
-        return f"MY.{attribute} = strcat({listed}, {', '.join(added)})"
+        return f"MY.{attribute} = strcat({listed}, {added(listed)})"
 
     return [
         f"if defined MY.{attribute}",

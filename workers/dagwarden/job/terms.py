@@ -6,6 +6,18 @@ from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any, Self
 
+from dagwarden.model import GPUS
+
+TRAIT_ATTRIBUTES = (
+    "Microarch",
+    "OpSysAndVer",
+    "HAS_SINGULARITY",  # these two are glideinWMS's
+    "SINGULARITY_VERSION",
+    "SingularityVersion",
+    "GPUs_DeviceName",
+    "GPUs_DriverVersion",
+)
+
 
 class Rank(IntEnum):
     """What a site's own value for a policy outranks."""
@@ -29,6 +41,7 @@ class SiteRules:
 class Terms:
     pool_attribute: str
     host_attribute: str
+    trait_attributes: tuple[str, ...] = TRAIT_ATTRIBUTES
     max_refunds: int
     park_seconds: int = 120
     long_run_seconds: int = 3600
@@ -36,6 +49,16 @@ class Terms:
     job_fault_hold_codes: tuple[int, ...] = ()
     pool_fault_hold_codes: tuple[int, ...] = ()
     site: SiteRules = field(default_factory=SiteRules)
+
+    @property
+    def place_attributes(self) -> list[str]:
+        """Which a job's ad keeps of its last machines."""
+        return list(dict.fromkeys((self.pool_attribute, self.host_attribute)))
+
+    @property
+    def logged_attributes(self) -> list[str]:
+        """Which its execute event tells of its machine."""
+        return list(dict.fromkeys((*self.place_attributes, *self.trait_attributes, GPUS)))
 
     @property
     def allows_reruns(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -23,6 +23,7 @@ from dagwarden.pipeline.decide.detours import Detours
 from dagwarden.pipeline.decide.sharing import Entry, SharedExclusions
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.ingest.stderr_keeper import StderrKeeper
+from dagwarden.pipeline.ingest.transfer_watch import TransferWatch
 from dagwarden.state import notices
 from dagwarden.state.notices import Notice
 from dagwarden.state.registration import Registration
@@ -51,6 +52,7 @@ class Turns:
     def __init__(self, clock: Clock) -> None:
         self.to_save, self.to_be_forewarned = Every(clock, 0.05), Every(clock, 0.05)
         self.to_read_stderr = Every(clock, 1.0)
+        self.to_ask_of_transfers = ThreadPoolExecutor(1)
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,13 @@ class MonitoredDag:
         self._folder, self._shared, self._clock = folder, shared, shared.clock
         self._checkpoint = Checkpoint(registration, folder, shared.clock)
         stored = self._checkpoint.restore(state, state.open(shared.plan.home.id))
+        seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
+        schedd = partial(Schedd, registration.environment, seconds, turn)
+        transfers = TransferWatch(
+            registration, schedd(), shared.turns.to_ask_of_transfers, shared.clock
+        )
         self.reader = LogReader(
-            registration, stored.cursors, stored.jobs, shared.lookups, shared.clock
+            registration, stored.cursors, stored.jobs, shared.lookups, shared.clock, transfers
         )
         load = partial(self._checkpoint.load, stored.snapshot, shared.standing)
         policy = (
@@ -96,9 +103,7 @@ class MonitoredDag:
             registration, policy, machines, stored.desired, self._checkpoint.unmade
         )
         self._detours = registration.guard and Detours(registration.guard, registration.naming)
-        seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
-        schedd = Schedd(registration.environment, seconds, turn)
-        self._stderr = StderrKeeper(folder, schedd, shared.clock, shared.turns.to_read_stderr)
+        self._stderr = StderrKeeper(folder, schedd(), shared.clock, shared.turns.to_read_stderr)
         self._has_told_end = any(
             each.id == notices.end_id(registration.cluster) for each in notices.load(folder)
         )

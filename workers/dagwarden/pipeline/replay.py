@@ -68,7 +68,8 @@ class LoggedMachines:
         return self._hosts.get(pool)
 
     def has_pool_besides(self, pools: Set[str]) -> bool | None:
-        return not self._hosts.keys() <= pools
+        has_lone_host = any(pool is None for pool, _ in self._slots.values())
+        return has_lone_host or not self._hosts.keys() <= pools
 
     def has_slot_besides(self, slots: Set[str]) -> bool | None:
         return not self._slots.keys() <= slots
@@ -85,7 +86,7 @@ class Replay:
         self.began = self._now = 0.0
         self._next_expiry = inf
         self._policy = Policy(settings)
-        self._tracker = Tracker(settings, self.machines.locate)
+        self._tracker = Tracker(settings, self.machines.locate, traits=settings.trait_attributes)
         self._avoided: dict[Place, list[Restriction]] = {}  # exclusions first, then pauses
         for number, event in enumerate(whole_log.read(path)):
             self._advance_to(event.time)

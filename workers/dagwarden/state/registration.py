@@ -159,6 +159,7 @@ class Registration:
             self.settings,
             locate,
             stored,
+            traits=self.settings.trait_attributes,
             key="" if self.watched else self.key,
             after_cluster=0 if self.plain else self.cluster or 0,
             only_cluster=self.cluster if self.kind is WorkflowKind.WATCHED_JOBS else None,

@@ -2,6 +2,8 @@
 
 - A failed transfer is an eviction and then a hold, with other jobs' events between: one attempt.
 - A failed input transfer has no execute event at all, and its reason may name no slot.
+- A stalled one has no event of any kind. The attempt starts when the schedd tells of it, and starts
+  again at its execute event, so that its run time is comparable with any other's.
 - An in-job retry, or a job that parks, is an eviction that carries an exit code.
 - A local job, or a sub-DAG's DAGMan, starts on the host that it was submitted from, with no slot.
 """
@@ -11,13 +13,15 @@ from __future__ import annotations
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 
 from dagwarden.condor.history import JobId
-from dagwarden.condor.log.events import Event, Kind, Notes, slot_in
+from dagwarden.condor.log.events import Event, Kind, Notes, parent_of, slot_in
 from dagwarden.condor.log.exits import Exits
 from dagwarden.condor.log.legibility import Fact, Legibility
 from dagwarden.condor.log.open_jobs import End, Job, OpenJobs
+from dagwarden.condor.log.traits import SlotTraits
+from dagwarden.condor.transfers import Transfer
 from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Amendment, Attempt, Ending, Outcome, Removal
 from dagwarden.policy.outcome import classify
 from dagwarden.policy.settings import PolicySettings
@@ -27,7 +31,7 @@ NO_EPOCH = "?"
 SUBMITTED_ON_HOLD = 15  # HTCondor's hold code
 RECONNECT_FAILED = 1008  # and its vacate code
 
-Where = tuple[str | None, str]  # pool, host
+Where = tuple[str | None, str]  # pool and host; the pool is empty if there is none, None if unknown
 News = Attempt | Amendment | Removal
 
 
@@ -40,6 +44,7 @@ class Tracker:
         locate: Callable[[str, Event | None], Where],
         stored: Mapping[str, str] | None = None,
         *,
+        traits: Sequence[str] = (),
         key: str = "",
         after_cluster: int = 0,
         only_cluster: int | None = None,
@@ -49,6 +54,7 @@ class Tracker:
     ) -> None:
         self._settings = settings
         self._locate = locate
+        self._traits = SlotTraits(traits)
         self._key = key
         self._after_cluster = after_cluster  # earlier clusters are an earlier run's
         self._only_cluster = only_cluster  # whose log may be that of others too
@@ -80,8 +86,22 @@ class Tracker:
             if job_id not in self.jobs:
                 node = f"{scope}{event.cluster}.{event.proc}"
                 self.jobs[job_id] = Job(node, str(event.cluster), success_code=self._success_code)
+            self.jobs[job_id].last_event = event.time
             _STEPS[event.kind](self, self.jobs[job_id], event)
             self.jobs.note_change(job_id)
+
+    def note_transfer(self, transfer: Transfer) -> None:
+        """Only once the log has been read to its end, since the schedd's word may be older."""
+        job = self.jobs.get(transfer.job)
+        if not job or job.member().state != "idle" or job.halted:
+            return
+        if transfer.started >= int(job.last_event):
+            pool, host = self._locate(transfer.slot, None)
+            job.pool, job.host = transfer.pool or pool, transfer.host or host
+            job.slot, job.traits = transfer.slot, self._traits.of_slot(transfer.slot)
+            job.runs, job.started, job.is_fetching = job.runs + 1, transfer.started, True
+            self.jobs.note_change(transfer.job)
+            self._news.append(job.attempt(transfer.job))
 
     def settle(self, now: float) -> None:
         """End the attempts whose eviction has had no sequel."""
@@ -132,10 +152,11 @@ class Tracker:
 
     def _execute(self, job: Job, event: Event) -> None:
         job_id = event.cluster, event.proc
-        if job.started is not None:
+        if job.started is not None and not (job.is_fetching and _is_same(job.slot, event.slot)):
             job.halted = job.halted or End(Ending.EVICT, 0, 0, "", event.time)
         self._confirm_halt(job_id, job)
-        job.runs += 1
+        job.runs += not job.is_fetching
+        job.traits, job.is_fetching = self._traits.of_start(event), False
         job.slot, job.started, job.held = event.slot, event.time, None
         if job.submit_host and not event.slot and job.submit_host == _ip_of(event.address):
             job.pool, job.host = None, ACCESS_POINT
@@ -182,7 +203,7 @@ class Tracker:
         attempt = attempt or self._end(job_id, job, End(Ending.EXIT, event.code, 0, "", event.time))
         del self.jobs[job_id]
         if attempt.host != ACCESS_POINT:
-            self.legibility.note(Fact.POOL, attempt.pool)
+            self.legibility.note(Fact.POOL, job.pool is not None)
         self.exits.add(attempt)
 
     def _abort(self, job: Job, event: Event) -> None:
@@ -202,7 +223,7 @@ class Tracker:
         if job.started is None:
             job.runs += 1
             job.slot, job.pool, job.host = slot or slot_in(reason), None, ""
-            job.started = ended
+            job.started, job.traits = ended, self._traits.of_slot(job.slot)
         if job.pool is None and job.slot:
             job.pool, host = self._locate(job.slot, None)
             job.host = job.host or host
@@ -214,7 +235,7 @@ class Tracker:
         attempt = job.attempt(job_id)._replace(
             ended=ended, outcome=outcome, ending=ending, code=code, subcode=subcode, reason=reason
         )
-        job.started = job.halted = None
+        job.started, job.halted, job.is_fetching = None, None, False
         job.requeued = attempt if ending is Ending.REQUEUE else None
         self._news.append(attempt)
         return attempt
@@ -222,6 +243,12 @@ class Tracker:
 
 def _has_another_cause(end: End) -> bool:
     return end.ending is Ending.EVICT and end.code not in (0, RECONNECT_FAILED)
+
+
+def _is_same(claimed: str, executing: str) -> bool:
+    """An older starter leaves out the middle of a glidein's slot1@NAME@HOST."""
+    ours, theirs = (parent_of(slot).split("@") for slot in (claimed, executing))
+    return (ours[0], ours[-1]) == (theirs[0], theirs[-1])
 
 
 def _ip_of(address: str) -> str:

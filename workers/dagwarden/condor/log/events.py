@@ -6,7 +6,7 @@ import calendar
 import codecs
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
@@ -92,6 +92,9 @@ _EXIT = re.compile(
 )
 _CODES = re.compile(r"Code (\d{1,15}) Subcode (-?\d{1,15})$", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"^\t?(\w+) = (.*)$", re.MULTILINE)
+_PLAIN = re.compile(r"-?\d+(\.\d+(?:E[-+]\d+)?)?|true|false")
+_GPU_AD = re.compile(r"^\tGPUs_\w+ = \[(.*)\]$", re.MULTILINE)
+_IN_NESTED_AD = re.compile(r'(\w+) = ("(?:[^"\\]|\\.)*"|[^\s;]+)')
 _STRING_IN_AD = re.compile(r'(\w+) = "((?:[^"\\]|\\.)*)"')
 _SLOT = re.compile(r"^\tSlotName: (.*)$", re.MULTILINE)
 _SLOT_IN_REASON = re.compile(r"(?:Error from|execution point|starter on) (\S+@[^\s:]*\w)")
@@ -184,16 +187,37 @@ def _execute(event: Event, body: str) -> None:
     event.address = _address(body)
     event.slot = found[1] if (found := _SLOT.search(body)) else ""
     _job_ad(event, body)
+    if "\tGPUs_" in body:
+        cards = [_values(_IN_NESTED_AD, ad) for ad in _GPU_AD.findall(body)]
+        event.attributes = {**of_cards(cards), **event.attributes}
+
+
+def of_cards(cards: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """What a slot says of its GPUs, from the ad of each: their ids, and what they share."""
+    first = cards[0] if cards else {}
+    common = {f"gpus_{n}": v for n, v in first.items() if all(c.get(n) == v for c in cards)}
+    return common | {"assignedgpus": ",".join(card.get("id", "") for card in cards)}
 
 
 def _job_ad(event: Event, body: str) -> None:
-    event.attributes = {name.lower(): _value(text) for name, text in _ATTRIBUTE.findall(body)}
+    event.attributes = _values(_ATTRIBUTE, body)
+
+
+def _values(pair: re.Pattern[str], ad: str) -> dict[str, str]:
+    return {name.lower(): _value(text) for name, text in pair.findall(ad)}
 
 
 def _value(text: str) -> str:
+    """As `string()` gives it. Empty for what is no plain value."""
     if len(text) > 1 and text[0] == text[-1] == '"':
         return text[1:-1].replace('\\"', '"')
-    return text if re.fullmatch(r"-?\d+|true|false", text) else ""
+    if not (plain := _PLAIN.fullmatch(text)):
+        return ""
+    return real_as_string(float(text)) if plain[1] else text
+
+
+def real_as_string(number: float) -> str:
+    return f"{number:.15E}" if number else "0.0"
 
 
 def _terminated(event: Event, body: str) -> bool:

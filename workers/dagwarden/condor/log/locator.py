@@ -59,7 +59,7 @@ class Locator:
     def __call__(self, slot: str, execute: Event | None) -> Where:
         if execute and self._tells(execute):
             host = execute.attributes.get(self._host) or host_of(slot)
-            where = execute.attributes.get(self._pool) or None, host
+            where = execute.attributes.get(self._pool, ""), host
             self._slots[parent_of(slot)] = where
             return where
         return self._slots.get(parent_of(slot)) or (None, host_of(slot))
@@ -154,7 +154,7 @@ class Locator:
             return {}
         return {
             ad["Name"]: (
-                tools.text_of(ad, naming.pool),
+                tools.text_of(ad, naming.pool) or "",
                 tools.text_of(ad, naming.host) or host_of(ad["Name"]),
             )
             for ad in ads

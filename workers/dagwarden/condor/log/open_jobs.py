@@ -11,7 +11,7 @@ from dagwarden.condor.history import JobId
 from dagwarden.condor.log.events import parent_of
 from dagwarden.condor.log.job_counts import JobCounts, Member
 from dagwarden.condor.log.saved_table import SavedTable
-from dagwarden.model import SERVICE_KIND, Attempt, Ending
+from dagwarden.model import SERVICE_KIND, Attempt, Ending, Trait
 
 
 class End(NamedTuple):
@@ -28,7 +28,7 @@ class Job(msgspec.Struct, array_like=True):
     kind: str
     runs: int = 0
     slot: str = ""
-    pool: str | None = None
+    pool: str | None = None  # empty: its machine has none
     host: str = ""
     started: float | None = None  # None while it is not running
     halted: End | None = None  # an end that a later event may yet explain
@@ -37,6 +37,9 @@ class Job(msgspec.Struct, array_like=True):
     requeued: Attempt | None = None  # its last attempt, if that exited
     held: End | None = None
     success_code: int = 0
+    traits: tuple[Trait, ...] = ()
+    is_fetching: bool = False  # its run has begun with a long input transfer, and nothing since
+    last_event: float = 0.0
 
     def judged(self, exit_code: int) -> int:
         """With 0 for success, whatever its success_exit_code."""
@@ -52,11 +55,11 @@ class Job(msgspec.Struct, array_like=True):
         return Member("running", pool or "", self.started)
 
     def attempt(self, job_id: JobId) -> Attempt:
-        cluster, proc = job_id
-        started = self.started or 0.0
+        where, started = (self.pool or None, self.host), self.started or 0.0
         return Attempt(
-            *(cluster, proc, self.runs, self.node, self.kind, self.pool, self.host, started),
+            *(*job_id, self.runs, self.node, self.kind, *where, started),
             slot=parent_of(self.slot),
+            traits=self.traits,
         )
 
 

@@ -76,7 +76,12 @@ def _xml_value(element: ElementTree.Element) -> Any:
         return {attribute.get("n"): _xml_value(attribute[0]) for attribute in element}
     if element.tag == "b":
         return element.get("v") == "t"
-    return int(element.text or "") if element.tag == "i" else element.text or ""
+    return {"i": int, "r": float}.get(element.tag, str)(element.text or "")
+
+
+def _values(ad: Mapping[str, Any]) -> dict[str, str]:
+    reals = {n.lower(): events.real_as_string(v) for n, v in ad.items() if isinstance(v, float)}
+    return {name.lower(): tools.text_of(ad, name) or "" for name in ad} | reals
 
 
 def _from_ad(ad: Mapping[str, Any]) -> Event:
@@ -89,7 +94,8 @@ def _from_ad(ad: Mapping[str, Any]) -> Event:
     event.slot = str(ad.get("SlotName", ""))
     event.address = str(ad.get("ExecuteHost", ad.get("SubmitHost", "")))
     named = ad if kind == Kind.JOB_AD else ad.get("ExecuteProps", {})
-    event.attributes = {name.lower(): tools.text_of(named, name) or "" for name in named}
+    cards = [_values(v) for n, v in named.items() if n.startswith("GPUs_") and isinstance(v, dict)]
+    event.attributes = (events.of_cards(cards) if cards else {}) | _values(named)
     event.reason = str(ad.get("HoldReason", ad.get("Reason", ad.get("Message", ""))))[
         :LONGEST_REASON
     ]

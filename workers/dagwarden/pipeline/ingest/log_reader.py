@@ -20,6 +20,7 @@ from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
 from dagwarden.patience import patiently
+from dagwarden.pipeline.ingest.transfer_watch import TransferWatch
 from dagwarden.state.registration import Registration
 from dagwarden.store import queue, records
 from dagwarden.store.dag_state import Progress
@@ -59,11 +60,12 @@ class LogReader:
         jobs: Mapping[str, str],
         lookups: Executor,
         clock: Clock,
+        transfers: TransferWatch | None = None,
     ) -> None:
         self.is_behind, self.is_hung = True, False
         self._registration = registration
         self._cursors = dict(cursors)
-        self._lookups, self._clock = lookups, clock
+        self._lookups, self._clock, self._transfers = lookups, clock, transfers
         self._locator = Locator(
             registration.environment, registration.naming, clock, watched=registration.watched
         )
@@ -107,6 +109,13 @@ class LogReader:
             for cluster, result in self._early_results.items():
                 self._tracker.exits.overrule(cluster, result)
             self._early_results.clear()
+            self._take_transfers()
+
+    def _take_transfers(self) -> None:
+        if self._transfers and not self.is_hung:
+            has_idle_jobs = self._tracker.counts.in_state("idle") > 0
+            for transfer in self._transfers.poll(has_idle_jobs=has_idle_jobs):
+                self._tracker.note_transfer(transfer)
 
     def amend(self, record: records.Completion | records.Reclassification) -> None:
         """Take a POST script's or a hook's word on a job. The amended attempt is counted anew."""

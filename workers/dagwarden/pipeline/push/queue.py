@@ -152,7 +152,7 @@ def _running(run: Failure, logged: Job, was_moved: bool) -> Running:
     """A watched job's ad may not name its place, nor the log that of a job yet to start."""
     is_logged = logged.started is not None and logged.pool is not None
     pool, host = (logged.pool or "", logged.host) if is_logged else (run.pool, run.host)
-    traits = [Trait(SLOT, parent_of(logged.slot)), *getattr(logged, "traits", ())]
+    traits = [Trait(SLOT, parent_of(logged.slot)), *logged.traits]
     places = {Place(pool), Place(pool, host), *(Place(pool, host, each) for each in traits)}
     places |= {Place("", None, each) for each in traits}
     return Running(run.id, run.started, places, logged.kind or None, was_moved)
