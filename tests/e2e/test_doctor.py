@@ -1,13 +1,14 @@
 """`doctor`, on real pools and real Redis servers that each have some fault."""
 
-import json
 import os
 import re
 import signal
 import sys
 import time
 
+from dagwarden.daemon import children
 from dagwarden.demo.pool import sites
+from dagwarden.state.home import Home
 from dagwarden.store import keys
 from tests.support.exhibit import PASSWORD
 from tests.support.waiting import wait_until
@@ -76,8 +77,7 @@ def test_a_sound_set_up_passes_untouched_and_each_fault_of_ours_is_named(start_p
     for words in ("append-only file", "evicts no keys", "workers and beat", "Counting keeps up"):
         assert words in running.good
 
-    (processes,) = ap.home.glob("*/processes.json")
-    os.killpg(json.loads(processes.read_text())["counter"][0], signal.SIGSTOP)
+    os.killpg(children.recorded(Home(ap.home, Home.locate().host))["counter"], signal.SIGSTOP)
     redis = ["redis-cli", "-s", socket_of(ap)]
     ap.run(*redis, "xadd", keys.INBOX, f"{round((time.time() - 600) * 1000)}-0", "record", "x")
     sick = doctor(ap, "--pool-attribute", "Nowhere")
