@@ -18,6 +18,7 @@ from dagwarden.store.desired import DesiredState
 
 KEY = "ab" * 16
 ATTEMPT = [7, 0, 1, "fit", "k", "A", "h", 1.0, 2.0, "failure", "exit", 1, 0, "", "slot1@h"]
+ATTEMPT += [[["Microarch", "x86_64-v2"]]]
 SPOOLED = {"id": "x", "time": 1.0}
 RECORDS = {
     "attempt": {"attempt": ATTEMPT, "was": ATTEMPT},
@@ -99,10 +100,12 @@ def test_a_completion_from_an_earlier_shim_is_read():
     )
 
 
-def test_an_attempt_that_was_stored_without_its_slot_is_read():
-    released = {"v": 1, "type": "attempt", "dag": KEY, "attempt": ATTEMPT[:-1]}
+@pytest.mark.parametrize("defaults", [[()], ["", ()]], ids=["traits", "slot"])
+def test_an_attempt_that_was_stored_without_its_later_fields_is_read(defaults):
+    stored = ATTEMPT[: -len(defaults)]
+    released = {"v": 1, "type": "attempt", "dag": KEY, "attempt": stored}
 
-    assert list(records.read(json.dumps(released)).attempt) == [*ATTEMPT[:-1], ""]
+    assert list(records.read(json.dumps(released)).attempt) == stored + defaults
 
 
 def test_an_override_that_vacates_says_so_when_it_is_read_again():
