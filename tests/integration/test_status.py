@@ -55,7 +55,7 @@ def test_200_pools_are_folded_on_a_terminal_and_whole_in_a_pipe(exhibit):
     assert len(folded.splitlines()) < 30
     assert max(map(len, folded.splitlines())) <= 100
     assert rows(folded)["Hole"][0] == "excluded"
-    assert rows(folded)["n" * 39 + "…"][0] == "healthy"
+    assert rows(folded)["n" * 39 + "…"][0] == "failing"
     assert "and 184 more (184 ok, 0 failed)" in folded
 
 

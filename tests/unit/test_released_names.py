@@ -117,7 +117,7 @@ def test_an_override_that_vacates_says_so_when_it_is_read_again():
         (
             DesiredState,
             "restrictions trusted in_doubt failing_everywhere detours_until overrides decided "
-            "pauses advice own_results clean_pools",
+            "pauses advice own_results clean_pools silences",
         ),
         (template.Pushed, "epoch places own_results listed"),
         (edit_queue.EditQueue, "calls template waiting"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 SERVICE_KIND = "service"  # of the jobs of SERVICE and PROVISIONER nodes, which outlast all others
 HOLD_RESULTS = 1000  # and up: a hold's code is added, to tell it from an exit code
@@ -94,6 +94,20 @@ class Place(NamedTuple):
     pool: str  # empty for a trait, and for a host that is in no pool
     host: str | None = None  # names repeat from site to site
     trait: Trait | None = None
+
+    @property
+    def is_trait(self) -> bool:
+        """With a host, a trait names only a part of it: one slot or GPU."""
+        return self.trait is not None and self.host is None
+
+    @property
+    def in_full(self) -> str:
+        """Its name, and for a part of a host that host's too."""
+        return f"{self._replace(trait=None)} ({self})" if self.host and self.trait else str(self)
+
+    def as_json(self) -> dict[str, Any]:
+        """Of a pool, a host or a part of one, as scripts get it."""
+        return {"pool": self.pool, "host": self.host, "part": self.trait and self.trait._asdict()}
 
     def __str__(self) -> str:
         if self.trait:

@@ -6,7 +6,7 @@ import tracemalloc
 import msgspec
 import pytest
 
-from dagwarden.model import Ending, Outcome
+from dagwarden.model import Cause, Ending, Outcome
 from dagwarden.report import sections
 from dagwarden.report.text import text as as_text
 from dagwarden.state.stderr_samples import Gap
@@ -48,14 +48,17 @@ def test_it_counts_each_pool_and_gives_a_ticket_for_each_bad_place(sketch):
     assert Gap.NO_FILE.sentence in sick["text"]
 
 
-def test_a_pool_that_hangs_gets_a_ticket_and_a_new_one_does_not(sketch):
+def test_a_hang_gets_a_ticket_only_once_it_is_blamed(sketch):
     dag = sketch.add_dag()
     dag.succeed("Good", 5, seconds=3600)
-    dag.jobs("running", "Hung", ago=5 * 3600)
-    dag.jobs("running", "New")
-    dag.pause("Hung", "New")
+    dag.jobs("running", "Hung", ago=50 * 3600)
+    dag.pause("Hung", cause=Cause.HANG)
+    assert dag.account().tickets == []
 
-    assert [each["pool"] for each in msgspec.to_builtins(dag.account())["tickets"]] == ["Hung"]
+    stuck = dag.attempt("Hung", Outcome.RUNNING, ending=Ending.NONE)
+    dag.decide("Hung", "excluded", examples=[stuck], cause=Cause.HANG)
+
+    assert [each.pool for each in dag.account().tickets] == ["Hung"]
 
 
 def test_a_pool_on_probation_gets_a_ticket_only_for_jobs_that_a_decision_cites(sketch):

@@ -37,6 +37,7 @@ def test_the_paragraph_on_an_excluded_pool_stands_alone(sketch):
 
 def test_a_healthy_pool_is_explained_too(sketch):
     dag = black_hole(sketch)
+    dag.succeed("Hole")
     dag.decide("Hole", "healthy", reason="It ran 1 job well.")
 
     assert "No decision has gone against it. In all, 1 of 10" in paragraph(dag, "Good")

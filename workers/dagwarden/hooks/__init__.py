@@ -81,7 +81,7 @@ class Change:
 class Notice:
     """What the `notify` setting tells the user of. Later versions may add kinds."""
 
-    kind: Literal["excluded", "failing_everywhere", "stuck", "ended"]
+    kind: Literal["excluded", "trait", "outage", "silence", "failing_everywhere", "stuck", "ended"]
     text: str
     pool: str | None
     host: str | None

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
-from dagwarden.model import EVERYWHERE, GPUS, SLOT, OwnResult, Place, Restriction
+from dagwarden.model import EVERYWHERE, GPUS, SLOT, OwnResult, Place, Restriction, Trait
 
 # Job attributes
 DAG = "DagwardenDag"
@@ -91,6 +91,11 @@ def of_dag(key: str) -> str:
 def behind(epoch: int) -> str:
     """The jobs that have not had this push. So a late or repeated one undoes no newer one."""
     return f"({AVOID} < {epoch}) =!= false"
+
+
+def requirements_line(trait: Trait) -> str:
+    """For the user's own submit file, to keep its jobs off the machines with this trait."""
+    return f"requirements = string(TARGET.{trait.attribute}) =!= {literal(trait.value)}"
 
 
 def is_listable(place: Place) -> bool:

@@ -13,7 +13,14 @@ from dagwarden.status import words
 from dagwarden.status.units import counted, plain
 from dagwarden.status.workflow import WorkflowStatus
 
-MOST_RUNS, MOST_LINES, LONGEST_LINE = 10, 8, 300
+MOST_RUNS, MOST_LINES, LONGEST_LINE = 10, 8, 600
+HEADLINES = {
+    "outage": "jobs held back",
+    "trait": "jobs need other machines",
+    "silence": "jobs end too quickly",
+    "failing_everywhere": "jobs fail everywhere",
+    "stuck": "jobs hang",
+}
 
 
 class Item(NamedTuple):
@@ -47,16 +54,13 @@ def _title(registration: Registration) -> str:
 
 def _headlines(items: Sequence[Item], dags: Sequence[WorkflowStatus]) -> Iterator[str]:
     notices = [each for item in items for each in item.notices]
-    kinds = Counter(each.kind for each in notices)
+    kinds = Counter[str](each.kind for each in notices)
     if kinds["ended"] and len(items) == 1:
         yield words.phase(dags[0]) if dags[0].run.ended else "ended"
     elif kinds["ended"]:
         failed = sum(bool(each.exit_code) for each in notices)
         yield f"{kinds['ended']:,} ended" + f" ({failed:,} failed)" * bool(failed)
-    if kinds["failing_everywhere"]:
-        yield "jobs fail everywhere"
-    if kinds["stuck"]:
-        yield "jobs hang"
+    yield from (headline for kind, headline in HEADLINES.items() if kinds[kind])
     if places := {(each.pool, each.host) for each in notices if each.kind == "excluded"}:
         yield f"{counted(len(places), 'place')} excluded"
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dagwarden.model import Decision, Place, State
+from dagwarden.model import Decision, Place, State, Trait
 from dagwarden.status.pool import Counts
 from dagwarden.status.spells import Spell, spells
 from dagwarden.status.workflow import RunState
@@ -41,10 +41,28 @@ class Change(OfPlace):
     state: State
     until: float | None
     reason: str
+    part: dict[str, str] | None = None  # the trait of one slot or GPU
+
+    @property
+    def place(self) -> Place:
+        return Place(self.pool, self.host, Trait(**self.part) if self.part else None)
 
 
 class Ticket(OfPlace):
     text: str
+
+
+class BadTrait(Struct):
+    attribute: str
+    value: str
+    reason: str
+    requirements: str  # the line for the submit file
+
+
+class SilentPlace(OfPlace):
+    reason: str
+    successes: int
+    nodes: list[str]  # the first of them
 
 
 class Account(Struct, kw_only=True):
@@ -67,6 +85,8 @@ class Account(Struct, kw_only=True):
     step_seconds: int
     decisions: list[Change] | None  # None: only the log could be read, so refunds are unknown too
     tickets: list[Ticket]
+    traits: list[BadTrait] = []
+    silences: list[SilentPlace] = []
 
     def spells(self) -> list[Spell]:
         made = [Decision(c.time, c.place, c.state, c.until, c.reason) for c in self.decisions or ()]

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from dagwarden.model import Decision
 from dagwarden.report import places, quoting
-from dagwarden.report.account import Account, Change, Ticket
+from dagwarden.report.account import Account, BadTrait, Change, SilentPlace, Ticket
 from dagwarden.report.logged import Logged
 from dagwarden.report.ticket import ticket
 from dagwarden.state.stderr_samples import StderrSample
@@ -29,7 +30,6 @@ def draw_up(
         dag = WorkflowStatus(run, logged.summary, dag.now, dag.unguarded, False, dag.is_followed)
     bad, jobs = places.bad(dag), words.jobs(dag)
     outline = words.phase(dag), words.progress(dag), jobs and f"jobs: {jobs}"
-    changes = [Change(*d.place[:2], d.time, d.state, d.until, d.reason) for d in dag.decisions]
     pools = [_counts(pool) for pool in (*dag.pools, dag.unknown) if pool.name or pool.attempts]
     none_failed = run.exit_code == 0 and not dag.nodes.get("failed")  # some may have been tolerated
     failed = [] if none_failed else logged.failed_nodes
@@ -50,12 +50,26 @@ def draw_up(
         stderr=quoting.of_nodes(samples, {each.node for each in failed}),
         pools=sorted(pools, key=lambda each: (-each.wasted_slot_hours, -each.failures)),
         step_seconds=dag.step_seconds,
-        decisions=changes if dag.has_counts else None,
+        decisions=list(map(_change, dag.decisions)) if dag.has_counts else None,
         tickets=[
             Ticket(*place[:2], ticket(dag, place, access_point, quoting.of_place(samples, place)))
             for place in bad[:MOST_TICKETS]
         ],
+        traits=[
+            BadTrait(*each.trait, each.restriction.reason, each.requirements)
+            for each in dag.traits
+            if each.restriction
+        ],
+        silences=[
+            SilentPlace(*each.place[:2], each.reason, each.successes, list(each.nodes))
+            for each in dag.desired.silences
+        ],
     )
+
+
+def _change(each: Decision) -> Change:
+    terms = {name: getattr(each, name) for name in ("time", "state", "until", "reason")}
+    return Change(**each.place.as_json(), **terms)
 
 
 def _counts(pool: PoolStatus) -> Counts:
@@ -74,7 +88,7 @@ def _notes(dag: WorkflowStatus, logged: Logged, places: int) -> Iterator[str]:
     elif not dag.plain and dag.nodes.get("failed", 0) > len(logged.failed_nodes):
         yield f"Some nodes failed before they had a job. {dag.run.dag.name}.dagman.out names them."
     yield from notes.of_workflow(dag)
-    if len(dag.decisions) >= caps.DECISIONS:
+    if len(dag.history) >= caps.DECISIONS:
         yield f"Only the last {caps.DECISIONS:,} decisions were kept."
     if places > MOST_TICKETS:
         rest = counted(places - MOST_TICKETS, "more bad place")

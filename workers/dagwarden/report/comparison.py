@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dagwarden.model import Decision, Place, State
 from dagwarden.status import words
 from dagwarden.status.pool import PoolStatus, total
-from dagwarden.status.units import counted, moment, percent, span
+from dagwarden.status.units import counted, moment, percent, some, span
 from dagwarden.status.workflow import WorkflowStatus
 
 _AGAINST = {"failed_jobs": "failed job", "evicted_jobs": "evicted job", "stuck_jobs": "stuck job"}
@@ -20,8 +20,16 @@ def comparison(
     """Where the rule has made a comparison, no other stands beside it."""
     if made := [each for each in decisions if _is_comparison(each.numbers)]:
         yield _of_the_rule(made[-1])
+    if not pool.name:  # the machines of no pool have nothing in common, so their totals say nothing
+        return
     where, peers = "in its pool" if place.host else "there", _peers(dag, pool)
     yield from _failures(pool, where, [] if made else peers)
+    if by_traits := dag.failures_by_traits(pool):
+        names = some([" ".join(each.trait) for each in dag.traits if each.restriction])
+        yield (
+            f"{by_traits:,} of those failures ended as these jobs do on any host with {names},"
+            " which is no fault of a site."
+        )
     yield from _runs(pool, where, total(peers).seconds_to_success, dag.now)
 
 
@@ -53,7 +61,7 @@ def _peers(dag: WorkflowStatus, pool: PoolStatus) -> list[PoolStatus]:
         each
         for each in dag.pools
         if each is not pool and each.failure_share is not None
-        if not (each.standing or each.in_doubt or Place(each.name) in decided)
+        if not (each.standing or each.only_fails or each.in_doubt or Place(each.name) in decided)
     ]
 
 

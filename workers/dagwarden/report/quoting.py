@@ -15,6 +15,8 @@ MOST_QUOTES = 5
 
 def of_place(samples: Sequence[StderrSample], place: Place) -> Iterator[str]:
     """Lines for a ticket. With no text, why there is none."""
+    if place.is_trait:
+        samples = [each for each in samples if each.place == place]
     found = stderr_samples.of_place(samples, place)
     yield from _quotes(found)
     if found and (gap := found[0].gap):

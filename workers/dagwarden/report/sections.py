@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dagwarden.model import Place, State
+from dagwarden.model import State
 from dagwarden.report.account import Account
 from dagwarden.status import words
 from dagwarden.status.pool import total
@@ -45,8 +45,9 @@ def totals(account: Account) -> Iterator[str]:
         f" failed{evicted}. Slot hours wasted: {hours(whole.wasted_slot_hours)}."
     )
     if account.decisions is not None:
-        excluded = list(map(str, _spells(account, State.EXCLUDED)))
-        tried = some(sorted(set(map(str, _spells(account, State.PROBATION))) - set(excluded)))
+        excluded = [f"{each.attribute} {each.value}" for each in account.traits]
+        excluded += _spells(account, State.EXCLUDED)
+        tried = some(sorted(_spells(account, State.PROBATION).keys() - excluded))
         yield (
             f"Excluded: {some(excluded) or 'nothing'}.{tried and f' Put on probation: {tried}.'}"
             f" Refunded: {counted(whole.refunds, 'failure')}."
@@ -67,11 +68,21 @@ def failed_nodes(account: Account) -> Table:
     return Table(f"{title} ({len(rows):,})", ("Node", "Job", "Pool", "Host", "Cause")[first:], rows)
 
 
+def silences(account: Account) -> Table:
+    rows = []
+    for each in account.silences:
+        rest = each.successes - len(each.nodes)
+        nodes = ", ".join(each.nodes) + f" and {rest:,} more" * (rest > 0)
+        rows.append((str(each.place), f"{each.successes:,}", nodes))
+    heads = "Place", "Successes", "Jobs" if account.plain else "Nodes"
+    return Table("Successes that were too quick", heads, rows, range(1, 2))
+
+
 def pools(account: Account) -> Table:
     rows = []
     for pool in account.pools:
         figures = words.figures(pool) | ({"Refunds": "?"} if account.decisions is None else {})
-        rows.append((pool.name or "(unknown)", *(figures[h] for h in FIGURES), pool.cause or ""))
+        rows.append((pool.name or words.NO_POOL, *(figures[h] for h in FIGURES), pool.cause or ""))
     return Table("Pools", ("Pool", *FIGURES, "Commonest cause"), rows, range(1, len(FIGURES) + 1))
 
 
@@ -79,13 +90,14 @@ def exclusions(account: Account) -> Table:
     rows = []
     for place, spells in _spells(account, State.EXCLUDED).items():
         first, seconds = spells[0].decision, sum(end - each.time for each, end in spells)
-        rows.append((str(place), moment(first.time), str(len(spells)), span(seconds), first.reason))
+        rows.append((place, moment(first.time), str(len(spells)), span(seconds), first.reason))
     return Table("Exclusions", ("Place", "First", "Times", "In all", "Why"), rows, range(2, 4))
 
 
-def _spells(account: Account, state: State) -> dict[Place, list[Spell]]:
+def _spells(account: Account, state: State) -> dict[str, list[Spell]]:
+    """By the name of their place."""
     found = defaultdict(list)
     for spell in account.spells():
         if spell.decision.state is state:
-            found[spell.decision.place].append(spell)
+            found[spell.decision.place.in_full].append(spell)
     return found

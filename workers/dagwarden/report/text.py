@@ -25,6 +25,7 @@ def _lines(account: Account) -> Iterator[str]:
     yield from _table(sections.failed_nodes(account))
     if account.stderr:
         yield from ("", *account.stderr.split("\n"))
+    yield from _table(sections.silences(account))
     yield from _table(sections.pools(account))
     yield from _table(sections.exclusions(account))
     for ticket in account.tickets:

@@ -17,11 +17,14 @@ FILE, TOLD_FILE = "notices.jsonl", "told.json"
 MOST_BYTES = 2_000_000  # past this, only the end is added
 # However short keep_days and idle_seconds are, an ended run gets so long to be told of.
 TELLING_SECONDS = 4 * 3600.0
+NoticeKind = Literal[
+    "excluded", "trait", "outage", "silence", "failing_everywhere", "stuck", "ended"
+]
 
 
 class Notice(msgspec.Struct, frozen=True):
     id: str  # a notice with an earlier one's id is a repeat
-    kind: Literal["excluded", "failing_everywhere", "stuck", "ended"]
+    kind: NoticeKind
     time: float
     text: str
     pool: str | None = None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from dagwarden.model import Attempt, Decision, Restriction, State
+from dagwarden.model import Attempt, Decision, Restriction, Silence, State
 from dagwarden.status.pool import PoolStatus
 from dagwarden.status.snapshot import Snapshot
+from dagwarden.status.traits import TraitStatus
 from dagwarden.status.words import job_id
 from dagwarden.status.workflow import RunState, WorkflowStatus
 
@@ -47,11 +48,14 @@ def _dag(dag: WorkflowStatus) -> Object:
         "held": dag.state is RunState.HELD,
         "failing_everywhere": dag.desired.failing_everywhere,
         "holds": [hold._asdict() for hold in dag.holds],
-        "pauses": [_pause(pause, dag) for pause in dag.desired.pauses],
+        "pauses": [_pause(pause, dag) for pause in dag.avoided if pause.state is State.PAUSED],
+        "outage": dag.outage and _picked(dag.outage, "since probes") | _terms(dag.outage, dag),
+        "traits": [_trait(trait, dag) for trait in dag.traits],
+        "silences": [_silence(silence) for silence in dag.desired.silences],
         "pools": [_pool(pool, dag) for pool in dag.pools],
-        "unknown": _picked(dag.unknown, "successes failures neutral"),
+        "unknown": _picked(dag.unknown, "successes failures neutral") | _hosts(dag.unknown, dag),
         "hooks": [hook._asdict() for hook in dag.hooks],
-        "decisions": [_decision(decision) for decision in dag.decisions],
+        "decisions": [each.place.as_json() | _decision(each) for each in dag.decisions],
     }
 
 
@@ -61,13 +65,32 @@ def _pool(pool: PoolStatus, dag: WorkflowStatus) -> Object:
         **_picked(pool, "failure_share seconds_to_failure cause_text", cause="cause_label"),
         **_picked(pool, "running oldest_started seconds_to_success evictions seconds_to_eviction"),
         **_terms(pool.restriction, dag),
-        "hosts": [
-            {"name": host.place.host, "state": host.state, **_terms(host, dag)}
-            for host in pool.hosts
-            if host.state is not State.PAUSED
-        ],
-        "trusted_hosts": pool.trusted_hosts,
+        **_hosts(pool, dag),
     }
+
+
+def _hosts(pool: PoolStatus, dag: WorkflowStatus) -> Object:
+    hosts = [
+        {"name": each.place.host, "part": each.place.as_json()["part"], "state": each.state}
+        | _terms(each, dag)
+        for each in pool.hosts
+        if each.state is not State.PAUSED
+    ]
+    return {"hosts": hosts, "trusted_hosts": pool.trusted_hosts}
+
+
+def _trait(trait: TraitStatus, dag: WorkflowStatus) -> Object:
+    return {
+        **trait.trait._asdict(),
+        **_picked(trait, "state requirements"),
+        "paused": trait.pause is not None,
+        **_terms(trait.restriction or trait.pause, dag),
+        "decisions": [_decision(each) for each in trait.decisions],
+    }
+
+
+def _silence(silence: Silence) -> Object:
+    return silence.place.as_json() | _picked(silence, "reason successes nodes")
 
 
 def _terms(restriction: Restriction | None, dag: WorkflowStatus) -> Object:
@@ -78,13 +101,12 @@ def _terms(restriction: Restriction | None, dag: WorkflowStatus) -> Object:
 
 
 def _pause(pause: Restriction, dag: WorkflowStatus) -> Object:
-    return {**_picked(pause.place, "pool host"), "since": pause.since, **_terms(pause, dag)}
+    return {**pause.place.as_json(), "since": pause.since, **_terms(pause, dag)}
 
 
 def _decision(decision: Decision) -> Object:
     return {
         **_picked(decision, "time state until reason numbers"),
-        **_picked(decision.place, "pool host"),
         "examples": [_example(attempt) for attempt in decision.examples],
     }
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.text import Text
 
-from dagwarden.model import Place
+from dagwarden.model import Place, Trait
 from dagwarden.state import event_file
 from dagwarden.state.registry import Registry
 from dagwarden.status import notes, words
@@ -21,7 +21,16 @@ from dagwarden.store.connection import RedisError
 from dagwarden.store.service_state import ServiceState
 
 WAIT_SECONDS = 1.0
-ALARMS = ("failing_everywhere", "push_error", "hook_error", "notify_error", "report_error")
+ALARMS = (
+    "trait",
+    "outage",
+    "silence",
+    "failing_everywhere",
+    "push_error",
+    "hook_error",
+    "notify_error",
+    "report_error",
+)
 Event = dict[str, Any]
 
 
@@ -56,13 +65,22 @@ def followed(reader: StatusReader, complain: Callable[[str], None]) -> Iterator[
 
 def described(event: Event, registry: Registry) -> Text:
     plain = any(each.plain and each.cluster == event["dag"] for each in registry.all())
-    kind, subject = event["type"], ""
-    if "pool" in event:
-        length = f" for {span(event['until'] - event['time'])}" if event.get("until") else ""
-        subject = f"{Place(event['pool'], event.get('host'))}{length}: "
+    kind = event["type"]
     return line(
         (moment(event["time"]), "dim"),
         f"  {words.title(event['dag'], plain)}  ",
         (f"{kind:<9}", "red" if kind in ALARMS else STYLES.get(kind, "")),
-        f"  {subject}{event['text']}",
+        f"  {_subject(event)}{event['text']}",
     )
+
+
+def _subject(event: Event) -> str:
+    length = f" for {span(event['until'] - event['time'])}" if event.get("until") else ""
+    if event["type"] == "trait":
+        return f"{event['attribute']} {event['value']} {words.STATES[event['state']]}{length}: "
+    if event["type"] == "outage":
+        return f"jobs held back{length} at most: "
+    if "pool" in event:
+        part = Trait(**event["part"]) if event.get("part") else None
+        return f"{Place(event['pool'], event.get('host'), part).in_full}{length}: "
+    return ""

@@ -12,6 +12,7 @@ from dagwarden.status.units import plain
 STYLES = {
     "excluded": "bold red",
     "probation": "yellow",
+    "failing": "red",
     "paused": "magenta",
     "healthy": "green",
     "trusted": "cyan",

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dagwarden.condor.log.legibility import Fact
+from dagwarden.model import Cause, Restriction, Silence
 from dagwarden.state.registration import Coverage
 from dagwarden.status import words
 from dagwarden.status.service import ServiceStatus
-from dagwarden.status.units import MOST_NAMED, counted, some
+from dagwarden.status.traits import TraitStatus
+from dagwarden.status.units import MOST_NAMED, counted, moment, some, span
 from dagwarden.status.workflow import Hold, WorkflowStatus
 
 UNLOGGED = {
@@ -48,14 +50,20 @@ def of_service(service: ServiceStatus) -> Iterator[str]:
 
 def of_workflow(dag: WorkflowStatus, *, public: bool = False) -> Iterator[str]:
     """`public` leaves out what hooks raised, which may quote a token."""
+    if dag.outage:
+        yield _outage(dag.outage, dag)
+    for each in dag.traits:
+        yield from of_trait(each, dag)
+    silences = [_silence(each, dag) for each in dag.desired.silences]
+    yield from _first(silences, "place where jobs end too quickly", "places where they do")
     yield from _protection(dag)
-    if dag.desired.failing_everywhere:
+    if dag.desired.failing_everywhere and not dag.outage:
         yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."
     if dag.is_running:
         yield from _waits(dag)
     only_for = [
-        f"{each.place} is {words.STATES[each.state]} only for {words.kinds(each, dag)}."
-        for each in dag.desired.avoided
+        f"{each.place.in_full} is {words.STATES[each.state]} only for {words.kinds(each, dag)}."
+        for each in dag.avoided
         if each.kinds
     ]
     yield from _first(only_for, "such place", "such places")
@@ -67,6 +75,38 @@ def of_workflow(dag: WorkflowStatus, *, public: bool = False) -> Iterator[str]:
             calls = counted(hook.calls, "call")
             error = "`dagwarden status` says why." if public else hook.last_error
             yield f"Hook {hook.name} failed in {hook.failures:,} of {calls}: {error}"
+
+
+def of_trait(trait: TraitStatus, dag: WorkflowStatus) -> Iterator[str]:
+    """The line for the submit file stands alone, so that it can be copied."""
+    if found := trait.restriction:
+        jobs = words.kinds(found, dag) if found.kinds else "your jobs"
+        yield (
+            f"{found.reason} No site is blamed. To keep {jobs} off hosts with {found.place}"
+            " for good, put this in the submit file, or join it with && to the requirements there:"
+        )
+        yield trait.requirements
+
+
+def _outage(outage: Restriction, dag: WorkflowStatus) -> str:
+    verb = "would hold" if dag.run.settings.observe else "is holding"
+    jobs = words.kinds(outage, dag) if outage.kinds else "all jobs"
+    said = f"dagwarden {verb} back {jobs}. {outage.reason}"
+    if outage.probes:
+        said += f" {counted(outage.probes, 'probe job')} may start now."
+    if outage.until:
+        said += f" The wait ends in {span(outage.until - dag.now)} at the latest,"
+        said += f" at {moment(outage.until)}."
+    return said
+
+
+def _silence(silence: Silence, dag: WorkflowStatus) -> str:
+    named = silence.nodes[:MOST_NAMED]
+    more = f" and {rest:,} more" if (rest := silence.successes - len(named)) > 0 else ""
+    return (
+        f"Check {counted(silence.successes, 'job' if dag.plain else 'node')} that ran on"
+        f" {silence.place.in_full}: {', '.join(named)}{more}. {silence.reason}"
+    )
 
 
 def _protection(dag: WorkflowStatus) -> Iterator[str]:
@@ -85,7 +125,8 @@ def _waits(dag: WorkflowStatus) -> Iterator[str]:
     yield from _first(list(map(_held, dag.holds)), "cause of holds", "causes of holds")
     by_reason = defaultdict(list)
     for pause in dag.desired.pauses:
-        by_reason[pause.reason].append(str(pause.place))
+        if pause.cause not in (Cause.OUTAGE, Cause.SILENCE):  # these have notes of their own
+            by_reason[pause.reason].append(pause.place.in_full)
     pauses = [
         f"Paused: {some(sorted(places))}. {'For each: ' * (len(places) > 1)}{reason}"
         for reason, places in by_reason.items()
@@ -128,7 +169,7 @@ def _reading(dag: WorkflowStatus) -> Iterator[str]:
     if unknown := dag.unknown.successes + dag.unknown.failures:
         yield (
             f"No pool is known for {counted(unknown, 'attempt')} ({dag.unknown.failures:,} failed)."
-            f" Check that the machines have {dag.run.pool_attribute}."
+            f" Machines that lack {dag.run.pool_attribute} are judged one by one."
         )
 
 

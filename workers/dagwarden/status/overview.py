@@ -69,7 +69,7 @@ def _dag(dag: WorkflowStatus, is_away: bool, width: int | None) -> Iterator[Text
     if jobs := words.jobs(dag):
         yield line(f"  Jobs: {jobs}")
     yield from (line((f"  {note}", "yellow")) for note in notes.of_workflow(dag))
-    pools = by_concern(dag.pools)
+    pools = by_concern(dag.shown_pools)
     shown = pools[: width and MOST_POOLS]
     if rows := [row for pool in shown for row in _rows(pool, dag, width and MOST_HOSTS)]:
         yield from _table(rows, words.live_heads(dag), width)
@@ -79,10 +79,10 @@ def _dag(dag: WorkflowStatus, is_away: bool, width: int | None) -> Iterator[Text
 
 
 def _rows(pool: PoolStatus, dag: WorkflowStatus, most_hosts: int | None) -> Iterator[Row]:
-    own = _row(pool.name, words.state(pool), pool.restriction, dag)
+    own = _row(pool.name or words.NO_POOL, words.state(pool), pool.restriction, dag)
     yield {**own, **words.live_figures(pool, dag.now), "Cause": pool.cause or ""}
     for host in (hosts := pool.hosts[:most_hosts]):
-        yield {**_row(f"  {host.place.host}", host.state, host, dag), "Cause": host.reason}
+        yield {**_row(f"  {words.host(host.place)}", host.state, host, dag), "Cause": host.reason}
     yield from (_row(f"  {host}", "trusted", None, dag) for host in pool.trusted_hosts)
     if hidden := len(pool.hosts) - len(hosts):
         yield {"Pool": (f"  and {hidden:,} more", "dim")}
@@ -90,7 +90,7 @@ def _rows(pool: PoolStatus, dag: WorkflowStatus, most_hosts: int | None) -> Iter
 
 def _row(name: str, state: str, restriction: Restriction | None, dag: WorkflowStatus) -> Row:
     left = words.time_left(restriction, dag) or "-"
-    return {"Pool": name, "State": (state, STYLES[state]), "Left": left}
+    return {"Pool": name, "State": (state or "-", STYLES.get(state, "")), "Left": left}
 
 
 def _table(rows: Sequence[Row], figures: Sequence[str], width: int | None) -> list[Text]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -43,6 +43,10 @@ class Counts(Struct):
         total = self.successes + self.failures
         return self.failures / total if total else None
 
+    @property
+    def only_fails(self) -> bool:
+        return self.failures > 0 and not self.successes
+
 
 class PoolStatus(Counts):
     name: str
@@ -50,6 +54,7 @@ class PoolStatus(Counts):
     seconds_to_eviction: float | None
     cause_label: str | None  # such as "exit 1" or "hold 12.2"
     cause_text: str | None  # HTCondor's last words for it
+    failures_by_cause: Mapping[str, int]  # by those labels
     running: int
     oldest_started: float | None  # of the running jobs
     avoided: Sequence[Restriction]  # itself and its hosts; pauses last
@@ -81,7 +86,7 @@ class PoolStatus(Counts):
 
     @property
     def hosts(self) -> list[Restriction]:
-        """The weightiest on each host that has any."""
+        """The weightiest on each host, slot or GPU that has any."""
         found: dict[Place, Restriction] = {}
         for each in self.avoided:
             found.setdefault(each.place, each)
@@ -115,6 +120,7 @@ def pool_status(
         cause=cause or None,
         cause_label=label,
         cause_text=text,
+        failures_by_cause=tally.causes,
         timeline=[Step(start, ends["success"], ends["failure"]) for start, ends in steps],
         running=running.jobs,
         oldest_started=running.since if running.jobs else None,

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from math import ceil
 
-from dagwarden.model import Attempt, Cause, Decision, Outcome, Removal, Restriction, State
+from dagwarden.model import Attempt, Cause, Decision, Outcome, Place, Removal, Restriction, State
 from dagwarden.status.pool import RESTRICTED, Counts, PoolStatus
 from dagwarden.status.units import counted, hours, percent, some, span
 from dagwarden.status.workflow import RunState, WorkflowStatus
 from dagwarden.store.counters import cause_of
 
+NO_POOL = "(no pool)"
 STATES = {
     State.HEALTHY: "in full use",
     State.EXCLUDED: "excluded",
@@ -59,14 +60,27 @@ def pool_summary(dag: WorkflowStatus) -> str:
     """Such as "10 pools by GLIDEIN_Site, 2 excluded"."""
     parts = [f"{counted(len(dag.pools), 'pool')} by {dag.run.pool_attribute}"]
     pools = [pool.shown_state for pool in dag.pools]
-    hosts = [host.state for pool in dag.pools for host in pool.hosts]
+    hosts = [host.state for pool in dag.shown_pools for host in pool.hosts]
     parts += (f"{pools.count(s):,} {STATES[s]}" for s in RESTRICTED if s in pools)
     parts += (f"{counted(hosts.count(s), 'host')} {STATES[s]}" for s in RESTRICTED if s in hosts)
+    if traits := sum(bool(each.restriction or each.pause) for each in dag.traits):
+        parts.append(f"{counted(traits, 'trait')} avoided")
     return ", ".join(parts)
 
 
 def state(pool: PoolStatus) -> str:
-    return "trusted" if pool.trusted and not pool.standing else pool.shown_state.value
+    if pool.standing:
+        return pool.standing.state
+    if not pool.name:  # its hosts have nothing in common
+        return ""
+    if pool.trusted:
+        return "trusted"
+    return "failing" if pool.only_fails else State.HEALTHY
+
+
+def host(place: Place) -> str:
+    """As it stands under its pool."""
+    return f"{place.host} ({place})" if place.trait else f"{place.host}"
 
 
 def figures(pool: Counts) -> dict[str, str]:
@@ -91,7 +105,7 @@ def live_figures(pool: PoolStatus, now: float) -> dict[str, str]:
 
 def live_heads(dag: WorkflowStatus) -> list[str]:
     """Those of the figures that the terminal and the page show, less any that would be empty."""
-    running = ["Running", "Oldest"] * any(pool.running for pool in dag.pools)
+    running = ["Running", "Oldest"] * any(pool.running for pool in dag.shown_pools)
     evicted = ["Evicted"] * bool(dag.total.evictions)
     return [*running, "OK", "Run time", "Failed", "Share", "Fails in", *evicted, "Refunds"]
 

@@ -8,8 +8,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from dagwarden.job import avoided
+from dagwarden.model import EVERYWHERE, Attempt, Restriction
 from dagwarden.state.registration import Phase, Registration
 from dagwarden.status.pool import PoolStatus, pool_status, total
+from dagwarden.status.traits import traits
 from dagwarden.store import queue
 from dagwarden.store.readings import Summary, Tally
 from dagwarden.store.records import UNKNOWN_POOL
@@ -68,19 +70,44 @@ class WorkflowStatus:
         self.run, self.now, self.unguarded = run, now, unguarded
         self.has_counts, self.is_followed = has_counts, is_followed
         self.plain, self.is_running = run.plain, run.phase is Phase.RUNNING
-        self.desired, self.decisions = summary.desired, summary.decisions  # oldest first
+        self._take_decisions(summary)
         self._take_info(summary.info)
         # The log of one that has ended may never tell of its last jobs' ends.
         jobs = summary.queue if self.is_running else {}
         self.jobs = _jobs(jobs, int(summary.info.get("parked", 0)))
         self.holds = _holds(queue.groups(jobs, "held"))
-        self.unknown, *self.pools = _pools(summary, queue.groups(jobs, "running"))
+        self.unknown, *self.pools = _pools(summary, self.avoided, queue.groups(jobs, "running"))
         self.total = total([self.unknown, *self.pools])
         self.completions = summary.tallies.get(UNKNOWN_POOL, Tally()).numbers["completions"]
         self.hooks = [_hook(name, summary.hooks) for name in run.settings.hooks]
-        cited = {each.kind: each.node for decision in self.decisions for each in decision.examples}
+        cited = {each.kind: each.node for decision in self.history for each in decision.examples}
         self.node_of_kind = cited | queue.under(summary.queue, queue.KIND)
         self.not_avoided = len(avoided.fit(self.desired.avoided).left_out)  # for lack of room
+
+    @property
+    def shown_pools(self) -> list[PoolStatus]:
+        """With the unknown one, if any host must stand under it."""
+        return self.pools + [self.unknown] * bool(
+            self.unknown.avoided or self.unknown.trusted_hosts
+        )
+
+    def is_by_a_trait(self, failure: Attempt) -> bool:
+        return any(each.explains(failure) for each in self.traits)
+
+    def failures_by_traits(self, pool: PoolStatus) -> int:
+        """The counts know no traits, so these are the failures that ended in the same way."""
+        causes = {cause for each in self.traits if each.restriction for cause in each.causes}
+        return sum(pool.failures_by_cause.get(cause, 0) for cause in causes)
+
+    def _take_decisions(self, summary: Summary) -> None:
+        self.desired, self.history = summary.desired, summary.decisions  # oldest first
+        # These two hold pools and hosts only.
+        self.decisions = [each for each in self.history if each.place.pool or each.place.host]
+        self.avoided = [each for each in self.desired.avoided if each.place.pool or each.place.host]
+        self.traits = traits(self.desired.avoided, self.history)
+        outages = (each for each in self.desired.avoided if each.place == EVERYWHERE)
+        in_force = (each for each in outages if each.until is None or each.until > self.now)
+        self.outage = next(in_force, None) if self.is_running else None
 
     def _take_info(self, info: Mapping[str, str]) -> None:
         self.state = RunState.of(self.run, info)
@@ -105,10 +132,12 @@ def by_interest(runs: Iterable[Registration]) -> list[Registration]:
     return sorted(runs, key=lambda r: (r.phase is not Phase.RUNNING, -(r.ended or r.created)))
 
 
-def _pools(summary: Summary, running: Mapping[str, queue.JobGroup]) -> list[PoolStatus]:
+def _pools(
+    summary: Summary, restrictions: Iterable[Restriction], running: Mapping[str, queue.JobGroup]
+) -> list[PoolStatus]:
     """By name, so the unknown one is first."""
     desired, tallies, avoided = summary.desired, summary.tallies, defaultdict(list)
-    for each in desired.avoided:
+    for each in restrictions:
         avoided[each.place.pool].append(each)
     names = {UNKNOWN_POOL, *tallies, *avoided, *running, *(each.pool for each in desired.trusted)}
     no_jobs = queue.JobGroup()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from dagwarden.model import Advice, OwnResult, Place, Restriction, State
+from dagwarden.model import Advice, OwnResult, Place, Restriction, Silence, State
 
 # Jobs that differ in any attribute are matched apart, so detours share a few end times.
 DETOUR_STEP = 120
@@ -22,6 +22,7 @@ class DesiredState(msgspec.Struct, frozen=True):
     advice: tuple[Advice, ...] = ()
     own_results: tuple[OwnResult, ...] = ()
     clean_pools: tuple[str, ...] = ()
+    silences: tuple[Silence, ...] = ()
 
     @property
     def avoided(self) -> tuple[Restriction, ...]:

@@ -48,6 +48,8 @@ MEANINGS = {
     "pool_paused": "1 for a pool that is paused.",
     "spared_jobs": "Queued jobs that may use an excluded place.",
     "failing_everywhere": "Whether jobs fail on every pool.",
+    "outage": "Whether jobs are held back because they have begun to fail everywhere.",
+    "silent_successes": "Successes that were too quick to have done their work.",
     "push_failing": "Whether the last push failed.",
     "read_failing": "Whether the DAG's log cannot be read.",
     "jobs": "Jobs in the queue.",
@@ -143,13 +145,16 @@ def _pool(pool: PoolStatus, label: str, dag: WorkflowStatus) -> Samples:
 def _now(dag: WorkflowStatus) -> Samples:
     yield "spared_jobs", {}, dag.spared
     yield "failing_everywhere", {}, dag.desired.failing_everywhere
+    yield "outage", {}, dag.outage is not None
+    yield "silent_successes", {}, sum(each.successes for each in dag.desired.silences)
     yield "push_failing", {}, dag.push_error is not None
     yield "read_failing", {}, dag.read_error is not None
     yield from (("jobs", {"state": state}, number) for state, number in dag.jobs.items())
     # Without the subcode, for which a job's own policy can choose any number.
     yield from (("held_jobs", {"code": str(hold.code)}, hold.jobs) for hold in dag.holds)
-    places = Counter(("host" if e.place.host else "pool", e.state) for e in dag.desired.avoided)
-    for scope in ("pool", "host"):
+    places = Counter(("host" if e.place.host else "pool", e.state) for e in dag.avoided)
+    places.update(("trait", e.state) for e in dag.desired.avoided if e.place.is_trait)
+    for scope in ("pool", "host", "trait"):
         yield "pauses", {"scope": scope}, places[scope, State.PAUSED]
         for state in (State.EXCLUDED, State.PROBATION):
             yield "exclusions", {"scope": scope, "state": state}, places[scope, state]

@@ -53,7 +53,7 @@ class Choice:
         """A node only by its whole name, or each digit would find them all."""
         jobs = decision.examples
         is_node = self.find.strip() in (each.node for each in jobs)
-        return is_node or self.finds(*decision.place, *(each.host for each in jobs))
+        return is_node or self.finds(decision.place.in_full, *(each.host for each in jobs))
 
     def hosts_of(self, pool: PoolStatus) -> list[Restriction]:
         """Those that are sought come first, since only a few are shown."""
@@ -103,16 +103,18 @@ def ticket_text(snapshot: Snapshot, choice: Choice, access_point: str) -> str | 
 
 
 def _details(dag: WorkflowStatus, choice: Choice) -> dict[str, Any]:
-    decisions = [each for each in dag.decisions if choice.finds_in(each)]
+    decisions = [each for each in dag.history if choice.finds_in(each)]
     decisions = sorted(decisions, key=lambda decision: decision.time)[::-1]
-    decided = {each.place.pool for each in decisions}
-    pools = [p for p in dag.pools if p.name in decided or choice.finds(p.name, *_hosts_of(p))]
+    decided = {each.place.pool for each in decisions if not each.place.is_trait}
+    pools = [p for p in dag.shown_pools if p.name in decided or choice.finds(p.name, *_hosts_of(p))]
     start, end = dag.run.created, dag.run.ended or dag.now
     return {
         "pools": choice.shown(by_concern(pools), lambda pool: element_id("pool", pool.name)),
         "decisions": choice.shown(decisions, lambda d: element_id(d.time, d.state, *d.place)),
         "found": {"pools": len(pools), "decisions": len(decisions)},
-        "timeline": Timeline(dag.pools, spells(dag.decisions, end), dag.step_seconds, start, end),
+        "timeline": Timeline(
+            dag.shown_pools, spells(dag.decisions, end), dag.step_seconds, start, end
+        ),
     }
 
 

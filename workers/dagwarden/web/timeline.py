@@ -63,7 +63,7 @@ class Timeline:
     def _band(self, spell: Spell) -> Band:
         decision, x = spell.decision, self._x(spell.decision.time)
         width = round(max(self._x(spell.end) - x, NARROWEST_BAND), 1)
-        title = f"{clock(decision.time)} {decision.place} {words.new_state(decision)}"
+        title = f"{clock(decision.time)} {decision.place.in_full} {words.new_state(decision)}"
         return Band(x, width, decision.state, decision.place.host is not None, title)
 
     def _bars(self, counts: Iterable[tuple[int, int]], direction: int) -> str:

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.model import AnswerPending, Attempt, Decision, Decisions, Ending, Outcome, try_id
-from dagwarden.pipeline.decide.news import FAILING_EVERYWHERE, News
+from dagwarden.pipeline.decide import news
+from dagwarden.pipeline.decide.news import News
 from dagwarden.policy.policy import Policy
 from dagwarden.state.notices import Notice
 from dagwarden.state.registration import Registration, WorkflowKind
@@ -159,6 +160,7 @@ class Decider:
             restrictions=decisions.restrictions,
             pauses=decisions.pauses,
             trusted=decisions.trusted,
+            silences=decisions.silences,
             failing_everywhere=decisions.failing_everywhere,
             decided=before.decided if is_same else now,
         )
@@ -167,12 +169,10 @@ class Decider:
             self.desired = replace(self.desired, **{n: getattr(decisions, n) for n in names})
         self._detours |= decisions.detours if may_steer else {}
         self._news.decisions = decisions.decisions
-        for each in decisions.decisions:
-            self._announce(each.state, each.reason, **each.place._asdict(), until=each.until)
-            if settings.hooks:
+        self._news.events += news.events(self._registration.cluster, decisions, before)
+        for each in decisions.decisions if settings.hooks else ():
+            if not each.place.is_trait:  # hooks hear of that as a notice
                 self._news.calls.append(hook_calls.of_decision(self._registration.key, each))
-        if decisions.failing_everywhere and not before.failing_everywhere:
-            self._announce("failing_everywhere", FAILING_EVERYWHERE)
 
     def _useful_detours(self) -> dict[str, str]:
         """With one pool in all, a detour would only make each retry wait to be spared it."""
