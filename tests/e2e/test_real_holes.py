@@ -172,7 +172,7 @@ def test_input_transfers_to_one_site_never_end(start_pool, guarded, tmp_path, re
         assert excluded(reference.settled(ap, cluster)) == {("pool0", None)}
     else:
         wait_for_nodes(ap, cluster, 22)
-        stuck = ap.queue("TransferringInput && NumJobStarts == 0", "ProcId")
+        stuck = ap.queue("TransferringInput && NumJobStarts == 0", "ClusterId")
         record_property("stuck for good, moved", (len(stuck), 0))
         assert len(stuck) == 2
 
