@@ -64,7 +64,7 @@ class Adviser:
     def _open_slots(self, node: Node) -> Iterator[Slot]:
         """Busy ones too. Copies share what has been found, so a kind's jobs cost one search."""
         slots = self._jobs.machines.slots(node.pinned_to)
-        return tee((each for each in slots if not self._jobs.is_closed(each, node.kind)), 1)[0]
+        return tee((each for each in slots if not self._jobs.avoids(each, node.kind)), 1)[0]
 
 
 def _best_way(ad: Ad, doubted: Set[str], slots: Iterator[Slot]) -> Way:
@@ -78,7 +78,7 @@ def _best_way(ad: Ad, doubted: Set[str], slots: Iterator[Slot]) -> Way:
 def _shunned(way: Way, ad: Ad, doubted: Set[str]) -> SlotTest:
     last, before = ad.runs[0].slot, ad.runs[-1].slot
     distances: dict[str, Callable[[Slot], bool]] = {
-        "pool": lambda slot: slot.pool in (last.pool, before.pool),
+        "pool": lambda slot: slot.site in (last.site, before.site),
         "host": lambda slot: slot.host in (last.host, before.host),
         "slot": lambda slot: slot is last,
         "": lambda _: False,

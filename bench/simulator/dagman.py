@@ -41,7 +41,8 @@ class Dagman:
             sequel(node)
         for run in self._schedd.take_exits():
             self._read_exit(run)
-        if self._clock.now > max(self._result.makespan, self._schedd.busy_until) + GIVE_UP_SECONDS:
+        patience = max(GIVE_UP_SECONDS, 4 * self._scenario.job_seconds)
+        if self._clock.now > max(self._result.makespan, self._schedd.busy_until) + patience:
             self._result.nodes_stranded = self._unfinished
             self._clock.is_stopped = True
         self._clock.after(self._scenario.scan_seconds + count * self._submit_gap, self._scan)

@@ -12,6 +12,7 @@ _ENDS = {
     Effect.HOLDS_AND_RELEASES: End.HOLD,
     Effect.HOLDS: End.HOLD,
     Effect.HANGS: End.EVICTION,  # if ever
+    Effect.SILENT: End.SUCCESS,
     Effect.EVICTS: End.EVICTION,
 }
 
@@ -28,15 +29,18 @@ class Fate:
         if fault and slot.is_bad(now, job.node.kind) and self._random.random() < fault.share:
             seconds = inf if fault.effect is Effect.HANGS else self._failure_seconds()
             return Run(job, job.runs, slot, now, seconds * slot.slowness, _ENDS[fault.effect], True)
-        seconds, end = self._on_good_machine(job, now)
+        if self._scenario.outage[0] <= now < self._scenario.outage[1]:
+            seconds = self._failure_seconds() * slot.slowness
+            return Run(job, job.runs, slot, now, seconds, End.FAILURE, not job.node.is_broken)
+        seconds, end = self._on_good_machine(job)
         seconds *= slot.slowness
         if (evicted := self._seconds_to_eviction(slot, now)) < seconds:
             seconds, end = evicted, End.EVICTION
         return Run(job, job.runs, slot, now, seconds, end, False)
 
-    def _on_good_machine(self, job: Job, now: float) -> tuple[float, End]:
+    def _on_good_machine(self, job: Job) -> tuple[float, End]:
         scenario, random = self._scenario, self._random
-        if job.node.is_broken or scenario.outage[0] <= now < scenario.outage[1]:
+        if job.node.is_broken:
             return self._failure_seconds(), End.FAILURE
         seconds = job.node.seconds / (scenario.requeues + 1)
         if random.random() >= self._even_failure_share:

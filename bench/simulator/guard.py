@@ -22,6 +22,7 @@ class JobControl(Protocol):
 class Guard:
     in_job_retries = 0
     has_post_script = False
+    is_in_outage = False
     has_probes = False  # waiting for a slot
 
     def __init__(self, world: World, machines: Machines, jobs: JobControl) -> None:
@@ -32,6 +33,10 @@ class Guard:
     def is_closed(self, slot: Slot, kind: str) -> bool:
         """Whether jobs of this kind avoid the slot."""
         return False
+
+    def avoids(self, slot: Slot, kind: str) -> bool:
+        """The same, but not for an outage, which speaks against no slot."""
+        return self.is_closed(slot, kind)
 
     def spares(self, job: Job) -> bool:
         """Whether the job may run on closed slots, having no others."""

@@ -10,11 +10,13 @@ from math import inf
 
 from bench.simulator.scenario import Fault
 from bench.simulator.world import Slot, World
-from dagwarden.model import Place
+from dagwarden.model import EVERYWHERE, Place, Trait
 
 TIME_FACTOR = (2 / 3, 4 / 3)  # on each fault's times, so that no rule's timer is in step with them
 PILOT_GAP_SECONDS = (0.0, 60.0)  # from one pilot's retirement to the next one's arrival
 HOSTS_TOLD = 8
+OLD_CPU, NEW_CPU = Trait("Microarch", "x86_64-v2"), Trait("Microarch", "x86_64-v3")
+SYSTEMS = Trait("OpSysAndVer", "AlmaLinux9"), Trait("OpSysAndVer", "Rocky8")
 
 
 class Machines:
@@ -22,7 +24,7 @@ class Machines:
 
     def __init__(self, world: World) -> None:
         self._scenario = scenario = world.scenario
-        self._clock = world.clock
+        self._clock, self._result = world.clock, world.result
         self._random = random = world.random("machines")
         self._pilot_numbers = count(scenario.hosts)
         self._usable: Counter[Fault | None] = Counter()  # slots, by their fault
@@ -49,8 +51,9 @@ class Machines:
     def has_pool_besides(self, pools: Set[str]) -> bool:
         return any(hosts and pool not in pools for pool, hosts in self.pools.items())
 
-    def has_slot_besides(self, slots: Set[str]) -> bool:
-        return any(slot.name not in slots for slot in self.slots())
+    def has_slot_besides(self, slots: Set[str], within: Place = EVERYWHERE) -> bool:
+        there = (s for s in self.slots(within.pool) if within in (EVERYWHERE, *s.places))
+        return any(slot.name not in slots for slot in there)
 
     def slots(self, pool: str | None = None) -> Iterator[Slot]:
         pools = [self.pools[pool]] if pool else self.pools.values()
@@ -71,6 +74,7 @@ class Machines:
     def _add_pool(self, pool: str, is_odd_one: bool, is_busy: bool) -> None:
         scenario, random, fault = self._scenario, self._random, self.faults.get(pool)
         model = Slot(Place(pool), Place(pool), fault, random.uniform(1, scenario.slowest_pool), 0)
+        model.has_pool_name = pool not in self.bad_first[: scenario.unnamed_pools]
         if is_odd_one:
             model.slowness *= scenario.one_slow_pool
             model.mass_eviction_seconds = scenario.mass_eviction_seconds
@@ -89,19 +93,30 @@ class Machines:
         rest = model.fault, model.slowness, rank, model.mass_eviction_seconds
         slots = [Slot(model.pool, host, *rest) for _ in range(scenario.slots)]
         self.pools[host.pool][name] = slots
-        if model.fault:
-            self._first_fault[host] = self._first_fault[model.pool] = model.fault.opens
+        # The systems go by turns, so that they are a trait that explains nothing.
+        cpu = OLD_CPU if model.fault and model.fault.is_old else NEW_CPU
+        traits = cpu, SYSTEMS[(number + list(self.pools).index(host.pool)) % 2]
         for position, slot in enumerate(slots):
             slot.name = f"slot{position}@{name}.{host.pool}"
             if position and slot.fault and slot.fault.is_one_slot:
                 slot.fault = None
-            if is_busy and not slot.fault:
+            slot.has_pool_name, slot.traits = model.has_pool_name, traits
+            slot.name_places()
+            if slot.fault:
+                self._note_fault(slot, slot.fault)
+            if slot.fault.is_late if slot.fault else is_busy:
                 self._clock.after(random.uniform(*scenario.busy_seconds), self._offer, slot)
             else:
                 self._offer(slot)
         if scenario.pilot_seconds:
             seconds = life_left * random.uniform(*scenario.pilot_seconds)
             self._clock.after(seconds, self._retire, model, name)
+
+    def _note_fault(self, slot: Slot, fault: Fault) -> None:
+        """To blame a trait is false, unless it is the cause."""
+        self._result.bad_slots += 1
+        own = [place for place in slot.places if place.pool or place.host or place.trait == OLD_CPU]
+        self._first_fault |= dict.fromkeys((slot.pool, slot.host, *own), fault.opens)
 
     def _offer(self, slot: Slot) -> None:
         self._usable[slot.fault] += 1

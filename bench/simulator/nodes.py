@@ -28,6 +28,8 @@ def _node(scenario: Scenario, random: Random, index: int) -> Node:
     name, seconds = f"node{index}", scenario.job_seconds
     if scenario.job_spread:
         seconds *= random.lognormvariate(0, scenario.job_spread)
+    if index in scenario.big_block:
+        seconds *= scenario.big_factor
     if random.random() < scenario.pinned_share:
         return Node(name, "pinned", seconds, True, "pool0")
     kind = SECOND_KIND if random.random() < scenario.second_kind_share else COMMON_KIND

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from bench.simulator.clock import Clock
 from bench.simulator.machines import Machines
 from bench.simulator.world import Job, Slot
-from dagwarden.model import Place, Restriction, State
+from dagwarden.model import EVERYWHERE, Place, Restriction, State
 
 SPARE_SECONDS = 3.0  # until the service sees that an idle job has nowhere to run
 
@@ -17,7 +17,6 @@ class Restrictions:
     def __init__(self, clock: Clock, machines: Machines) -> None:
         self._clock, self._machines = clock, machines
         self._at: dict[Place, list[Restriction]] = {}
-        self._pools: set[str] = set()  # with any restriction within them
         self._pushed = 0.0
         self._open_pools: dict[str, set[str]] = {}  # by kind
         self._nowhere_since: dict[str, float] = {}
@@ -27,7 +26,6 @@ class Restrictions:
         self._at, self._open_pools, self._pushed = {}, {}, self._clock.now
         for each in restrictions:
             self._at.setdefault(each.place, []).append(each)
-        self._pools = {place.pool for place in self._at}
         self._nowhere_since = {
             kind: since for kind, since in self._nowhere_since.items() if not self._open_to(kind)
         }
@@ -36,10 +34,13 @@ class Restrictions:
         return any(each.state is State.PROBATION for each in self._at.get(place, ()))
 
     def is_closed(self, slot: Slot, kind: str) -> bool:
-        return slot.pool.pool in self._pools and any(self._over(slot, kind))
+        return bool(self._at) and any(self._over(slot, kind))
+
+    def avoids(self, slot: Slot, kind: str) -> bool:
+        return any(each.place != EVERYWHERE for each in self._over(slot, kind))
 
     def wants_probe(self, slot: Slot, kind: str) -> bool:
-        over = list(self._over(slot, kind)) if slot.pool.pool in self._pools else []
+        over = list(self._over(slot, kind))
         return bool(over) and all(
             r.state is State.PROBATION and self.tickets[r.place] for r in over
         )
@@ -51,6 +52,8 @@ class Restrictions:
 
     def spares(self, job: Job) -> bool:
         kind, pinned_to = job.node.kind, job.node.pinned_to
+        if any(each.binds(kind) for each in self._at.get(EVERYWHERE, ())):
+            return False
         if pinned_to:
             return pinned_to not in self._open_to(kind) and self._is_noticed(job.idle_since)
         if self._open_to(kind):
@@ -66,7 +69,7 @@ class Restrictions:
         return self._clock.now >= since + SPARE_SECONDS
 
     def _over(self, slot: Slot, kind: str) -> Iterator[Restriction]:
-        for place in (slot.pool, slot.host):
+        for place in (EVERYWHERE, *slot.places):
             for each in self._at.get(place, ()):
                 if not each.kinds or kind in each.kinds:
                     yield each
@@ -77,7 +80,7 @@ class Restrictions:
             self._open_pools[kind] = {
                 pool
                 for pool, hosts in self._machines.pools.items()
-                if pool not in self._pools
-                or not all(self.is_closed(slots[0], kind) for slots in hosts.values())
+                if not all(self.avoids(slot, kind) for slots in hosts.values() for slot in slots)
+                or not hosts
             }
         return self._open_pools[kind]

@@ -18,6 +18,7 @@ class Effect(Enum):
     HOLDS = auto()  # as for a missing output file
     HANGS = auto()
     EVICTS = auto()
+    SILENT = auto()  # it exits with 0, and has done nothing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,8 @@ class Fault:
     pools: int
     is_one_host: bool = False
     is_one_slot: bool = False
+    is_old: bool = False  # the bad hosts have an older CPU than all others
+    is_late: bool = False  # other users hold the bad slots at first, as in `busy_seconds`
     effect: Effect = Effect.FAILS
     share: float = 1.0  # of the jobs that it hits
     kind: str | None = None  # the only one that it hits
@@ -45,7 +48,7 @@ class Fault:
 
     @property
     def fails_every_job_for_good(self) -> bool:
-        is_failure = self.effect not in (Effect.HANGS, Effect.EVICTS)
+        is_failure = self.effect not in (Effect.HANGS, Effect.EVICTS, Effect.SILENT)
         is_total = self.share == 1 and self.kind is None
         return is_failure and is_total and self.heals == self.flaps_every == inf
 
@@ -63,6 +66,7 @@ class Scenario:
     busy_pools: int = 0  # whose sound slots other users hold at first; the good pools first
     busy_seconds: Span = (0.0, 0.0)  # for each such slot
     pilot_seconds: Span | None = None  # a host takes jobs for so long, and then a new one comes
+    unnamed_pools: int = 0  # whose machines lack the pool attribute; the bad ones first
     holes_rank_first: bool = False  # in the negotiator's order
     # The DAG
     nodes: int
@@ -74,6 +78,8 @@ class Scenario:
     failure_seconds: Span
     has_kind_for_each_node: bool = False
     second_kind_share: float = 0.0
+    big_block: range = range(0)  # nodes that take `big_factor` times as long, anywhere
+    big_factor: float = 1.0
     requeues: int = 0  # a job saves its work and asks to run again so many times
     # Failures and evictions that are no machine's fault
     poisoned_share: float = 0.0  # nodes that always fail

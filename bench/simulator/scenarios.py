@@ -251,4 +251,94 @@ LONE = (
         SMALL_REQUEUES, name="self-requeue, 6 of 10 pools bad, no RETRY", faults=(Fault(pools=6),)
     ),
 )
-SCENARIOS = {scenario.name: scenario for scenario in (*BASIC, *HARD, *LONE)}
+
+HOUR = 3600.0
+LONG = replace(
+    GRID,
+    name="long jobs, a start an hour",
+    pools=4,
+    hosts=1,
+    slots=1,
+    nodes=100,
+    retries=0,
+    job_seconds=11 * HOUR,
+    job_spread=0.05,
+    failure_seconds=(600.0, 620.0),
+    pilot_seconds=(2 * HOUR, 6 * HOUR),  # so a host is seldom seen twice
+    scan_seconds=60.0,
+    negotiation_seconds=60.0,
+)
+OLD_HOSTS = Fault(pools=4, is_one_host=True, is_old=True)
+OLD_CPUS = replace(
+    SMALL,
+    name="an old CPU at each of 10 sites, no RETRY",
+    hosts=2,
+    slots=1,
+    nodes=90,
+    faults=(OLD_HOSTS, replace(OLD_HOSTS, pools=6, is_late=True)),
+    busy_seconds=(15.0, 30.0),
+)
+OUTAGE = replace(
+    SMALL, name="outage of 50 s, no RETRY", faults=(), job_seconds=10.0, outage=(8.0, 58.0)
+)
+SILENT = replace(
+    SMALL,
+    name="silent hole",
+    nodes=120,
+    job_seconds=20.0,
+    faults=(Fault(pools=1, effect=Effect.SILENT),),
+)
+NOT_HUNG = replace(
+    HEALTHY,
+    name="big inputs, vacate_stuck",
+    big_block=range(100, 104),
+    big_factor=40.0,
+    vacate_stuck=True,
+)
+
+# The time scales and the machines of real pools.
+REAL = (
+    LONG,
+    replace(
+        LONG,
+        name="long jobs, evicted after hours",
+        faults=(Fault(pools=2, effect=Effect.EVICTS),),
+        failure_seconds=(600.0, 10 * HOUR),
+    ),
+    replace(
+        LONG, name="long jobs, healthy pools", faults=(), retries=3, preemption_seconds=99 * HOUR
+    ),
+    OLD_CPUS,
+    replace(
+        GRID,
+        name="old CPUs among pilots, no RETRY",
+        retries=0,
+        pilot_seconds=PILOTS,
+        faults=(replace(OLD_HOSTS, pools=6),),
+    ),
+    replace(
+        GRID,
+        name="a hole among machines with no pool, no RETRY",
+        retries=0,
+        unnamed_pools=3,
+        faults=(Fault(pools=1, is_one_host=True),),
+    ),
+    replace(
+        GRID,
+        name="one bad slot of a host's eight, no RETRY",
+        hosts=1,
+        slots=8,
+        retries=0,
+        faults=(Fault(pools=1, is_one_slot=True),),
+    ),
+    OUTAGE,
+    SILENT,
+    replace(
+        GRID,
+        name="transfers stall on a host, vacate_stuck",
+        faults=(Fault(pools=1, is_one_host=True, effect=Effect.HANGS),),
+        vacate_stuck=True,
+    ),
+    NOT_HUNG,
+)
+SCENARIOS = {scenario.name: scenario for scenario in (*BASIC, *HARD, *LONE, *REAL)}

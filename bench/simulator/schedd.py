@@ -68,7 +68,9 @@ class Schedd:
     def vacate(self, place: Place, started_by: float, kinds: tuple[str, ...]) -> None:
         for slot, run in list(self._running.items()):
             is_meant = run.started <= started_by and (not kinds or run.job.node.kind in kinds)
-            if is_meant and place in (slot.pool, slot.host):
+            if is_meant and place in slot.places and not run.job.was_moved:
+                run.job.was_moved = True
+                self._result.moves += 1
                 run.end = End.EVICTION
                 self._end(run)
 
@@ -144,6 +146,7 @@ class Schedd:
         if self._running.get(slot) is not run:  # it was vacated
             return
         del self._running[slot]
+        self._result.wasted_seconds += run.is_wasted * (self._clock.now - run.started)
         job.failures += end is End.FAILURE
         job.requeues += end is End.OWN_REQUEUE
         is_again = guard.reruns(run)

@@ -72,6 +72,8 @@ class SecondOpinions(Guard):
 
     def started(self, run: Run) -> None:
         job, ad = run.job, self.ads[run.job.cluster]
+        if ad.is_again and run.has_failed and not (ad.runs[0].is_wasted or run.is_wasted):
+            self.result.rerun_seconds += run.seconds
         extra, works = ad.memo.extra + ad.is_again, ad.works(run.slot)
         own = tuple(result for kind, result in self.own_results if kind == job.node.kind)
         requeues = ad.exit == REQUEUE_CODE
@@ -90,10 +92,10 @@ class SecondOpinions(Guard):
         if run.is_last:
             del self.ads[run.job.cluster]
         elif ad.exit:
-            pools = {each.slot.pool for each in ad.runs}
+            pools = {each.slot.site for each in ad.runs}
             deadline = now + RELEASE_SECONDS * (run.end is End.HOLD) + TERMS.park_seconds
             run.job.shuns = lambda slot: (
-                self.clock.now < (deadline if slot.pool in pools else now + ADVICE_SECONDS)
+                self.clock.now < (deadline if slot.site in pools else now + ADVICE_SECONDS)
             )
 
 

@@ -14,6 +14,7 @@ from bench.simulator.scenario import Scenario
 from bench.simulator.second_opinion import FAILURE_CODE, SecondOpinions, result_of
 from bench.simulator.world import End, Job, Run, Slot, World
 from dagwarden.model import (
+    EVERYWHERE,
     HOLD_RESULTS,
     Attempt,
     Decisions,
@@ -65,6 +66,9 @@ class Service(SecondOpinions):
     def is_closed(self, slot: Slot, kind: str) -> bool:
         return self._pushed.is_closed(slot, kind)
 
+    def avoids(self, slot: Slot, kind: str) -> bool:
+        return self._pushed.avoids(slot, kind)
+
     def spares(self, job: Job) -> bool:
         return self._pushed.spares(job)
 
@@ -90,6 +94,7 @@ class Service(SecondOpinions):
         cluster = run.job.cluster
         self._never_started -= run.number == 1
         if cluster in self._tickets_of:
+            self.result.wasted_probes += run.is_wasted
             self._unseen.subtract(self._tickets_of.pop(cluster))
         if cluster in self._evictions:
             self._tell_eviction(self._evictions[cluster])
@@ -97,7 +102,9 @@ class Service(SecondOpinions):
 
     def ended(self, run: Run) -> None:
         super().ended(run)
-        attempt = _attempt(run, _stamp(self.clock.now), *_ending(run))
+        outcome, ending, code = _ending(run)
+        ended = _stamp(self.clock.now)
+        attempt = _attempt(run)._replace(ended=ended, outcome=outcome, ending=ending, code=code)
         if run.end is End.EVICTION:
             self._evictions[attempt.cluster] = attempt
             self.clock.after(SEQUEL_SECONDS, self._tell_eviction, attempt)
@@ -139,9 +146,10 @@ class Service(SecondOpinions):
         before, self._wanted = self._wanted, decided
         is_new = (decided.restrictions, decided.pauses) != (before.restrictions, before.pauses)
         if is_new:
-            self._probations = [r for r in decided.restrictions if r.state is State.PROBATION]
+            avoided = *decided.restrictions, *decided.pauses
+            self._probations = [each for each in avoided if each.state is State.PROBATION]
             self.result.pauses += len(_places(decided.pauses) - _places(before.pauses))
-            self.clock.after(delay, self._push, (*decided.restrictions, *decided.pauses))
+            self.clock.after(delay, self._push, avoided)
         if self._probations and (tickets := self._new_tickets()):
             self.clock.after(delay + TICKET_SECONDS, self._hand_out, tickets)
         if (decided.advice, decided.own_results) != (before.advice, before.own_results) or is_new:
@@ -164,6 +172,7 @@ class Service(SecondOpinions):
 
     def _push(self, restrictions: tuple[Restriction, ...]) -> None:
         self._pushed.replace(restrictions)
+        self.is_in_outage = self._pushed.is_on_probation(EVERYWHERE)
         self._hand_out([])
         told, self._doubts = (
             self._doubts,
@@ -179,7 +188,7 @@ class Service(SecondOpinions):
     def _doubt(self, place: Place, is_blamed: bool) -> None:
         """Tell the jobs that run there and, if it is blamed, those that it has held."""
         for ad in self.ads.values():
-            if ad.runs and place in ((run := ad.runs[0]).slot.pool, run.slot.host):
+            if ad.runs and place in (run := ad.runs[0]).slot.places:
                 is_held = ad.ended >= run.started and run.end is End.HOLD
                 ad.is_in_doubt |= is_blamed or not is_held
                 if is_held and not ad.is_again and self.reruns(run):
@@ -198,18 +207,10 @@ class Threshold(Service):
         return Policy(PolicySettings(rule="threshold", vacate_stuck=scenario.vacate_stuck))
 
 
-def _attempt(
-    run: Run,
-    ended: float = 0.0,
-    outcome: Outcome = Outcome.RUNNING,
-    ending: Ending = Ending.NONE,
-    code: int = 0,
-) -> Attempt:
-    job, (pool, host) = run.job, run.slot.host
-    names = job.node.name, job.node.kind, pool, host or ""
-    times = _stamp(run.started), ended
-    return Attempt(
-        job.cluster, 0, run.number, *names, *times, outcome, ending, code, 0, "", run.slot.name
+def _attempt(run: Run) -> Attempt:
+    job = run.job
+    return run.slot.attempt(
+        job.cluster, run.number, job.node.name, job.node.kind, _stamp(run.started)
     )
 
 

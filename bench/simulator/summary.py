@@ -16,13 +16,20 @@ class Summary:
     seeds: int
     waste: float
     most_waste: int
+    wasted_probes: float
+    wasted_hours: float
+    bad_slots: float
     attempts: float
     blocked_percent: float
+    outage_percent: float  # a part of that
+    rerun_percent: float
     nodes_lost: float
     nodes_stranded: float
     nodes_broken: float
     exclusions: float
     false_exclusions: float
+    false_runs: float  # the share of runs with any false exclusion
+    moves: float
     pauses: float
     reruns: float
     refunds: float
@@ -38,6 +45,13 @@ class Summary:
             seeds=len(results),
             waste=fmean(each.wasted_attempts for each in results),
             most_waste=max(each.wasted_attempts for each in results),
+            wasted_probes=fmean(each.wasted_probes for each in results),
+            wasted_hours=fmean(each.wasted_seconds for each in results) / 3600,
+            bad_slots=fmean(each.bad_slots for each in results),
+            outage_percent=100 * sum(each.outage_seconds for each in results) / healthy_seconds,
+            rerun_percent=100 * sum(each.rerun_seconds for each in results) / healthy_seconds,
+            false_runs=fmean(each.false_exclusions > 0 for each in results),
+            moves=fmean(each.moves for each in results),
             attempts=fmean(each.attempts for each in results),
             blocked_percent=100 * sum(each.blocked_seconds for each in results) / healthy_seconds,
             nodes_lost=fmean(each.nodes_lost for each in results),
@@ -52,6 +66,10 @@ class Summary:
             return_seconds=sum(each.return_seconds for each in results) / repairs,
             makespan=fmean(each.makespan for each in results),
         )
+
+    @property
+    def paused_percent(self) -> float:
+        return self.blocked_percent - self.outage_percent
 
     def beats_on_both(self, other: Summary) -> bool:
         return self.waste < other.waste and self.blocked_percent < other.blocked_percent

@@ -7,12 +7,30 @@ from math import inf
 
 from bench.simulator.run import LIMIT, OURS, SPARK
 from bench.simulator.scenario import Scenario
-from bench.simulator.scenarios import BUSY, HANGS, HOLES_FIRST, REFERENCE, SECOND_DAG
+from bench.simulator.scenarios import (
+    BUSY,
+    HANGS,
+    HOLES_FIRST,
+    OLD_CPUS,
+    OUTAGE,
+    REFERENCE,
+    SECOND_DAG,
+    SILENT,
+)
 from bench.simulator.summary import ByRule, Summary
 
-MAX_BLOCKED_PERCENT = 0.5
-MAX_TIMES_SPARK = 2.0
-MAX_WASTE = {BUSY.name: 20, HOLES_FIRST.name: 12, REFERENCE.name: 6, SECOND_DAG.name: 4}
+MAX_PAUSED_PERCENT, MAX_BLOCKED_PERCENT = 0.1, 0.5
+MAX_FALSE_RUNS = 0.01
+MAX_WASTE_A_SLOT = 1.5
+MAX_WASTE = {
+    BUSY.name: 20,
+    HOLES_FIRST.name: 12,
+    OLD_CPUS.name: 9,
+    OUTAGE.name: 40,
+    REFERENCE.name: 5,
+    SECOND_DAG.name: 4,
+    SILENT.name: 30,
+}
 
 
 def misses(scenario: Scenario, by_rule: ByRule) -> list[str]:
@@ -43,8 +61,13 @@ def _own_misses(scenario: Scenario, ours: Summary) -> Iterator[str]:
         yield f"{ours.nodes_lost:.3f} nodes lost, not 0"
     if ours.nodes_stranded and scenario != HANGS:  # by default no running job is touched
         yield f"{ours.nodes_stranded:.3f} nodes stranded, not 0"
-    if not scenario.faults and ours.blocked_percent > MAX_BLOCKED_PERCENT:
-        yield f"{ours.blocked_percent:.2f}% of slot time lost, over {MAX_BLOCKED_PERCENT}%"
+    if not scenario.faults and ours.paused_percent >= MAX_PAUSED_PERCENT:
+        yield f"{ours.paused_percent:.2f}% of slot time lost, over {MAX_PAUSED_PERCENT}%"
+    if not scenario.faults and ours.false_runs >= MAX_FALSE_RUNS:
+        yield f"a false exclusion in {ours.false_runs:.1%} of runs"
+    waste = ours.waste - ours.wasted_probes
+    if _has_steady_holes(scenario) and waste > MAX_WASTE_A_SLOT * ours.bad_slots:
+        yield f"{waste / ours.bad_slots:.1f} attempts for each bad slot, over {MAX_WASTE_A_SLOT}"
     if ours.most_waste > (limit := MAX_WASTE.get(scenario.name, ours.most_waste)):
         yield f"up to {ours.most_waste} attempts wasted, over {limit}"
     if ours.reruns > (allowed := _reruns_allowed(scenario, ours)):
@@ -59,9 +82,11 @@ def _reruns_allowed(scenario: Scenario, ours: Summary) -> float:
 
 
 def _misses_beside_others(scenario: Scenario, by_rule: ByRule) -> Iterator[str]:
-    ours = by_rule[OURS]
-    faults = scenario.faults
-    if SPARK in by_rule and faults and all(fault.fails_every_job_for_good for fault in faults):
-        spark = by_rule[SPARK].waste
-        if ours.waste > MAX_TIMES_SPARK * spark:
-            yield f"{ours.waste:.1f} attempts wasted, over twice Spark's {spark:.1f}"
+    if SPARK in by_rule and _has_steady_holes(scenario):
+        ours, spark = by_rule[OURS].waste, by_rule[SPARK].waste
+        if ours > spark:
+            yield f"{ours:.1f} attempts wasted, over Spark's {spark:.1f}"
+
+
+def _has_steady_holes(scenario: Scenario) -> bool:
+    return bool(scenario.faults) and all(each.fails_every_job_for_good for each in scenario.faults)

@@ -10,7 +10,8 @@ from random import Random
 
 from bench.simulator.clock import Clock
 from bench.simulator.scenario import Fault, Scenario
-from dagwarden.model import Place
+from dagwarden.model import Attempt, Place, Trait
+from dagwarden.policy.places import places_of
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +37,7 @@ class Job:
     runs: int = 0
     failures: int = 0
     requeues: int = 0
+    was_moved: bool = False
     idle_since: float = 0.0
     avoids: tuple[Place, ...] = ()
     avoids_until: float = inf
@@ -55,6 +57,22 @@ class Slot:
     mass_eviction_seconds: float = inf
     name: str = ""
     is_retired: bool = False
+    has_pool_name: bool = True
+    traits: tuple[Trait, ...] = ()
+    places: tuple[Place, ...] = ()  # as dagwarden names them
+
+    @property
+    def site(self) -> Place:
+        return self.pool if self.has_pool_name else self.host
+
+    def attempt(self, cluster: int, run: int, node: str, kind: str, started: float) -> Attempt:
+        pool, host = self.pool.pool, self.host.host or ""
+        names = node, kind, pool if self.has_pool_name else None
+        host = host if self.has_pool_name else f"{host}.{pool}"
+        return Attempt(cluster, 0, run, *names, host, started, slot=self.name, traits=self.traits)
+
+    def name_places(self) -> None:
+        self.places = places_of(self.attempt(0, 0, "", "", 0.0))
 
     def is_bad(self, now: float, kind: str | None = None) -> bool:
         """For jobs of this kind; with none, for all jobs."""
@@ -80,7 +98,7 @@ class Run:
     started: float
     seconds: float  # infinite if it hangs
     end: End
-    is_wasted: bool  # a bad machine is the cause of its end
+    is_wasted: bool  # a bad machine, or an outage, is the cause of its end
     is_last: bool = False  # its job has left the queue
 
     @property
@@ -90,13 +108,18 @@ class Run:
 
 @dataclass(slots=True)
 class Result:
-    wasted_attempts: int = 0  # failed, held, hung or evicted by a bad machine
+    wasted_attempts: int = 0  # failed, held, hung, evicted or skipped by a bad machine
+    wasted_probes: int = 0  # of those
+    wasted_seconds: float = 0.0  # of those that ended
+    bad_slots: int = 0  # that the DAG could have had
+    moves: int = 0  # of running jobs
     attempts: int = 0
     nodes_lost: int = 0  # failed for good with a retry spent on a bad machine, or below such a node
     nodes_stranded: int = 0  # unfinished in a run that could never end
     nodes_done: int = 0
     nodes_broken: int = 0
     reruns: int = 0  # that a job gave itself, after a failure that no bad machine caused
+    rerun_seconds: float = 0.0  # of those that failed too, and so gained nothing
     refunds: int = 0
     false_refunds: int = 0  # of failures that no bad machine caused
     exclusions: int = 0
@@ -104,6 +127,7 @@ class Result:
     pauses: int = 0
     healthy_seconds: float = 0.0  # of all slots that the DAG could have had
     blocked_seconds: float = 0.0  # of healthy slots, kept idle by the rule while jobs waited
+    outage_seconds: float = 0.0  # of those, while jobs waited for an outage to end
     repairs: int = 0
     return_seconds: float = 0.0  # from each repair until its pool was open again, in all
     makespan: float = 0.0  # until the last node that ended

@@ -129,7 +129,7 @@ class Cause(StrEnum):
     EXPIRY = "expiry"  # its exclusion has run out
     # Why a restriction was lifted
     GOOD_PROBE = "good_probe"
-    UNUSED = "unused"  # no job came to probe it
+    UNUSED = "unused"  # its machine has left
     UNFOUNDED = "unfounded"  # the jobs do no better elsewhere
     LAST_POOL = "last_pool"
     REPLACED = "replaced"  # by the restriction of a wider place
@@ -269,5 +269,5 @@ class Machines(Protocol):
     def has_pool_besides(self, pools: Set[str]) -> bool | None:
         """Whether any live machine lies outside these pools."""
 
-    def has_slot_besides(self, slots: Set[str]) -> bool | None:
-        """Whether any other slot is live. A dynamic slot goes by its parent."""
+    def has_slot_besides(self, slots: Set[str], within: Place = EVERYWHERE) -> bool | None:
+        """Whether any other slot is live there. A dynamic slot goes by its parent."""

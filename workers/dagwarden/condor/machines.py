@@ -14,7 +14,7 @@ from dagwarden.condor import tools
 from dagwarden.condor.collector import SLOTS_AT_ONCE, Collector
 from dagwarden.errors import CondorError
 from dagwarden.job.expressions import Naming, on_slots
-from dagwarden.model import AnswerPending, Place
+from dagwarden.model import EVERYWHERE, AnswerPending, Place
 
 ENOUGH_HOSTS = 8
 ANSWER_SECONDS = 60.0
@@ -52,8 +52,9 @@ class LiveMachines:
             frozenset(pools), lambda: bool(self._collector.slots(outside, ["Name"], 1))
         )
 
-    def has_slot_besides(self, slots: Set[str]) -> bool | None:
-        outside = f"!{on_slots(sorted(slots))}"
+    def has_slot_besides(self, slots: Set[str], within: Place = EVERYWHERE) -> bool | None:
+        there = "true" if within == EVERYWHERE else self._naming.at(within)
+        outside = f"{there} && !({on_slots(sorted(slots))})"
         return self._answer(outside, lambda: bool(self._collector.slots(outside, ["Name"], 1)))
 
     def _answer(self, question: Hashable, ask: Callable[[], T]) -> T | None:

@@ -16,6 +16,7 @@ from dagwarden.condor.machines import ENOUGH_HOSTS
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
 from dagwarden.model import (
+    EVERYWHERE,
     Amendment,
     Attempt,
     Decision,
@@ -25,6 +26,7 @@ from dagwarden.model import (
     Restriction,
     State,
 )
+from dagwarden.policy.places import places_of
 from dagwarden.policy.policy import Policy
 from dagwarden.store.counters import is_eviction
 
@@ -70,8 +72,11 @@ class LoggedMachines:
     def has_pool_besides(self, pools: Set[str]) -> bool | None:
         return not self._hosts.keys() <= pools
 
-    def has_slot_besides(self, slots: Set[str]) -> bool | None:
-        return not self._slots.keys() <= slots
+    def has_slot_besides(self, slots: Set[str], within: Place = EVERYWHERE) -> bool | None:
+        return any(
+            name not in slots and within.pool in ("", pool) and within.host in (None, host)
+            for name, (pool, host) in self._slots.items()
+        )
 
 
 class Replay:
@@ -146,12 +151,9 @@ class Replay:
 
     def _state_at_start(self, attempt: Attempt) -> State | None:
         """The exclusion or pause that would have kept this attempt away, if one would."""
-        pool = attempt.pool
-        for place in (Place(pool), Place(pool, attempt.host)) if pool else ():
-            for each in self._avoided.get(place, ()):
-                if each.since < attempt.started and each.binds(attempt.kind):
-                    return each.state
-        return None
+        over = (each for place in places_of(attempt) for each in self._avoided.get(place, ()))
+        states = {r.state for r in over if r.since < attempt.started and r.binds(attempt.kind)}
+        return next((each for each in (State.EXCLUDED, State.PAUSED) if each in states), None)
 
     def _review(self) -> None:
         while self._policy.wants_review(self._now):

@@ -2,218 +2,208 @@
 
 healthy <--the evidence is out--> paused
 healthy or paused --convicted--> excluded --time--> probation --probes pass--> healthy
-healthy or paused --convicted on little, or by another DAG--> probation
+healthy --another workflow has excluded it--> probation
 probation --a probe fails--> excluded, for longer
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from math import ceil, inf, nextafter
 
 from dagwarden.model import (
+    SERVICE_KIND,
     Action,
+    Attempt,
     Cause,
     Decision,
-    Ending,
     Override,
-    OwnResult,
     Place,
     Restriction,
     State,
 )
-from dagwarden.policy import probation, tuning
-from dagwarden.policy.places import Backoff, Places
+from dagwarden.policy import probation
+from dagwarden.policy.evidence import ANY, EVICTION, FAILURE, SUCCESS, Evidence, duration, put
+from dagwarden.policy.places import TRAIT, around, key, level, places_of
 from dagwarden.policy.reasons import reason
-from dagwarden.policy.tables import Table
+from dagwarden.policy.standings import Backoff, Standings, Trust
+from dagwarden.policy.tuning import SETTLING, SEVERAL, WINDOW
 from dagwarden.policy.verdict import Moment, Verdict
-from dagwarden.policy.window import duration
 
 MAX_PLACES, MAX_EXAMPLES = 4096, 5
+MOST_REPEATS = 8  # by then every exclusion is at its longest
 Kinds = tuple[str, ...]
 
 
-def _restriction(
-    place: Place, state: State, now: float, until: float | None, why: Verdict, kinds: Kinds = ()
-) -> Restriction:
-    return Restriction(place, state, now, until, reason(why), kinds=kinds, cause=why.cause)
-
-
 class Breaker:
-    def __init__(self, places: Places) -> None:
-        self._places, self._evidence, self._states = places, places.evidence, places.states
+    def __init__(self, evidence: Evidence, standings: Standings) -> None:
+        self._evidence, self._standings = evidence, standings
         self.has_changed = True
 
-    def apply(self, place: Place, verdict: Verdict, moment: Moment) -> None:
-        states, before = self._states, self._states.restricted.get(place)
-        is_convicted = verdict.state in (State.EXCLUDED, State.PROBATION)
-        if is_convicted and len(states.restricted) < MAX_PLACES:
-            self._convict(place, verdict, moment)
+    def apply(self, moment: Moment, place: Place, verdict: Verdict) -> None:
+        standings, before = self._standings, self._standings.restricted.get(key(place))
+        if verdict.state is State.EXCLUDED and len(standings.restricted) < MAX_PLACES:
+            self._convict(moment, place, verdict)
         elif before and before.state is State.PROBATION:
-            self._review_probation(before, verdict, moment)
+            self._review_probation(moment, before)
         if verdict.state is State.PAUSED:
-            self._pause(place, moment.now, verdict)
-        elif states.paused.pop(place, None):
+            self._pause(moment, place, verdict)
+        elif standings.paused.pop(key(place), None):
             self.has_changed = True
 
     def expire(self, now: float) -> list[Place]:
         """End the trust and the exclusions whose time is up. Returns the places of the latter."""
-        states = self._states
-        states.trusted = Table((p, e) for p, e in states.trusted.items() if e is None or e > now)
-        ended = [r for r in states.restricted.values() if r.until is not None and r.until <= now]
+        standings = self._standings
+        trusted = standings.trusted.items()
+        standings.trusted = {n: t for n, t in trusted if t.until is None or t.until > now}
+        ended = [r for r in standings.restricted.values() if r.until is not None and r.until <= now]
         for each in ended:
             self._evidence.restart(each.place, now)
-            if each.manual:
-                self._lift(each.place, now, Verdict(cause=Cause.EXPIRY))
-                continue
-            backoff = self._backoff(each.place)
-            why = Verdict(State.PROBATION, Cause.EXPIRY)
-            why.numbers = {
-                "exclusions": backoff.exclusions,
-                "good_runs_needed": backoff.passes_needed,
-            }
-            self._put_on_probation(each.place, now, why, each.kinds)
+            why = Verdict(State.HEALTHY if each.manual else State.PROBATION, Cause.EXPIRY)
+            self._change(each.place, now, why, probes=1, kinds=each.kinds)
         self.has_changed = True
         return [each.place for each in ended]
 
     def forewarn(self, place: Place, now: float) -> None:
-        self._states.backoffs.put(place, Backoff(exclusions=1, is_hearsay=True), MAX_PLACES)
         self._evidence.restart(place, 0.0)
-        self._put_on_probation(place, now, Verdict(State.PROBATION, Cause.HEARSAY), ())
+        self._change(place, now, Verdict(State.PROBATION, Cause.HEARSAY), probes=1)
 
     def override(self, override: Override) -> None:
-        place, states, now = override.place, self._states, override.time
-        states.trusted.pop(place, None)
-        why = Verdict(cause=Cause.OVERRIDE, override=override)
+        place, standings, now = override.place, self._standings, override.time
+        standings.trusted.pop(key(place), None)
+        why = Verdict(State.HEALTHY, Cause.OVERRIDE, override=override)
         if override.action is Action.EXCLUDE:
-            excluded = _restriction(place, State.EXCLUDED, now, override.until, why)
-            self._restrict(replace(excluded, manual=True, vacate=override.vacate), why)
+            why = replace(why, state=State.EXCLUDED, vacate=override.vacate)
+            self._change(place, now, why, until=override.until)
             return
-        for each in (place, *self._automatic_hosts(place)):
-            self._lift(each, now, why)
-            states.backoffs.pop(each, None)
-        self._end_pauses(place)
+        for each in (place, *self._within(place)):
+            self._change(each, now, why)
+            standings.backoffs.pop(key(each), None)
         self._evidence.restart(place, now)
         if override.action is Action.TRUST:
-            states.trusted[place] = override.until
+            standings.trusted[key(place)] = Trust(place, override.until)
 
-    def credit(self, place: Place) -> None:
-        """Count a success towards a shorter back-off."""
-        if (backoff := self._states.backoffs.get(place)) and place not in self._states.restricted:
+    def credit(self, place: Place, success: Attempt) -> None:
+        """Count it towards a shorter back-off. One is enough to refute the case against a trait."""
+        backoff = self._standings.backoffs.get(key(place))
+        if level(place) == TRAIT and self._standings.blames(place, success.kind):
+            self._change(place, success.ended, Verdict(cause=Cause.UNFOUNDED))
+        elif backoff and key(place) not in self._standings.restricted:
             backoff.successes += 1
-            if backoff.successes * backoff.pace >= tuning.SUCCESSES_FOR_A_HALVING:
+            if backoff.successes >= WINDOW:
                 backoff.successes, backoff.exclusions = 0, backoff.exclusions - 1
-                if backoff.exclusions <= 0:
-                    del self._states.backoffs[place]
+            if backoff.exclusions <= 0:
+                del self._standings.backoffs[key(place)]
 
-    def lift_unfounded(self, bug: OwnResult, now: float) -> None:
-        """Lift what rested on running jobs, once those have all failed in the same way."""
-        jobs = (job for window in self._evidence.pools.values() for job in window.running.values())
-        oldest = min((job.started for job in jobs if job.kind == bug.kind), default=inf)
-        why = Verdict(cause=Cause.UNFOUNDED)
-        for place, each in list(self._states.restricted.items()):
-            backoff = None if each.manual else self._states.backoffs.get(place)
-            if backoff and (backoff.kind, backoff.code) == bug and each.since < oldest:
-                self._lift(place, now, why)
-                del self._states.backoffs[place]
+    def lift_unfounded(self, now: float) -> None:
+        """While jobs fail everywhere: lift what rested on running jobs that then failed alike."""
+        for name, each in list(self._standings.restricted.items()):
+            backoff = self._standings.backoffs.get(name)
+            if each.manual or not backoff or not (example := backoff.example):
+                continue
+            kind, running = self._evidence.kind(example.kind), self._evidence.all_running()
+            if kind.longest is not None or any(a.started <= each.since for a in running):
+                continue
+            failures = [a for a in kind.results if a.outcome is FAILURE and a.ended > each.since]
+            if backoff.cause is Cause.FAILURES and {a.result for a in failures} == {example.result}:
+                self._change(each.place, now, Verdict(cause=Cause.UNFOUNDED))
+                del self._standings.backoffs[name]
 
-    def _pause(self, place: Place, now: float, why: Verdict) -> None:
-        kinds = self._places.kinds_to_keep_out(place, why.kind, now)
-        if place not in self._states.paused or self._states.paused[place].kinds != kinds:
-            pause = _restriction(place, State.PAUSED, now, None, why, kinds)
-            self._states.paused[place], self.has_changed = pause, True
+    def _pause(self, moment: Moment, place: Place, why: Verdict) -> None:
+        kinds = self._kinds_to_keep_out(moment, place, why)
+        new = Restriction(place, State.PAUSED, moment.now, None, reason(place, why), kinds=kinds)
+        new = replace(new, vacate=why.vacate, cause=why.cause)
+        old = self._standings.paused.get(key(place))
+        if old is None or replace(new, since=old.since) != old:
+            self._standings.paused[key(place)], self.has_changed = new, True
 
-    def _convict(self, place: Place, verdict: Verdict, moment: Moment) -> None:
-        now, before = moment.now, self._states.restricted.get(place)
-        pass_age = max(Backoff().pass_age, tuning.PASS_RATIO * max(map(duration, verdict.bad)))
-        pass_age = verdict.stuck_seconds or pass_age
-        # A pool is probed as often as its hosts would be one by one: they all stand idle.
-        is_cheap = place.host is None and pass_age <= self._places.settings.exclusion_seconds
-        hosts = self._places.hosts(place.pool, moment.machines) if is_cheap else 1
-        old, pace = self._backoff(place), min(hosts, tuning.QUICKEST_PACE)
-        self._states.backoffs[place] = Backoff(
-            exclusions=ceil(old.exclusions * pace / old.pace),
-            passes_needed=1 if verdict.share >= tuning.TOTAL_SHARE else tuning.PASSES,
-            failures_allowed=int(verdict.peer_share >= 2 * tuning.CLEAN_SHARE),
-            pass_age=pass_age,
-            post_wait=tuning.PUSH * any(each.ending is Ending.POST for each in verdict.bad),
-            pace=pace,
-            trouble=verdict.trouble,
-            kind=verdict.kind,
-            code=verdict.bad[0].code,
+    def _convict(self, moment: Moment, place: Place, why: Verdict) -> None:
+        backoff, before = self._backoff(place), self._standings.restricted.get(key(place))
+        backoff.cause, backoff.example = why.cause, why.runs[0]
+        backoff.slowest = why.numbers.get("seconds_stuck") or max(map(duration, why.runs))
+        # A place that failed only some of its jobs could pass one probe by luck.
+        backoff.passes_needed = SEVERAL if why.numbers.get("good_runs") else 1
+        kinds = self._kinds_to_keep_out(moment, place, why)
+        self._exclude(
+            moment, place, why, kinds and tuple({*(before.kinds if before else ()), *kinds})
         )
-        kinds = self._places.kinds_to_keep_out(place, verdict.kind, now)
-        kinds = kinds and (*(before.kinds if before else ()), *kinds)
-        if verdict.state is State.EXCLUDED or before:
-            self._exclude(place, now, verdict, kinds)
-        else:  # jobs that followed the failures there serve as its probes
-            self._evidence.restart(place, nextafter(max(a.started for a in verdict.bad), inf))
-            self._put_on_probation(place, now, verdict, kinds)
 
-    def _review_probation(self, on: Restriction, verdict: Verdict, moment: Moment) -> None:
-        place, is_hearsay = on.place, self._backoff(on.place).is_hearsay
-        if not (self._evidence.window(place).counts_from or is_hearsay):
-            self._evidence.restart(place, on.since)  # other places had crowded it out
-        is_in_doubt = verdict.state is State.PAUSED or verdict.is_near
-        result = probation.review(self._places, on, moment, is_in_doubt=is_in_doubt)
+    def _review_probation(self, moment: Moment, on: Restriction) -> None:
+        result = probation.review(moment, on)
         if isinstance(result, int):
-            self._states.restricted[place] = replace(on, probes=result)
+            self._standings.restricted[key(on.place)] = replace(on, probes=result)
             self.has_changed |= result != on.probes
+        elif result.cause is Cause.FAILED_PROBE:
+            self._exclude(moment, on.place, result, on.kinds)
         elif result.state is State.EXCLUDED:
-            self._exclude(place, moment.now, result, on.kinds)
+            self._convict(moment, on.place, result)
         else:
-            self._lift(place, moment.now, result)
-            if is_hearsay:
-                del self._states.backoffs[place]
+            self._change(on.place, moment.now, result)
 
-    def _exclude(self, place: Place, now: float, why: Verdict, kinds: Kinds) -> None:
-        backoff, settings = self._backoff(place), self._places.settings
-        first, is_fixed = settings.exclusion_seconds, settings.rule == "threshold"
-        most = first if is_fixed else max(first, settings.max_exclusion_seconds)
-        growth = 1 if is_fixed else 2.0 ** (backoff.exclusions / backoff.pace) / backoff.pace
-        # Or the jobs that were moved off it would come straight back as probes, and hang again.
-        seconds = max(first * growth, backoff.pass_age if backoff.trouble == "stuck" else 0)
-        # Exclusions at the cap add no back-off that good runs would then have to work off.
-        backoff.exclusions += seconds < most or not backoff.exclusions
-        seconds, backoff.successes = min(seconds, most), 0
-        excluded = _restriction(place, State.EXCLUDED, now, now + seconds, why, kinds)
+    def _exclude(self, moment: Moment, place: Place, why: Verdict, kinds: Kinds) -> None:
+        backoff = self._backoff(place)
+        seconds = moment.exclusion_seconds(backoff.slowest, backoff.exclusions)
+        if level(place) == TRAIT:  # no repair changes a machine's make
+            seconds = max(seconds, moment.settings.max_exclusion_seconds)
+        is_growing = seconds < moment.exclusion_seconds(backoff.slowest, MOST_REPEATS)
+        backoff.exclusions += is_growing or not backoff.exclusions
+        backoff.successes = 0
         why = replace(why, numbers={**why.numbers, "exclusion_seconds": seconds})
-        self._restrict(replace(excluded, vacate=backoff.trouble == "stuck"), why)
-
-    def _put_on_probation(self, place: Place, now: float, why: Verdict, kinds: Kinds) -> None:
-        probes = int(not any(not kinds or a.kind in kinds for a in self._evidence.running(place)))
-        new = _restriction(place, State.PROBATION, now, None, why, kinds)
-        self._restrict(replace(new, probes=probes), why)
-
-    def _restrict(self, new: Restriction, why: Verdict) -> None:
-        self._states.restricted[new.place] = new
-        self._tell(new, why)
-        self._end_pauses(new.place)
+        self._change(place, moment.now, why, until=moment.now + seconds, kinds=tuple(sorted(kinds)))
         # Were its hosts restricted too, a pool's probes might have nowhere to land.
-        replaced = Verdict(cause=Cause.REPLACED)
-        for host in self._automatic_hosts(new.place) if not new.manual else ():
-            if not new.kinds or set(new.kinds) >= set(self._states.restricted[host].kinds or [""]):
-                self._lift(host, new.since, replaced)
+        for each in self._within(place):
+            if not kinds or set(kinds) >= set(self._standings.restricted[key(each)].kinds or [ANY]):
+                self._change(each, moment.now, Verdict(cause=Cause.REPLACED))
 
-    def _lift(self, place: Place, now: float, why: Verdict) -> None:
-        self._states.restricted.pop(place, None)
-        self._tell(_restriction(place, State.HEALTHY, now, None, why), why)
-
-    def _tell(self, new: Restriction, why: Verdict) -> None:
-        change = new.since, new.place, new.state, new.until, new.reason
-        examples = tuple(why.bad[:MAX_EXAMPLES])
-        self._states.decisions.append(Decision(*change, why.numbers, examples, why.cause))
+    def _change(
+        self,
+        place: Place,
+        now: float,
+        why: Verdict,
+        *,
+        until: float | None = None,
+        probes: int = 0,
+        kinds: Kinds = (),
+    ) -> None:
+        standings, words = self._standings, reason(place, why)
+        before = standings.restricted.pop(key(place), None)
+        if why.state is not State.HEALTHY:
+            words = before.reason if before and level(place) == TRAIT else words  # what to mend
+            manner = probes, why.override is not None, kinds, why.vacate, why.cause
+            standings.restricted[key(place)] = Restriction(
+                place, why.state, now, until, words, *manner
+            )
+        examples = tuple(why.runs[:MAX_EXAMPLES])
+        change = now, place, why.state, until, words, why.numbers, examples, why.cause
+        standings.decisions.append(Decision(*change))
+        standings.paused = {
+            n: p for n, p in standings.paused.items() if place not in around(p.place)
+        }
         self.has_changed = True
 
-    def _end_pauses(self, place: Place) -> None:
-        for each in [p for p in self._states.paused if place in (p, Place(p.pool))]:
-            del self._states.paused[each]
+    def _within(self, place: Place) -> list[Place]:
+        """The automatic restrictions of narrower places that this one covers."""
+        found = []
+        for name, each in self._standings.restricted.items():
+            example = (self._standings.backoffs.get(name) or Backoff()).example
+            is_its = place in around(each.place) or (example and place in places_of(example))
+            if is_its and not each.manual and level(each.place) > level(place):
+                found += [each.place] if each.place.host else []
+        return found
 
-    def _automatic_hosts(self, pool: Place) -> list[Place]:
-        automatic = (each.place for each in self._states.restricted.values() if not each.manual)
-        return [each for each in automatic if each.host is not None and Place(each.pool) == pool]
+    def _kinds_to_keep_out(self, moment: Moment, place: Place, why: Verdict) -> Kinds:
+        """Only this one, if another common kind runs well there. Otherwise none, which is all."""
+        evidence = self._evidence
+        if level(place) == TRAIT or why.vacate:  # a trait is bad for the program that needs more
+            return (why.kind,) if why.kind and len(evidence.kinds) > 2 else ()
+        running = evidence.running_at(place)
+        does_well = {each.kind: True for each in running if moment.now - each.started > SETTLING}
+        for each in (*evidence.record(Place(place.pool)).results, *evidence.record(place).results):
+            if place in places_of(each) and each.outcome is not EVICTION:
+                does_well[each.kind] = each.outcome is SUCCESS
+        others = (kind for kind in does_well.keys() - {why.kind, SERVICE_KIND} if does_well[kind])
+        is_mixed = any(len(evidence.kind(kind).nodes) >= SEVERAL for kind in others)
+        return (why.kind,) if why.kind and is_mixed else ()
 
     def _backoff(self, place: Place) -> Backoff:
-        backoff = self._states.backoffs.get(place) or Backoff()
-        self._states.backoffs.put(place, backoff, MAX_PLACES)
-        return backoff
+        backoffs = self._standings.backoffs
+        return put(backoffs, key(place), backoffs.get(key(place)) or Backoff(), MAX_PLACES)

@@ -1,175 +1,203 @@
-"""What one DAG has lately seen of each pool, failing host, kind and failed node."""
+"""What one workflow has lately seen of each place and each kind of job."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from statistics import median
+from typing import TypeVar
 
 from msgspec import Struct, field
 
-from dagwarden.model import SERVICE_KIND, Attempt, Ending, Place
-from dagwarden.policy.tables import AttemptId, FlatTable, Table
-from dagwarden.policy.tuning import MANY, SEVERAL, WINDOW
-from dagwarden.policy.window import FAILURE, SUCCESS, Window
+from dagwarden.model import Attempt, Ending, Outcome, Place, try_id
+from dagwarden.policy.places import POOL, TRAIT, key, level, places_of
+from dagwarden.policy.tuning import MANY, SEVERAL, SLOWER, WINDOW
 
-MAX_POOLS, MAX_HOSTS, MAX_KINDS, MAX_NODES = 2048, 512, 256, 32768
+MAX_RECORDS, MAX_SEEN, MAX_KINDS, MAX_POOLS = 4096, 32768, 256, 2048
 MAX_RUNNING = 1024  # for each pool
 MAX_EARLY_ENDS = 1024  # events are reordered by a few hundred at most
 MAX_REASON = 240
+SAMPLE = 4 * WINDOW  # results of a kind
+ANY = ""  # the kind that every job is of
+# Much quicker to look up than on the enum. The only neutral results kept are evictions.
+SUCCESS, FAILURE, EVICTION = Outcome.SUCCESS, Outcome.FAILURE, Outcome.NEUTRAL
+
+Value = TypeVar("Value")
 
 
-def speaks_for(node: str, job_id: str) -> bool:
-    """A node's history is its first job's, since many jobs meet many holes by no fault of theirs.
-    A plain job is a node by itself."""
-    return job_id.endswith(".0") or node == job_id
+def put(table: dict[str, Value], name: str, value: Value, limit: int) -> Value:
+    """As the newest entry. A full table forgets its oldest."""
+    table.pop(name, None)
+    table[name] = value
+    if len(table) > limit:
+        del table[next(iter(table))]
+    return value
 
 
-class NodeHistory(NamedTuple):
-    """Where a node has failed in one way, since it last succeeded."""
-
-    pools: tuple[str, ...] = ()  # less those on which it was refunded
-    refunds: int = 0
-    first_pool: str | None = None
-    code: int | None = None
+def duration(attempt: Attempt) -> float:
+    return max(0.0, attempt.ended - attempt.started)
 
 
-class Evidence(Struct, dict=True):
-    pools: Table[str, Window] = field(default_factory=Table)
-    hosts: Table[Place, Window] = field(default_factory=Table)
-    kinds: Table[str, tuple[str, ...]] = field(default_factory=Table)  # its first few nodes
-    nodes: FlatTable[str, NodeHistory] = field(default_factory=FlatTable, name="failed_on")
-    early_ends: FlatTable[AttemptId, tuple[()]] = field(default_factory=FlatTable)
-    longest: Table[str, float] = field(default_factory=Table)  # each kind's longest success
+def horizon(seconds: float) -> float:
+    """A job that has run this long has got past a failure after `seconds`, even if it is slow."""
+    return max(1.0, SLOWER * seconds)
 
-    def resize(self, size: int) -> None:
-        """Say how many results a pool keeps. That comes of the settings, so it is not saved."""
-        self._size = size
-        for windows, most in ((self.pools, size), (self.hosts, WINDOW)):
-            for window in windows.values():
-                window.results = deque(window.results, most)
 
-    def start(self, attempt: Attempt, pool: str) -> None:
-        if attempt.id not in self.early_ends:
-            running = self._pool_window(pool, attempt).running
-            running[attempt.id] = attempt
-            if len(running) > MAX_RUNNING:
-                del running[next(iter(running))]
+def slowest(attempts: Iterable[Attempt]) -> float:
+    return max(map(duration, attempts))
 
-    def end(self, attempt: Attempt, pool: str) -> None:
-        window, place = self._pool_window(pool, attempt), Place(pool, attempt.host)
+
+def job_of(attempt: Attempt) -> str:
+    """A name that lasts through the node's retries."""
+    return f"{attempt.proc} {attempt.node}"
+
+
+class Record(Struct, array_like=True):
+    """Every pool has one. Another place has one from its first setback until it does well."""
+
+    results: list[Attempt] = []  # oldest first
+    counts_from: float = 0.0  # attempts that began earlier belong to an earlier state
+
+
+class Kind(Struct, array_like=True):
+    results: list[Attempt] = []  # oldest first
+    nodes: list[str] = []  # the first few
+    longest: float | None = None  # of its successes
+    traits: list[str] = []  # with which it has succeeded
+
+
+class Evidence(Struct):
+    records: dict[str, Record] = {}
+    kinds: dict[str, Kind] = {}
+    running: dict[str, dict[str, Attempt]] = {}  # by pool and attempt, oldest first
+    worked: dict[str, float] = {}  # when each place first ended a job well; 0 if it has yet to
+    seen: list[int] = field(default_factory=lambda: [0, 0, 0, 0])  # how many places of each level
+    starts: list[float] = []  # the latest
+    attempts: int = 0
+    began: float = 0.0
+    early_ends: dict[str, None] = {}  # attempts whose start has yet to be read
+    window: int = WINDOW  # the threshold rule may need more
+
+    def start(self, attempt: Attempt) -> None:
+        if (name := try_id(*attempt.id)) in self.early_ends:
+            return
+        running = self._running_in(attempt)
+        if name not in running:
+            self._count(attempt)
+        put(running, name, attempt, MAX_RUNNING)
+
+    def end(self, attempt: Attempt) -> None:
         if attempt.ending is Ending.POST:
-            self._retract(attempt, place)
-        elif (start := window.running.pop(attempt.id, None)) is None:
-            self.early_ends.put(attempt.id, (), MAX_EARLY_ENDS)
+            self._retract(attempt)
+        elif (start := self._running_in(attempt).pop(try_id(*attempt.id), None)) is None:
+            put(self.early_ends, try_id(*attempt.id), None, MAX_EARLY_ENDS)
+            self._count(attempt)
         elif attempt.started > attempt.ended:  # the clock went back while it ran
             attempt = attempt._replace(started=start.started)
         if attempt.outcome is SUCCESS:
-            self._add_success(attempt, place, window)
+            self._add_success(attempt)
         elif attempt.outcome is FAILURE or attempt.ending is Ending.EVICT:
-            self._add_setback(attempt, place, window)
+            self._add(attempt._replace(reason=attempt.reason[:MAX_REASON]))
 
-    def window(self, place: Place) -> Window:
-        found = self.pools.get(place.pool) if place.host is None else self.hosts.get(place)
-        return found or Window()
+    def kind(self, name: str) -> Kind:
+        return self.kinds.get(name) or Kind()
 
-    def running(self, place: Place) -> Iterator[Attempt]:
-        """The attempts that run on a place and began since its state last changed."""
-        since = self.window(place).counts_from
-        for attempt in self.window(Place(place.pool)).running.values():
-            if attempt.started >= since and place.host in (None, attempt.host):
-                yield attempt
+    def record(self, place: Place) -> Record:
+        return self.records.get(key(place)) or Record()
 
-    def is_running(self, kind: str | None) -> bool:
-        """Whether a job of this kind, or of any that the DAG waits for, runs anywhere."""
-        kinds = (job.kind for window in self.pools.values() for job in window.running.values())
-        return any(each != SERVICE_KIND and kind in (None, each) for each in kinds)
+    def has_worked(self, place: Place) -> bool:
+        return level(place) != TRAIT and bool(self.worked.get(key(place)))
 
-    def is_rare(self, kind: str) -> bool:
-        return len(self.kinds.get(kind, ())) < SEVERAL
+    def all_running(self, kind: str = ANY) -> Iterator[Attempt]:
+        jobs = (each for pool in self.running.values() for each in pool.values())
+        return (each for each in jobs if kind in (ANY, each.kind))
 
-    def history(self, failure: Attempt) -> NodeHistory:
-        """A node that ended in another way before, perhaps on purpose, has none."""
-        found = self.nodes.get(failure.node)
-        return found if found and found.code in (None, failure.code) else NodeHistory()
+    def running_at(self, place: Place) -> list[Attempt]:
+        """Those that began since its state last changed."""
+        since, in_pool = self.record(place).counts_from, self.running.get(place.pool, {})
+        jobs = self.all_running() if level(place) == TRAIT else in_pool.values()
+        return [each for each in jobs if each.started >= since and place in places_of(each)]
 
-    def withdraw(self, node: str, pool: str | None, *, is_refund: bool) -> None:
-        if found := self.nodes.get(node):
-            pools = tuple(each for each in found.pools if each != pool)
-            self.nodes[node] = found._replace(pools=pools, refunds=found.refunds + is_refund)
+    @property
+    def seconds_between_starts(self) -> float:
+        return median([b - a for a, b in pairwise(sorted(self.starts))] or [0.0])
 
     def restart(self, place: Place, since: float) -> None:
         """Forget a place's results, and ignore those to come of attempts that began earlier."""
-        window = self._pool_window(place.pool, None)
-        if place.host is None:
-            for host in [host for host in self.hosts if host.pool == place.pool]:
-                del self.hosts[host]
-        else:
-            window.keep(attempt for attempt in window.results if attempt.host != place.host)
-            window = self._host_window(place)
-        window.keep(attempt for attempt in window.results if attempt.started >= since)
-        window.counts_from, window.failing_since = since, None
+        for record in self.records.values():
+            if record.results and (not place.pool or record.results[0].pool == place.pool):
+                record.results = [a for a in record.results if place not in places_of(a)]
+        put(self.records, key(place), Record([], since), MAX_RECORDS)
 
-    def carry_over(self, since: float) -> None:
-        """Keep what a rescue run can use: recent results, less the failures of broken nodes."""
-        for window in (*self.pools.values(), *self.hosts.values()):
-            window.running.clear()
-            window.failing_since, window.is_needed = None, False
-            recent = (each for each in window.results if each.ended >= since)
-            window.keep(each for each in recent if set(self.history(each).pools) <= {each.pool})
-        self.nodes.clear()
-        self.early_ends.clear()
+    def forget(self, is_void: Callable[[Attempt], bool]) -> None:
+        """No place answers for these results any more."""
+        for record in self.records.values():
+            record.results = [each for each in record.results if not is_void(each)]
 
-    def _pool_window(self, pool: str, attempt: Attempt | None) -> Window:
-        window = self.pools.get(pool)
-        if window is None or len(self.pools) == MAX_POOLS:
-            window = window or Window(deque(maxlen=self._size))
-            self.pools.put(pool, window, MAX_POOLS)
-        if attempt:
-            if len(window.hosts) < SEVERAL and attempt.host not in window.hosts:
-                window.hosts.append(attempt.host)
-            nodes = self.kinds.get(attempt.kind, ())
+    def step_back(self, now: float, seconds: float) -> None:
+        def moved(time: float) -> float:
+            return time - seconds if time > now else time
+
+        def at_its_time(run: Attempt) -> Attempt:
+            return run._replace(started=moved(run.started), ended=moved(run.ended))
+
+        for record in self.records.values():
+            record.counts_from = moved(record.counts_from)
+            record.results = list(map(at_its_time, record.results))
+        for kind in self.kinds.values():
+            kind.results = list(map(at_its_time, kind.results))
+        for running in self.running.values():
+            running.update({name: at_its_time(run) for name, run in running.items()})
+
+    def _running_in(self, attempt: Attempt) -> dict[str, Attempt]:
+        found = self.running.get(pool := attempt.pool or "")
+        return put(self.running, pool, {}, MAX_POOLS) if found is None else found
+
+    def _count(self, attempt: Attempt) -> None:
+        self.attempts, self.began = self.attempts + 1, self.began or attempt.started
+        self.starts.append(attempt.started)
+        del self.starts[:-WINDOW]
+        for name in (ANY, attempt.kind):
+            nodes = put(self.kinds, name, self.kind(name), MAX_KINDS).nodes
             if len(nodes) < SEVERAL and attempt.node not in nodes:
-                self.kinds.put(attempt.kind, (*nodes, attempt.node), MAX_KINDS)
-        return window
+                nodes.append(attempt.node)
+        for place in places_of(attempt):
+            if key(place) not in self.worked:
+                put(self.worked, key(place), 0.0, MAX_SEEN)
+                self.seen[level(place)] += 1
 
-    def _host_window(self, host: Place) -> Window:
-        window = self.hosts.get(host) or Window()
-        self.hosts.put(host, window, MAX_HOSTS)
-        return window
+    def _add_success(self, success: Attempt) -> None:
+        kind = self.kinds.get(success.kind) or put(self.kinds, success.kind, Kind(), MAX_KINDS)
+        kind.longest = max(kind.longest or 0.0, duration(success))
+        for place in places_of(success):
+            name = key(place)
+            if not self.worked.get(name):
+                put(self.worked, name, success.ended, MAX_SEEN)
+            if level(place) == TRAIT and name not in kind.traits:
+                kind.traits = [*kind.traits[-MAX_KINDS:], name]
+        self._add(success)
 
-    def _add_success(self, attempt: Attempt, place: Place, window: Window) -> None:
-        window.has_succeeded, seconds = True, attempt.ended - attempt.started
-        if seconds > self.longest.get(attempt.kind, -1.0):
-            self.longest.put(attempt.kind, seconds, MAX_KINDS)
-        if attempt.proc == 0:
-            self.nodes.pop(attempt.node, None)
-        if attempt.started < window.counts_from:
-            return
-        window.add(attempt)
-        if (host := self.hosts.get(place)) and attempt.started >= host.counts_from:
-            host.add(attempt)
-            if sum(a.outcome is SUCCESS for a in islice(reversed(host.results), MANY)) == MANY:
-                del self.hosts[place]
+    def _add(self, result: Attempt) -> None:
+        for kind in (self.kind(ANY), own := self.kind(result.kind)):
+            kind.results.append(result)
+            del kind.results[:-SAMPLE]
+        for place in places_of(result):
+            record = self.records.get(name := key(place))
+            is_pool = level(place) == POOL
+            if is_pool or (result.outcome is not SUCCESS and name not in own.traits):
+                record = put(self.records, name, record or Record(), MAX_RECORDS)
+            if record and result.started >= record.counts_from:
+                record.results.append(result)
+                del record.results[: -self.window]
+                if not is_pool and [a.outcome for a in record.results[-MANY:]] == [SUCCESS] * MANY:
+                    del self.records[name]
 
-    def _add_setback(self, attempt: Attempt, place: Place, window: Window) -> None:
-        pools, refunds, first, _ = self.history(attempt)
-        is_the_nodes = speaks_for(attempt.node, f"{attempt.cluster}.{attempt.proc}")
-        if attempt.outcome is FAILURE and is_the_nodes and place.pool not in pools:
-            pools = (*pools[-SEVERAL:], place.pool)
-            history = NodeHistory(pools, refunds, first or place.pool, attempt.code)
-            self.nodes.put(attempt.node, history, MAX_NODES)
-        if attempt.started >= window.counts_from:
-            attempt = attempt._replace(reason=attempt.reason[:MAX_REASON])
-            if attempt.started >= (host := self._host_window(place)).counts_from:
-                host.add(attempt)
-                window.add(attempt)
-
-    def _retract(self, amended: Attempt, host: Place) -> None:
-        for window in (self.window(host), pool := self.pools[host.pool]):
-            window.keep(attempt for attempt in window.results if attempt.id != amended.id)
-        if len(pool.results) < self._size - 1 and not pool.counts_from:
-            pool.has_succeeded = bool(pool.latest(SUCCESS))
-        if amended.outcome is not FAILURE:
-            self.withdraw(amended.node, host.pool, is_refund=False)
+    def _retract(self, amended: Attempt) -> None:
+        """A POST script has overruled the job's exit."""
+        places = places_of(amended)
+        lists = [self.kind(name).results for name in (ANY, amended.kind)]
+        for results in lists + [self.record(place).results for place in places]:
+            results[:] = [each for each in results if each.id != amended.id]
+        for place in places:
+            if self.worked.get(key(place)) == amended.ended:
+                self.worked[key(place)] = 0.0

@@ -11,6 +11,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 
 from msgspec import Struct, field
 
@@ -24,22 +26,23 @@ from dagwarden.model import (
     ParkedJob,
     Place,
     Removal,
-    State,
 )
-from dagwarden.policy import tuning
-from dagwarden.policy.evidence import speaks_for
-from dagwarden.policy.places import Places
+from dagwarden.policy.evidence import Evidence, horizon, job_of, put, slowest
+from dagwarden.policy.places import host_of, key, part_of, site_of
+from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.slots import MAX_KINDS, MOST_LISTED, Slots, slot_of
-from dagwarden.policy.tables import Table
-from dagwarden.policy.tuning import SEVERAL
-from dagwarden.policy.window import duration
+from dagwarden.policy.standings import Standings
+from dagwarden.policy.tuning import PUSH, SETTLING, SEVERAL
 
 MAX_JOBS, MAX_PARKED, MAX_FAILURES, MAX_RESULTS = 4096, 2000, 16, 32
 OWN_OPINIONS = 2  # that a job gives itself at most
+WAVE = 0.5  # seconds between the starts of jobs that were matched together
 CONTESTED = -1  # a POST script has failed a result that it forgives at other times
 _STAYS_QUEUED = (Ending.REQUEUE, Ending.HOLD)
 
-JobName = tuple[str, int]  # node and proc, which last through the node's retries
+
+def _mark(kind: str, result: int) -> str:
+    return f"{result} {kind}"
 
 
 class Case(Struct, array_like=True):
@@ -61,17 +64,18 @@ class Case(Struct, array_like=True):
 
 
 class Cases(Struct):
-    slots: Slots = field(default_factory=lambda: Slots(Table()))
-    open: Table[JobName, Case] = field(default_factory=Table)
-    parked: Table[JobName, float] = field(default_factory=Table)  # since when
-    # How many jobs have ended so, after all their runs; and how many a POST script has forgiven.
-    exhausted: Table[OwnResult, int] = field(default_factory=Table)
-    forgiven: Table[OwnResult, int] = field(default_factory=Table)
+    slots: Slots = field(default_factory=Slots)
+    open: dict[str, Case] = {}  # by job
+    parked: dict[str, float] = {}  # since when
+    # By kind and result: how many jobs have ended so, after all their runs; and how many a POST
+    # script has forgiven.
+    exhausted: dict[str, int] = {}
+    forgiven: dict[str, int] = {}
     # By kind: the result that each of its jobs has had on its way to success. 0: there is none.
-    habits: Table[str, int] = field(default_factory=Table)
-    bugs: list[OwnResult] = field(default_factory=list)
-    refunds: list[Attempt] = field(default_factory=list)  # not yet told
-    detours: Table[str, str] = field(default_factory=Table)  # likewise
+    habits: dict[str, int] = {}
+    bugs: list[OwnResult] = []
+    refunds: list[Attempt] = []  # not yet told
+    detours: dict[str, str] = {}  # likewise
 
     def __post_init__(self) -> None:
         if not all(name in self.open and self.open[name].failures for name in self.parked):
@@ -79,11 +83,45 @@ class Cases(Struct):
 
 
 class Opinions:
-    def __init__(self, places: Places, cases: Cases) -> None:
-        self._places, self._cases, self._slots = places, cases, cases.slots
+    def __init__(
+        self, settings: PolicySettings, evidence: Evidence, standings: Standings, cases: Cases
+    ) -> None:
+        self._settings, self._evidence, self._standings = settings, evidence, standings
+        self._cases, self._slots = cases, cases.slots
+        self.judged: dict[tuple[int, int, int], bool] = {}  # `is_jobs_own`, within one decision
+
+    def failures_of(self, attempt: Attempt) -> Sequence[Attempt]:
+        """Of its job, since that last succeeded."""
+        case = self._cases.open.get(job_of(attempt))
+        return case.failures if case else ()
+
+    def is_jobs_own(self, failure: Attempt) -> bool:
+        """Whether the job ends so on purpose, or has failed alike on another host that works."""
+        if (known := self.judged.get(failure.id)) is None:
+            known = self.judged[failure.id] = self.is_habit(failure) or self._fails_anywhere(failure)
+        return known
+
+    def is_repeat(self, failure: Attempt) -> bool:
+        """Whether its job had failed alike before, on another host and for no known reason."""
+        return any(
+            each.ended <= failure.started
+            and each.result == failure.result
+            and host_of(each) != host_of(failure)
+            and not self._standings.explains(each)
+            for each in self.failures_of(failure)
+        )
+
+    def _fails_anywhere(self, failure: Attempt) -> bool:
+        alike = (each for each in self.failures_of(failure) if each.result == failure.result)
+        others = (each for each in alike if host_of(each) != host_of(failure))
+        return self._settings.rule == "peers" and any(map(self._has_failed_where_jobs_work, others))
+
+    def is_habit(self, failure: Attempt) -> bool:
+        habit = self._cases.habits.get(failure.kind)
+        return bool(habit) and failure.ending is Ending.REQUEUE and failure.result == habit
 
     def observe(self, attempt: Attempt) -> None:
-        cases, name = self._cases, (attempt.node, attempt.proc)
+        cases, name = self._cases, job_of(attempt)
         if attempt.outcome is Outcome.RUNNING:
             if name in cases.parked and cases.open[name].latest.id < attempt.id:
                 del cases.parked[name]
@@ -98,13 +136,13 @@ class Opinions:
                 self._park(name, attempt.ended)
 
     def observe_removal(self, removal: Removal) -> None:
-        self._cases.parked.pop((removal.node, removal.proc), None)
+        self._cases.parked.pop(f"{removal.proc} {removal.node}", None)
 
     def observe_post(self, node: str, job_result: int, result: int) -> None:
         """A POST script that fails a job's own failure does not take that result for a success."""
-        if result and job_result and (case := self._cases.open.get((node, 0))):
-            marked = OwnResult(case.latest.kind, job_result)
-            self._cases.forgiven.put(marked, CONTESTED, MAX_RESULTS)
+        if result and job_result and (case := self._cases.open.get(f"0 {node}")):
+            marked = _mark(case.latest.kind, job_result)
+            put(self._cases.forgiven, marked, CONTESTED, MAX_RESULTS)
 
     def refund_parked(self, slot: str | None = None) -> None:
         """When a place, or this slot, has turned out bad."""
@@ -115,26 +153,28 @@ class Opinions:
 
     def forget_parked(self, now: float) -> None:
         """Those that have stopped waiting for advice."""
-        parked, wait = self._cases.parked, self._places.settings.max_wait_seconds + tuning.PUSH
+        parked, wait = self._cases.parked, self._settings.max_wait_seconds + PUSH
         for name in [name for name, since in parked.items() if since < now - wait]:
             del parked[name]
 
-    def advice(self, now: float, *, has_idle_jobs: bool) -> tuple[Advice, ...]:
+    def advice(
+        self, now: float, in_outage: Sequence[str], *, has_idle_jobs: bool
+    ) -> tuple[Advice, ...]:
         by_kind = defaultdict[str, list[Case]](list)
         for name in self._cases.parked:
             case = self._cases.open[name]
             by_kind[case.latest.kind].append(case)
         running = self._running(by_kind)
-        return tuple(
-            self._advise(kind, some, running[kind], now, has_idle_jobs)
-            for kind, some in by_kind.items()
+        advice = (
+            self._advise(k, some, running[k], now, has_idle_jobs) for k, some in by_kind.items()
         )
+        return tuple(replace(a, working=()) if a.kind in in_outage else a for a in advice)
 
     def own_results(self, now: float, machines: Machines) -> tuple[OwnResult, ...]:
         cases = self._cases
         failures: dict[OwnResult, list[Attempt]] = defaultdict(list)
         for case in cases.open.values():
-            if case.latest.kind not in self._places.evidence.longest:
+            if self._evidence.kind(case.latest.kind).longest is None:
                 failures[OwnResult(case.latest.kind, case.latest.result)].append(case.latest)
         common = {each: alike for each, alike in failures.items() if len(alike) >= SEVERAL}
         running = self._running({each.kind for each in common})
@@ -144,7 +184,8 @@ class Opinions:
             if self._is_bug(each, alike, running[each.kind], now, machines)
         )
         cases.bugs = sorted(bugs)[:MAX_RESULTS]
-        return (*cases.bugs, *(each for each, jobs in cases.forgiven.items() if jobs >= SEVERAL))
+        forgiven = (mark.split(" ", 1) for mark, jobs in cases.forgiven.items() if jobs >= SEVERAL)
+        return (*cases.bugs, *(OwnResult(kind, int(result)) for result, kind in forgiven))
 
     def pools_in_doubt(self) -> tuple[str, ...]:
         pools = {self._cases.open[name].latest.pool for name in self._cases.parked}
@@ -156,7 +197,7 @@ class Opinions:
         clean = {r.pool for r in records} - {r.pool for r in records if not r.is_sound}
         return tuple(sorted(filter(None, clean))[:MOST_LISTED])
 
-    def _succeed(self, name: JobName, success: Attempt) -> None:
+    def _succeed(self, name: str, success: Attempt) -> None:
         case = self._cases.open.pop(name, None)
         self._note_habit(success, case.failures if case else [])
         self._slots.succeed(success)
@@ -168,7 +209,7 @@ class Opinions:
             self._forgive(case)
             return
         for position, failure in enumerate(case.failures):
-            if self._is_habit(failure):
+            if self.is_habit(failure):
                 continue
             if slot_of(failure) != slot_of(success) and self._slots.convict(failure):
                 self.refund_parked(slot_of(failure))
@@ -182,39 +223,45 @@ class Opinions:
         kind, habits = success.kind, self._cases.habits
         results = {each.result for each in failures if each.ending is Ending.REQUEUE}
         if not results or (kind in habits and habits[kind] not in results):
-            habits.put(kind, 0, MAX_KINDS)
+            put(habits, kind, 0, MAX_KINDS)
         elif kind not in habits and slot_of(success) not in map(slot_of, failures):
             another_jobs = self._slots.find(success).failure
             if another_jobs in results:
-                habits.put(kind, another_jobs, MAX_KINDS)
+                put(habits, kind, another_jobs, MAX_KINDS)
                 self._slots.clear_all(kind, another_jobs)
 
-    def _is_habit(self, failure: Attempt) -> bool:
-        habit = self._cases.habits.get(failure.kind)
-        return bool(habit) and failure.ending is Ending.REQUEUE and failure.result == habit
+    def _has_failed_where_jobs_work(self, failure: Attempt) -> bool:
+        """Not on a slot that has yet to work, nor where other jobs fail one after another."""
+        evidence, is_third = self._evidence, len(self.failures_of(failure)) > OWN_OPINIONS
+        has_worked = is_third or evidence.has_worked(part_of(failure))
+        results = reversed(evidence.record(site_of(failure)).results)
+        others = (each for each in results if each.node != failure.node)
+        latest = [each.outcome for each in islice(others, SEVERAL)]
+        is_failing = latest == [Outcome.FAILURE] * SEVERAL
+        return has_worked and not is_failing and not self._standings.explains(failure)
 
     def _forgive(self, case: Case) -> None:
-        marked, forgiven = OwnResult(case.latest.kind, case.latest.result), self._cases.forgiven
+        marked, forgiven = _mark(case.latest.kind, case.latest.result), self._cases.forgiven
         if forgiven.get(marked) != CONTESTED:
-            forgiven.put(marked, forgiven.get(marked, 0) + 1, MAX_RESULTS)
+            put(forgiven, marked, forgiven.get(marked, 0) + 1, MAX_RESULTS)
         for failure in case.failures:
-            if failure.result == marked.result:
+            if failure.result == case.latest.result:
                 self._slots.clear(failure)
 
-    def _fail(self, name: JobName, failure: Attempt) -> None:
+    def _fail(self, name: str, failure: Attempt) -> None:
         cases, failure = self._cases, failure._replace(reason="")
         if len(cases.open) >= MAX_JOBS and name not in cases.open:
-            cases.parked.pop(cases.open.popitem(last=False)[0], None)
+            cases.parked.pop(next(iter(cases.open)), None)
         case = cases.open.get(name) or Case([])
-        cases.open.put(name, case, MAX_JOBS)
+        put(cases.open, name, case, MAX_JOBS)
         case.failures[MAX_FAILURES - 1 :] = [failure]
         case.evicted_run = 0
         is_known = self._slots.find(failure).is_sound
-        is_trusted = self._places.trusts(Place(failure.pool or "", failure.host))
-        if not (is_trusted or self._is_habit(failure)):
+        is_trusted = self._standings.trusts(part_of(failure))
+        if not (is_trusted or self.is_habit(failure)):
             self._slots.fail(failure)
             if failure.pool is not None:
-                cases.detours.put(failure.node, failure.pool, MAX_JOBS)
+                put(cases.detours, failure.node, failure.pool, MAX_JOBS)
         alike = [each for each in case.failures if each.result == failure.result]
         if is_known and len({*map(slot_of, alike)}) > 1:
             for each in alike:
@@ -224,11 +271,11 @@ class Opinions:
         else:
             self._park(name, failure.ended)
         if len(alike) == OWN_OPINIONS + 1:
-            marked = OwnResult(failure.kind, failure.result)
-            cases.exhausted.put(marked, cases.exhausted.get(marked, 0) + 1, MAX_RESULTS)
+            marked = _mark(failure.kind, failure.result)
+            put(cases.exhausted, marked, cases.exhausted.get(marked, 0) + 1, MAX_RESULTS)
 
-    def _park(self, name: JobName, since: float) -> None:
-        self._cases.parked.put(name, since, MAX_PARKED)
+    def _park(self, name: str, since: float) -> None:
+        put(self._cases.parked, name, since, MAX_PARKED)
         self._refund_queued(self._cases.open[name])
 
     def _refund_queued(self, case: Case) -> None:
@@ -246,7 +293,7 @@ class Opinions:
             for each in self._slots.working(kind, good_runs)
             if each.pool is None or not self._is_in_doubt(each.pool, kind)
         ]
-        has_news_coming = has_idle_jobs and kind in self._places.evidence.longest
+        has_news_coming = has_idle_jobs and self._evidence.kind(kind).longest is not None
         return Advice(
             kind,
             tuple(each.job for each in cases),
@@ -257,42 +304,30 @@ class Opinions:
 
     def _is_in_doubt(self, pool: str, kind: str) -> bool:
         """A pool that fails every second job has its successes too."""
-        places, place = self._places, Place(pool)
-        if place in places.states.paused or places.blames(place, kind):
+        place = Place(pool)
+        if key(place) in self._standings.paused or self._standings.blames(place, kind):
             return True
-        results = [each for each in places.evidence.window(place).results if each.kind == kind]
-        failures = (a for a in results if a.outcome is Outcome.FAILURE and not self._is_habit(a))
-        return sum(map(places.counts, failures)) >= max(SEVERAL, len(results) / SEVERAL)
+        results = [each for each in self._evidence.record(place).results if each.kind == kind]
+        failures = (a for a in results if a.outcome is Outcome.FAILURE and not self.is_jobs_own(a))
+        return len(list(failures)) >= max(SEVERAL, len(results) / SEVERAL)
 
     def _deserves_refund(self, failure: Attempt) -> bool:
         """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""
-        if failure.ending not in _STAYS_QUEUED or self._is_habit(failure):
+        if failure.ending not in _STAYS_QUEUED or self.is_habit(failure):
             return False
-        states, pool = self._places.states, failure.pool or ""
-        for place in (Place(pool), Place(pool, failure.host)) if states.restricted else ():
-            restriction, backoff = states.restricted.get(place), states.backoffs.get(place)
-            is_excluded = restriction and restriction.state is State.EXCLUDED
-            was_excluded = restriction and backoff and backoff.exclusions
-            if (is_excluded or was_excluded) and self._places.blames(place, failure.kind):
-                return True
-        return self._slots.find(failure).is_bad
+        return self._standings.explains(failure) or self._slots.find(failure).is_bad
 
     def _refund(self, case: Case, position: int) -> None:
-        if position not in case.refunded and len(case.refunded) < self._places.settings.max_refunds:
-            failure = case.failures[position]
+        if position not in case.refunded and len(case.refunded) < self._settings.max_refunds:
             case.refunded.append(position)
-            self._cases.refunds.append(failure)
-            if speaks_for(failure.node, f"{failure.cluster}.{failure.proc}"):
-                # Or the pool, once mended, would count against the node.
-                self._places.evidence.withdraw(failure.node, failure.pool, is_refund=True)
+            self._cases.refunds.append(case.failures[position])
 
     def _running(self, kinds: Iterable[str]) -> dict[str, list[Attempt]]:
         """In one pass, since each node may be a kind of its own."""
         found: dict[str, list[Attempt]] = {kind: [] for kind in kinds}
-        for pool in self._places.evidence.pools.values() if found else ():
-            for each in pool.running.values():
-                if each.kind in found:
-                    found[each.kind].append(each)
+        for each in self._evidence.all_running() if found else ():
+            if each.kind in found:
+                found[each.kind].append(each)
         return found
 
     def _is_bug(
@@ -308,9 +343,9 @@ class Opinions:
             return False
         if self._slots.furthest_result(marked.kind) not in (0, marked.result):
             return False
-        if marked in self._cases.bugs or self._cases.exhausted.get(marked, 0) >= SEVERAL:
+        if marked in self._cases.bugs or self._cases.exhausted.get(_mark(*marked), 0) >= SEVERAL:
             return True
-        wave = sorted(each.started for each in failures)[-SEVERAL] + tuning.WAVE
+        wave = sorted(each.started for each in failures)[-SEVERAL] + WAVE
         if any(each.started <= wave for each in running):
             return False
         records = self._slots.of_kind(marked.kind).items()
@@ -322,5 +357,5 @@ def _good_runs(
     running: Iterable[Attempt], failures: Iterable[Attempt], now: float
 ) -> Iterator[Attempt]:
     """The jobs that have run well past these failures."""
-    begun_by = now - tuning.horizon(max(map(duration, failures)))
+    begun_by = now - horizon(slowest(failures)) - SETTLING
     return (each for each in running if each.started <= begun_by)

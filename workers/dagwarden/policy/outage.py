@@ -1,45 +1,114 @@
-"""Whether a DAG's jobs fail wherever they run, which no exclusion can mend."""
+"""Jobs that fail wherever they run, which no exclusion can mend.
+
+If their kind has worked, something that they share may be down. So they wait, but for probes.
+"""
 
 from __future__ import annotations
 
-from itertools import chain, islice, takewhile
+from math import inf
 
-from dagwarden.model import Attempt
-from dagwarden.policy.evidence import Evidence
-from dagwarden.policy.tuning import CLEAN_SHARE, SEVERAL, WAVE, WINDOW
-from dagwarden.policy.window import FAILURE, SUCCESS, Window, duration
+from msgspec import Struct
 
-RECENT_SECONDS = 3600.0  # a pool that has been quiet for longer is not in use
+from dagwarden.model import EVERYWHERE, Attempt, Cause, Restriction, State
+from dagwarden.policy.comparison import Counts, chance
+from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS, horizon, job_of, slowest
+from dagwarden.policy.places import host_of, part_of, site_of
+from dagwarden.policy.reasons import reason
+from dagwarden.policy.tuning import EXCLUDE, FAR, FEW_SITES, GRACE, SETTLING, SEVERAL, SLOWER
+from dagwarden.policy.verdict import Moment, Verdict
+
+SHORTEST_WAIT = 120.0
 
 
-def failure_everywhere(evidence: Evidence, now: float) -> list[Attempt]:
-    """The latest failures, if nearly all pools in use end in them with no good run since."""
-    active = [
-        window
-        for window in evidence.pools.values()
-        if window.running or (window.results and now - window.results[-1].ended < RECENT_SECONDS)
+class Outage(Struct):
+    onset: float  # when its first failure began
+    until: float
+    slowest: float  # of its failures, in seconds
+    probed: float  # when the latest probes were asked for
+
+
+class Outages(Struct):
+    kinds: dict[str, Outage] = {}  # one that has outlasted its wait stays until a job does well
+
+    def held(self, now: float) -> list[str]:
+        return [kind for kind, each in self.kinds.items() if now < each.until]
+
+    def pauses(self, moment: Moment) -> tuple[Restriction, ...]:
+        """One for all kinds, since a place has one restriction."""
+        if not (kinds := self.held(moment.now)):
+            return ()
+        since = max(self.kinds[kind].probed for kind in kinds)
+        until = min(self.kinds[kind].until for kind in kinds)
+        running = (each for each in moment.evidence.all_running() if each.kind in kinds)
+        runs = *running, *(a for kind in kinds for a in moment.evidence.kind(kind).results)
+        probes = int(not any(each.started > since for each in runs))
+        why = reason(EVERYWHERE, Verdict(State.PROBATION, Cause.OUTAGE))
+        state = EVERYWHERE, State.PROBATION, since, until, why, probes
+        return (Restriction(*state, kinds=tuple(sorted(kinds)), cause=Cause.OUTAGE),)
+
+    def review(self, moment: Moment, kind: str) -> None:
+        now, failures = moment.now, spell(moment, kind)
+        if (outage := self.kinds.get(kind)) is None:
+            if _is_outage(moment, kind, failures):
+                wait = max(SHORTEST_WAIT, (now - moment.evidence.began) / FAR)
+                until = now + min(wait, moment.settings.max_wait_seconds)
+                onset = min(each.started for each in failures)
+                self.kinds[kind] = Outage(onset, until, slowest(failures), now)
+        elif _latest_good(moment, kind, outage.slowest) > outage.onset:
+            del self.kinds[kind]
+            moment.evidence.forget(lambda a: a.kind == kind and a.outcome is FAILURE)
+        elif now - outage.probed >= max(GRACE, (now - outage.onset) / SLOWER):
+            has_failed = any(each.started > outage.probed for each in failures)
+            outage.probed = now if has_failed else outage.probed
+
+
+def is_failing_everywhere(moment: Moment) -> bool:
+    failures = spell(moment, ANY)
+    if len({each.node for each in failures}) <= FEW_SITES:
+        return False
+    sites = set(map(site_of, failures))
+    if not sites >= set(map(site_of, moment.evidence.all_running())):
+        return False
+    pools = {each.pool for each in sites}
+    return len(sites) > FEW_SITES or not moment.machines.has_pool_besides(pools)
+
+
+def spell(moment: Moment, kind: str) -> list[Attempt]:
+    """The kind's failures that began after its latest good run did."""
+    results = moment.evidence.kind(kind).results
+    since = _latest_good(moment, kind, inf)
+    failures = [
+        each
+        for each in results
+        if each.outcome is FAILURE and each.started > since
+        if not (moment.opinions.is_habit(each) or moment.standings.explains(each))
     ]
-    failing = [each for each in active if each.results and _ends_badly(each)]
-    if len(failing) < (1 - CLEAN_SHARE) * len(active):
-        return []
-    streaks = (takewhile(lambda a: a.outcome is FAILURE, reversed(w.results)) for w in failing)
-    sample = list(islice(chain.from_iterable(streaks), 2 * WINDOW))
-    if len({failure.node for failure in sample}) <= SEVERAL + 1:
-        return []
-    starts = sorted(window.failing_since or window.results[-1].started for window in failing)
-    onset, old = starts[len(starts) // 2], now - 2 * max(map(duration, sample)) - WAVE
-    is_any_well = any(
-        any(each.started >= onset for each in window.latest(SUCCESS))
-        or any(onset <= each.started <= old for each in window.running.values())
-        for window in active
-    )
-    return [] if is_any_well else [window.results[-1] for window in failing]
+    since = _latest_good(moment, kind, slowest(failures)) if failures else since
+    return [each for each in failures if each.started > since]
 
 
-def _ends_badly(window: Window) -> bool:
-    """Not if its jobs all need several runs, and ended so before they last succeeded."""
-    latest, successes = window.results[-1], window.latest(SUCCESS)
-    if latest.outcome is not FAILURE or not successes or any(a.run == 1 for a in successes):
-        return latest.outcome is FAILURE
-    earlier = (each for each in window.latest(FAILURE) if each.ended < successes[0].ended)
-    return all(each.code != latest.code for each in earlier)
+def _latest_good(moment: Moment, kind: str, failure_seconds: float) -> float:
+    results = moment.evidence.kind(kind).results
+    good = [a for a in results if a.outcome is SUCCESS or moment.opinions.is_habit(a)]
+    if failure_seconds < inf:
+        begun_by = moment.now - horizon(failure_seconds) - SETTLING
+        good += [each for each in moment.evidence.all_running(kind) if each.started <= begun_by]
+    return max((each.started for each in good), default=0.0)
+
+
+def _is_outage(moment: Moment, kind: str, failures: list[Attempt]) -> bool:
+    if (jobs := len(set(map(job_of, failures)))) < SEVERAL:
+        return False
+    onset, begun_by = min(a.started for a in failures), moment.now - 2 * slowest(failures)
+    if any(onset <= a.started < begun_by for a in moment.evidence.all_running(kind)):
+        return False  # that job may well succeed
+    before = [each for each in moment.evidence.kind(kind).results if each.started < onset]
+    successes = [each for each in before if each.outcome is SUCCESS]
+    earlier = sum(a.outcome is FAILURE and not moment.standings.explains(a) for a in before)
+    if chance(Counts(jobs, 0), Counts(earlier, len(successes))) >= EXCLUDE / FAR:
+        return False
+    for zone in (site_of, host_of, part_of):  # the widest of which the kind has used several
+        if len(worked := set(map(zone, successes))) > 1:
+            break
+    failing = set(map(zone, failures))
+    return bool(worked) and (len(failing) > FEW_SITES or failing >= worked)

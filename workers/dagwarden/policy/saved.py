@@ -1,49 +1,57 @@
-"""The policy's state as JSON, in format 3. The earlier ones are read too."""
+"""The policy's state as JSON. The fields of these records are the format."""
 
 from __future__ import annotations
 
 import json
-from typing import Any
 
-from msgspec import Struct, ValidationError, field
+import msgspec
+from msgspec import Struct, field
 
 from dagwarden.model import Place
-from dagwarden.policy import tables
+from dagwarden.policy import migration
 from dagwarden.policy.evidence import Evidence
+from dagwarden.policy.hangs import Hangs
 from dagwarden.policy.opinions import Cases
-from dagwarden.policy.places import PlaceStates
+from dagwarden.policy.outage import Outages
+from dagwarden.policy.silence import Silences
+from dagwarden.policy.standings import Standings
 
-FORMAT = 3
+FORMAT = 4
 
 
 class PolicyState(Struct):
-    format: int
-    now: float
-    evidence: Evidence
-    states: PlaceStates = field(name="standings")
-    looks: tables.Table[Place, float]  # the places under review, and when each is due
+    format: int = FORMAT
+    now: float = 0.0
+    evidence: Evidence = field(default_factory=Evidence)
+    standings: Standings = field(default_factory=Standings)
     cases: Cases = field(default_factory=Cases)
-    next_round: float = 0.0  # of the places under review
-    next_sweep: float = 0.0  # for stuck jobs
-    is_busy: bool = False  # some job runs, or has yet to
+    hangs: Hangs = field(default_factory=Hangs)
+    silences: Silences = field(default_factory=Silences)
+    outages: Outages = field(default_factory=Outages)
+    looks: dict[str, tuple[Place, float]] = {}  # the places under review, and when each is due
+    kinds_due: dict[str, None] = {}  # for a search for silences and outages
+    is_failing_everywhere: bool = False
+    next_search: float = 0.0
+    next_sweep: float = 0.0  # for what time alone changes
+
+
+def write(state: PolicyState) -> str:
+    """Always ASCII, so that any file or connection can carry it."""
+    try:
+        if (text := msgspec.json.encode(state)).isascii():
+            return text.decode()
+    except UnicodeError:  # only the slower encoder takes lone surrogates
+        pass
+    return json.dumps(msgspec.to_builtins(state))
 
 
 def read(text: str | bytes) -> PolicyState:
     try:
         data = json.loads(text)  # msgspec's parser refuses lone surrogates
-        if data["format"] in (1, 2):
-            _upgrade(data)
-        if (found := data["format"]) != FORMAT:
+        if (found := data["format"]) in migration.FORMATS:
+            data = migration.upgraded(data)
+        elif found != FORMAT:
             raise ValueError(f"It has format {found}; this version reads up to {FORMAT}.")
-        return tables.decode(data, PolicyState)
-    except (ValueError, ValidationError, LookupError, TypeError, RecursionError) as error:
+        return msgspec.convert(data, PolicyState)
+    except (ValueError, msgspec.ValidationError, LookupError, TypeError, RecursionError) as error:
         raise ValueError(f"The policy's saved state cannot be read: {error}") from error
-
-
-def _upgrade(data: dict[str, Any]) -> None:
-    """Format 1 ended each back-off with other fields. Each place gets a new review."""
-    for _, backoff in data["standings"]["pasts"] if data["format"] == 1 else ():
-        del backoff[7:]
-    places = [[pool, None] for pool, _ in data["evidence"]["pools"]]
-    places += [host for host, _ in data["evidence"]["hosts"]]
-    data |= {"format": FORMAT, "looks": [[place, 0.0] for place in places]}

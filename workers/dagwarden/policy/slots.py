@@ -11,9 +11,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from dagwarden.model import Attempt, WorkingPool
-from dagwarden.policy.tables import Table
-from dagwarden.policy.tuning import MANY, REPEATS, horizon
-from dagwarden.policy.window import duration
+from dagwarden.policy.evidence import duration, horizon, put
+from dagwarden.policy.tuning import MANY, SETTLING
 
 MAX_KINDS, MAX_SLOTS, MAX_RECORDS = 256, 2048, 16384  # slots for one kind, and for all
 MOST_LISTED = 64  # in one job's ad
@@ -29,7 +28,7 @@ class SlotRecord(Struct, array_like=True):
 
     @property
     def is_bad(self) -> bool:
-        return self.convictions >= (REPEATS if self.succeeded else 1)
+        return self.convictions >= (2 if self.succeeded else 1)
 
     @property
     def is_sound(self) -> bool:
@@ -41,11 +40,11 @@ def slot_of(attempt: Attempt) -> str:
 
 
 class Slots(Struct):
-    kinds: Table[str, Table[str, SlotRecord]]
+    kinds: dict[str, dict[str, SlotRecord]] = {}
 
-    def of_kind(self, kind: str) -> Table[str, SlotRecord]:
+    def of_kind(self, kind: str) -> dict[str, SlotRecord]:
         """The slot that was used last comes last."""
-        return self.kinds.get(kind) or Table()
+        return self.kinds.get(kind) or {}
 
     def find(self, attempt: Attempt) -> SlotRecord:
         return self.of_kind(attempt.kind).get(slot_of(attempt)) or SlotRecord(attempt.pool)
@@ -91,7 +90,7 @@ class Slots(Struct):
         failing = sorted((each.seconds, each.failure) for each in records if each.failure)
         longest, result = failing[-1] if failing else (0.0, 0)
         others = [seconds for seconds, other in failing if other != result]
-        return result if others and longest > horizon(others[-1]) else 0
+        return result if others and longest > horizon(others[-1]) + SETTLING else 0
 
     def working(self, kind: str, good_runs: Iterable[Attempt]) -> list[WorkingPool]:
         """`good_runs` have yet to end."""
@@ -112,9 +111,10 @@ class Slots(Struct):
 
     def _use(self, attempt: Attempt) -> SlotRecord:
         records, record = self.of_kind(attempt.kind), self.find(attempt)
-        self.kinds.put(attempt.kind, records, MAX_KINDS)
+        put(self.kinds, attempt.kind, records, MAX_KINDS)
         is_new = slot_of(attempt) not in records
-        records.put(slot_of(attempt), record, MAX_SLOTS)
+        put(records, slot_of(attempt), record, MAX_SLOTS)
         if is_new and sum(map(len, self.kinds.values())) > MAX_RECORDS:
-            max(self.kinds.values(), key=len).popitem(last=False)
+            largest = max(self.kinds.values(), key=len)
+            del largest[next(iter(largest))]
         return record

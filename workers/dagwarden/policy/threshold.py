@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from dagwarden.model import Cause, Place, State
-from dagwarden.policy.places import Places
-from dagwarden.policy.tuning import GRACE
+from dagwarden.policy.evidence import FAILURE, SUCCESS
+from dagwarden.policy.places import POOL, key, level, part_of
 from dagwarden.policy.verdict import Moment, Verdict
-from dagwarden.policy.window import FAILURE, SUCCESS
 
 
-def review(places: Places, place: Place, moment: Moment) -> Verdict:
-    settings, window = places.settings, places.evidence.window(place)
-    failures = list(filter(places.counts, window.latest(FAILURE)))
-    if place.host is not None or not failures or place in places.states.restricted:
+def review(moment: Moment, place: Place) -> Verdict:
+    settings, results = moment.settings, moment.evidence.record(place).results[::-1]
+    failed = [each for each in results if each.outcome is FAILURE]
+    failures = [each for each in failed if not moment.standings.trusts(part_of(each))]
+    if level(place) != POOL or not failures or key(place) in moment.standings.restricted:
         return Verdict()
     nodes = len({failure.node for failure in failures})
-    share = len(failures) / len(window.latest(FAILURE) + window.latest(SUCCESS))
+    share = len(failures) / (len(failed) + sum(each.outcome is SUCCESS for each in results))
     is_high = share > settings.threshold_share or share == 1
-    if (
-        nodes < settings.threshold_failures
-        or not is_high
-        or places.is_last_pool(place, moment.machines)
-    ):
-        return Verdict(is_near=moment.now - failures[0].ended < GRACE)
+    if nodes < settings.threshold_failures or not is_high or is_last_pool(moment, place):
+        return Verdict()
     numbers = {
         "failed_nodes": nodes,
         "failure_share": round(share, 3),
@@ -30,3 +26,10 @@ def review(places: Places, place: Place, moment: Moment) -> Verdict:
         "threshold_share": settings.threshold_share,
     }
     return Verdict(State.EXCLUDED, Cause.THRESHOLD, numbers, failures)
+
+
+def is_last_pool(moment: Moment, place: Place) -> bool:
+    restricted = (each.place for each in moment.standings.restricted.values())
+    closed = {each.pool for each in (place, *restricted) if level(each) == POOL}
+    has_another = moment.machines.has_pool_besides(closed)
+    return moment.evidence.running.keys() <= closed if has_another is None else not has_another

@@ -3,19 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from dagwarden.model import Attempt, Cause, Machines, Override, State
+from dagwarden.model import Attempt, Cause, Machines, Override, Place, State
+from dagwarden.policy.evidence import ANY, Evidence
+from dagwarden.policy.opinions import Opinions
+from dagwarden.policy.settings import PolicySettings
+from dagwarden.policy.standings import Standings
+from dagwarden.policy.tuning import SLOWER, WINDOW
 
-Trouble = Literal["failed", "evicted", "stuck"]
-_SEVERITY = [State.HEALTHY, State.PAUSED, State.PROBATION, State.EXCLUDED]
+LONGEST_EXCLUSION = 7 * 86400.0  # however slow the work
 
 
-class Moment(NamedTuple):
+class Sample(NamedTuple):
+    """A kind's latest runs, each with its places."""
+
+    good: list[tuple[Attempt, tuple[Place, ...]]]
+    bad: list[tuple[Attempt, tuple[Place, ...]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
     now: float
     machines: Machines
-    has_idle_jobs: bool
+    settings: PolicySettings
+    evidence: Evidence
+    standings: Standings
+    opinions: Opinions
+    samples: dict[object, Sample] = field(default_factory=dict)  # places that fail alike share one
+    stuck: list[Attempt] = field(default_factory=list)  # likewise worked out once
+
+    def exclusion_seconds(self, failure_seconds: float, repeats: int = 0) -> float:
+        """The settings suit quick jobs. They stretch if failures are slow, or starts are rare."""
+        first = self.settings.exclusion_seconds
+        if self.settings.rule == "threshold":
+            return first
+        backed_off = max(first, min(first * SLOWER**repeats, self.settings.max_exclusion_seconds))
+        pace = max(SLOWER * failure_seconds, WINDOW * self.evidence.seconds_between_starts)
+        return max(backed_off, min(pace * SLOWER**repeats, LONGEST_EXCLUSION) * (pace > first))
 
 
 @dataclass(slots=True)
@@ -23,25 +49,8 @@ class Verdict:
     state: State = State.HEALTHY  # the most that the evidence warrants
     cause: Cause = Cause.UNKNOWN
     numbers: dict[str, float] = field(default_factory=dict)
-    bad: Sequence[Attempt] = ()  # newest first
-    kind: str | None = None  # of the jobs compared; None: any
-    trouble: Trouble = "failed"
-    share: float = 1.0  # of bad runs
-    peer_share: float = 0.0
-    stuck_seconds: float = 0.0  # a job that has run so long there counts as stuck
+    runs: Sequence[Attempt] = ()  # that it rests on, newest first
+    kind: str = ANY  # of the jobs compared
+    is_open: bool = False  # time alone may change it
+    vacate: bool = False
     override: Override | None = None
-    is_near: bool = False  # a decision may be seconds away
-    may_ripen: bool = False  # jobs that run elsewhere, or have yet to, could convict it
-
-    @property
-    def is_open(self) -> bool:
-        return self.is_near or self.may_ripen
-
-
-def gravest(verdicts: Sequence[Verdict]) -> Verdict:
-    """And what any of them leaves open."""
-    return replace(
-        max(verdicts, key=lambda each: _SEVERITY.index(each.state)),
-        is_near=any(each.is_near for each in verdicts),
-        may_ripen=any(each.may_ripen for each in verdicts),
-    )

@@ -10,7 +10,7 @@ import click
 
 from dagwarden.condor.collector import Collector
 from dagwarden.errors import CondorError
-from dagwarden.model import Place, Restriction, State
+from dagwarden.model import EVERYWHERE, Place, Place, Restriction, State
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.push.exclusions import Exclusions
@@ -29,7 +29,7 @@ class UnknownMachines:
     def has_pool_besides(self, pools: Set[str]) -> None:
         return None
 
-    def has_slot_besides(self, slots: Set[str]) -> None:
+    def has_slot_besides(self, slots: Set[str], within: Place = EVERYWHERE) -> None:
         return None
 
 
