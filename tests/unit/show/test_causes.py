@@ -12,6 +12,8 @@ import htcondor2
 import msgspec
 import pytest
 
+from dagwarden.condor.log import tail
+from dagwarden.condor.transfers import Transfer
 from dagwarden.config import Settings
 from dagwarden.errors import DagError
 from dagwarden.job.expressions import requirements_line
@@ -22,8 +24,10 @@ from dagwarden.report.text import text
 from dagwarden.state.home import Home
 from dagwarden.state.registry import Registry
 from dagwarden.status import events
+from dagwarden.store import queue
 from dagwarden.store.desired import DesiredState
 from dagwarden.web.report_file import html
+from tests.support import traffic
 from tests.support.sketch import HOSTILE, black_hole
 
 OLD = Trait("Microarch", "x86_64-v2")
@@ -279,6 +283,22 @@ def test_a_silent_place_and_its_nodes_are_named_even_after_the_end(sketch, tmp_p
         )
     assert message.subject.endswith("jobs end too quickly")
     assert "Check what ran on Mute." in message.text and "a, b, c, d, e." in message.text
+
+
+def test_a_job_whose_input_transfer_has_begun_is_not_called_idle(sketch, tmp_path):
+    dag, log = sketch.add_dag(), tmp_path / "nodes.log"
+    log.write_text(traffic.submitted(20, "big", "") + traffic.submitted(21, "waits", ""))
+    tracker = dag.registration.tracker(lambda slot, event: ("Far", "wn1"))
+    for event in tail.read(log, tail.Cursor(), time.time()).events:
+        tracker.feed(event, "")
+
+    began = {"job": (20, 0), "started": time.time(), "slot": "slot1@wn1"}
+    tracker.note_transfer(Transfer(**began, pool="Far", host="wn1"))
+
+    tracker.take_changes()
+    dag.summary.queue = queue.changes(tracker.counts.take_groups(), {})
+    assert "Jobs: 1 running, 1 idle" in sketch.text()
+    assert sketch.table()["Far"]["RUNNING"] == "1"
 
 
 def test_a_pool_whose_attempts_all_failed_is_healthy_only_to_scripts(sketch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dagwarden.model import Cause, Ending, Outcome
+from dagwarden.model import Cause, Ending, Outcome, Place, Silence
 from tests.support.sketch import black_hole
 
 RULE = {
@@ -112,13 +112,16 @@ def test_explain_compares_with_the_rules_own_numbers(sketch):
     assert ", against" not in paragraph
 
 
-@pytest.mark.parametrize("other", ["excluded", "probation", "paused", "excluded before"])
+@pytest.mark.parametrize("other", ["excluded", "probation", "paused", "excluded before", "silent"])
 def test_explain_compares_with_no_peer_that_is_itself_in_trouble(sketch, other):
     dag = sketch.add_dag()
     dag.succeed("Good", 9)
     dag.fail("Mine", 4)
     dag.fail("Other", 6)
-    if other == "paused":
+    dag.succeed("Other")
+    if other == "silent":
+        dag.stand(silences=(Silence(Place("Other"), "Too quick.", 1, ("a",)),))
+    elif other == "paused":
         dag.pause("Other")
     else:
         dag.decide("Other", other.split()[0])

@@ -57,6 +57,7 @@ def _of_the_rule(decision: Decision) -> str:
 def _peers(dag: WorkflowStatus, pool: PoolStatus) -> list[PoolStatus]:
     """Counts are totals, so those of a pool that has recovered still hold its bad time."""
     decided = {each.place for each in dag.decisions if each.state is State.EXCLUDED}
+    decided |= {each.place for each in dag.desired.silences}
     return [
         each
         for each in dag.pools

@@ -75,7 +75,7 @@ def _of(attempt: Attempt, cause: str) -> FailedNode:
         job=job_id(attempt),
         exit_code=code if exited and code >= 0 else None,
         signal=-code if exited and code < 0 else None,
-        pool=attempt.pool,
+        pool=attempt.pool or None,
         host=attempt.host or None,
     )
 
