@@ -212,7 +212,7 @@ def test_a_host_in_no_pool_goes_by_its_name(sketch):
     assert [sketch.table()[n]["STATE"] for n in ("(no pool)", "campus2")] == ["-", "excluded"]
     assert "3 pools by Site, 1 excluded, 2 hosts excluded" in sketch.text()
     assert "<div>campus2</div>" in sketch.page()
-    assert [each["name"] for each in shown(sketch)["unknown"]["hosts"]] == ["campus2"]
+    assert [each["name"] for each in shown(sketch)["no_pool"]["hosts"]] == ["campus2"]
     assert sketch.metrics().value("exclusions", scope="host", state="excluded") == 2
     dag.decide("Good", "excluded", host="campus2")
     with pytest.raises(DagError, match=r"several pools: \(no pool\), Good"):

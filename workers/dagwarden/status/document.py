@@ -53,7 +53,8 @@ def _dag(dag: WorkflowStatus) -> Object:
         "traits": [_trait(trait, dag) for trait in dag.traits],
         "silences": [_silence(silence) for silence in dag.desired.silences],
         "pools": [_pool(pool, dag) for pool in dag.pools],
-        "unknown": _picked(dag.unknown, "successes failures neutral") | _hosts(dag.unknown, dag),
+        "unknown": _picked(dag.unknown, "successes failures neutral"),
+        "no_pool": _hosts(dag.unknown, dag),
         "hooks": [hook._asdict() for hook in dag.hooks],
         "decisions": [each.place.as_json() | _decision(each) for each in dag.decisions],
     }
