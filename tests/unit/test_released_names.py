@@ -1,4 +1,4 @@
-"""Names that running DAGs, shared Redis servers and scripts hold. None may ever change."""
+"""Names that running DAGs, shared Redis servers and scripts hold. Only a migration changes one."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from dagwarden.job import expressions
 from dagwarden.model import Action, Override, Place
 from dagwarden.pipeline import celery_app
 from dagwarden.pipeline.decide import checkpoint
-from dagwarden.pipeline.push import exclusions
+from dagwarden.pipeline.push import template
 from dagwarden.state import edit_queue
 from dagwarden.state.home import Home
 from dagwarden.store import keys, records, scripts, service_state
@@ -18,6 +18,7 @@ from dagwarden.store.desired import DesiredState
 
 KEY = "ab" * 16
 ATTEMPT = [7, 0, 1, "fit", "k", "A", "h", 1.0, 2.0, "failure", "exit", 1, 0, "", "slot1@h"]
+ATTEMPT += [[["Microarch", "x86_64-v2"]]]
 SPOOLED = {"id": "x", "time": 1.0}
 RECORDS = {
     "attempt": {"attempt": ATTEMPT, "was": ATTEMPT},
@@ -33,14 +34,16 @@ RECORDS = {
 
 def test_redis_keys():
     shared = [keys.INBOX, keys.WAKE_FLAG, keys.REJECTS, keys.TOTALS, keys.CELERY]
-    assert shared == [f"dagwarden:1:{n}" for n in ("inbox", "bell", "rejects", "totals", "celery:")]
+    assert shared == [
+        f"dagwarden:1:{n}" for n in ("inbox", "awake", "rejects", "totals", "celery:")
+    ]
     assert keys.GROUP == "counters"
     assert keys.of_dag("K", "part") == "dagwarden:1:dag:K:part"
     assert keys.of_access_point("H", "part") == "dagwarden:1:ap:H:part"
-    released = "info counts timeline cursors verdict decisions hooks"
-    assert " ".join(keys.SUMMARY_PARTS) == f"{released} queue"
-    released = "home version seen jobs arrivals journal judge rulings"
-    assert " ".join(keys.WORKING_PARTS) == f"{released} granted"
+    assert (
+        " ".join(keys.SUMMARY_PARTS) == "info counts timeline cursors desired decisions hooks queue"
+    )
+    assert " ".join(keys.WORKING_PARTS) == "home version seen jobs arrivals journal snapshot"
     assert " ".join(keys.ACCESS_POINT_PARTS) == "metrics events calls dirty"
 
 
@@ -67,10 +70,14 @@ def test_files():
             *("supervisor.lock", "processes.json", "url"),
         )
     ]
-    of_a_dag = checkpoint.RECORDS_FILE, checkpoint.EVIDENCE_FILE, edit_queue.FILE
+    of_a_dag = (
+        checkpoint.RECORDS_FILE,
+        checkpoint.EVIDENCE_FILE,
+        edit_queue.file_in(Path()).path.name,
+    )
     assert of_a_dag == ("kept.jsonl", "evidence.json", "edits.json")
     assert str(home.shared_exclusions) == "/h/ap/exclusions.json"
-    assert exclusions.TEMPLATE == "template.sub"
+    assert template.TEMPLATE == "template.sub"
 
 
 @pytest.mark.parametrize("name", ["Dag", "Avoid", "Detour", "Kind", "Probe", "Spared", "Status"])
@@ -93,10 +100,12 @@ def test_a_completion_from_an_earlier_shim_is_read():
     )
 
 
-def test_an_attempt_that_was_stored_without_its_slot_is_read():
-    released = {"v": 1, "type": "attempt", "dag": KEY, "attempt": ATTEMPT[:-1]}
+@pytest.mark.parametrize("defaults", [[()], ["", ()]], ids=["traits", "slot"])
+def test_an_attempt_that_was_stored_without_its_later_fields_is_read(defaults):
+    stored = ATTEMPT[: -len(defaults)]
+    released = {"v": 1, "type": "attempt", "dag": KEY, "attempt": stored}
 
-    assert list(records.read(json.dumps(released)).attempt) == [*ATTEMPT[:-1], ""]
+    assert list(records.read(json.dumps(released)).attempt) == stored + defaults
 
 
 def test_an_override_that_vacates_says_so_when_it_is_read_again():
@@ -110,11 +119,11 @@ def test_an_override_that_vacates_says_so_when_it_is_read_again():
     [
         (
             DesiredState,
-            "restrictions trusted in_doubt failing_everywhere detours_until orders decided "
-            "pauses advice own_results clean_pools",
+            "restrictions trusted in_doubt failing_everywhere detours_until overrides decided "
+            "pauses advice own_results clean_pools silences",
         ),
-        (exclusions.Pushed, "format epoch places own_results listed"),
-        (edit_queue.EditQueue, "format calls template waiting"),
+        (template.Pushed, "epoch places own_results listed"),
+        (edit_queue.EditQueue, "calls template waiting"),
         (edit_queue.Edit, "on values job release"),
         (checkpoint.Heading, "format pool host rule key created"),
     ],

@@ -10,7 +10,8 @@ import pytest
 from dagwarden.config import NAMES, Settings, Site, choose, load_settings
 from dagwarden.errors import SettingsError
 from dagwarden.state.home import Home
-from dagwarden.state.registry import Registration, Registry
+from dagwarden.state.registration import Registration, WorkflowKind
+from dagwarden.state.registry import Registry
 from tests.support.access_point import DAGWARDEN
 
 CHECKOUT = Path(__file__).parents[2]
@@ -158,6 +159,7 @@ def test_what_is_no_settings_file_is_refused_at_once(home, make):
         ("rule = peers", "not valid TOML"),
         ('rule = "best"', "'peers' or 'threshold'"),
         ('pool_attribute = "a b"', "Name a machine attribute"),
+        ('trait_attributes = ["a,b"]', "toml:1: trait_attributes cannot be ['a,b']. Name up to 16"),
         ("format = 2", "Upgrade dagwarden"),
         ("exclusion_seconds = nan", "exclusion_seconds"),
         ("job_fault_exit_codes = [3]\npool_fault_exit_codes = [3]", "3 is in both"),
@@ -166,7 +168,10 @@ def test_what_is_no_settings_file_is_refused_at_once(home, make):
         ('redis_url = "redis://h?db=x"', "redis_url cannot be this."),
         ("workers = " + "9" * 5000, "not valid TOML"),
         ("hooks = " + "[" * 50_000, "nested too deeply"),
-        ("hook_options.a = " + "[" * 300 + "]" * 300, "toml:1: hook_options is nested too deeply"),
+        (
+            "hook_options.a = " + ("{" + "a." * 30 + "a = ") * 99 + "1" + "}" * 99,
+            "toml:1: hook_options is nested",
+        ),
         ("hook_options" + ".a" * 5000 + " = 1", "nested too deeply"),
         ("[hook_options" + ' . "\\""' * 5000 + "]", "nested too deeply"),
     ],
@@ -196,10 +201,15 @@ def test_the_version_is_that_of_the_project():
 def test_a_registration_comes_back_whole_and_one_from_a_later_version_is_left_alone(home):
     settings = Settings(hooks=("a:b",), hook_options={"n": [1]}, job_fault_exit_codes=(3,))
     saved = Registration(
-        key="k", dag=Path("/a \udcff.dag"), settings=settings, environment={}, created=time.time()
+        key="k",
+        kind=WorkflowKind.WATCHED_DAG,
+        dag=Path("/a \udcff.dag"),
+        settings=settings,
+        environment={},
+        created=time.time(),
     )
     Registry(home).save(saved)
-    (later := home.dags / "later.json").write_text('{"format": 2}')
+    (later := home.dags / "later.json").write_text('{"format": 3}')
 
     assert Registry(home).all() == [saved]
     assert later.exists()

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 SERVICE_KIND = "service"  # of the jobs of SERVICE and PROVISIONER nodes, which outlast all others
 HOLD_RESULTS = 1000  # and up: a hold's code is added, to tell it from an exit code
 ACCESS_POINT = "the access point"  # the host of local jobs and of sub-DAGs' DAGMan jobs
+SLOT, GPUS = "Name", "AssignedGPUs"  # the traits that name a part of one host
 
 
 class Ending(StrEnum):
@@ -94,6 +95,20 @@ class Place(NamedTuple):
     host: str | None = None  # names repeat from site to site
     trait: Trait | None = None
 
+    @property
+    def is_trait(self) -> bool:
+        """With a host, a trait names only a part of it: one slot or GPU."""
+        return self.trait is not None and self.host is None
+
+    @property
+    def in_full(self) -> str:
+        """Its name, and for a part of a host that host's too."""
+        return f"{self._replace(trait=None)} ({self})" if self.host and self.trait else str(self)
+
+    def as_json(self) -> dict[str, Any]:
+        """Of a pool, a host or a part of one, as scripts get it."""
+        return {"pool": self.pool, "host": self.host, "part": self.trait and self.trait._asdict()}
+
     def __str__(self) -> str:
         if self.trait:
             return " ".join(self.trait)
@@ -151,6 +166,10 @@ class Restriction:
     kinds: tuple[str, ...] = ()  # of the jobs that avoid it; none: all do
     vacate: bool = False  # the jobs that were running there at `since` are moved
     cause: Cause = Cause.UNKNOWN
+
+    @property
+    def takes_probes(self) -> bool:
+        return self.state is State.PROBATION or self.cause is Cause.OUTAGE
 
     def binds(self, kind: str | None) -> bool:
         return not self.kinds or kind in self.kinds

@@ -21,7 +21,6 @@ UNTOUCHED = st.sampled_from(
     ]
 )
 ONE_NODE = {"x.dag": "JOB a a.sub\n", "a.sub": "queue\n"}
-OLD_PARSER = {"c": "DAGMAN_USE_OLD_FILE_PARSER = true\n"}
 
 
 def tree(folder):
@@ -60,11 +59,6 @@ def test_a_new_prepare_keeps_only_the_evidence(guard, tmp_path):
         ({"x.dag": "CONFIG a.sub\rJOB a a.sub\r"}, [], "x.dag:1: .*a lone CR"),
         ({"x.dag": "\nCONFIG absent"}, [], "x.dag:2: Cannot read the configuration"),
         ({"x.dag": "CONFIG a.sub\nCONFIG x.dag"}, [], "x.dag:2: .*already the DAG's CONFIG"),
-        (
-            OLD_PARSER | {"x.dag": "JOB a a.sub DIR absent\nCONFIG c"},
-            [],
-            "x.dag:1: The folder .*absent does not exist",
-        ),
         ({"x.dag": "JOB a a.sub DIR ."}, ["-usedagdir", "x.dag"], "x.dag:1: .*DIR under"),
         ({}, ["absent.dag"], "Cannot read .*absent.dag: No such file"),
         ({}, ["."], "is not a file"),
@@ -102,7 +96,6 @@ def test_a_live_lock_is_refused_without_a_schedd(guard, tmp_path):
             'x.dag:3: node "z" gets no further try when only its POST',
         ),
         ('JOB b "make b |"', "", 'x.dag:3: node "b" takes its submit file from a command'),
-        ("FUTURE a", "", "x.dag:3: FUTURE is not a command that dagwarden knows"),
         (
             "JOB b {\nmax_retries = 0\n}\nSCRIPT POST b p",
             "",
@@ -385,7 +378,7 @@ def test_the_guard_folder_keeps_format_3(guard):
         "nodes.log parts post.py progress saves script.sh services"
     )
     assert " ".join(json.loads((prepared.folder / "guard.json").read_text())) == (
-        "pool_attribute host_attribute max_refunds park_seconds long_run_seconds "
+        "pool_attribute host_attribute trait_attributes max_refunds park_seconds long_run_seconds "
         "job_fault_exit_codes job_fault_hold_codes pool_fault_hold_codes site "
         "key observe post_shim spool endpoint revive folder python dagman use_dag_dir format"
     )

@@ -7,14 +7,18 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args, get_type_hints
 from urllib.parse import urlsplit
 
+import msgspec
+
 from dagwarden.errors import SettingsError
+from dagwarden.job.terms import TRAIT_ATTRIBUTES
 from dagwarden.policy.settings import PolicySettings
 
 SETTINGS_FORMAT = 1
 ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+TRAIT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 REDIS_OPTION = re.compile(
     r"db=\d+|ssl_cert_reqs=(required|none)|(username|password|ssl_(ca_certs|certfile|keyfile))=.+"
 )
@@ -31,6 +35,7 @@ class Settings(PolicySettings):
     # For each DAG
     pool_attribute: str | None = None  # None: picked from the collector
     host_attribute: str = "Machine"
+    trait_attributes: tuple[str, ...] = TRAIT_ATTRIBUTES
     exclude: tuple[str, ...] = ()  # globs of pools; the files' lists and the flags add up
     observe: bool = False
     post_shim: bool = True
@@ -53,6 +58,17 @@ class Settings(PolicySettings):
 
 NAMES = tuple(field.name for field in dataclasses.fields(Settings))
 SERVICE_SETTINGS = NAMES[NAMES.index("redis_url") :]
+_TYPES = get_type_hints(Settings)
+_TYPE_WORDS = {
+    bool: "true or false",
+    int: "a valid integer",
+    float: "a number",
+    str: 'text in "quotes"',
+    str | None: 'text in "quotes"',
+    tuple[int, ...]: "a list of integers, as in [1, 2]",
+    tuple[str, ...]: 'a list of texts, as in ["a", "b"]',
+    dict[str, Any]: "a table",
+}
 
 
 def _is_redis_url(url: str) -> bool:
@@ -75,6 +91,10 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "format": (lambda value: value == SETTINGS_FORMAT, "Upgrade dagwarden, or write format = 1."),
     "pool_attribute": _ATTRIBUTE,
     "host_attribute": _ATTRIBUTE,
+    "trait_attributes": (
+        lambda names: len(names) <= 16 and all(map(TRAIT_NAME.fullmatch, names)),
+        'Name up to 16 machine attributes, as in ["Microarch"], of up to 64 letters each.',
+    ),
     "exclude": (
         lambda globs: len(globs) <= 200 and all(map(POOL_GLOB.fullmatch, globs)),
         'Give up to 200 names of pools, with * and ? as in "MIT*", of up to 200 letters each.',
@@ -133,17 +153,13 @@ def validated(values: Mapping[str, Any], place_of: Callable[[str], str]) -> dict
 
 
 def _typed(name: str, value: Any, place: str) -> Any:
-    # Loaded here so that the service, which gets checked values, never pays for pydantic.
-    from typing import get_type_hints
-
-    from pydantic import TypeAdapter, ValidationError
-    from pydantic_core import PydanticSerializationError, to_json
-
+    kind = _TYPES[name]
     try:
-        adapter: TypeAdapter[Any] = TypeAdapter(get_type_hints(Settings)[name])
-        return adapter.validate_json(to_json(value), strict=True)
-    except ValidationError as error:
-        expected = error.errors()[0]["msg"].replace("Input", "It")
-        raise SettingsError(f"{name} has a bad value.", f"{expected}.", place) from None
-    except PydanticSerializationError:
+        return msgspec.convert(msgspec.to_builtins(value), kind)
+    except msgspec.ValidationError:
+        expected = _TYPE_WORDS.get(kind) or " or ".join(map(repr, get_args(kind)))
+        raise SettingsError(
+            f"{name} has a bad value.", f"It should be {expected}.", place
+        ) from None
+    except RecursionError:
         raise SettingsError(f"{name} is nested too deeply.", "Flatten it.", place) from None

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from math import inf
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
@@ -21,9 +23,11 @@ from dagwarden.pipeline.decide.detours import Detours
 from dagwarden.pipeline.decide.sharing import Entry, SharedExclusions
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.ingest.stderr_keeper import StderrKeeper
+from dagwarden.pipeline.ingest.transfer_watch import TransferWatch
 from dagwarden.state import notices
 from dagwarden.state.notices import Notice
-from dagwarden.state.registry import UNCONFIRMED, Registration
+from dagwarden.state.registration import Registration
+from dagwarden.state.registry import UNCONFIRMED
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.standing_overrides import StandingOverrides
 from dagwarden.store import caps, hook_calls
@@ -48,6 +52,7 @@ class Turns:
     def __init__(self, clock: Clock) -> None:
         self.to_save, self.to_be_forewarned = Every(clock, 0.05), Every(clock, 0.05)
         self.to_read_stderr = Every(clock, 1.0)
+        self.to_ask_of_transfers = ThreadPoolExecutor(1)
 
 
 @dataclass(frozen=True)
@@ -82,8 +87,13 @@ class MonitoredDag:
         self._folder, self._shared, self._clock = folder, shared, shared.clock
         self._checkpoint = Checkpoint(registration, folder, shared.clock)
         stored = self._checkpoint.restore(state, state.open(shared.plan.home.id))
+        seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
+        schedd = partial(Schedd, registration.environment, seconds, turn)
+        transfers = TransferWatch(
+            registration, schedd(), shared.turns.to_ask_of_transfers, shared.clock
+        )
         self.reader = LogReader(
-            registration, stored.cursors, stored.jobs, shared.lookups, shared.clock
+            registration, stored.cursors, stored.jobs, shared.lookups, shared.clock, transfers
         )
         load = partial(self._checkpoint.load, stored.snapshot, shared.standing)
         policy = (
@@ -93,9 +103,7 @@ class MonitoredDag:
             registration, policy, machines, stored.desired, self._checkpoint.unmade
         )
         self._detours = registration.guard and Detours(registration.guard, registration.naming)
-        seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
-        schedd = Schedd(registration.environment, seconds, turn)
-        self._stderr = StderrKeeper(folder, schedd, shared.clock, shared.turns.to_read_stderr)
+        self._stderr = StderrKeeper(folder, schedd(), shared.clock, shared.turns.to_read_stderr)
         self._has_told_end = any(
             each.id == notices.end_id(registration.cluster) for each in notices.load(folder)
         )
@@ -121,8 +129,8 @@ class MonitoredDag:
         progress = self.reader.take_progress()
         if any(progress):
             self.state.advance(progress)
-        if progress.arrivals and (self._decider.desired.avoided or not self._detours):
-            wait = STRAGGLER_WAIT_SECONDS if self.registration.guard else 0.0
+        if progress.arrivals and (self._decider.desired.avoided or self.registration.watched):
+            wait = 0.0 if self.registration.watched else STRAGGLER_WAIT_SECONDS
             self.arrivals_due = min(self.arrivals_due, self._clock.monotonic() + wait)
         return bool(progress.records) or self.reader.is_behind
 
@@ -226,7 +234,7 @@ class MonitoredDag:
 
     def _hook_calls(self, told: Sequence[Notice]) -> list[hook_calls.Call]:
         key, has_hooks = self.registration.key, self.registration.settings.hooks
-        return [hook_calls.of_notice(key, each) for each in told if has_hooks]
+        return [hook_calls.of_notice(key, asdict(each)) for each in told if has_hooks]
 
     def _add_notices(self, new: Sequence[Notice]) -> None:
         try:

@@ -15,6 +15,8 @@ MOST_QUOTES = 5
 
 def of_place(samples: Sequence[StderrSample], place: Place) -> Iterator[str]:
     """Lines for a ticket. With no text, why there is none."""
+    if place.is_trait:
+        samples = [each for each in samples if each.place == place]
     found = stderr_samples.of_place(samples, place)
     yield from _quotes(found)
     if found and (gap := found[0].gap):
@@ -37,7 +39,7 @@ def _quotes(samples: Iterable[StderrSample]) -> Iterator[str]:
     for sample in list(by_text.values())[:MOST_QUOTES]:
         attempt = sample.attempt
         part = "The end of stderr" if sample.is_cut else "Stderr"
-        job = f"{attempt.cluster}.{attempt.proc}"
+        job = words.job_id(attempt)
         node = "" if attempt.node == job else f", node {attempt.node},"
         where = f"on {attempt.host} at {moment(attempt.ended)}"
         yield from ("", f"{part} of job {job}{node} {where} ({words.ending(attempt)}):")

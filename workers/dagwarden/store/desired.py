@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import msgspec
 
-from dagwarden.model import Advice, OwnResult, Place, Restriction
+from dagwarden.model import Advice, OwnResult, Place, Restriction, Silence, State
 
 # Jobs that differ in any attribute are matched apart, so detours share a few end times.
 DETOUR_STEP = 120
 
 
-class DesiredState(msgspec.Struct, frozen=True, rename={"overrides": "orders"}):
+class DesiredState(msgspec.Struct, frozen=True):
     restrictions: tuple[Restriction, ...] = ()
     trusted: tuple[Place, ...] = ()
     in_doubt: tuple[str, ...] = ()  # the pools on which parked jobs have failed
@@ -22,11 +22,16 @@ class DesiredState(msgspec.Struct, frozen=True, rename={"overrides": "orders"}):
     advice: tuple[Advice, ...] = ()
     own_results: tuple[OwnResult, ...] = ()
     clean_pools: tuple[str, ...] = ()
+    silences: tuple[Silence, ...] = ()
 
     @property
     def avoided(self) -> tuple[Restriction, ...]:
         """All that keeps jobs away from a place."""
         return self.restrictions + self.pauses
+
+    @property
+    def vacating(self) -> list[Restriction]:
+        return [each for each in self.avoided if each.vacate and each.state is not State.PROBATION]
 
     @staticmethod
     def from_json(text: str | None) -> DesiredState:

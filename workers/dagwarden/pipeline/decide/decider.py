@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.model import AnswerPending, Attempt, Decision, Decisions, Ending, Outcome, try_id
-from dagwarden.pipeline.decide.news import FAILING_EVERYWHERE, News
+from dagwarden.pipeline.decide import news
+from dagwarden.pipeline.decide.news import News
 from dagwarden.policy.policy import Policy
 from dagwarden.state.notices import Notice
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.store import hook_calls, records
 from dagwarden.store.dag_state import Publication
 from dagwarden.store.desired import DesiredState, detour_end
@@ -153,12 +154,13 @@ class Decider:
     def _take(self, decisions: Decisions, now: float) -> None:
         before, settings = self.desired, self._settings
         is_same = decisions.restrictions + decisions.pauses == before.avoided
-        may_steer = self._registration.guard and not (self._registration.plain or settings.observe)
+        may_steer = self._registration.kind is WorkflowKind.GUARDED_DAG and not settings.observe
         self.desired = replace(
             before,
             restrictions=decisions.restrictions,
             pauses=decisions.pauses,
             trusted=decisions.trusted,
+            silences=decisions.silences,
             failing_everywhere=decisions.failing_everywhere,
             decided=before.decided if is_same else now,
         )
@@ -167,12 +169,10 @@ class Decider:
             self.desired = replace(self.desired, **{n: getattr(decisions, n) for n in names})
         self._detours |= decisions.detours if may_steer else {}
         self._news.decisions = decisions.decisions
-        for each in decisions.decisions:
-            self._announce(each.state, each.reason, **each.place._asdict(), until=each.until)
-            if settings.hooks:
+        self._news.events += news.events(self._registration.cluster, decisions, before)
+        for each in decisions.decisions if settings.hooks else ():
+            if not each.place.is_trait:  # hooks hear of that as a notice
                 self._news.calls.append(hook_calls.of_decision(self._registration.key, each))
-        if decisions.failing_everywhere and not before.failing_everywhere:
-            self._announce("failing_everywhere", FAILING_EVERYWHERE)
 
     def _useful_detours(self) -> dict[str, str]:
         """With one pool in all, a detour would only make each retry wait to be spared it."""

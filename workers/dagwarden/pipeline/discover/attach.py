@@ -17,7 +17,7 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.job import expressions, queued
 from dagwarden.job.queued import REWRITTEN
 from dagwarden.job.second_opinion import POLICIES, REQUESTS, HeadStart
-from dagwarden.state.registry import Registration
+from dagwarden.state.registration import Registration
 
 EDITS_AT_ONCE = 20
 MOST_NODES = 200_000
@@ -41,9 +41,9 @@ class Attacher:
         if not jobs:
             return False
         is_full = len(jobs) == JOBS_AT_ONCE
-        common = {**extra, expressions.DAG: expressions.literal(registration.key)}
         listed = registration.naming.matching(registration.settings.exclude, "TARGET.")
-        common[expressions.AVOID] = expressions.avoid(0, "false", listed)
+        common = {expressions.AVOID: expressions.avoid(0, "false", listed), **extra}
+        common[expressions.DAG] = expressions.literal(registration.key)
         for factory in schedd.factories(new, [*wanted, DIGEST]):
             if is_uniform(factory, REWRITTEN + COMMANDS):
                 # A request may vary from job to job.
