@@ -112,9 +112,12 @@ class Opinions:
         )
 
     def _fails_anywhere(self, failure: Attempt) -> bool:
+        explains = self._standings.explains
         alike = (each for each in self.failures_of(failure) if each.result == failure.result)
-        others = (each for each in alike if host_of(each) != host_of(failure))
-        return self._settings.rule == "peers" and any(map(self._has_failed_where_jobs_work, others))
+        others = [a for a in alike if host_of(a) != host_of(failure) and not explains(a)]
+        is_widespread = len(set(map(host_of, others))) > OWN_OPINIONS
+        is_own = is_widespread or any(map(self._has_failed_where_jobs_work, others))
+        return is_own and self._settings.rule == "peers"
 
     def is_habit(self, failure: Attempt) -> bool:
         habit = self._cases.habits.get(failure.kind)
@@ -238,7 +241,7 @@ class Opinions:
         others = (each for each in results if each.node != failure.node)
         latest = [each.outcome for each in islice(others, SEVERAL)]
         is_failing = latest == [Outcome.FAILURE] * SEVERAL
-        return has_worked and not is_failing and not self._standings.explains(failure)
+        return has_worked and not is_failing
 
     def _forgive(self, case: Case) -> None:
         marked, forgiven = _mark(case.latest.kind, case.latest.result), self._cases.forgiven
@@ -315,7 +318,19 @@ class Opinions:
         """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""
         if failure.ending not in _STAYS_QUEUED or self.is_habit(failure):
             return False
-        return self._standings.explains(failure) or self._slots.find(failure).is_bad
+        is_blamed = self._standings.explains(failure) or self._slots.find(failure).is_bad
+        return is_blamed or self._only_fails(site_of(failure), failure)
+
+    def _only_fails(self, site: Place, failure: Attempt) -> bool:
+        """Whether it has failed other nodes too and run none, while their kind does well."""
+        evidence = self._evidence
+        if evidence.has_worked(site) or self._standings.trusts(site):
+            return False
+        if len({each.node for each in evidence.record(site).results} - {failure.node}) < 2:
+            return False
+        begun_by = failure.ended - horizon(slowest([failure])) - SETTLING
+        working = {site_of(a) for a in evidence.all_running(failure.kind) if a.started <= begun_by}
+        return bool(working) and site not in working
 
     def _refund(self, case: Case, position: int) -> None:
         if position not in case.refunded and len(case.refunded) < self._settings.max_refunds:

@@ -14,7 +14,7 @@ from dagwarden.policy.comparison import Counts, chance
 from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS, horizon, job_of, slowest
 from dagwarden.policy.places import host_of, part_of, site_of
 from dagwarden.policy.reasons import reason
-from dagwarden.policy.tuning import EXCLUDE, FAR, FEW_SITES, GRACE, SETTLING, SEVERAL, SLOWER
+from dagwarden.policy.tuning import EXCLUDE, FAR, FEW_SITES, GRACE, SETTLING, SEVERAL, SLOWER, WINDOW
 from dagwarden.policy.verdict import Moment, Verdict
 
 SHORTEST_WAIT = 120.0
@@ -99,10 +99,14 @@ def _latest_good(moment: Moment, kind: str, failure_seconds: float) -> float:
 def _is_outage(moment: Moment, kind: str, failures: list[Attempt]) -> bool:
     if (jobs := len(set(map(job_of, failures)))) < SEVERAL:
         return False
+    results = moment.evidence.kind(kind).results
     onset, begun_by = min(a.started for a in failures), moment.now - 2 * slowest(failures)
     if any(onset <= a.started < begun_by for a in moment.evidence.all_running(kind)):
         return False  # that job may well succeed
-    before = [each for each in moment.evidence.kind(kind).results if each.started < onset]
+    cases = (moment.opinions.failures_of(each) for each in results[-WINDOW:])
+    if len({case[0].node for case in cases if case[1:] and case[0].started < onset}) >= SEVERAL:
+        return False  # jobs that failed again while others did well: there are bad nodes about
+    before = [each for each in results if each.started < onset]
     successes = [each for each in before if each.outcome is SUCCESS]
     earlier = sum(a.outcome is FAILURE and not moment.standings.explains(a) for a in before)
     if chance(Counts(jobs, 0), Counts(earlier, len(successes))) >= EXCLUDE / FAR:

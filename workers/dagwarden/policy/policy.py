@@ -36,7 +36,7 @@ INHERITED_SECONDS = 24 * 3600.0  # older results say nothing to a rescue run
 # These set what deciding costs, and how soon it notices what time alone has changed.
 MAX_REVIEWS = 24  # in one decision, so that one DAG's storm delays no other's
 ANSWER_WAIT = 0.02  # for the collector
-ROUND, SWEEP = 1.0, 15.0
+ROUND, SWEEP, SLOWEST_SWEEP = 1.0, 15.0, 300.0
 SOON = 0.3  # for the other results of the same moment
 JOBS_A_ROUND, MOST_ROUNDS = 500, 5  # advice costs more with more jobs, so it comes less often
 _SEVERITY = [State.HEALTHY, State.PAUSED, State.EXCLUDED]
@@ -192,7 +192,9 @@ class Policy:
 
     def _sweep(self, moment: Moment) -> None:
         state = self._state
-        state.next_sweep, self._is_summary_stale = moment.now + SWEEP, True
+        # Where jobs start seldom, little changes in a minute.
+        state.sweep_seconds = min(max(SWEEP, self._evidence.seconds_between_starts / 4), SLOWEST_SWEEP)
+        state.next_sweep, self._is_summary_stale = moment.now + state.sweep_seconds, True
         self._opinions.forget_parked(moment.now)
         if not self._is_threshold:
             self._look_at(state.hangs.suspects(moment))
@@ -246,7 +248,7 @@ class Policy:
         elif not any(each.is_open for each in verdicts):
             return None
         # The longer nothing has come of it, the later the next look.
-        return moment.now + min(SWEEP, max(SOON, (moment.now - latest) / 3))
+        return moment.now + min(self._state.sweep_seconds, max(SOON, (moment.now - latest) / 3))
 
     def _verdicts(self, moment: Moment, place: Place) -> Iterator[Verdict]:
         state, standings = self._state, self._standings

@@ -129,11 +129,11 @@ def _pause(moment: Moment, compared: Comparison) -> Verdict:
     streak, latest = compared.streak, compared.latest
     seconds = moment.exclusion_seconds(duration(latest))
     # Jobs that are still young elsewhere, or have yet to start, may bring the conviction.
-    is_open = moment.now - latest.ended < seconds and _may_ripen(compared)
+    is_open = moment.now - latest.ended < seconds and _may_ripen(moment, compared)
     if not streak.bad or not (compared.is_new or streak.bad > 1):
         return Verdict(is_open=is_open)
     good_starts = [each.started for each in compared.good_elsewhere]
-    if not good_starts:  # the other machines are busy, so the more it has failed the longer
+    if len(good_starts) < MANY:  # the other machines are busy, so the more it has failed the longer
         seconds *= tuning.SLOWER ** min(streak.bad - 1, MANY)
     waited = moment.now - max([latest.ended, *good_starts[:1]])
     bar = tuning.PAUSE_NEW if compared.is_new else tuning.PAUSE_PROVEN
@@ -150,10 +150,11 @@ def _pause(moment: Moment, compared: Comparison) -> Verdict:
     return Verdict(State.PAUSED, cause, {}, bad, compared.kind, is_open=True)
 
 
-def _may_ripen(compared: Comparison) -> bool:
+def _may_ripen(moment: Moment, compared: Comparison) -> bool:
     tails = [tail for tail in compared.tails[1:] if tail.share > 1 / tuning.SLOWER]
     if not tails or len(compared.good_elsewhere) < MANY:
-        return bool(tails)
+        running = moment.evidence.all_running(compared.kind) if tails else ()
+        return any(site_of(each) != site_of(compared.latest) for each in running)
     return any(chance(tail, compared.elsewhere) < tuning.PAUSE_NEW for tail in tails)
 
 

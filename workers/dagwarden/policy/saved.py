@@ -33,6 +33,7 @@ class PolicyState(Struct):
     is_failing_everywhere: bool = False
     next_search: float = 0.0
     next_sweep: float = 0.0  # for what time alone changes
+    sweep_seconds: float = 0.0
 
 
 def write(state: PolicyState) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from dagwarden.model import Attempt, Cause, Place, Silence, State
+from dagwarden.model import Attempt, Cause, Ending, Place, Silence, State
 from dagwarden.policy.comparison import Counts, chance, is_spread, is_whole
 from dagwarden.policy.evidence import SUCCESS, duration, put
 from dagwarden.policy.places import TRAIT, around, host_of, key, level, places_of
@@ -47,7 +47,7 @@ class Silences(Struct):
             if result.outcome is SUCCESS and duration(result) < each.limit:
                 each.latest, each.successes = result, each.successes + 1
                 each.nodes += [result.node] if len(each.nodes) < MAX_NODES else []
-            elif result.node in each.nodes:  # its POST script has noticed
+            elif result.ending is Ending.POST and result.node in each.nodes:  # its POST script has noticed
                 each.nodes.remove(result.node)
                 each.successes -= 1
             if not each.successes:
@@ -57,8 +57,8 @@ class Silences(Struct):
         found = self.places.get(key(place))
         if found and moment.now - found.latest.ended < moment.settings.max_wait_seconds:
             results = moment.evidence.kind(found.latest.kind).results
-            later = (a for a in results if a.started > found.latest.started)
-            if not any(a.outcome is SUCCESS and place in places_of(a) for a in later):
+            later = (a for a in results if a.started > found.latest.started and a.outcome is SUCCESS)
+            if not any(duration(a) >= found.limit and place in places_of(a) for a in later):
                 yield found.verdict
 
     def search(self, moment: Moment, kind: str) -> list[Place]:
