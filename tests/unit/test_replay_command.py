@@ -64,6 +64,23 @@ def test_evictions_are_counted_for_each_pool(log):
     assert {pool["name"]: pool["evictions"] for pool in data["pools"]} == {"Fickle": 3, "Good": 0}
 
 
+def test_the_summary_comes_first_with_the_slot_hours(log):
+    events = [started(number, f"Good{number}", "g", BEGAN) for number in range(1, 9)]
+    events.append(started(10, "Hole", "h", BEGAN))
+    for number in range(10, 16):  # each fails after a quarter of an hour
+        ended = BEGAN + (number - 9) * HOUR / 4
+        events += [exited(number, 1, ended), started(number + 1, "Hole", "h", ended + 2)]
+    events += [exited(number, 0, BEGAN + 2 * HOUR) for number in range(1, 9)]
+    log.write_text("".join(events))
+
+    summary, pool, *_ = replayed(log).splitlines()
+    hours = json.loads(replayed(log, "--json"))["slot_hours"]
+
+    assert "Slot hours: 16.0 useful, 1.5 lost" in summary
+    assert pool.startswith("Hole: 0 of 6 attempts evicted, 6 failed")
+    assert 0 < hours["avoidable"] < hours["lost"] == pytest.approx(1.5, abs=0.01)
+
+
 def test_the_policy_hears_whether_a_job_has_yet_to_start(log, policy):
     events = [submitted(1, "a", "", BEGAN), started(1, "A", "h", BEGAN + 10)]
     log.write_text("".join([*events, evicted(1, BEGAN + 20), exited(1, 0, BEGAN + 30)]))
@@ -83,7 +100,9 @@ def test_a_pause_is_told_of_once_and_is_no_decision(log, policy):
     assert text.count("A: paused. It waits.") == 1
     assert "1 of those began during a pause" in text
     assert (data["decisions"], data["avoidable_failures"], data["paused_attempts"]) == ([], 0, 1)
-    assert data["pauses"] == [{"pool": "A", "host": None, "time": BEGAN, "reason": "It waits."}]
+    assert data["pauses"] == [
+        {"pool": "A", "host": None, "part": None, "time": BEGAN, "reason": "It waits."}
+    ]
 
 
 def test_long_quiet_spells_cost_few_reviews(log, policy):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dagwarden.model import Cause, Decision, Place, Restriction, State
+from dagwarden.model import Cause, Decision, Place, Restriction, State, Trait
 from dagwarden.pipeline.decide import sharing
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from tests.unit.test_stages import NOW, registration
@@ -50,11 +50,10 @@ def test_only_automatic_exclusions_for_all_kinds_are_shared(file, change):
     assert places(file) == []
 
 
-def test_a_probation_for_failures_that_this_dag_saw_is_shared(file):
-    probation = replace(HOLE, state=State.PROBATION, until=None)
-    decide(SharedExclusions(file), FIRST, probation, Cause.FAILURES)
+def test_a_trait_is_not_shared(file):
+    decide(SharedExclusions(file), FIRST, replace(HOLE, place=Place("", None, Trait("Arch", "v2"))))
 
-    assert places(file) == [Place("A")]
+    assert places(file) == []
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,12 @@ class SlowCollector:
     def look_ahead(self, pool):
         pass
 
+    def hosts(self, pool):
+        raise AnswerPending
+
+    def has_slot_besides(self, slots, within=None):
+        raise AnswerPending
+
     def has_pool_besides(self, pools):
         if self.has_other_pools is None:
             raise AnswerPending

@@ -147,7 +147,7 @@ class Cause(StrEnum):
     UNUSED = "unused"  # its machine has left
     UNFOUNDED = "unfounded"  # the jobs do no better elsewhere
     LAST_POOL = "last_pool"
-    REPLACED = "replaced"  # by the restriction of a wider place
+    REPLACED = "replaced"  # by the decision on a wider place
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """Tells a policy a story in a few lines, and keeps what it answers."""
 
-from itertools import count
+from itertools import count, cycle
 
 from dagwarden.model import (
+    EVERYWHERE,
     Action,
     AnswerPending,
     Attempt,
@@ -28,6 +29,7 @@ class FakeMachines:
         self.hosts_of = {}
         self.pools = {*GOOD_POOLS, "bad", "worse"}
         self.slots = None  # the live ones; None: there is always another
+        self.slots_of = {}  # by host; else it has no slot but those that jobs have run on
         self.is_known = True
         self.questions = 0
         self.pending = set()  # the pools about which the collector has yet to answer
@@ -44,7 +46,9 @@ class FakeMachines:
             raise AnswerPending
         return bool(self.pools - pools) if self.is_known else None
 
-    def has_slot_besides(self, slots):
+    def has_slot_besides(self, slots, within=EVERYWHERE):
+        if within != EVERYWHERE:
+            return bool(self.slots_of.get(within, set()) - slots) if self.is_known else None
         return self.slots is None or bool(self.slots - slots)
 
 
@@ -63,11 +67,22 @@ class Story:
         self._clusters = count(1)
 
     def attempt(
-        self, pool, host="host", node=None, kind="fit", cluster=None, proc=0, run=1, slot=1
+        self,
+        pool,
+        host="host",
+        node=None,
+        kind="fit",
+        cluster=None,
+        proc=0,
+        run=1,
+        slot=1,
+        traits=(),
     ):
         cluster = cluster or next(self._clusters)
         names = node or f"n{cluster}", kind, pool, host
-        return Attempt(cluster, proc, run, *names, self.now, slot=f"slot{slot}@{host}.{pool}")
+        return Attempt(
+            cluster, proc, run, *names, self.now, slot=f"slot{slot}@{host}.{pool}", traits=traits
+        )
 
     def start(self, pool, **details):
         attempt = self.attempt(pool, **details)
@@ -124,9 +139,23 @@ class Story:
             for job in jobs:
                 self.end(job, Outcome.SUCCESS, code=0)
 
+    def rerun(self, failures, pools=GOOD_POOLS):
+        """Start their second opinions, and let those run well past quick failures."""
+        jobs = [
+            self.start(pool, kind=each.kind, slot=9, **again(each))
+            for each, pool in zip(failures, cycle(pools))
+        ]
+        self.wait(8)
+        return jobs
+
+    def save_elsewhere(self, failures):
+        for job in self.rerun(failures):
+            self.end(job, Outcome.SUCCESS, code=0)
+
     def get_excluded(self, pool="bad"):
-        self.run_well()
+        self.keep_busy()
         failures = self.park(pool, 4)
+        self.wait_for(lambda: self.state(pool) is State.EXCLUDED)
         assert self.state(pool) is State.EXCLUDED
         return failures
 
@@ -139,6 +168,11 @@ class Story:
         while self.now < end:
             self.now = min(end, self.now + 1)
             self.decide()
+
+    def wait_for(self, has_come, seconds=10):
+        for _ in range(10 * seconds):
+            if not has_come():
+                self.wait(0.1)
 
     def decide(self):
         if not self.is_deciding:
@@ -158,8 +192,8 @@ class Story:
     def restriction(self, place=BAD):
         return next((each for each in self.restrictions if each.place == place), None)
 
-    def state(self, pool, host=None):
-        restriction = self.restriction(Place(pool, host))
+    def state(self, pool, host=None, trait=None):
+        restriction = self.restriction(Place(pool, host, trait))
         return restriction.state if restriction else State.HEALTHY
 
     @property

@@ -9,14 +9,22 @@ from pathlib import Path
 
 import pytest
 
-from dagwarden.model import Action, Place, State
+from dagwarden.model import Action, OwnResult, Place, State
 from dagwarden.policy.policy import Policy
 from dagwarden.policy.settings import PolicySettings
 from tests.unit.policy.story import Story
 
 RELEASED = (Path(__file__).parent / "released_state.json").read_text()
 FORMAT_2, FORMAT_3 = ((Path(__file__).parent / f"format{n}.json").read_text() for n in (2, 3))
-OLDEST = Path(__file__).parents[2] / "data/format1/guard/evidence.json"
+DATA = Path(__file__).parents[2] / "data"
+SAMPLES = {
+    "1, of a real run": (DATA / "format1/guard/evidence.json").read_text().splitlines()[1],
+    "1": RELEASED,
+    "2, of a real run": (DATA / "format2/guard/evidence.json").read_text().splitlines()[1],
+    "2": FORMAT_2,
+    "3, of a real run": json.loads((DATA / "record1/running/policy.json").read_text())["policy"],
+    "3": FORMAT_3,
+}
 SETTINGS = PolicySettings()
 
 
@@ -26,55 +34,55 @@ def changed(part, key, value):
     return json.dumps(state)
 
 
-def test_what_the_release_saved_opens_whole():
-    released = json.loads(RELEASED)
-    parts = [part for part in released.values() if isinstance(part, dict)]
-    assert all(value for part in parts for value in part.values())
-
-    assert_holds(json.loads(Policy.load(SETTINGS, RELEASED).save()), released)
-
-
-def test_format_2_opens_whole():
-    assert_holds(json.loads(Policy.load(SETTINGS, FORMAT_2).save()), json.loads(FORMAT_2))
+def opened(text):
+    story = Story()
+    story.policy, story.now = Policy.load(SETTINGS, text), json.loads(text)["now"]
+    story.policy = Policy.load(SETTINGS, story.policy.save())
+    story.decide()
+    return story
 
 
-def test_format_3_opens_whole():
-    sample = json.loads(FORMAT_3)
-    assert all(sample["cases"].values())
+@pytest.mark.parametrize("text", SAMPLES.values(), ids=SAMPLES)
+def test_each_format_keeps_its_restrictions_and_trust_and_tells_only_what_was_untold(text):
+    old, story = json.loads(text)["standings"], opened(text)
 
-    assert less_new_fields(json.loads(Policy.load(SETTINGS, FORMAT_3).save()), sample) == sample
-
-
-def test_a_state_from_before_the_optional_keys_opens_whole():
-    _, text = OLDEST.read_bytes().splitlines()
-
-    assert_holds(json.loads(Policy.load(SETTINGS, text).save()), json.loads(text))
-
-
-def assert_holds(new, old):
-    """Only times of reviews are dropped, and what the old rule and its charges alone read."""
-    del old["docket"]
-    if old.pop("format") == 1:
-        del old["agenda"], old["evidence"]["latest_event"]
-        old["standings"]["pasts"] = [[place, row[:7]] for place, row in old["standings"]["pasts"]]
-    else:
-        del old["looks"]
-
-    assert less_new_fields(new, old) == old
+    kept = [[list(r.place[:2]), r.state, r.since, r.until, r.reason] for r in story.restrictions]
+    assert all(row[:5] in kept for row in old["restricted"])
+    assert [list(each[:2]) for each in story.latest.trusted] == [at for at, _ in old["trusted"]]
+    decided = [row[0] for row in old["restricted"]]
+    told = {each.reason for each in story.decisions if list(each.place[:2]) in decided}
+    assert told <= {row[4] for row in old["decisions"]}
 
 
-def less_new_fields(new, old):
-    if isinstance(old, dict):
-        return {key: less_new_fields(new[key], old[key]) for key in old}
-    return list(map(less_new_fields, new, old)) if isinstance(old, list) else new
+@pytest.mark.parametrize("text", [RELEASED, FORMAT_2, FORMAT_3], ids=["1", "2", "3"])
+def test_each_format_keeps_its_back_off(text):
+    story = opened(text)
+    story.end_exclusion()
+    story.fail("bad", node="probe")
+
+    assert story.restriction().until == pytest.approx(story.now + 240, abs=0.01)
+
+
+def test_the_users_exclusion_stays_the_users():
+    assert opened(RELEASED).restriction(Place("c")).manual
+
+
+def test_format_3_keeps_its_parked_jobs_and_refunds_none_twice():
+    story = opened(FORMAT_3)
+
+    assert [each.cluster for each in story.refunds] == [26]
+    jobs = {job.cluster: job.refunds for job in story.latest.advice[0].jobs}
+    assert jobs == {17: 1, 18: 1, 19: 1, 20: 1, 25: 0, 26: 1}
+    assert OwnResult("fit", 3) in story.latest.own_results
+    assert story.detours == {"n26": "bad"}
 
 
 def test_the_evidence_that_the_release_gathered_still_convicts():
-    story = Story()
-    story.policy, story.now = Policy.load(SETTINGS, RELEASED), json.loads(RELEASED)["now"]
-    story.wait(30)
+    story = opened(RELEASED)
+    assert story.state("slow") is State.HEALTHY
 
-    assert story.state("bad") is State.EXCLUDED
+    story.wait(1900)
+    assert story.state("slow") is State.EXCLUDED
 
 
 @pytest.mark.parametrize("name", ["größe", "line\u2028break\n", "not utf-8 \udcff", "\U0001f600"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dagwarden.model import Ending, Outcome, Place, State
+from dagwarden.model import Cause, Ending, Outcome, Place, State
 from tests.unit.policy.story import BAD, GOOD_POOLS, Story
 
 
@@ -18,22 +18,46 @@ def test_a_pool_whose_jobs_hang_gets_no_more_until_one_of_them_ends(story):
     assert not story.paused
 
 
-def test_with_vacate_stuck_it_is_excluded_and_only_a_success_readmits_it():
-    story = Story(vacate_stuck=True)
+def get_moved(story):
     hung = story.keep_busy(["bad"])
     story.do_well(rounds=9)
-    assert not story.decisions
+    assert not story.latest.pauses[0].vacate
 
     story.do_well(rounds=3)
-    assert (story.state("bad"), story.restriction().vacate) == (State.EXCLUDED, True)
-    assert story.decisions[0].numbers["stuck_jobs"] == 2
-    assert story.decisions[0].numbers["exclusion_seconds"] == 100  # as long as a probe would hang
+    [pause] = story.latest.pauses
+    assert (pause.place, pause.cause, pause.vacate) == (BAD, Cause.HANG, True)
     for job in hung:
-        story.end(job, Outcome.NEUTRAL, Ending.EVICT)
+        story.end(job, Outcome.NEUTRAL, Ending.EVICT, 0)
+    reruns = story.rerun(hung)
+    assert (story.latest.pauses, story.decisions) == ((pause,), [])
+    return reruns
+
+
+def test_a_moved_job_that_ends_quickly_elsewhere_convicts_its_place_until_a_probe_succeeds():
+    story = Story(vacate_stuck=True)
+    story.end(get_moved(story)[0], Outcome.SUCCESS, code=0)
+    assert (story.state("bad"), story.restriction().cause) == (State.EXCLUDED, Cause.HANG)
+
     story.end_exclusion()
-    story.start("bad")
+    probe = story.start("bad")
     story.do_well(rounds=12)
+    assert (story.state("bad"), story.latest.pauses[0].vacate) == (State.PROBATION, True)
+
+    story.end(probe, Outcome.NEUTRAL, Ending.EVICT, 0)
+    story.end(*story.rerun([probe]), Outcome.SUCCESS, code=0)
     assert [each.state for each in story.decisions[1:]] == [State.PROBATION, State.EXCLUDED]
+
+
+def test_a_job_that_is_as_slow_elsewhere_blames_nobody_and_is_not_moved_again():
+    story = Story(vacate_stuck=True)
+    reruns = get_moved(story)
+    for _ in range(4):
+        story.do_well(GOOD_POOLS[2:], rounds=10)
+        assert not story.paused
+
+    for job in reruns:
+        story.end(job, Outcome.SUCCESS, code=0)
+    assert not story.decisions
 
 
 def test_a_host_that_hangs_does_not_pause_its_pool(story):
@@ -115,9 +139,10 @@ def test_an_ending_that_is_normal_on_the_peers_is_no_evidence_but_another_is(sto
 def fail_one_kind(story):
     story.succeed("bad", 3, kind="plot")
     story.keep_busy(kind="plot")
-    story.fail("bad")
     story.run_well()
-    return story.park("bad", 4)
+    failures = story.park("bad", 4)
+    story.save_elsewhere(failures)
+    return failures
 
 
 def test_a_pool_that_fails_one_kind_is_excluded_for_that_kind(story):
@@ -142,7 +167,7 @@ def test_only_a_job_of_that_kind_is_its_probe(story):
 
 def test_it_is_excluded_for_all_once_the_other_kind_fails_too(story):
     fail_one_kind(story)
-    story.fail("bad", 4, kind="plot")
+    story.rerun(story.park("bad", 4, kind="plot"))
 
     assert story.restriction() and story.restriction().kinds == ()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dagwarden.model import Ending, Outcome, OwnResult, Place, State
-from tests.unit.policy.story import BAD, GOOD_POOLS
+from tests.unit.policy.story import BAD, GOOD_POOLS, again
 
 
 @pytest.fixture
@@ -28,9 +28,9 @@ def test_holes_stay_paused_while_the_good_pools_are_busy_and_no_alarm_is_raised(
     assert story.refunded(failures) == {False}
     assert not story.latest.failing_everywhere
 
-    story.run_well()
+    story.rerun(failures[::2])
     story.wait(20)
-    assert story.refunded(failures) == {True}
+    assert story.refunded(failures[1::2]) == {True}
     assert not story.paused
 
 
@@ -42,7 +42,7 @@ def test_the_only_pool_is_never_paused(story):
     assert story.refunded(failures) == {False}
 
 
-@pytest.mark.parametrize(("failures", "seconds"), [(1, 60), (3, 240), (12, 3600)])
+@pytest.mark.parametrize(("failures", "seconds"), [(1, 60), (2, 240), (12, 3600)])
 def test_a_pause_lasts_the_longer_the_more_jobs_have_failed(story, failures, seconds):
     story.fail("bad", failures)
     story.wait(seconds - 1)
@@ -57,7 +57,7 @@ def test_a_good_run_on_the_pool_ends_its_pause(story):
     story.fail("bad")
     assert story.paused == {"bad"}
 
-    story.wait(2)
+    story.wait(5)
     assert not story.paused
 
 
@@ -90,22 +90,23 @@ def test_an_outage_of_a_kind_that_has_worked_is_no_bug(story):
     assert (story.latest.failing_everywhere, story.latest.own_results) == (True, ())
 
 
-@pytest.mark.parametrize(("fails_again", "state"), [(True, State.EXCLUDED), (False, State.HEALTHY)])
-def test_a_pool_that_meets_a_block_of_bad_nodes_is_tried_again_before_it_is_blamed(
-    story, fails_again, state
+@pytest.mark.parametrize(("fails_again", "states"), [(True, []), (False, [State.EXCLUDED])])
+def test_a_pool_that_may_have_met_a_block_of_bad_nodes_is_judged_by_their_next_runs(
+    story, fails_again, states
 ):
     story.do_well([*GOOD_POOLS, "bad"], rounds=5)
-    story.fail("bad", 10)
-    assert story.paused == {"bad"}
+    failures = story.park("bad", 4)
+    story.wait(20)
+    assert (story.paused, story.decisions) == ({"bad"}, [])
 
-    story.wait(1)
-    story.run_well()
-    story.wait(2)
-    assert not (story.paused or story.decisions)
+    if fails_again:
+        for failure, pool in zip(failures, GOOD_POOLS, strict=False):
+            story.fail(pool, **again(failure))
+    else:
+        story.rerun(failures)
 
-    (story.fail if fails_again else story.succeed)("bad", 2)
-    story.wait(100)
-    assert (story.decisions[0].state if story.decisions else State.HEALTHY) is state
+    assert [each.state for each in story.decisions] == states
+    assert not story.paused
 
 
 def test_nodes_that_have_convicted_one_pool_convict_no_other(story):
@@ -121,8 +122,9 @@ def test_nodes_that_have_convicted_one_pool_convict_no_other(story):
 
 def test_a_job_that_a_hole_put_on_hold_is_refunded_and_one_held_by_hand_is_not(story):
     by_hand = story.end(story.start("bad"), Outcome.NEUTRAL, Ending.HOLD)
-    story.run_well()
+    story.keep_busy()
     held = story.fail("bad", 3, ending=Ending.HOLD, code=12)
+    story.wait(6)
 
     assert story.refunded(held) == {True}
     assert len(story.refunds) == 3

@@ -1,7 +1,7 @@
 import pytest
 
 from dagwarden.model import Ending, Outcome, Place, State
-from tests.unit.policy.story import BAD, Story
+from tests.unit.policy.story import Story
 
 
 def length(story):
@@ -35,15 +35,15 @@ def test_a_probe_that_outlives_the_failures_readmits_before_it_ends(story):
     story.get_excluded()
     story.end_exclusion()
     story.start("bad")
-    story.wait(4)
+    story.wait(3)
     assert story.state("bad") is State.PROBATION
 
     story.wait(4)
     assert story.state("bad") is State.HEALTHY
 
 
-def test_failed_probes_double_the_exclusion_up_to_the_cap():
-    story = Story(max_exclusion_seconds=300)
+def test_failed_probes_lengthen_the_exclusion_up_to_the_cap():
+    story = Story(max_exclusion_seconds=1000)
     story.get_excluded()
     lengths = [length(story)]
     for _ in range(4):
@@ -51,16 +51,16 @@ def test_failed_probes_double_the_exclusion_up_to_the_cap():
         story.fail("bad")
         lengths.append(length(story))
 
-    assert lengths == [60, 120, 240, 300, 300]
+    assert lengths == [60, 240, 960, 1000, 1000]
 
 
-@pytest.mark.parametrize(("successes", "seconds"), [(0, 120), (25, 60)])
+@pytest.mark.parametrize(("successes", "seconds"), [(0, 240), (32, 60)])
 def test_the_back_off_shrinks_with_successes_and_not_with_time(story, successes, seconds):
     story.get_excluded()
     story.end_exclusion()
     story.succeed("bad", 1 + successes)
     story.now += 86400
-    story.fail("bad")
+    story.do_well(rounds=8)
     story.get_excluded()
 
     assert length(story) == seconds
@@ -112,7 +112,7 @@ def test_where_post_failed_the_jobs_a_probe_waits_for_its_post(story):
     assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 0)
 
     story.post_reverses(probe)
-    assert length(story) == 120
+    assert length(story) == 240
 
 
 def test_a_host_has_its_own_probation(story):
@@ -128,61 +128,27 @@ def test_a_host_has_its_own_probation(story):
     assert not story.restrictions
 
 
-def test_a_probation_that_nothing_uses_is_dropped(story):
+def test_time_alone_makes_no_place_healthy(story):
     story.get_excluded()
     story.end_exclusion()
-    story.now += 7 * 3600
+    story.now += 30 * 86400
     story.decide()
 
-    assert story.restriction(BAD) is None
+    assert story.state("bad") is State.PROBATION
 
 
-def get_site_excluded(story, hosts, seconds=0.2):
-    story.machines.hosts_of["bad"] = set(hosts)
-    story.keep_busy()
-    jobs = [story.start("bad", host=host) for host in hosts * 4]
-    story.wait(seconds)
-    for job in jobs:
-        story.end(job)
-    story.wait(3 * seconds + 5)
+@pytest.mark.parametrize(("live", "state"), [({"slot1"}, State.PROBATION), (set(), State.HEALTHY)])
+def test_the_probation_of_a_host_that_has_left_is_dropped(story, live, state):
+    host = Place("site", "a")
+    story.machines.hosts_of["site"] = {"a", "b", "c"}
+    story.run_well()
+    story.fail("site", 4, host="a")
+    story.end_exclusion(host)
+    story.machines.slots_of[host] = live
+    story.now += 2 * 3600
+    story.decide()
 
-
-@pytest.mark.parametrize(
-    ("hosts", "seconds_to_fail", "lengths"),
-    [
-        ("ab", 1, [30, 42, 60, 85, 120]),
-        ("abcdefgh", 1, [15, 18, 21, 25, 30]),
-        ("abcdefgh", 600, [60, 120, 240, 480, 960]),
-    ],
-)
-def test_a_pool_of_several_hosts_is_probed_more_often_unless_probes_are_slow(
-    story, hosts, seconds_to_fail, lengths
-):
-    get_site_excluded(story, hosts, seconds_to_fail)
-    while story.restriction() and len(story.decisions) < 9:
-        if story.state("bad") is State.EXCLUDED:
-            story.end_exclusion()
-        story.fail("bad", host="a")
-
-    excluded = [d for d in story.decisions if d.state is State.EXCLUDED and d.place == BAD]
-    assert [round(each.until - each.time) for each in excluded] == lengths
-
-
-def put_site_on_probation(story, failed_probes):
-    get_site_excluded(story, "abcd")
-    for _ in range(failed_probes):
-        story.end_exclusion()
-        story.fail("bad", host="a")
-    story.end_exclusion()
-
-
-def test_a_pool_that_shrinks_keeps_the_back_off_that_it_had(story):
-    put_site_on_probation(story, failed_probes=7)
-    story.succeed("bad", host="a")
-
-    story.machines.hosts_of["bad"] = {"host"}
-    story.get_excluded()
-    assert length(story) == 240
+    assert story.state(*host) is state
 
 
 @pytest.mark.parametrize(
@@ -199,12 +165,5 @@ def test_an_exclusion_is_lifted_if_the_jobs_that_it_rested_on_all_fail(story, su
     assert story.state("bad") is State.EXCLUDED
 
     story.end(others[-1])
+    story.wait(2)
     assert story.state("bad") is state
-
-
-def test_a_quicker_pace_is_worked_off_in_smaller_steps(story):
-    put_site_on_probation(story, failed_probes=3)
-    story.succeed("bad", 1 + 10, host="a")
-
-    get_site_excluded(story, "abcd")
-    assert length(story) == 21

@@ -8,11 +8,12 @@ from tests.unit.policy.story import BAD, GOOD_POOLS
 
 
 def test_a_failure_is_refunded_once_its_place_is_excluded(story):
-    story.run_well()
-    [first] = story.park("bad")
+    story.keep_busy()
+    failures = story.park("bad", 6)
     assert not story.refunds
 
-    assert story.refunded([first, *story.park("bad", 5)]) == {True}
+    story.wait(6)
+    assert story.refunded(failures) == {True}
 
 
 def test_a_refund_and_a_detour_are_given_once(story):
@@ -51,14 +52,14 @@ def test_an_excluded_host_refunds_none_of_its_neighbours_failures(story):
     )
 
 
-def test_a_lone_failure_on_an_unproven_pool_gives_a_probation_which_is_no_ground_for_a_refund(
+def test_a_lone_failure_on_an_unproven_pool_gives_a_pause_which_is_no_ground_for_a_refund(
     story,
 ):
     story.keep_busy()
     failures = story.park("bad")
     story.wait(6)
 
-    assert (story.state("bad"), story.restriction().probes) == (State.PROBATION, 1)
+    assert (story.paused, story.decisions) == ({"bad"}, [])
     assert story.refunded(failures) == {False}
 
 
@@ -80,8 +81,7 @@ def test_a_broken_node_cannot_tour_the_unproven_pools_for_free(story):
         story.end(job, Outcome.SUCCESS, code=0)
     story.wait(45)
 
-    assert [each.place.pool for each in story.decisions] == ["new0", "new1", "new2"]
-    assert not story.refunds
+    assert not (story.decisions or story.refunds)
 
 
 def test_a_node_that_has_failed_on_a_working_pool_is_not_refunded(story):
@@ -100,18 +100,20 @@ def test_a_failure_that_is_the_jobs_own_or_has_no_pool_is_not_refunded(story):
 
 
 @pytest.mark.parametrize("is_news_fresh", [True, False])
-def test_among_few_pools_one_that_breaks_with_the_last_jobs_goes_on_probation(story, is_news_fresh):
+def test_among_few_pools_one_that_breaks_with_the_last_jobs_is_excluded_on_fresh_news(
+    story, is_news_fresh
+):
     story.do_well([*GOOD_POOLS[:2], "bad"], rounds=2)
     if is_news_fresh:
         story.keep_busy(GOOD_POOLS[:2])
     failures = story.park("bad", 4)
     story.wait(45)
 
-    assert story.refunded(failures) == {False}
-    assert story.state("bad") is (State.PROBATION if is_news_fresh else State.HEALTHY)
+    assert story.refunded(failures) == {is_news_fresh}
+    assert story.state("bad") is (State.EXCLUDED if is_news_fresh else State.HEALTHY)
 
 
-def test_such_a_probation_is_the_hosts_where_one_of_several_failed(story):
+def test_such_an_exclusion_is_the_hosts_where_one_of_several_failed(story):
     story.machines.hosts_of["bad"] = {"host", "other"}
     story.do_well([*GOOD_POOLS[:2], "bad"], rounds=2)
     story.keep_busy(GOOD_POOLS[:2])
@@ -127,6 +129,8 @@ def test_a_refunded_failure_does_not_brand_the_node_once_its_pool_is_mended(stor
     story.succeed("bad", 2)
 
     failures = [story.park("worse", node=node)[0] for node in nodes]
+    story.keep_busy()
+    story.wait(8)
 
     assert story.state("worse") is State.EXCLUDED
     assert story.refunded(failures) == {True}
@@ -156,6 +160,7 @@ def test_the_many_jobs_of_one_node_convict_each_hole_that_they_meet(story, holes
             job = {"node": "a", "cluster": 1, "proc": next(procs)}
             victims += story.fail(f"hole{hole}", ending=Ending.REQUEUE, **job)
         story.wait(seconds_apart)
+    story.save_elsewhere(victims)
     story.wait(10)
 
     assert all(story.state(f"hole{hole}") is not State.HEALTHY for hole in range(holes))

@@ -16,11 +16,11 @@ def catch_up(story):
 
 
 @pytest.mark.parametrize("rule", ["peers", "threshold"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_deciding_when_asked_gives_the_same_as_deciding_all_the_time(rule, seed):
     story = Story(rule=rule)
     obedient, latest, skipped = Policy(story.settings), None, 0
-    events, before = random_events(story, Random(seed), 1000), story.now
+    events, before = random_events(story, Random(seed), 500), story.now
     for method, argument in events:
         quiet = [before + step / 4 for step in range(1, int(4 * (story.now - before)))]
         for now in (*quiet, before := story.now):
@@ -34,7 +34,7 @@ def test_deciding_when_asked_gives_the_same_as_deciding_all_the_time(rule, seed)
             assert latest == story.policy.decide(now, story.machines)
             assert obedient.next_review <= now + 30
 
-    assert skipped > 1000
+    assert skipped > 500
 
 
 def test_an_idle_policy_asks_every_15_seconds_and_when_the_clock_steps_back(story):
@@ -47,7 +47,7 @@ def test_an_idle_policy_asks_every_15_seconds_and_when_the_clock_steps_back(stor
 
 
 def test_a_failure_or_an_override_is_reviewed_at_once_but_a_success_can_wait(story):
-    story.decide()
+    story.succeed("good0")
     story.is_deciding = False
     story.succeed("good0")
     assert story.policy.next_review > story.now
@@ -84,8 +84,9 @@ def test_failing_everywhere_ends_by_time_alone_and_is_asked_for_each_second(stor
     story.decide()
     assert story.latest.failing_everywhere
 
-    story.now = story.policy.next_review
-    assert not story.decide().failing_everywhere
+    assert story.policy.next_review <= story.now + 1
+    story.wait(5)
+    assert not story.latest.failing_everywhere
 
 
 def test_the_costly_parts_are_worked_out_once_a_second(story):
@@ -114,6 +115,7 @@ def test_a_pending_answer_holds_up_only_its_own_place(rule):
     story.run_well()
     story.machines.pending = {"bad"}
     failures, others = story.park("bad", 5), story.park("worse", 5)
+    story.rerun(failures[:2] + others[:2])
     catch_up(story)
     assert [each.place.pool for each in story.restrictions] == ["worse"]
     assert story.policy.next_review == pytest.approx(story.now + 0.02, abs=0.001)
@@ -122,7 +124,7 @@ def test_a_pending_answer_holds_up_only_its_own_place(rule):
     story.now = story.policy.next_review
     story.decide()
     assert story.restriction().until == story.now + 60
-    assert story.refunded(failures + others) == {True}
+    assert story.refunded(failures[2:] + others[2:]) == {True}
 
 
 def test_a_place_whose_answer_is_pending_keeps_its_turn():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ import click
 
 from dagwarden.config import load_settings
 from dagwarden.errors import DagError
-from dagwarden.model import Outcome, State
-from dagwarden.pipeline.replay import Replay
+from dagwarden.model import Decision, Outcome, Place, State
+from dagwarden.pipeline.replay import Replay, SlotTime
 from dagwarden.state.home import Home
+from dagwarden.status.units import hours, span
 
-MOST_EVICTING_POOLS = 5
+MOST_POOLS = 5
 
 
 @click.command("replay")
@@ -48,40 +50,47 @@ def _as_data(replay: Replay) -> dict[str, Any]:
         "avoidable_failures": replay.avoidable,
         "avoidable_evictions": replay.wasted_in[State.EXCLUDED, Outcome.NEUTRAL],
         "paused_attempts": _wasted_in(replay, State.PAUSED),
+        "slot_hours": asdict(_in_all(replay)),
         "pools": [
             {"name": name, "successes": ends[Outcome.SUCCESS], "failures": ends[Outcome.FAILURE]}
-            | {"evictions": replay.evictions[name]}
+            | {"evictions": replay.evictions[name], "slot_hours": asdict(replay.slot_time[name])}
             for name, ends in sorted(replay.counts.items(), key=lambda item: item[0] or "")
         ],
-        "decisions": [
-            each.place._asdict()
-            | {"time": each.time, "state": each.state, "until": each.until, "reason": each.reason}
-            for each in replay.decisions
-        ],
+        "decisions": [_decision(each) for each in replay.decisions if not each.place.is_trait],
+        "traits": [_decision(each) for each in replay.decisions if each.place.is_trait],
         "pauses": [
-            each.place._asdict() | {"time": each.since, "reason": each.reason}
+            _place(each.place) | {"time": each.since, "reason": each.reason}
             for each in replay.pauses.values()
+        ],
+        "silences": [
+            _place(each.place) | {"successes": each.successes, "nodes": each.nodes}
+            for each in replay.silences
         ],
     }
 
 
+def _decision(decision: Decision) -> dict[str, Any]:
+    names = "time", "state", "until", "reason"
+    return _place(decision.place) | {name: getattr(decision, name) for name in names}
+
+
+def _place(place: Place) -> dict[str, Any]:
+    return place.trait._asdict() if place.trait and place.is_trait else place.as_json()
+
+
 def _as_lines(replay: Replay) -> list[str]:
-    changes = [(each.since, each.place, each.state, each.reason) for each in replay.pauses.values()]
+    changes = [(each.since, each.place, "paused", each.reason) for each in replay.pauses.values()]
     changes += [(each.time, each.place, each.state, each.reason) for each in replay.decisions]
-    lines = [
+    story = [
         f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(when))}  "
-        f"+{when - replay.began:.0f} s  {place}: {state}. {reason}"
+        f"+{span(when - replay.began)}  {place.in_full}: {state}. {reason}"
         for when, place, state, reason in sorted(changes, key=lambda change: change[0])
     ]
-    lines += [
-        f"{pool or 'An unknown pool'}: {count} of {replay.counts[pool].total()} attempts evicted."
-        for pool, count in (+replay.evictions).most_common(MOST_EVICTING_POOLS)
-    ]
-    return [*lines, " ".join(_summary(replay))]
+    return [" ".join(_summary(replay)), *_costliest(replay), *[""] * bool(story), *story]
 
 
 def _summary(replay: Replay) -> Iterator[str]:
-    attempts = sum(ends.total() for ends in replay.counts.values())
+    attempts, in_all = sum(ends.total() for ends in replay.counts.values()), _in_all(replay)
     failures = sum(ends[Outcome.FAILURE] for ends in replay.counts.values())
     evicted = f", {evictions} evicted" if (evictions := replay.evictions.total()) else ""
     yield f"{attempts} attempts, {failures} failed{evicted}."
@@ -91,6 +100,23 @@ def _summary(replay: Replay) -> Iterator[str]:
         yield f"{_wasted_in(replay, State.EXCLUDED)} of those began during an exclusion."
     else:
         yield "Nothing would have been excluded."
+    yield f"Slot hours: {hours(in_all.useful)} useful, {hours(in_all.lost)} lost,"
+    yield f"{hours(in_all.avoidable)} of those avoidable."
+
+
+def _costliest(replay: Replay) -> Iterator[str]:
+    pools = [p for p, ends in replay.counts.items() if ends[Outcome.FAILURE] + replay.evictions[p]]
+    for pool in sorted(pools, key=lambda pool: -replay.slot_time[pool].lost)[:MOST_POOLS]:
+        ends, lost = replay.counts[pool], hours(replay.slot_time[pool].lost)
+        yield (
+            f"{pool or 'An unknown pool'}: {replay.evictions[pool]} of {ends.total()} attempts "
+            f"evicted, {ends[Outcome.FAILURE]} failed, {ends[Outcome.SUCCESS]} succeeded. "
+            f"Slot hours lost: {lost}."
+        )
+
+
+def _in_all(replay: Replay) -> SlotTime:
+    return SlotTime(*map(sum, zip(*map(astuple, replay.slot_time.values()), strict=True)))
 
 
 def _wasted_in(replay: Replay, state: State) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Set
+from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
@@ -24,8 +25,10 @@ from dagwarden.model import (
     Place,
     Removal,
     Restriction,
+    Silence,
     State,
 )
+from dagwarden.policy.evidence import duration
 from dagwarden.policy.places import places_of
 from dagwarden.policy.policy import Policy
 from dagwarden.store.counters import is_eviction
@@ -36,6 +39,15 @@ LONGEST_QUIET = 30 * 86400.0  # the rest is skipped: a damaged date can lie cent
 # So a review may be late by this share of the quiet so far. An exclusion still ends on time.
 LATE_SHARE = 0.05
 AFTER_THE_END = 3.0  # the policy may put off its review of the last events for a moment
+
+
+@dataclass
+class SlotTime:
+    """In hours."""
+
+    useful: float = 0.0
+    lost: float = 0.0  # to failures and evictions
+    avoidable: float = 0.0  # of those, by attempts that began during an exclusion or a pause
 
 
 class LoggedMachines:
@@ -88,11 +100,14 @@ class Replay:
         self.evictions: Counter[str | None] = Counter()
         self.pauses: dict[Place, Restriction] = {}  # the first of each place
         self.wasted_in: Counter[tuple[State, Outcome]] = Counter()  # by their place's state
+        self.slot_time: dict[str | None, SlotTime] = defaultdict(SlotTime)  # by pool
+        self.silences: tuple[Silence, ...] = ()
+        self._began_in: dict[tuple[int, int, int], State | None] = {}  # of running attempts
         self.began = self._now = 0.0
         self._next_expiry = inf
         self._policy = Policy(settings)
         self._tracker = Tracker(settings, self.machines.locate, traits=settings.trait_attributes)
-        self._avoided: dict[Place, list[Restriction]] = {}  # exclusions first, then pauses
+        self._avoided: dict[Place, list[Restriction]] = {}
         for number, event in enumerate(whole_log.read(path)):
             self._advance_to(event.time)
             self._tracker.feed(event)
@@ -142,18 +157,27 @@ class Replay:
         self._count(attempt, 1)
 
     def _count(self, attempt: Attempt, sign: int) -> None:
-        if attempt.outcome is not Outcome.RUNNING:
-            self.counts[attempt.pool][attempt.outcome] += sign
-        if is_eviction(attempt):
-            self.evictions[attempt.pool] += sign
-        is_wasted = attempt.outcome is Outcome.FAILURE or is_eviction(attempt)
-        if is_wasted and (state := self._state_at_start(attempt)):
-            self.wasted_in[state, attempt.outcome] += sign
+        if attempt.outcome is Outcome.RUNNING:
+            self._began_in[attempt.id] = self._state_at_start(attempt)
+            return
+        state = self._began_in.pop(attempt.id, None) or self._state_at_start(attempt)
+        slot_time = self.slot_time[attempt.pool]
+        hours = sign * duration(attempt) / 3600 if attempt.started else 0.0
+        self.counts[attempt.pool][attempt.outcome] += sign
+        self.evictions[attempt.pool] += sign * is_eviction(attempt)
+        if attempt.outcome is Outcome.SUCCESS:
+            slot_time.useful += hours
+        elif attempt.outcome is Outcome.FAILURE or is_eviction(attempt):
+            slot_time.lost += hours
+            if state:
+                self.wasted_in[state, attempt.outcome] += sign
+                slot_time.avoidable += hours
 
     def _state_at_start(self, attempt: Attempt) -> State | None:
         """The exclusion or pause that would have kept this attempt away, if one would."""
         over = (each for place in places_of(attempt) for each in self._avoided.get(place, ()))
-        states = {r.state for r in over if r.since < attempt.started and r.binds(attempt.kind)}
+        began = attempt.started or attempt.ended
+        states = {each.state for each in over if each.since < began and each.binds(attempt.kind)}
         return next((each for each in (State.EXCLUDED, State.PAUSED) if each in states), None)
 
     def _review(self) -> None:
@@ -161,6 +185,7 @@ class Replay:
             has_idle_jobs = self._tracker.has_idle_jobs
             decided = self._policy.decide(self._now, self.machines, has_idle_jobs=has_idle_jobs)
             self.decisions += decided.decisions
+            self.silences = decided.silences
             excluded = [each for each in decided.restrictions if each.state is State.EXCLUDED]
             ends = (each.until for each in excluded if each.until and each.until > self._now)
             self._next_expiry, self._avoided = min(ends, default=inf), {}

@@ -152,7 +152,16 @@ class Breaker:
         # Were its hosts restricted too, a pool's probes might have nowhere to land.
         for each in self._within(place):
             if not kinds or set(kinds) >= set(self._standings.restricted[key(each)].kinds or [ANY]):
-                self._change(each, moment.now, Verdict(cause=Cause.REPLACED))
+                self._take_over(place, each, moment.now)
+
+    def _take_over(self, wider: Place, place: Place, now: float) -> None:
+        """A trait clears a host's name at once. A pool does when it is readmitted itself."""
+        if level(wider) == TRAIT:
+            self._change(place, now, Verdict(cause=Cause.REPLACED))
+        else:
+            del self._standings.restricted[key(place)]
+            covered = self._standings.covered
+            covered.setdefault(key(wider), []).extend([place, *covered.pop(key(place), ())])
 
     def _change(
         self,
@@ -175,6 +184,9 @@ class Breaker:
         examples = tuple(why.runs[:MAX_EXAMPLES])
         change = now, place, why.state, until, words, why.numbers, examples, why.cause
         standings.decisions.append(Decision(*change))
+        for each in standings.covered.pop(key(place), ()) if why.state is State.HEALTHY else ():
+            if key(each) not in standings.restricted:
+                self._change(each, now, Verdict(cause=Cause.REPLACED))
         standings.paused = {
             n: p for n, p in standings.paused.items() if place not in around(p.place)
         }

@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from heapq import nlargest
 from itertools import accumulate
-from math import ceil, comb, exp, lgamma, log2
+from math import ceil, comb, exp, inf, lgamma, log2
 from operator import attrgetter
 from typing import NamedTuple
 
-from dagwarden.model import Attempt, Outcome, Place
+from dagwarden.model import Attempt, Ending, Outcome, Place
 from dagwarden.policy.evidence import (
     ANY,
     EVICTION,
@@ -25,7 +25,6 @@ from dagwarden.policy.evidence import (
 from dagwarden.policy.places import HOST, PART, POOL, TRAIT, host_of, key, level, part_of, places_of
 from dagwarden.policy.tuning import FAR, MANY, SETTLING, SEVERAL, SLOWER
 from dagwarden.policy.verdict import Moment, Sample
-
 
 _started = attrgetter("started")
 
@@ -65,7 +64,7 @@ class Comparison:
         self._horizon = horizon(duration(latest)) + SETTLING
         alike = [each for each in setbacks if self._is_of_kind(each) and self._is_alike(each)]
         self.setbacks = _independent(alike, by_node=is_alone or not is_rare)
-        self._horizon = 2 ** (ceil(2 * log2(horizon(slowest(self.setbacks)))) / 2)  # for `samples`
+        self._horizon = _rounded_up(horizon(slowest(self.setbacks)))
 
     @cached_property
     def tails(self) -> list[Counts]:
@@ -94,7 +93,11 @@ class Comparison:
 
     @cached_property
     def good_elsewhere(self) -> list[Attempt]:
-        return [each for each, places in self._sample.good if self.place not in places]
+        # A success may yet be failed by its POST script, as the jobs here were.
+        ended_by = self.latest.ended - SETTLING if self.latest.ending is Ending.POST else inf
+        return [
+            a for a, places in self._sample.good if self.place not in places and a.ended < ended_by
+        ]
 
     @cached_property
     def bad_elsewhere(self) -> list[Attempt]:
@@ -118,11 +121,11 @@ class Comparison:
         """A good run that began amid the failures. An outage or a block of bad nodes has none."""
         first = min(each.started for each in setbacks) - SETTLING * self.is_new
         last = max(each.started for each in setbacks) + SETTLING * self.is_new
-        return any(first <= each.started <= last for each in self._sure_elsewhere)
+        return any(first <= each.started <= last for each in self.sure_elsewhere)
 
     def pairs(self, setbacks: Sequence[Attempt]) -> int:
         """How many of these jobs have since done well elsewhere."""
-        starts = {job_of(each): each.started for each in self._sure_elsewhere}
+        starts = {job_of(each): each.started for each in self.sure_elsewhere}
         return sum(starts.get(job_of(each), 0.0) > each.started for each in setbacks)
 
     @cached_property
@@ -144,7 +147,9 @@ class Comparison:
     def _take_sample(self) -> Sample:
         """The kind's latest results, and its running jobs that have outlived the setbacks."""
         kind, seconds = self._evidence.kind(self.kind), self._horizon
-        bad = [a for a in kind.results if self._is_bad(a) and not self._moment.standings.explains(a)]
+        bad = [
+            a for a in kind.results if self._is_bad(a) and not self._moment.standings.explains(a)
+        ]
         if bad and kind.longest is None:  # a bug takes its time on a slow machine
             seconds = max(seconds, horizon(slowest(bad)))
         running = self._evidence.all_running(self.kind)
@@ -154,24 +159,26 @@ class Comparison:
         return Sample(*([(each, places_of(each)) for each in runs] for runs in (good, bad)))
 
     @cached_property
-    def _sure_elsewhere(self) -> list[Attempt]:
+    def sure_elsewhere(self) -> list[Attempt]:
+        """The good runs that no late news of a failure can explain."""
         begun_by = self._moment.now - self._horizon - SETTLING
         return [each for each in self.good_elsewhere if each.ended or each.started <= begun_by]
 
     @cached_property
     def _chance_failures(self) -> list[Attempt]:
         """Less those of places that only fail, or two holes would excuse each other."""
-        if not (self.is_new or self.has_witness(self.setbacks)):
+        if not (self.is_new or self.has_witness(self.setbacks[: max(self.streak.bad, SEVERAL)])):
             return self.bad_elsewhere
         latest_good = {p: each.started for each, places in self._sample.good for p in places}
+        firsts = {a for a in self.bad_elsewhere if not self._moment.opinions.is_repeat(a)}
         streaks = Counter(
             place
-            for each in self.bad_elsewhere
-            if not self._moment.opinions.is_jobs_own(each)
+            for each in firsts
             for place in places_of(each)
             if each.started - SETTLING > latest_good.get(place, 0.0) and level(place) != TRAIT
         )
-        rest = [a for a in self.bad_elsewhere if all(streaks[p] < 2 for p in places_of(a))]
+        excused = {each for each in firsts if any(streaks[p] > 1 for p in places_of(each))}
+        rest = [each for each in self.bad_elsewhere if each not in excused]
         # Where jobs often fail, some places are bound to fail twice in a row.
         return rest if FAR * len(rest) < len(self.good_elsewhere) else self.bad_elsewhere
 
@@ -259,6 +266,11 @@ def _count(bad: Sequence[Attempt], good: Sequence[Attempt]) -> Counts:
     """The failures beside one generation of jobs must not be set against two."""
     ended = sum(bool(each.ended) for each in good)
     return Counts(len(bad), max(ended, len(good) - ended) if bad else len(good))
+
+
+def _rounded_up(seconds: float) -> float:
+    """By a fifth at most, so that places share their samples."""
+    return float(2 ** (ceil(4 * log2(seconds)) / 4))
 
 
 def _log_beta(alpha: float, beta: float) -> float:

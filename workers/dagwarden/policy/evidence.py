@@ -57,6 +57,7 @@ class Record(Struct, array_like=True):
 
     results: list[Attempt] = []  # oldest first
     counts_from: float = 0.0  # attempts that began earlier belong to an earlier state
+    is_needed: bool = False  # jobs came in spite of a pause, so they have nowhere else to go
 
 
 class Kind(Struct, array_like=True):

@@ -63,7 +63,7 @@ def _evidence(old: Json) -> Evidence:
 
 
 def _backoff(row: Json) -> Json:
-    exclusions, successes, passes_needed, _, pass_age, _, pace = row[:7]
+    exclusions, successes, passes_needed, _, pass_age, _, pace = [*row, 1][:7]
     trouble = "".join(row[7:8])
     return {
         "exclusions": ceil(exclusions / (2 * max(pace, 1))),  # `pace` of them made a doubling

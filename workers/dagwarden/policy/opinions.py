@@ -38,7 +38,7 @@ MAX_JOBS, MAX_PARKED, MAX_FAILURES, MAX_RESULTS = 4096, 2000, 16, 32
 OWN_OPINIONS = 2  # that a job gives itself at most
 WAVE = 0.5  # seconds between the starts of jobs that were matched together
 CONTESTED = -1  # a POST script has failed a result that it forgives at other times
-_STAYS_QUEUED = (Ending.REQUEUE, Ending.HOLD)
+STAYS_QUEUED = (Ending.REQUEUE, Ending.HOLD)
 
 
 def _mark(kind: str, result: int) -> str:
@@ -98,26 +98,15 @@ class Opinions:
     def is_jobs_own(self, failure: Attempt) -> bool:
         """Whether the job ends so on purpose, or has failed alike on another host that works."""
         if (known := self.judged.get(failure.id)) is None:
-            known = self.judged[failure.id] = self.is_habit(failure) or self._fails_anywhere(failure)
+            known = self.judged[failure.id] = self.is_habit(failure) or self._fails_anywhere(
+                failure
+            )
         return known
 
-    def is_repeat(self, failure: Attempt) -> bool:
-        """Whether its job had failed alike before, on another host and for no known reason."""
-        return any(
-            each.ended <= failure.started
-            and each.result == failure.result
-            and host_of(each) != host_of(failure)
-            and not self._standings.explains(each)
-            for each in self.failures_of(failure)
-        )
-
-    def _fails_anywhere(self, failure: Attempt) -> bool:
-        explains = self._standings.explains
-        alike = (each for each in self.failures_of(failure) if each.result == failure.result)
-        others = [a for a in alike if host_of(a) != host_of(failure) and not explains(a)]
-        is_widespread = len(set(map(host_of, others))) > OWN_OPINIONS
-        is_own = is_widespread or any(map(self._has_failed_where_jobs_work, others))
-        return is_own and self._settings.rule == "peers"
+    def is_repeat(self, failure: Attempt, *, unless_explained: bool = True) -> bool:
+        """Whether its job had failed alike before, on another host."""
+        others = self._alike_elsewhere(failure, unless_explained)
+        return any(each.ended <= failure.started for each in others)
 
     def is_habit(self, failure: Attempt) -> bool:
         habit = self._cases.habits.get(failure.kind)
@@ -217,7 +206,7 @@ class Opinions:
             if slot_of(failure) != slot_of(success) and self._slots.convict(failure):
                 self.refund_parked(slot_of(failure))
             is_spare = failure.ending is Ending.POST and position == 0
-            is_its_own = failure.ending in _STAYS_QUEUED and position < OWN_OPINIONS
+            is_its_own = failure.ending in STAYS_QUEUED and position < OWN_OPINIONS
             if is_spare or is_its_own or self._deserves_refund(failure):
                 self._refund(case, position)
 
@@ -227,21 +216,35 @@ class Opinions:
         results = {each.result for each in failures if each.ending is Ending.REQUEUE}
         if not results or (kind in habits and habits[kind] not in results):
             put(habits, kind, 0, MAX_KINDS)
-        elif kind not in habits and slot_of(success) not in map(slot_of, failures):
-            another_jobs = self._slots.find(success).failure
-            if another_jobs in results:
-                put(habits, kind, another_jobs, MAX_KINDS)
-                self._slots.clear_all(kind, another_jobs)
+        elif kind not in habits and (result := self._slots.find(success).failure) in results:
+            put(habits, kind, result, MAX_KINDS)
+            self._slots.clear_all(kind, result)
+
+    def _alike_elsewhere(self, failure: Attempt, unless_explained: bool) -> list[Attempt]:
+        case = self._cases.open.get(job_of(failure)) or Case([])
+        return [
+            each
+            for position, each in enumerate(case.failures)
+            if (each.host, each.pool) != (failure.host, failure.pool)
+            and each.result == failure.result
+            and not (
+                unless_explained and (position in case.refunded or self._standings.explains(each))
+            )
+        ]
+
+    def _fails_anywhere(self, failure: Attempt) -> bool:
+        others = self._alike_elsewhere(failure, unless_explained=True)
+        is_widespread = len(set(map(host_of, others))) >= OWN_OPINIONS
+        return is_widespread or any(map(self._has_failed_where_jobs_work, others))
 
     def _has_failed_where_jobs_work(self, failure: Attempt) -> bool:
         """Not on a slot that has yet to work, nor where other jobs fail one after another."""
-        evidence, is_third = self._evidence, len(self.failures_of(failure)) > OWN_OPINIONS
-        has_worked = is_third or evidence.has_worked(part_of(failure))
+        evidence = self._evidence
         results = reversed(evidence.record(site_of(failure)).results)
         others = (each for each in results if each.node != failure.node)
         latest = [each.outcome for each in islice(others, SEVERAL)]
         is_failing = latest == [Outcome.FAILURE] * SEVERAL
-        return has_worked and not is_failing
+        return evidence.has_worked(part_of(failure)) and not is_failing
 
     def _forgive(self, case: Case) -> None:
         marked, forgiven = _mark(case.latest.kind, case.latest.result), self._cases.forgiven
@@ -316,7 +319,7 @@ class Opinions:
 
     def _deserves_refund(self, failure: Attempt) -> bool:
         """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""
-        if failure.ending not in _STAYS_QUEUED or self.is_habit(failure):
+        if failure.ending not in STAYS_QUEUED or self.is_habit(failure):
             return False
         is_blamed = self._standings.explains(failure) or self._slots.find(failure).is_bad
         return is_blamed or self._only_fails(site_of(failure), failure)

@@ -14,7 +14,16 @@ from dagwarden.policy.comparison import Counts, chance
 from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS, horizon, job_of, slowest
 from dagwarden.policy.places import host_of, part_of, site_of
 from dagwarden.policy.reasons import reason
-from dagwarden.policy.tuning import EXCLUDE, FAR, FEW_SITES, GRACE, SETTLING, SEVERAL, SLOWER, WINDOW
+from dagwarden.policy.tuning import (
+    EXCLUDE,
+    FAR,
+    FEW_SITES,
+    GRACE,
+    SETTLING,
+    SEVERAL,
+    SLOWER,
+    WINDOW,
+)
 from dagwarden.policy.verdict import Moment, Verdict
 
 SHORTEST_WAIT = 120.0

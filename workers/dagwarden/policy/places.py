@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from dagwarden.model import Attempt, Place, Trait
+from dagwarden.model import GPUS, SLOT, Attempt, Place, Trait
 
-SLOT, GPU = "Name", "AssignedGPUs"
 TRAIT, POOL, HOST, PART = range(4)  # the levels; a part is one slot or GPU of a host
 
 
@@ -47,10 +46,10 @@ def key(place: Place) -> str:
 
 @lru_cache(maxsize=32768)
 def _places(pool: str | None, host: str, slot: str, traits: tuple[Trait, ...]) -> tuple[Place, ...]:
-    found = [Place("", None, each) for each in traits if each.attribute != GPU]
+    found = [Place("", None, each) for each in traits if each.attribute != GPUS]
     found += [Place(pool)] if pool else []
     if host:
         found.append(Place(pool or "", host))
-        parts = [each for each in traits if each.attribute == GPU] or [Trait(SLOT, slot)]
+        parts = [each for each in traits if each.attribute == GPUS] or [Trait(SLOT, slot)]
         found += [Place(pool or "", host, parts[0])] if parts[0].value else []
     return tuple(found)

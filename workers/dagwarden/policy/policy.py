@@ -24,7 +24,7 @@ from dagwarden.model import (
 )
 from dagwarden.policy import rule, saved, threshold
 from dagwarden.policy.breaker import MAX_PLACES, Breaker
-from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS
+from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS, put
 from dagwarden.policy.opinions import Opinions
 from dagwarden.policy.outage import is_failing_everywhere
 from dagwarden.policy.places import around, key, level, places_of
@@ -69,7 +69,7 @@ class Policy:
         self._opinions.observe(attempt)
         self._breaker.has_changed |= bool(state.outages.kinds)  # it may be a probe
         if attempt.ended and not self._is_threshold:
-            state.kinds_due[attempt.kind] = None
+            put(state.kinds_due, attempt.kind, None, MAX_PLACES)
             state.silences.note(attempt)
         if outcome is SUCCESS and state.hangs.moves:
             self._look_at(filter(None, [state.hangs.note_success(attempt)]))
@@ -176,7 +176,10 @@ class Policy:
         for place in places_of(attempt):
             restriction = self._standings.restricted.get(key(place))
             is_probe = restriction and restriction.state is State.PROBATION
-            if is_probe or (attempt.ended and key(place) in self._standings.paused):
+            pause = self._standings.paused.get(key(place))
+            if pause and pause.binds(attempt.kind) and attempt.started > pause.since + PUSH:
+                self._evidence.record(place).is_needed = True
+            if is_probe or (pause and attempt.ended):
                 self._look_at([place])
             if attempt.outcome is SUCCESS:
                 self._breaker.credit(place, attempt)
@@ -193,7 +196,9 @@ class Policy:
     def _sweep(self, moment: Moment) -> None:
         state = self._state
         # Where jobs start seldom, little changes in a minute.
-        state.sweep_seconds = min(max(SWEEP, self._evidence.seconds_between_starts / 4), SLOWEST_SWEEP)
+        state.sweep_seconds = min(
+            max(SWEEP, self._evidence.seconds_between_starts / 4), SLOWEST_SWEEP
+        )
         state.next_sweep, self._is_summary_stale = moment.now + state.sweep_seconds, True
         self._opinions.forget_parked(moment.now)
         if not self._is_threshold:
@@ -218,6 +223,9 @@ class Policy:
     def _review_places(self, moment: Moment) -> None:
         looks = self._state.looks
         due = [place for place, time in looks.values() if time <= moment.now]
+        due += [
+            place for place, time in looks.values() if place.is_trait and time > moment.now and due
+        ]
         # The widest first, or a pool's hosts would be convicted one by one.
         for place in sorted(due, key=self._precedence)[:MAX_REVIEWS]:
             try:

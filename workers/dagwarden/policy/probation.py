@@ -16,6 +16,8 @@ def review(moment: Moment, on: Restriction) -> Verdict | int:
     """How the probation ends, or else how many more probes it wants."""
     backoff = moment.standings.backoffs.get(key(on.place)) or Backoff()
     failed = rule.setbacks(moment, on.place, FAILURE)
+    if moment.settings.rule == "threshold":
+        failed = threshold.failures(moment, on.place)
     failed += rule.setbacks(moment, on.place, EVICTION) if backoff.cause is Cause.EVICTIONS else []
     failed = [each for each in failed if on.binds(each.kind)]
     results = moment.evidence.record(on.place).results
@@ -51,11 +53,7 @@ def _has_passed(moment: Moment, probe: Attempt, backoff: Backoff) -> bool:
 
 def _of_hearsay(compared: Comparison) -> Verdict | int:
     """One failed probe is enough, but only if the jobs do well elsewhere."""
-    bad, good = len(compared.bad_elsewhere), compared.elsewhere.good
+    bad, good = len(compared.bad_elsewhere), len(compared.sure_elsewhere)
     if good >= SEVERAL and compared.elsewhere.share < 1 / SLOWER:
         return rule.conviction(compared, compared.tails[-1])
-    return (
-        Verdict(State.HEALTHY, Cause.UNFOUNDED)
-        if bad >= max(good, SEVERAL) or good >= SEVERAL
-        else 0
-    )
+    return Verdict(State.HEALTHY, Cause.UNFOUNDED) if max(bad, good) >= SEVERAL else 0

@@ -17,6 +17,7 @@ from dagwarden.model import AnswerPending, Attempt, Cause, Outcome, Place, State
 from dagwarden.policy import tuning
 from dagwarden.policy.comparison import Comparison, Counts, chance, is_spread, is_whole
 from dagwarden.policy.evidence import EVICTION, FAILURE, SUCCESS, duration
+from dagwarden.policy.opinions import STAYS_QUEUED
 from dagwarden.policy.outcome import is_named_pool_fault
 from dagwarden.policy.places import (
     HOST,
@@ -40,22 +41,32 @@ def review(moment: Moment, place: Place) -> Iterator[Verdict]:
     for outcome, fewest in ((FAILURE, 2 - is_new), (EVICTION, SEVERAL * (2 - is_new))):
         if len(found := setbacks(moment, place, outcome)) >= fewest:
             compared = Comparison(moment, place, found)
-            if len(compared.setbacks) >= fewest and _may_answer(moment, compared):
+            if len(compared.setbacks) < fewest or not _may_answer(moment, compared):
+                continue
+            if level(place) == TRAIT and not _is_narrower_than_its_sites(compared):
+                yield Verdict(is_open=_may_ripen(moment, compared))
+            else:
                 yield _exclusion(moment, compared, max(fewest, 2)) or _pause(moment, compared)
 
 
 def setbacks(moment: Moment, place: Place, outcome: Outcome) -> list[Attempt]:
     """Those that count against the place, newest first."""
     standings, opinions = moment.standings, moment.opinions
-    is_untried = level(place) == PART and not moment.evidence.has_worked(place)
+    is_new = not moment.evidence.has_worked(place)
+
+    def is_jobs_fault(failure: Attempt) -> bool:
+        # A job counts where it failed first, or bad nodes would convict one place after another.
+        is_repeat = opinions.is_repeat(failure, unless_explained=is_new)
+        return opinions.is_jobs_own(failure) or (
+            is_repeat and not (is_new and level(place) == PART)
+        )
 
     def counts(run: Attempt) -> bool:
         wider = (p for p in places_of(run) if p != place and level(p) <= level(place))
         return not (
             standings.trusts(part_of(run))
             or (standings.restricted and any(standings.blames(p, run.kind) for p in wider))
-            or (outcome is FAILURE and opinions.is_jobs_own(run))
-            or (outcome is FAILURE and not is_untried and opinions.is_repeat(run))
+            or (outcome is FAILURE and is_jobs_fault(run))
         )
 
     results = reversed(moment.evidence.record(place).results)
@@ -68,13 +79,16 @@ def _may_answer(moment: Moment, compared: Comparison) -> bool:
         return False
     if level(place) != TRAIT:
         return True
-    # The kind must never do well with the trait, and must do well without it at one of those
-    # sites. Or else whole sites explain the failures, and they are the narrower.
+    # The kind must never do well with the trait.
     if key(place) in moment.evidence.kind(compared.latest.kind).traits or compared.tails[-1].good:
         return False
-    if not is_spread(moment, place, bad) or compared.latest.outcome is EVICTION:
-        return False
-    return not {a.pool for a in bad}.isdisjoint(each.pool for each in compared.good_elsewhere)
+    return compared.latest.outcome is FAILURE and is_spread(moment, place, bad)
+
+
+def _is_narrower_than_its_sites(compared: Comparison) -> bool:
+    """Whether the kind does well without the trait at one of the sites where it failed."""
+    pools = {each.pool for each in compared.setbacks}
+    return any(each.pool in pools for each in compared.good_elsewhere)
 
 
 def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | None:
@@ -86,11 +100,25 @@ def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | N
     # A new place is put to the test once, and one that has worked at every job.
     tests = evidence.seen[level(place)] if compared.is_new else evidence.attempts
     luck, bad = chance(here, compared.elsewhere) * tests, compared.setbacks[: here.bad]
-    if luck >= tuning.EXCLUDE or not (compared.pairs(bad) > 1 or compared.has_witness(bad)):
+    if luck >= tuning.EXCLUDE or not _are_jobs_sound(moment, compared, bad):
         return None
     if not is_spread(moment, place, _beyond_one_host(bad)) or is_whole(moment, place, bad[0]):
         return None
     return conviction(compared, here)
+
+
+def _are_jobs_sound(moment: Moment, compared: Comparison, bad: Sequence[Attempt]) -> bool:
+    """An outage, or a block of bad nodes, may meet one place before the others."""
+    if compared.pairs(bad) > 1 or compared.has_witness(bad):
+        return True
+    # Where no second opinion is to come, a place that has never worked gets no benefit of doubt.
+    is_pending = any(each.ending in STAYS_QUEUED for each in bad)
+    return (
+        compared.is_new
+        and not is_pending
+        and bool(compared.sure_elsewhere)
+        and not compared.seasoned.bad
+    )
 
 
 def _beyond_one_host(bad: Sequence[Attempt]) -> Sequence[Attempt]:
@@ -169,7 +197,12 @@ def _is_too_soon_to_tell(moment: Moment, compared: Comparison, good_starts: list
     # No job of this kind has done well anywhere, so it may be broken.
     failures, site = (*compared.setbacks, *compared.bad_elsewhere), site_of(compared.latest)
     has_other_work = any(a.kind != compared.latest.kind for a in moment.evidence.running_at(site))
-    if has_other_work or len({each.pool or each.host for each in failures}) > tuning.FEW_SITES:
+    is_needed = moment.evidence.record(compared.place).is_needed
+    if (
+        has_other_work
+        or is_needed
+        or len({each.pool or each.host for each in failures}) > tuning.FEW_SITES
+    ):
         return False
     try:
         return moment.machines.has_slot_besides({each.slot for each in failures}) is not False

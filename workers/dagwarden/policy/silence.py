@@ -47,7 +47,9 @@ class Silences(Struct):
             if result.outcome is SUCCESS and duration(result) < each.limit:
                 each.latest, each.successes = result, each.successes + 1
                 each.nodes += [result.node] if len(each.nodes) < MAX_NODES else []
-            elif result.ending is Ending.POST and result.node in each.nodes:  # its POST script has noticed
+            elif (
+                result.ending is Ending.POST and result.node in each.nodes
+            ):  # its POST script has noticed
                 each.nodes.remove(result.node)
                 each.successes -= 1
             if not each.successes:
@@ -57,7 +59,9 @@ class Silences(Struct):
         found = self.places.get(key(place))
         if found and moment.now - found.latest.ended < moment.settings.max_wait_seconds:
             results = moment.evidence.kind(found.latest.kind).results
-            later = (a for a in results if a.started > found.latest.started and a.outcome is SUCCESS)
+            later = (
+                a for a in results if a.started > found.latest.started and a.outcome is SUCCESS
+            )
             if not any(duration(a) >= found.limit and place in places_of(a) for a in later):
                 yield found.verdict
 

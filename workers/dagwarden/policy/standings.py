@@ -27,6 +27,7 @@ class Standings(Struct):
     paused: dict[str, Restriction] = {}
     trusted: dict[str, Trust] = {}
     backoffs: dict[str, Backoff] = {}
+    covered: dict[str, list[Place]] = {}  # by a restriction, the ones that it has taken over
     decisions: list[Decision] = []  # not yet told
 
     def blames(self, place: Place, kind: str | None) -> bool:

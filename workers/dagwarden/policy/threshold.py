@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from dagwarden.model import Cause, Place, State
+from dagwarden.model import Attempt, Cause, Place, State
 from dagwarden.policy.evidence import FAILURE, SUCCESS
 from dagwarden.policy.places import POOL, key, level, part_of
 from dagwarden.policy.verdict import Moment, Verdict
 
 
 def review(moment: Moment, place: Place) -> Verdict:
-    settings, results = moment.settings, moment.evidence.record(place).results[::-1]
-    failed = [each for each in results if each.outcome is FAILURE]
-    failures = [each for each in failed if not moment.standings.trusts(part_of(each))]
-    if level(place) != POOL or not failures or key(place) in moment.standings.restricted:
+    settings, failed = moment.settings, failures(moment, place)
+    if level(place) != POOL or not failed or key(place) in moment.standings.restricted:
         return Verdict()
-    nodes = len({failure.node for failure in failures})
-    share = len(failures) / (len(failed) + sum(each.outcome is SUCCESS for each in results))
+    successes = sum(each.outcome is SUCCESS for each in moment.evidence.record(place).results)
+    nodes, share = len({each.node for each in failed}), len(failed) / (len(failed) + successes)
     is_high = share > settings.threshold_share or share == 1
     if nodes < settings.threshold_failures or not is_high or is_last_pool(moment, place):
         return Verdict()
@@ -25,7 +23,13 @@ def review(moment: Moment, place: Place) -> Verdict:
         "threshold_failures": settings.threshold_failures,
         "threshold_share": settings.threshold_share,
     }
-    return Verdict(State.EXCLUDED, Cause.THRESHOLD, numbers, failures)
+    return Verdict(State.EXCLUDED, Cause.THRESHOLD, numbers, failed)
+
+
+def failures(moment: Moment, place: Place) -> list[Attempt]:
+    """Newest first."""
+    failed = (a for a in reversed(moment.evidence.record(place).results) if a.outcome is FAILURE)
+    return [each for each in failed if not moment.standings.trusts(part_of(each))]
 
 
 def is_last_pool(moment: Moment, place: Place) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from dagwarden.condor.collector import Collector
 from dagwarden.errors import CondorError
-from dagwarden.model import EVERYWHERE, Place, Place, Restriction, State
+from dagwarden.model import EVERYWHERE, Place, Restriction, State
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.sharing import SharedExclusions
 from dagwarden.pipeline.push.template import Template

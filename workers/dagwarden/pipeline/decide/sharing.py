@@ -60,9 +60,7 @@ class SharedExclusions:
         in_force = {each.place: each for each in restrictions if _is_shared(each)}
         for decision in decisions:
             name = _attributes(dag, decision.place), decision.place
-            # A DAG that runs out of jobs gets no further than a probation for the failures.
-            is_blamed = decision.state is State.EXCLUDED or decision.cause is Cause.FAILURES
-            if is_blamed and (excluded := in_force.get(decision.place)):
+            if decision.state is State.EXCLUDED and (excluded := in_force.get(decision.place)):
                 expires = (excluded.until or now) + KEEP_SECONDS
                 entries[name] = Entry(*name, excluded.since, expires, dag.key)
             # After the loss of Redis, old overrides are taken in again.
@@ -89,7 +87,8 @@ def _shares(dag: Registration) -> bool:
 
 
 def _is_shared(restriction: Restriction) -> bool:
-    return not (restriction.manual or restriction.kinds)
+    """A trait is bad only for the program that needs more."""
+    return not (restriction.manual or restriction.kinds or restriction.place.is_trait)
 
 
 def _attributes(dag: Registration, place: Place) -> tuple[str, ...]:

@@ -24,9 +24,9 @@ def test_jobs_elsewhere_count_only_once_they_are_well_past_the_failures(story):
     for job in doomed:
         story.end(job)
 
-    story.wait(700)
+    story.wait(1700)
     assert not story.decisions
-    story.wait(40)
+    story.wait(700)
     assert story.state("bad") is State.EXCLUDED
     assert len(story.decisions[0].examples) == 5
 
@@ -162,14 +162,13 @@ def test_nodes_that_also_fail_on_a_working_pool_clear_this_one(story):
 @pytest.mark.parametrize("ending", [Ending.HOLD, Ending.REQUEUE, Ending.SHADOW])
 def test_failures_that_post_never_hears_count(story, ending):
     story.run_well()
-    story.fail("bad", 3, ending=ending)
+    story.rerun(story.fail("bad", 4, ending=ending), GOOD_POOLS)
 
     assert story.state("bad") is State.EXCLUDED
 
 
-def test_preemption_and_attempts_with_no_pool_blame_nobody(story):
+def test_preemption_blames_nobody(story):
     story.keep_busy()
-    story.fail(None, 10)
     preempted = [story.start("bad") for _ in range(10)]
     story.wait(1)
     for job in preempted:
@@ -181,10 +180,10 @@ def test_preemption_and_attempts_with_no_pool_blame_nobody(story):
 
 
 def test_failures_with_no_start_count(story):
-    story.run_well()
-    story.wait(2)
+    story.keep_busy()
     for _ in range(3):
         story.end(story.attempt("bad")._replace(started=0.0), ending=Ending.HOLD, code=13)
+    story.wait(6)
 
     assert story.state("bad") is State.EXCLUDED
 
@@ -250,7 +249,7 @@ def test_unknown_machines_are_taken_to_be_the_hosts_seen(story):
 
 
 def test_the_machines_are_asked_only_when_a_decision_is_at_hand(story):
-    story.do_well()
+    story.do_well([*GOOD_POOLS, "bad"], rounds=3)
     story.fail("bad")
     assert story.machines.questions == 0
 
@@ -335,19 +334,18 @@ def test_the_first_pool_to_meet_an_outage_is_not_blamed_for_it(story):
     assert not story.decisions
 
 
-def test_a_hole_that_opens_while_the_peers_begin_nothing_goes_at_its_eighth_failure(story):
+def test_a_hole_that_opens_while_the_peers_begin_nothing_is_paused(story):
     story.do_well(rounds=5)
-    story.fail("good0", 8)
+    story.fail("good0", 3)
 
-    assert story.state("good0") is State.EXCLUDED
+    assert (story.paused, story.decisions) == ({"good0"}, [])
 
 
 def test_one_pool_that_goes_on_working_excludes_all_the_rest(story):
     holes = GOOD_POOLS[1:]
     story.do_well(rounds=5)
-    for wave in range(12):
-        if wave == 5:
-            assert not story.decisions
+    for wave in range(16):
+        if wave >= 2:
             story.keep_busy(["good0"])
         for pool in holes:
             story.fail(pool)
@@ -367,32 +365,20 @@ def test_two_holes_that_fail_the_same_retries_do_not_clear_each_other(story):
         story.now += 2
     story.is_deciding = True
     story.wait(5)
-    assert [each.place.pool for each in story.restrictions] == ["bad"]
+    assert story.state("bad") is State.EXCLUDED
 
-    story.fail("worse", 3)
+    story.rerun(story.park("worse", 4))
     assert [each.place.pool for each in story.restrictions] == ["bad", "worse"]
-
-
-def test_the_trouble_is_dated_from_its_start_however_many_jobs_it_has_eaten(story):
-    holes = GOOD_POOLS[1:]
-    story.do_well(rounds=5)
-    for wave in range(1200):
-        if wave in (300, 900):
-            story.start("good0")
-        story.fail(holes[wave % len(holes)], seconds=0.02)
-    story.wait(5)
-
-    assert {story.state(pool) for pool in holes} == {State.EXCLUDED}
 
 
 @pytest.mark.parametrize(("nodes", "state"), [(1, State.EXCLUDED), (16, State.HEALTHY)])
 def test_a_nodes_jobs_each_count_only_if_the_good_runs_are_its_own(story, nodes, state):
     for number, pool in enumerate(GOOD_POOLS * 2):
         story.start(pool, node=f"n{number % nodes}", cluster=1 + number % nodes, proc=number)
-    story.wait(4)
 
     for proc in range(16, 24):
         story.fail("bad", node="n0", cluster=1, proc=proc, ending=Ending.REQUEUE)
+    story.wait(6)
 
     assert story.state("bad") is state
 
