@@ -12,7 +12,7 @@ from dagwarden.errors import DagwardenError, UsageError
 
 # Each is a module here with a `command`, or one of its own name. They load on use, so that none
 # pays for another's imports.
-STARTING = ("demo", "submit", "submit-jobs", "prepare", "watch")
+STARTING = ("demo", "submit", "submit-jobs", "run", "prepare", "watch")
 SEEING = ("status", "events", "explain", "report")
 OVERRIDES = ("exclude", "readmit", "trust")  # these share a module
 RUNNING = ("up", "down", "worker", "doctor", "probe")

@@ -134,13 +134,14 @@ class Schedd:
         return True
 
 
-def require_schedd(environment: tools.Environment) -> None:
-    """Before a submission."""
+def schedd_name(environment: tools.Environment) -> str:
+    """Before a submission, which so finds out if there is no schedd."""
     try:
-        tools.run(environment, "condor_q", "-limit", "1", "-af", "ClusterId", "0")
+        heading = tools.run(environment, "condor_q", "-totals", "0")
     except CondorError as error:
         remedy = "Run dagwarden on an access point where condor_q works. Nothing was submitted."
         raise CondorError(f"Cannot reach a schedd: {error.problem}", remedy) from None
+    return heading.partition("-- Schedd: ")[2].partition(" : ")[0]
 
 
 def _limit(most: int) -> list[str]:

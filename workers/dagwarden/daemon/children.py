@@ -19,6 +19,7 @@ import psutil
 from setproctitle import setproctitle
 
 from dagwarden.state.home import Home
+from dagwarden.state.process import Process
 from dagwarden.state.stored import Stored
 
 LOG_BYTES = 5_000_000
@@ -58,20 +59,20 @@ def end_group(leader: int, number: int = signal.SIGKILL) -> None:
 
 
 class Recorded(msgspec.Struct):
-    parts: dict[str, tuple[int, str | None]] = {}  # each one's process id, and its birth
+    parts: dict[str, Process] = {}
 
 
 def record(home: Home, pids: Mapping[str, int]) -> None:
     """So that a later supervisor, or `down`, can end what a killed one left."""
     with suppress(OSError):
-        parts = {name: (pid, _birth(pid)) for name, pid in pids.items()}
+        parts = {name: Process.of(pid) for name, pid in pids.items()}
         Stored(home.processes, Recorded, sync=False).save(Recorded(parts))
 
 
 def recorded(home: Home) -> dict[str, int]:
     """Those that are still the processes that were recorded."""
     parts = (Stored(home.processes, Recorded).load_if_sound() or Recorded()).parts
-    return {name: pid for name, (pid, birth) in parts.items() if birth and _birth(pid) == birth}
+    return {name: process.pid for name, process in parts.items() if process.exists}
 
 
 def end_recorded(home: Home) -> None:
@@ -109,12 +110,3 @@ def trim_logs(folder: Path) -> None:
                     last = file.read(LOG_BYTES)
                     file.truncate(0)
                 path.with_suffix(".log.1").write_bytes(last)
-
-
-def _birth(pid: int) -> str | None:
-    """The boot and the tick at which a process started. No clock step changes these."""
-    try:
-        started = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
-        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {started.decode()}"
-    except OSError:
-        return None

@@ -51,14 +51,19 @@ class Idleness:
     def _is_idle(self) -> bool:
         now = self._clock.monotonic()
         before, self._stamps = self._stamps, (self._registry.stamp(), self._lease_stamp())
-        if self._stamps != before or self._registry.running() or self._watches_all():
+        if self._stamps != before or self._has_work():
             self._since = now
         if (idle := now - self._since) < self._seconds or self._awaits_a_dagman():
             return False
         return idle > notices.TELLING_SECONDS or not any(map(self._owes, self._registry.all()))
 
-    def _watches_all(self) -> bool:
-        return WatchOrder.file(self._home).path.exists()
+    def _has_work(self) -> bool:
+        is_awaited = any(each.may_submit_more for each in self._registry.all())
+        return (
+            is_awaited
+            or bool(self._registry.running())
+            or WatchOrder.file(self._home).path.exists()
+        )
 
     def _lease_stamp(self) -> int:
         with self._home.lease.open("a") as lease:

@@ -75,7 +75,7 @@ class Supervisor:
         self._pids: dict[str, int] = {}
         self._started: dict[str, float] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, time, 0.2, 5.0))
-        self._has_hooks = False
+        self._has_hooks = self._has_commands = False
 
     def run(self) -> bool:
         """Until it is idle, or told to stop. False if another supervisor is running."""
@@ -137,6 +137,7 @@ class Supervisor:
                 if stamp != (stamp := self._registry.stamp()) or trim_logs():
                     children.trim_logs(self._home.logs)
                     self._heed_hooks()
+                    self._has_commands = any(each.command for each in self._registry.all())
                 self._heed_watch_order()
                 self._heal_socket()
                 waiting = self._start_missing()
@@ -166,7 +167,9 @@ class Supervisor:
                 children.end_group(self._pids["beat"])
 
     def _heed_watch_order(self) -> None:
-        if "watcher" not in self._parts and WatchOrder.file(self._home).path.exists():
+        if "watcher" not in self._parts and (
+            WatchOrder.file(self._home).path.exists() or self._has_commands
+        ):
             self._parts["watcher"] = partial(self._watcher, self._plan)
 
     def _list_parts(self) -> dict[str, Callable[[], object]]:

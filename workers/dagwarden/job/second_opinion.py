@@ -66,6 +66,7 @@ RELEASE_SECONDS = 60  # HTCondor's default PERIODIC_EXPR_INTERVAL
 # A start, a transfer, a hook or a container has failed.
 _MACHINES_HOLDS = frozenset({6, 7, 8, 12, 13, 18, 19, 35, 45})
 _LIMIT_HOLDS = (3, 21, 46, 47)  # by periodic_hold, by the startd, or for an allowed duration
+RELEASED_HOLDS = (*sorted(_MACHINES_HOLDS), *_LIMIT_HOLDS)
 _EXIT = "(ExitBySignal =?= true ? -ExitSignal : ExitCode)"
 _SUCCESS = "JobSuccessExitCode ?: 0"
 _STARTS, _HOLDS, _SHADOWS = (

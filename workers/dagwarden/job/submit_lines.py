@@ -39,6 +39,7 @@ IF_FIRST = f"if ! defined MY.{HEAD_START}"  # only before the first of several q
 
 def for_each_job(key: str, terms: Terms, *, observe: bool) -> list[str]:
     names = list(dict.fromkeys((terms.pool_attribute, terms.host_attribute)))
+    heading = f'"$(DagwardenEpoch) $({REPORT}):", $Fq(RETRY)'
     clause = [
         *("if defined MY.Requirements", f"MY.Requirements = ($(MY.Requirements)) && {CLAUSE}"),
         "endif",
@@ -53,7 +54,7 @@ def for_each_job(key: str, terms: Terms, *, observe: bool) -> list[str]:
         "if defined submit_event_user_notes",
         "elif defined MY.SubmitEventUserNotes",
         "else",
-        f"MY.SubmitEventUserNotes = {_notes(key)}",
+        f"MY.SubmitEventUserNotes = {notes(key, heading, f'$({HAS_POST}:0)')}",
         "endif",
     ]
 
@@ -64,23 +65,22 @@ def site_clauses(values: Mapping[str, str]) -> dict[str, str]:
     return {SITE_CLAUSES[0]: CLAUSE} | clauses
 
 
-def _notes(key: str) -> str:
+def notes(key: str, heading: str, has_post: str) -> str:
     """Built by the schedd from the job's ad: a macro may hold a newline, which fails the submit.
 
     The program counts by its name, since each node's DIR gives the same file another path.
     """
     program = 'replace(".*/", strcat("/", Cmd), "")'
-    parts = [program, f'"$({HAS_POST}:0)"', *(f"unparse({name})" for name in KIND_ATTRIBUTES)]
+    parts = [program, f'"{has_post}"', *(f"unparse({name})" for name in KIND_ATTRIBUTES)]
     # What follows our clause is what submit makes of the other attributes.
     filler = f"[[:space:]()]+|TARGET[.]|MY[.]|{AVOID}.*"
     whole = f'replaceAll("{filler}", join("|", {", ".join(parts)}), "")'
     # No function makes a digest, so a long text loses its middle.
     half = f"(.{{{KIND_LETTERS // 2}}})"
     kind = rf'replace("^{half}.+{half}\z", {whole}, "\1\2")'
-    heading = f'"dagwarden {key} $(DagwardenEpoch) $({REPORT}):", $Fq(RETRY)'
     on_hold = f'JobStatus =?= {HELD} ? ":held " : " "'  # no event tells of such a hold
     success = '(JobSuccessExitCode ?: 0) =?= 0 ? "" : strcat(":ok", JobSuccessExitCode)'
-    return f"strcat({heading}, {success}, {on_hold}, {kind})"
+    return f'strcat("dagwarden {key} ", {heading}, {success}, {on_hold}, {kind})'
 
 
 def _extend_list(command: str, attribute: str, names: list[str]) -> list[str]:

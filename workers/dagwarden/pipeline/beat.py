@@ -37,7 +37,7 @@ class Beat:
         self._workflows: dict[str, PushedWorkflow] = {}
         self._dormant: list[Registration] = []
         self._stamp = self._calls_told = 0
-        self._rescan, self._adopt, self._report = (Every(clock, s) for s in (5.0, 1.9, 0.9))
+        self._rescan, self._adopt, self._report = (Every(clock, s) for s in (5.0, 0.9, 0.9))
         self._ends_due: dict[Session, Every] = defaultdict(partial(Every, clock, 5.0))
 
     def tick(self) -> None:

@@ -258,6 +258,8 @@ class Monitor:
             # A guarded copy may be submitted at any time, until another replaces it.
             owner = patiently((registration.key, "owner"), partial(key_of, registration.guard))
             return age > self._keep_seconds if owner is None else owner != registration.key
+        if registration.phase is Phase.PREPARED:  # a command that has submitted nothing
+            return not (registration.may_submit_more or registration.first_cluster())
         is_old = registration.phase is Phase.ENDED and age > self._keep_seconds
         return is_old and not self._is_being_told(registration.key)
 

@@ -124,8 +124,8 @@ class MonitoredDag:
         progress = self.reader.take_progress()
         if any(progress):
             self.state.advance(progress)
-        if progress.arrivals and (self._decider.desired.avoided or self.registration.watched):
-            wait = 0.0 if self.registration.watched else STRAGGLER_WAIT_SECONDS
+        if progress.arrivals and (self._decider.desired.avoided or self.registration.is_attached):
+            wait = 0.0 if self.registration.is_attached else STRAGGLER_WAIT_SECONDS
             self.arrivals_due = min(self.arrivals_due, self._clock.monotonic() + wait)
         return bool(progress.records) or self.reader.is_behind
 

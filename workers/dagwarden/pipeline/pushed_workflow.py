@@ -37,7 +37,7 @@ class PushedWorkflow:
             registration, folder, session, service
         )
         self._reconciler = Reconciler(registration, folder, session, client, service)
-        self._attacher, self._has_new_jobs = Attacher(registration), registration.watched
+        self._attacher, self._has_new_jobs = Attacher(registration), registration.is_attached
         self._has_just_attached = False
         self._noted: dict[str, str | int] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(
@@ -47,7 +47,7 @@ class PushedWorkflow:
 
     def take_news(self, desired: str | None, version: str | None, arrivals: Set[str]) -> None:
         if not self.registration.settings.observe:
-            self._has_new_jobs |= bool(arrivals) and self.registration.watched
+            self._has_new_jobs |= bool(arrivals) and self.registration.is_attached
             self._isolated("news", partial(self._reconciler.take, desired, version, arrivals))
             self._isolated("hooks", self._reconciler.hook_edits.refresh)
             self._isolated("template", self._write_template)
@@ -89,7 +89,7 @@ class PushedWorkflow:
 
     def forget_redis(self) -> None:
         """It may have lost our notes, and jobs may have arrived that it will not tell of."""
-        self._noted, self._has_new_jobs = {}, self.registration.watched
+        self._noted, self._has_new_jobs = {}, self.registration.is_attached
         self.end.forget()
         self._reconciler.forget()
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dagwarden.condor import tools
-from dagwarden.condor.schedd import require_schedd
+from dagwarden.condor.schedd import schedd_name
 from dagwarden.config import Settings
 from dagwarden.daemon import control, idleness
 from dagwarden.dag.guard import Guard, prepare, submit_command
@@ -31,7 +31,7 @@ CLUSTER = re.compile(rb"(?m)(?:submitted to cluster |^(?=\d+\.\d))(\d+)")
 
 def submit(home: Home, invocation: Invocation, settings: Settings) -> None:
     if not (invocation.no_submit or invocation.has("-remote")):
-        require_schedd(environment_of(invocation))
+        schedd_name(environment_of(invocation))
     if not supervisor_pid(home):
         control.check(settings)
     with turn_to_submit(home, invocation):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dagwarden.condor import tools
-from dagwarden.condor.schedd import require_schedd
+from dagwarden.condor.schedd import schedd_name
 from dagwarden.condor.submit_arguments import SubmitArguments, queued
 from dagwarden.config import Site
 from dagwarden.daemon import idleness
@@ -36,7 +36,7 @@ def submit(home: Home, site: Site, arguments: Sequence[str], flags: Mapping[str,
     home.create()
     with idleness.wanted(home):
         if is_real:
-            require_schedd(tools.condor_environment())
+            schedd_name(tools.condor_environment())
             common.bring_up(home, settings)
         settings, registry = common.with_pool_attribute(settings), Registry(home)
         registration = common.register(WorkflowKind.GUARDED_JOBS, file, settings)

@@ -17,6 +17,7 @@ from dagwarden.condor.schedd import Schedd
 from dagwarden.config import Settings, Site
 from dagwarden.errors import DagwardenError
 from dagwarden.job import expressions
+from dagwarden.job.any_tool import RUN
 from dagwarden.pipeline.discover.attach import ON_A_POOL
 from dagwarden.protect.telling import say
 from dagwarden.protect.watcher import NothingToDo, Watcher
@@ -35,19 +36,23 @@ MOST_WATCHED = 100  # at once; the others wait their turn
 MOST_FOUND = 10_000
 IS_DAGMAN = f"JobUniverse == {dagman.SCHEDULER}"
 READ = ["Owner", "JobStatus", "JobUniverse", "InteractiveJob", "DAGManJobId", expressions.DAG]
+FLAGS = ("pool_attribute", "rule", "exclude", "max_refunds", "observe")
 log = logging.getLogger(__name__)
 
 
-def unprotected(schedd: Schedd, watched: Collection[int]) -> list[int]:
+def unprotected(
+    schedd: Schedd, watched: Collection[int], only: str = f"{RUN} is undefined"
+) -> list[int]:
     """Clusters, by one query: the DAGs first, and then the oldest. A node's job is its DAG's."""
     conditions = [
         dagman.of_this_user(),
         dagman.IS_LIVE,
+        only,
         f"({IS_DAGMAN} || {ON_A_POOL} && DAGManJobId is undefined && InteractiveJob =!= true)",
         f"{expressions.DAG} is undefined",
         f"!member(ClusterId, {expressions.list_of(watched)})",
     ]
-    groups = schedd.groups(" && ".join(conditions), ["ClusterId", *READ], MOST_FOUND)
+    groups = schedd.groups(" && ".join(conditions), ["ClusterId", RUN, *READ], MOST_FOUND)
     found = {(ad["JobUniverse"] != dagman.SCHEDULER, ad["ClusterId"]) for ad in groups}
     return [cluster for _, cluster in sorted(found)]
 
@@ -77,19 +82,15 @@ class Newcomers:
                         event("push_error", cluster, problem)
                     )
 
-    def follow(self, order: WatchOrder) -> float:
+    def follow(self, order: WatchOrder, only: str) -> float:
         """One look. Returns how long the schedd took over it."""
         environment = tools.applied(order.environment)
         os.environ.clear()
         os.environ.update(environment)
         schedd = Schedd(order.environment, Settings().schedd_seconds, self._home.schedd_turn)
         here = {**order.environment, "PATH": ""}  # two logins' paths lead to one schedd
-        known = [
-            r.cluster or 0
-            for r in self._registry.running()
-            if {**r.environment, "PATH": ""} == here
-        ]
-        found = unprotected(schedd, known)
+        known = (r for r in self._registry.running() if {**r.environment, "PATH": ""} == here)
+        found = unprotected(schedd, [r.cluster or 0 for r in known if not r.command], only)
         if set(found) - self._passed_over - self.failed and not (site := Site.find()).obstacle:
             for each in self.watch(Watcher(self._home, site, order.flags), found):
                 say(f"Watching {each.cluster}: {each.dag}")
@@ -97,14 +98,28 @@ class Newcomers:
 
 
 def run(plan: ServicePlan) -> None:
-    """The service's part."""
-    newcomers, again = Newcomers(plan.home), Every(time, AGAIN_SECONDS)
+    """The service's part. It also attaches to the DAGs that are submitted under `dagwarden run`."""
+    newcomers: dict[str, Newcomers] = {}
+    registry, again = Registry(plan.home), Every(time, AGAIN_SECONDS)
     while True:
-        order, seconds = WatchOrder.file(plan.home).load_if_sound(), 0.0
-        if again():
-            newcomers.failed.clear()
-        try:
-            seconds = newcomers.follow(order) if order else 0.0
-        except DagwardenError as error:
-            log.warning("Trying again later: %s", error)
+        orders = {
+            f"{IS_DAGMAN} && {RUN} =?= {expressions.literal(each.key)}": _order_of(each)
+            for each in registry.running()
+            if each.command
+        }
+        if order := WatchOrder.file(plan.home).load_if_sound():
+            orders[f"{RUN} is undefined"] = order
+        newcomers = {only: newcomers.get(only) or Newcomers(plan.home) for only in orders}
+        seconds, may_retry = 0.0, again()
+        for only, order in orders.items():
+            if may_retry:
+                newcomers[only].failed.clear()
+            try:
+                seconds += newcomers[only].follow(order, only)
+            except DagwardenError as error:
+                log.warning("Trying again later: %s", error)
         time.sleep(max(LOOK_SECONDS, seconds / LOOK_SHARE))
+
+
+def _order_of(run: Registration) -> WatchOrder:
+    return WatchOrder({name: getattr(run.settings, name) for name in FLAGS}, run.environment)

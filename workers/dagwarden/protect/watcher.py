@@ -22,6 +22,7 @@ from dagwarden.dag.parse.settings import DagmanSettings, find_dagman
 from dagwarden.errors import CondorError, DagError
 from dagwarden.files import locked
 from dagwarden.job import expressions
+from dagwarden.job.states import OFF_THE_POOLS
 from dagwarden.job.terms import SiteRules
 from dagwarden.pipeline.discover import attach
 from dagwarden.protect import common
@@ -113,12 +114,12 @@ class Watcher:
         if not self._is_dag(ad):
             if parent := ad.get("DAGManJobId"):
                 raise NothingToDo(f"This is a node of DAG {parent}.", "Watch that.", name)
-            if ad["JobUniverse"] in attach.OFF_THE_POOLS:
+            if ad["JobUniverse"] in OFF_THE_POOLS:
                 problem = "These jobs are not matched to machines, so no pool can fail them."
                 raise NothingToDo(problem, "They need no protection.", name)
         is_known = any(
-            each.cluster == ad["ClusterId"]
-            and (each.created == ad["QDate"] or each.key == ad.get(expressions.DAG))
+            (each.cluster, each.created) == (ad["ClusterId"], ad["QDate"])
+            or each.key == ad.get(expressions.DAG)
             for each in self._registry.running()
         )
         if is_known or (self._is_dag(ad) and _is_guarded(ad)):

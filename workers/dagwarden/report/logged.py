@@ -33,7 +33,7 @@ class Logged:
         self.summary = Summary()  # what Redis would hold, but for decisions and refunds
         self._registration, self._now = registration, clock.time()
         self._locator = Locator(
-            registration.environment, registration.naming, clock, watched=registration.watched
+            registration.environment, registration.naming, clock, watched=registration.is_attached
         )
         self._tracker = registration.tracker(self._locator)
         self._lookups = 0

@@ -16,9 +16,12 @@ from dagwarden.condor.log.attempts import Tracker, Where
 from dagwarden.condor.log.events import Event
 from dagwarden.config import Settings
 from dagwarden.dag.layout import key_of, node_logs
+from dagwarden.job.any_tool import of_run
 from dagwarden.job.expressions import Naming, of_dag
+from dagwarden.job.second_opinion import RELEASED_HOLDS
 from dagwarden.job.terms import SiteRules, Terms
 from dagwarden.patience import patiently
+from dagwarden.state.process import Process
 
 
 class WorkflowKind(StrEnum):
@@ -26,6 +29,7 @@ class WorkflowKind(StrEnum):
     WATCHED_DAG = "watched DAG"
     GUARDED_JOBS = "guarded jobs"
     WATCHED_JOBS = "watched jobs"
+    COMMAND = "command"  # all that one `dagwarden run` submits
 
 
 class Phase(StrEnum):
@@ -57,20 +61,30 @@ class Registration:
     site: SiteRules = dataclasses.field(default_factory=SiteRules)
     environment: Mapping[str, str]  # what leads HTCondor's tools to this DAG's schedd
     created: float
-    cluster: int | None = None
+    command: Process | None = None  # that `run` has become
+    cluster: int | None = None  # of several, the first
     ended: float | None = None
     exit_code: int | None = None  # of a plain cluster, 0 if every job succeeded, or else 1
     removed: bool = False  # by condor_rm
 
     @property
     def plain(self) -> bool:
-        """A cluster of jobs, with no DAGMan."""
-        return self.kind in (WorkflowKind.GUARDED_JOBS, WorkflowKind.WATCHED_JOBS)
+        """Jobs with no DAGMan."""
+        return self.kind not in (WorkflowKind.GUARDED_DAG, WorkflowKind.WATCHED_DAG)
 
     @property
     def watched(self) -> bool:
         """Its jobs were submitted without us."""
         return self.kind in (WorkflowKind.WATCHED_DAG, WorkflowKind.WATCHED_JOBS)
+
+    @property
+    def is_attached(self) -> bool:
+        """Its jobs get our attributes in the queue, and not at their submission."""
+        return self.watched or self.kind is WorkflowKind.COMMAND
+
+    @property
+    def may_submit_more(self) -> bool:
+        return bool(self.command and self.command.exists)
 
     @property
     def phase(self) -> Phase:
@@ -89,6 +103,8 @@ class Registration:
     @property
     def terms(self) -> Terms:
         given: dict[str, Any] = {"pool_attribute": self.pool_attribute, "site": self.site}
+        if self.kind is WorkflowKind.COMMAND:
+            given["job_fault_hold_codes"] = RELEASED_HOLDS  # many tools take a hold for the end
         names = (each.name for each in dataclasses.fields(Terms) if each.name not in given)
         return Terms(**given, **{name: getattr(self.settings, name) for name in names})
 
@@ -114,7 +130,8 @@ class Registration:
         """A constraint for a plain cluster's jobs, or for those that a DAG's own DAGMan submits."""
         if not self.plain:
             return f"DAGManJobId == {self.cluster}"
-        # An older condor_submit may make several clusters of one file.
+        if self.kind is WorkflowKind.COMMAND:
+            return of_run(self.key)
         return f"(ClusterId == {self.cluster} || {of_dag(self.key)})"
 
     def own_guard(self) -> Path | None:
@@ -143,6 +160,10 @@ class Registration:
         if guard := self.own_guard():
             return node_logs(guard)
         return [("", self.log)] if self.log else []
+
+    def has_cluster(self, cluster: int) -> bool:
+        is_one_of_many = self.plain and not self.watched and 0 < (self.cluster or 0) < cluster
+        return is_one_of_many and any(own_log.has_cluster(log, cluster) for _, log in self.logs())
 
     def first_cluster(self) -> int | None:
         """Of a guarded plain cluster, by its log, which the schedd writes as it takes the jobs."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from dagwarden.condor.dagman import IS_LIVE
@@ -18,6 +19,17 @@ EVENTS = literal(",".join(str(int(kind)) for kind in Kind if kind is not Kind.JO
 UNSTARTED = f"(NumShadowStarts ?: 0) == 0 && ({IS_LIVE}) =!= false"  # a factory has no status
 
 
+def attributes(log: Path) -> dict[str, str]:
+    return {PATH: literal(str(log)), MASK: EVENTS}
+
+
+def has_cluster(log: Path, cluster: int) -> bool:
+    heading = b"%03d (%03d." % (Kind.SUBMIT, cluster)
+    with suppress(OSError), log.open("rb") as lines:
+        return any(line.startswith(heading) for line in lines)
+    return False
+
+
 def begin(log: Path, cluster: int, schedd: Schedd) -> None:
     """For a cluster that is in the queue already, and so for its jobs that have yet to start.
 
@@ -25,7 +37,7 @@ def begin(log: Path, cluster: int, schedd: Schedd) -> None:
     """
     log.touch(0o600)
     jobs, path = f"ClusterId == {cluster} && {UNSTARTED}", literal(str(log))
-    schedd.edit_with_factories(jobs, {PATH: path, MASK: EVENTS})
+    schedd.edit_with_factories(jobs, attributes(log))
     columns = ["ProcId", "JobStatus", "HoldReasonCode ?: 0", "HoldReasonSubCode ?: 0"]
     columns.append(r'replaceAll("[[:space:]]+", HoldReason ?: "", " ")')
     now, events = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), []

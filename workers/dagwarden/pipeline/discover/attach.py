@@ -1,4 +1,4 @@
-"""Gives watched jobs, as they appear, what the guard would have given them."""
+"""Gives jobs that were submitted without our lines, as they appear, what those would have."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ from cachetools import FIFOCache
 
 from dagwarden.condor import history
 from dagwarden.condor.history import JOBS_AT_ONCE
-from dagwarden.condor.log import own_log
 from dagwarden.condor.schedd import Schedd
 from dagwarden.job import expressions, queued
+from dagwarden.job.any_tool import GATE, SEEN_TO_END_BY_A_FILE
 from dagwarden.job.queued import REWRITTEN
 from dagwarden.job.second_opinion import POLICIES, REQUESTS, HeadStart
+from dagwarden.job.states import OFF_THE_POOLS
 from dagwarden.state.registration import Registration
 
 EDITS_AT_ONCE = 20
 MOST_NODES = 200_000
 COMMANDS = ("ulog_execute_attrs", "job_machine_attrs", "retry_until", *POLICIES.values())
 DIGEST = "JobMaterializeDigestFile"  # the submit file, with only the macros that vary left in it
-OFF_THE_POOLS = (7, 9, 12)  # the scheduler, grid and local universes
 ON_A_POOL = f"!member(JobUniverse, {expressions.list_of(OFF_THE_POOLS)})"
 
 
@@ -36,7 +36,7 @@ class Attacher:
         """True if more jobs may wait. A job gets its mark in one transaction with the rest."""
         registration = self._registration
         new = f"{registration.jobs} && {ON_A_POOL} && !({expressions.of_dag(registration.key)})"
-        wanted = ["ClusterId", "DAGNodeName", own_log.PATH, *REWRITTEN, *REQUESTS]
+        wanted = ["ClusterId", "DAGNodeName", "Cmd", GATE, *REWRITTEN, *REQUESTS]
         jobs = schedd.query_texts(new, [*wanted, "ProcId"], JOBS_AT_ONCE)
         if not jobs:
             return False
@@ -66,7 +66,8 @@ class Attacher:
         # DAGMan has the schedd keep a slot for the next job, which starts before we can edit it.
         edits = {} if registration.plain else {"KeepClaimIdle": "0"}
         edits |= queued.placing(job, self._terms)
-        if not self._terms.allows_reruns:
+        edits |= {GATE: "true"} if GATE.lower() in job else {}
+        if not self._terms.allows_reruns or re.search(SEEN_TO_END_BY_A_FILE, job.get("cmd", "")):
             return edits
         is_first = self._first_tries.setdefault(job.get("dagnodename", cluster), cluster) == cluster
         head_start = HeadStart.NONE if is_first else HeadStart.RETRIED

@@ -167,7 +167,10 @@ class ClusterEnd(End):
         if info.get("read_to", "") != self._read_to:
             self._read_to, self._read_at = info.get("read_to", ""), now
             self._due.seconds = SOON_SECONDS if info.get("nodes_queued") == "0" else SELDOM_SECONDS
-        if self._log_size is None and self._due() and not self._has_jobs():
+        if self.registration.may_submit_more:
+            self._confirm({})
+            self._due.hurry()
+        elif self._log_size is None and self._due() and not self._has_jobs():
             self._log_size, self._read_at = self._size_of_logs(), now
         if self._log_size is None:
             return None

@@ -45,7 +45,7 @@ class Starts:
         return [
             each
             for each in dormant
-            if each.guard and each.key not in resting and not (each.plain and each.ended)
+            if not each.watched and each.key not in resting
             if _stamp_of(each) not in ([], [None], self._stamps.get(each.key))
         ]
 
@@ -82,7 +82,12 @@ def _stamp_of(registration: Registration) -> object:
 
 
 def _ad_of(registration: Registration, schedd: Schedd) -> Ad | None:
-    if registration.plain:  # `submit-jobs` may have been killed
+    if registration.plain:
+        # It may have ended just as another cluster was joining it.
+        if registration.ended and not schedd.query(
+            f"{registration.jobs} && {dagman.IS_LIVE}", ["ProcId"], 1
+        ):
+            return None
         cluster = patiently((registration.key, "cluster"), registration.first_cluster)
         return {"ClusterId": cluster, "QDate": registration.created} if cluster else None
     for ad in (each for each in dagman.running(schedd) if "DAGManJobId" not in each):

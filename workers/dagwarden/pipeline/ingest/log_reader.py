@@ -65,7 +65,7 @@ class LogReader:
         self._cursors = dict(cursors)
         self._lookups, self._clock = lookups, clock
         self._locator = Locator(
-            registration.environment, registration.naming, clock, watched=registration.watched
+            registration.environment, registration.naming, clock, watched=registration.is_attached
         )
         self._tracker = registration.tracker(self._locator, jobs)
         self._cluster = ClusterProgress(jobs)

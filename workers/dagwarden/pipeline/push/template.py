@@ -49,7 +49,7 @@ class Template:
                 self._file.save(self.pushed)
 
     def lacks(self, more: Mapping[str, str]) -> bool:
-        return not self._registration.watched and (self.pushed, more) != self._written
+        return not self._registration.is_attached and (self.pushed, more) != self._written
 
     def write(self, more: Mapping[str, str]) -> None:
         pushed, self.is_unwritten = self.pushed, True
