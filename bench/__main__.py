@@ -7,6 +7,7 @@ import sys
 BENCHMARKS = (
     "shim",
     "prepare",
+    "submit",
     "pipeline",
     "steady",
     "push",

@@ -72,7 +72,7 @@ def test_a_command_runs_plain_if_we_cannot_start_and_has_its_own_signals(ap):
     done = ap.dagwarden("run", "sh", "-c", "env; kill -PIPE $$", check=False)
 
     assert done.returncode == -signal.SIGPIPE and "SUBMIT_ATTRS" not in done.stdout
-    assert "dagwarden.toml:1" in done.stderr and "runs plain" in done.stderr
+    assert "line 1" in done.stderr and "runs plain" in done.stderr
     assert ap.dagwarden("run", "no-such-tool", check=False).returncode == 127
 
 

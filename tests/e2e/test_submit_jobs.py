@@ -54,6 +54,23 @@ FORMS = {
 }
 
 
+def test_clusters_of_one_file_are_one_workflow_while_it_runs(start_pool):
+    ap = start_pool(sites(3, 2), "CLAIM_WORKLIFE = 0")
+    ap.configure(CERTAIN)
+    loop = Cluster(ap, "loop", "gate", 'rank = GLIDEIN_Site == "pool0"', holes=["pool0"])
+    first = loop.submit().id
+    reference.wait_for_state(ap, first, "pool0", "excluded")
+
+    later = [loop.submit().id for _ in range(2)]
+    other = loop.submit("--exclude", "pool0").id
+    loop.let_go()
+
+    assert reference.settled(ap, first)["nodes"]["done"] == 3
+    assert [where for _, where in loop.runs()].count("hole") == 1
+    assert sorted(each["id"] for each in ap.status()["dags"]) == [first, other]
+    assert f"Cluster {first}" in ap.dagwarden("status", later[-1]).stdout
+
+
 def test_two_black_holes_cost_none_of_100_jobs_and_the_plain_run_loses_some(
     start_pool, record_property
 ):

@@ -4,7 +4,7 @@ import pytest
 
 from dagwarden.config import Site
 from dagwarden.errors import SettingsError
-from dagwarden.protect.common import settings_for
+from dagwarden.protect.choosing import settings_for
 from dagwarden.state.home import Home
 from tests.support.receivers import TOKEN
 

@@ -11,7 +11,7 @@ from dagwarden.dag import layout
 from dagwarden.dag.guard.already_running import refuse_if_running
 from dagwarden.dag.invocation import Invocation
 from dagwarden.errors import DagwardenError
-from dagwarden.protect import common, dags
+from dagwarden.protect import choosing, common, dags
 from dagwarden.state.home import Home
 
 # The bindings give these options to DAGMan by its environment.
@@ -25,10 +25,10 @@ IN_ENVIRONMENT = {
 def guarded_submit(path: str, options: dict[str, int | bool | str]) -> Submit:
     home, named = Home.locate(), Invocation(Path.cwd(), (path,), ())
     dag = named.dags[0]
-    if common.stands_aside(site := Site.find()):
+    if choosing.stands_aside(site := Site.find()):
         return Submit.from_dag(path, options)
     try:
-        settings = common.settings_for(home, site, dag, {})
+        settings = choosing.settings_for(home, site, dag, {})
         with dags.turn_to_submit(home, named):
             # First, since `force` makes the bindings delete a running DAG's files.
             refuse_if_running(named)

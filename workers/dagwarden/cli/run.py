@@ -11,8 +11,8 @@ import click
 from dagwarden.cli import options
 from dagwarden.config import Site
 from dagwarden.errors import CondorError, DagwardenError
+from dagwarden.protect import choosing
 from dagwarden.protect import command as way_in
-from dagwarden.protect import common
 from dagwarden.state.home import Home
 
 PLAIN = "The command runs plain, unprotected."
@@ -26,7 +26,7 @@ def command(words: tuple[str, ...], **flags: Any) -> None:
     """Run any command, and protect all the jobs that it submits as one workflow."""
     variables = {}
     try:
-        if not common.stands_aside(site := Site.find(), PLAIN):
+        if not choosing.stands_aside(site := Site.find(), PLAIN):
             variables = way_in.register(Home.locate(), site, words[0], flags)
     except (DagwardenError, OSError) as error:
         click.echo(

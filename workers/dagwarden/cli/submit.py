@@ -7,7 +7,7 @@ from typing import Any
 
 from dagwarden.cli import options
 from dagwarden.config import Site
-from dagwarden.protect import common, dags
+from dagwarden.protect import choosing, dags
 from dagwarden.state.home import Home
 
 
@@ -16,7 +16,7 @@ def command(arguments: tuple[str, ...], **flags: Any) -> None:
     """Guard a DAG and submit it. Options with one dash go to condor_submit_dag."""
     home, invocation = Home.locate(), options.invocation_of(arguments)
     site = Site.find(dags.environment_of(invocation))
-    if common.stands_aside(site):
+    if choosing.stands_aside(site):
         os.execvp("condor_submit_dag", ["condor_submit_dag", *arguments])
-    settings = common.settings_for(home, site, invocation.dags[0], flags)
+    settings = choosing.settings_for(home, site, invocation.dags[0], flags)
     dags.submit(home, invocation, settings)

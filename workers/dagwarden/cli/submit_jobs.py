@@ -11,7 +11,7 @@ from dagwarden.cli import options
 from dagwarden.condor.submit_arguments import SubmitArguments
 from dagwarden.config import Site
 from dagwarden.errors import DagError
-from dagwarden.protect import common, jobs
+from dagwarden.protect import choosing, jobs
 from dagwarden.state.home import Home
 
 NOTHING_TO_GUARD = {"help", "capabilities", "interactive"}
@@ -31,7 +31,7 @@ ANOTHER_SCHEDD = {"remote", "name", "address"}
 def submit_jobs(arguments: tuple[str, ...], **flags: Any) -> None:
     """Guard the jobs of a submit file, and submit them. Other arguments go to condor_submit."""
     given = SubmitArguments.parse(arguments)
-    if given.options & NOTHING_TO_GUARD or common.stands_aside(site := Site.find()):
+    if given.options & NOTHING_TO_GUARD or choosing.stands_aside(site := Site.find()):
         os.execvp("condor_submit", ["condor_submit", *arguments])
     _refuse_bad_options(given)
     raise SystemExit(jobs.submit(Home.locate(), site, arguments, flags))

@@ -12,7 +12,7 @@ from dagwarden.cli import options
 from dagwarden.condor import tools
 from dagwarden.config import Site
 from dagwarden.daemon import idleness
-from dagwarden.protect import common, watch_all
+from dagwarden.protect import choosing, common, watch_all
 from dagwarden.protect.telling import say_how_to_follow
 from dagwarden.protect.watcher import Watcher
 from dagwarden.state.home import Home
@@ -49,7 +49,7 @@ def command(dag: str | None, everything: bool, off: bool, **flags: Any) -> None:
     if off:
         WatchOrder.file(home).remove()
         click.echo("New work is not watched. What is watched now stays protected.")
-    elif not common.stands_aside(site := Site.find(), "Nothing is watched."):
+    elif not choosing.stands_aside(site := Site.find(), "Nothing is watched."):
         watcher = Watcher(home, site, flags)
         with idleness.wanted(home):
             _watch_all(home, watcher, flags) if dag is None else _watch_one(home, watcher, dag)

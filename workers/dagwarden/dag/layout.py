@@ -23,6 +23,7 @@ MANIFEST = "guard.json"
 LAUNCHER = "condor_dagman"  # condor_q tells a DAG by the name of its program
 LIBRARY = "lib"
 TEMPLATE = "template.sub"
+APPENDED = "append.sub"  # what `submit-jobs` gives condor_submit
 USE_DAG_DIR_TOOLS = "lib/usedagdir"
 ROOT, SUBDAGS = "root", "subdags"
 RESTARTS = "restarts"  # by DAGMan's job id, the script that resumes it without our Python

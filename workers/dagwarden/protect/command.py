@@ -13,7 +13,7 @@ from dagwarden.condor.schedd import schedd_name
 from dagwarden.config import Site
 from dagwarden.daemon import idleness
 from dagwarden.job import any_tool
-from dagwarden.protect import common
+from dagwarden.protect import choosing, common
 from dagwarden.protect.first_template import write_first_template
 from dagwarden.protect.telling import say_how_to_follow, say_what_is_guarded
 from dagwarden.state.home import Home
@@ -25,7 +25,7 @@ from dagwarden.state.registry import Registry
 def register(home: Home, site: Site, program: str, flags: Mapping[str, Any]) -> dict[str, str]:
     """For the program that this process is about to become. Returns what its environment needs."""
     work, environment = Path(Path(program).name).absolute(), tools.condor_environment()
-    settings = common.settings_for(home, site, work, flags)
+    settings = choosing.settings_for(home, site, work, flags)
     schedd = schedd_name(environment)
     macros = {
         name: tools.setting(environment, name, "-subsystem", "SUBMIT") or ""

@@ -5,44 +5,24 @@ from __future__ import annotations
 import dataclasses
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from dagwarden.condor import tools
 from dagwarden.condor.collector import FALLBACK_POOL_ATTRIBUTE, POOL_ATTRIBUTES, Collector
 from dagwarden.condor.site_rules import read_site_rules
-from dagwarden.config import Settings, Site, choose
+from dagwarden.config import Settings
 from dagwarden.daemon import control
 from dagwarden.dag.guard import GuardOptions
 from dagwarden.errors import CondorError
 from dagwarden.job.terms import SiteRules
-from dagwarden.protect.preflight import check_hooks_and_notify
 from dagwarden.protect.telling import say
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.state.service_plan import ServicePlan, exporter_url
 from dagwarden.store.connection import RedisError, connect
 from dagwarden.store.service_state import ServiceState
-
-
-def stands_aside(site: Site, outcome: str = "The work goes in plain, unprotected.") -> bool:
-    """Each way in asks this first, before it reads or writes anything of the user's."""
-    if site.obstacle:
-        say(f"{site.obstacle} {outcome}")
-    return bool(site.obstacle)
-
-
-def settings_for(home: Home, site: Site, work: Path | None, flags: Mapping[str, Any]) -> Settings:
-    """Say where they come from and what is ignored, and refuse what cannot work."""
-    choice = choose(home.settings, site, work, flags)
-    if choice.files:
-        say(f"Read settings from {', '.join(map(str, choice.files))}.")
-    for warning in choice.warnings:
-        say(str(warning))
-    check_hooks_and_notify(home, choice)
-    return choice.settings
 
 
 def with_pool_attribute(settings: Settings) -> Settings:

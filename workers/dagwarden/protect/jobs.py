@@ -7,23 +7,23 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dagwarden.condor import tools
-from dagwarden.condor.schedd import schedd_name
 from dagwarden.condor.submit_arguments import SubmitArguments, queued
-from dagwarden.config import Site
-from dagwarden.daemon import idleness
+from dagwarden.config import Settings, Site
+from dagwarden.dag.layout import APPENDED
 from dagwarden.errors import DagError
-from dagwarden.protect import common, job_lines
-from dagwarden.protect.first_template import write_first_template
+from dagwarden.protect import choosing
 from dagwarden.protect.telling import pass_on, say_how_to_follow, say_what_is_guarded
 from dagwarden.state.home import Home
-from dagwarden.state.registration import WorkflowKind
+from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.state.registry import Registry
-from dagwarden.status.units import counted
+from dagwarden.state.service_plan import supervisor_pid
 
+INCLUDE = "include ifexist : "
 QUEUE_NOTHING = {"dry-run", "dump"}
 WITHOUT_A_FILE = "condor_submit"  # what status calls jobs that came through a pipe
 
@@ -32,34 +32,50 @@ def submit(home: Home, site: Site, arguments: Sequence[str], flags: Mapping[str,
     """Returns condor_submit's exit status."""
     given = SubmitArguments.parse(arguments)
     file, is_real = _file_of(given), not given.options & QUEUE_NOTHING
-    settings = common.settings_for(home, site, file, flags)
-    home.create()
-    with idleness.wanted(home):
-        if is_real:
-            schedd_name(tools.condor_environment())
-            common.bring_up(home, settings)
-        settings, registry = common.with_pool_attribute(settings), Registry(home)
-        registration = common.register(WorkflowKind.GUARDED_JOBS, file, settings)
-        manifest = job_lines.write(home, registration)
-        registration = registry.update(registration, guard=Path(manifest.folder))
-        write_first_template(home, registration)
-        lines = job_lines.submit_lines(manifest, registration.environment)
-        done = _condor_submit(*arguments, "-append", lines)
-        clusters = queued(done.stdout) if is_real else {}
-        if cluster := min(clusters, default=None) or registration.first_cluster():
-            registry.update(registration, cluster=cluster, size=sum(clusters.values()))
-        else:
-            registry.remove(registration.key)
+    settings = choosing.settings_for(home, site, file, flags)
+    if running := is_real and _running_workflow(home, file, settings):
+        done = _condor_submit(running, arguments)
+        cluster = min(queued(done.stdout), default=None)
+    else:
+        from dagwarden.protect import first_jobs  # it costs more than all else that we do
+
+        with first_jobs.registering(home, file, settings, is_real=is_real) as registration:
+            done = _condor_submit(registration, arguments)
+            cluster = first_jobs.record(home, registration, queued(done.stdout) if is_real else {})
     pass_on(done.stdout)
     if cluster:
-        common.announce_start(home, cluster, file)
+        size = sum(queued(done.stdout).values())
+        jobs = f"{size:,} job{'s' * (size > 1)}" if size else "the jobs"
         say_what_is_guarded(
-            counted(sum(clusters.values()), "job") if clusters else "the jobs", settings
+            f"{jobs}, with cluster {running.cluster}" if running else jobs, settings
         )
-        say_how_to_follow(home, cluster, "them")
+        say_how_to_follow(home, running.cluster if running else cluster, "them")
     elif done.returncode:
         _explain_refusal(file)
     return done.returncode
+
+
+def _running_workflow(home: Home, file: Path, settings: Settings) -> Registration | None:
+    """One of the same file and settings, so that a loop's clusters share their evidence."""
+    wanted = WorkflowKind.GUARDED_JOBS, file, tools.condor_environment()
+    for each in Registry(home).running() if supervisor_pid(home) else ():
+        picked = settings.pool_attribute or each.settings.pool_attribute
+        is_alike = replace(settings, pool_attribute=picked, redis_url=None) == each.settings
+        if is_alike and (each.kind, each.dag, each.environment) == wanted and each.guard:
+            return each if (each.guard / APPENDED).exists() else None
+    return None
+
+
+def _with_includes(text: str, folder: Path) -> str:
+    """-append takes no `include`, so the template goes in as it stands now."""
+    lines = []
+    for line in text.split("\n"):
+        path = Path(line.removeprefix(INCLUDE).replace("$(DagwardenFolder)", str(folder)))
+        if not line.startswith(INCLUDE):
+            lines.append(line)
+        elif path.exists():
+            lines.append(_with_includes(path.read_text(errors="surrogateescape"), folder))
+    return "\n".join(lines)
 
 
 def _file_of(given: SubmitArguments) -> Path:
@@ -79,9 +95,13 @@ def _explain_refusal(file: Path) -> None:
             raise DagError(f"This line has hidden characters: {first!a}.", remedy, f"{file}:1")
 
 
-def _condor_submit(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+def _condor_submit(
+    run: Registration, arguments: Sequence[str]
+) -> subprocess.CompletedProcess[bytes]:
+    assert run.guard
+    lines = _with_includes(f"{INCLUDE}{run.guard / APPENDED}", run.guard)
     # Ctrl-C ends condor_submit, and must not come between the submission and its record.
     signal.signal(signal.SIGINT, lambda *_: None)
     # The file may be one of our descriptors, as with <(command).
-    command = ["condor_submit", *arguments]
+    command = ["condor_submit", *arguments, "-append", lines]
     return subprocess.run(command, stdout=subprocess.PIPE, close_fds=False, check=False)

@@ -25,7 +25,7 @@ from dagwarden.job import expressions
 from dagwarden.job.states import OFF_THE_POOLS
 from dagwarden.job.terms import SiteRules
 from dagwarden.pipeline.discover import attach
-from dagwarden.protect import common
+from dagwarden.protect import choosing, common
 from dagwarden.protect.telling import say
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration, WorkflowKind
@@ -130,7 +130,7 @@ class Watcher:
     def settings_for(self, work: Path | None) -> Settings:
         folder = work.parent if work else None
         if folder not in self._chosen:
-            self._chosen[folder] = common.settings_for(self._home, self._site, work, self._flags)
+            self._chosen[folder] = choosing.settings_for(self._home, self._site, work, self._flags)
         return self._chosen[folder]
 
     def _settings(self, path: Path) -> Settings:

@@ -6,10 +6,12 @@ The policy migrates its own state, which is one text to everything else.
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dagwarden.store import keys
-from dagwarden.store.connection import Client
+
+if TYPE_CHECKING:  # a submit reads the registry, and should not pay for importing redis
+    from dagwarden.store.connection import Client
 
 Fields = dict[str, Any]
 

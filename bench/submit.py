@@ -1,0 +1,38 @@
+"""What one more `submit-jobs` costs a loop, with the service up."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from bench import stage
+from bench.rows import Row
+from dagwarden.demo.pool import sites
+
+ROUNDS = 30
+
+
+def measure() -> Iterator[Row]:
+    with stage.rig(sites(1, 1), "START = false") as rig:
+        assert rig.pool
+        (rig.folder / "job.sub").write_text("executable = /bin/true\nqueue\n")
+        seconds: dict[tuple[str, ...], list[float]] = {
+            ("condor_submit",): [],
+            (sys.executable, "-m", "dagwarden", "submit-jobs"): [],
+        }
+        for _ in range(ROUNDS):
+            for command, times in seconds.items():
+                began = time.perf_counter()
+                rig.pool.run(*command, "job.sub", cwd=rig.folder).check_returncode()
+                times.append(time.perf_counter() - began)
+    plain, ours = map(median, seconds.values())
+    figure, baseline = f"{ours:.3f} s: {ours / plain:.1f}x", f"`condor_submit`: {plain:.3f} s"
+    yield Row(
+        "one more `submit-jobs` of a running workflow",
+        figure,
+        baseline,
+        "at most 12x",
+        ours <= 12 * plain,
+    )
