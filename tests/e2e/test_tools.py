@@ -87,7 +87,9 @@ def test_a_tool_loses_no_job_and_runs_no_task_twice(start_pool, tmp_path, record
         ap.run("condor_rm", "-all", check=False)
         ap.run("condor_qedit", "-constraint", "true", "LeaveJobInQueue", "false", check=False)
         wait_until(lambda: not ap.queue("true", "ClusterId"), every=1)
-        lost = len(ap.history(f'Iwd == "{folder}" && JobStatus == 4 && ExitCode == 1', "ClusterId"))
+        lost = len(
+            ap.history(f'Iwd == "{folder}" && CompletionDate > 0 && ExitCode == 1', "ClusterId")
+        )
         runs = [len(each.read_text().split()) for each in folder.glob("done/*")]
         record_property(way, figures := (lost, len(wasted.read_text().split()), len(runs)))
         return *figures[:2], runs

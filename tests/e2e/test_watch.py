@@ -1,20 +1,35 @@
 """`watch CLUSTER` and `watch --all` on a real pool, with the plain run beside each."""
 
+import os
 import pwd
+import shutil
+import signal
+import sys
 from types import SimpleNamespace
 
 import pytest
 
+from dagwarden.daemon import children
 from dagwarden.demo.pool import sites
+from dagwarden.files import locked
 from dagwarden.protect import watch_all
+from dagwarden.state.home import Home
 from tests.e2e.test_schedd import schedd_of
 from tests.support import reference
+from tests.support.access_point import DAGWARDEN
 from tests.support.one_node import BEGINS_ON_THE_HOLE, CERTAIN, Dag
 from tests.support.plain_jobs import Cluster
 from tests.support.reference import QUICK_DAGMAN
 from tests.support.waiting import wait_until
 
 VICTIM = f"{BEGINS_ON_THE_HOLE} && MY.Go =?= true"
+
+SUBMIT_MANY = """\
+import sys, htcondor2
+schedd, job = htcondor2.Schedd(), {"executable": "/bin/true", "log": "$(Cluster).$(Process).log"}
+for _ in range(int(sys.argv[1])):
+    schedd.submit(htcondor2.Submit(job), int(sys.argv[2]))
+"""
 
 
 def victim(ap, name, lines=""):
@@ -78,7 +93,7 @@ def test_watch_all_attaches_once_to_the_users_present_and_later_work(start_pool,
     def seen_by(user):
         with monkeypatch.context() as patch:
             patch.setattr(pwd, "getpwuid", lambda _: SimpleNamespace(pw_name=user))
-            return watch_all.unprotected(schedd_of(ap), ())
+            return [ad["ClusterId"] for ad in watch_all.unprotected(schedd_of(ap), ())]
 
     present = victim(ap, "present").submit_plain()
     guarded = Dag(ap, "guarded", "0", "hold = true").submit()
@@ -107,6 +122,62 @@ def test_watch_all_attaches_once_to_the_users_present_and_later_work(start_pool,
     assert not status["watching_all"]
     followed = sorted(each["id"] for each in status["dags"])
     assert followed == [present.id, guarded.cluster, later.id, dag.cluster]
+
+
+@pytest.mark.soak
+def test_watch_all_counts_a_job_that_it_missed_and_keeps_the_next_off_its_hole(start_pool):
+    ap = start_pool(sites(3, 2), "CLAIM_WORKLIFE = 0")
+    ap.configure(CERTAIN)
+    ap.dagwarden("watch", "--all")
+    loop = Cluster(
+        ap, "loop", "0", 'rank = GLIDEIN_Site == "pool0"\nlog = $(Cluster).log', holes=["pool0"]
+    )
+    home = Home(ap.home, Home.locate().host)
+    watcher = wait_until(lambda: children.recorded(home).get("watcher"))
+    Cluster(ap, "other", "0", "hold = true").submit_plain()
+    wait_until_attached(ap, "true")  # so the watcher has begun to look
+    with locked(home.schedd_turn):  # it must not be stopped in its turn
+        os.kill(watcher, signal.SIGSTOP)
+    first = loop.submit_plain().id
+    assert loop.exit_codes() == [9]
+    os.kill(watcher, signal.SIGCONT)
+    reference.wait_for_state(ap, first, "pool0", "excluded")
+
+    later = [loop.submit_plain("hold=true").id for _ in range(30)]
+    wait_until(
+        lambda: len(ap.queue('regexp("pool0", unparse(DagwardenAvoid))', "ClusterId")) == 30,
+        every=1,
+    )
+    ap.run("condor_release", "-all")
+
+    status = reference.settled(ap, first)
+    assert (status["nodes"]["done"], status["nodes"]["failed"]) == (30, 1)
+    assert [where for _, where in loop.runs()].count("hole") == 1
+    assert sorted(each["id"] for each in ap.status()["dags"]) == [first - 1, first]
+    assert f"Cluster {first}" in ap.dagwarden("status", later[-1]).stdout
+
+
+@pytest.mark.soak
+def test_10000_lone_clusters_take_one_registration_and_no_more_calls_than_one_cluster(
+    start_pool, record_property
+):
+    calls = {}
+    for clusters, jobs in ((1, 10_000), (10_000, 1)):
+        ap = start_pool(sites(1, 1), "DAEMON_LIST = MASTER COLLECTOR SCHEDD STARTD")
+        ap.run(sys.executable, "-c", SUBMIT_MANY, clusters, jobs)
+        for tool in ("condor_q", "condor_qedit"):
+            counted = f'echo >> {ap.work}/calls.$PPID; exec {shutil.which(tool)} "$@"'
+            ap.write(f"bin/{tool}", f"#!/bin/sh\n{counted}\n", 0o755)
+        path = {"PATH": f"{ap.work}/bin:{os.environ['PATH']}"}
+
+        pid = ap.run("sh", "-c", f"echo $$; exec {DAGWARDEN} watch --all", env=path).stdout.split()[
+            0
+        ]
+
+        calls[clusters] = len((ap.work / f"calls.{pid}").read_text())
+        assert len(ap.status()["dags"]) == 1 and not ap.queue("DagwardenDag is undefined", "ProcId")
+    record_property("calls", calls)
+    assert calls[10_000] <= calls[1]
 
 
 @pytest.mark.soak

@@ -17,6 +17,7 @@ from dagwarden.protect.telling import say_how_to_follow
 from dagwarden.protect.watcher import Watcher
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.watch_order import WatchOrder
 from dagwarden.status import notes, words
 
@@ -33,7 +34,7 @@ LIMITS_OF_ALL = f"""\
 Watching all that you submit, until `dagwarden watch --off`.
 It looks for new work every {watch_all.LOOK_SECONDS:g} s, so it cannot protect the first jobs: one
 that starts before then may run on an excluded pool, and if it fails by then it is not refunded.
-`dagwarden submit` and `dagwarden submit-jobs` protect jobs from their start."""
+`dagwarden submit`, `submit-jobs` and `run` protect jobs from their start."""
 
 
 @click.command("watch")
@@ -72,7 +73,7 @@ def _watch_all(home: Home, watcher: Watcher, flags: Mapping[str, Any]) -> None:
     finally:  # not sooner, or the service would do the same work beside us
         WatchOrder.file(home).save(WatchOrder(flags, tools.condor_environment()))
         click.echo(LIMITS_OF_ALL, err=True)
-    if len(clusters) > (most := watch_all.MOST_WATCHED):
+    if sum(each.watched for each in Registry(home).running()) >= (most := watch_all.MOST_WATCHED):
         click.echo(f"It watches {most} at once, and the others as these end.", err=True)
     if newcomers.failed:
         raise SystemExit(1)

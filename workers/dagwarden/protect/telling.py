@@ -24,5 +24,9 @@ def say_what_is_guarded(work: str, settings: Settings) -> None:
 
 
 def say_how_to_follow(home: Home, cluster: int | None, what: str = "it") -> None:
-    page = f", or at {url}/?dag={cluster}" if (url := exporter_url(home)) else "."
+    page = (
+        f", or at {url}/{f'?dag={cluster}' if cluster else ''}"
+        if (url := exporter_url(home))
+        else "."
+    )
     say(f"Follow {what} with `dagwarden status --watch`{page}")

@@ -49,7 +49,7 @@ class NothingToDo(DagError):
 class Watcher:
     def __init__(self, home: Home, site: Site, flags: Mapping[str, Any]) -> None:
         home.create()
-        self._home, self._flags, self._registry = home, flags, Registry(home)
+        self.home, self._flags, self._registry = home, flags, Registry(home)
         environment = tools.condor_environment()
         self.schedd = Schedd(environment, Settings().schedd_seconds, home.schedd_turn)
         self._picked: str | None = None
@@ -60,31 +60,26 @@ class Watcher:
         """`name` is a cluster id or a DAG file. Each queued job is protected when this returns."""
         ad = self._find(name)
         cluster, files = ad["ClusterId"], dagman.files_of(ad) if self._is_dag(ad) else []
-        path = files[0] if files else Path(ad["Iwd"], Path(ad.get("Cmd") or "jobs").name)
-        with locked(self._home.submit_lock, str(cluster).encode()):
+        path = files[0] if files else work_of(ad)
+        with locked(self.home.submit_lock, str(cluster).encode()):
             self._refuse_if_protected(ad, name)
-            settings = self._settings(path)
+            kind = WorkflowKind.WATCHED_DAG if files else WorkflowKind.WATCHED_JOBS
+            settings = (registration := self.register(kind, path, ad)).settings
             if not settings.observe:  # so that a lack of permission shows now
                 job = f"ClusterId == {cluster} && ProcId == {ad.get('ProcId', 0)}"
                 self.schedd.edit(job, {expressions.STATUS: "undefined"})
-            registration = dataclasses.replace(
-                common.register(
-                    WorkflowKind.WATCHED_DAG if files else WorkflowKind.WATCHED_JOBS,
-                    path,
-                    settings,
-                    self._site_rules,
-                ),
-                cluster=cluster,
-                created=float(ad["QDate"]),
-            )
             start_service(settings)
             registration = (self._of_dag if files else self._of_cluster)(registration, ad)
             attacher = attach.Attacher(registration)
             while not settings.observe and attacher.attach(self.schedd, {}):
                 pass
             self._registry.save(registration)
-        common.announce_start(self._home, cluster, path)
+        common.announce_start(self.home, cluster, path)
         return registration
+
+    def register(self, kind: WorkflowKind, path: Path, ad: Ad) -> Registration:
+        new = common.register(kind, path, self._settings(path), self._site_rules)
+        return dataclasses.replace(new, cluster=ad["ClusterId"], created=float(ad["QDate"]))
 
     @cached_property
     def _site_rules(self) -> SiteRules:
@@ -130,7 +125,7 @@ class Watcher:
     def settings_for(self, work: Path | None) -> Settings:
         folder = work.parent if work else None
         if folder not in self._chosen:
-            self._chosen[folder] = choosing.settings_for(self._home, self._site, work, self._flags)
+            self._chosen[folder] = choosing.settings_for(self.home, self._site, work, self._flags)
         return self._chosen[folder]
 
     def _settings(self, path: Path) -> Settings:
@@ -157,7 +152,7 @@ class Watcher:
         if log is None and not registration.settings.observe:
             log = self._registry.folder_of(registration.key) / own_log.NAME
             log.parent.mkdir()
-            own_log.begin(log, ad["ClusterId"], self.schedd)
+            own_log.begin(log, f"ClusterId == {ad['ClusterId']}", self.schedd)
         size, code = ad.get("TotalSubmitProcs", 0), ad.get("JobSuccessExitCode")
         code = code if isinstance(code, int) else 0
         return dataclasses.replace(registration, size=size, success_code=code, log=log)
@@ -176,6 +171,11 @@ class Watcher:
             attach.is_uniform(each, ("log", "UserLog", "initialdir")) for each in factories
         )
         return log if is_shared else None
+
+
+def work_of(job: Ad) -> Path:
+    """What status calls plain jobs. Their settings are those of this folder."""
+    return Path(job["Iwd"], Path(job.get("Cmd") or "jobs").name)
 
 
 def _is_guarded(ad: Ad) -> bool:

@@ -29,6 +29,7 @@ class WorkflowKind(StrEnum):
     WATCHED_DAG = "watched DAG"
     GUARDED_JOBS = "guarded jobs"
     WATCHED_JOBS = "watched jobs"
+    GATHERED_JOBS = "gathered jobs"  # one program's one-job clusters, under `watch --all`
     COMMAND = "command"  # all that one `dagwarden run` submits
 
 
@@ -61,6 +62,7 @@ class Registration:
     site: SiteRules = dataclasses.field(default_factory=SiteRules)
     environment: Mapping[str, str]  # what leads HTCondor's tools to this DAG's schedd
     created: float
+    program: str | None = None  # whose jobs are gathered
     command: Process | None = None  # that `run` has become
     cluster: int | None = None  # of several, the first
     ended: float | None = None
@@ -75,12 +77,21 @@ class Registration:
     @property
     def watched(self) -> bool:
         """Its jobs were submitted without us."""
-        return self.kind in (WorkflowKind.WATCHED_DAG, WorkflowKind.WATCHED_JOBS)
+        return self.kind in (
+            WorkflowKind.WATCHED_DAG,
+            WorkflowKind.WATCHED_JOBS,
+            WorkflowKind.GATHERED_JOBS,
+        )
+
+    @property
+    def is_a_tools(self) -> bool:
+        """Its jobs are those with its mark, in any cluster."""
+        return self.kind in (WorkflowKind.COMMAND, WorkflowKind.GATHERED_JOBS)
 
     @property
     def is_attached(self) -> bool:
         """Its jobs get our attributes in the queue, and not at their submission."""
-        return self.watched or self.kind is WorkflowKind.COMMAND
+        return self.watched or self.is_a_tools
 
     @property
     def may_submit_more(self) -> bool:
@@ -103,7 +114,7 @@ class Registration:
     @property
     def terms(self) -> Terms:
         given: dict[str, Any] = {"pool_attribute": self.pool_attribute, "site": self.site}
-        if self.kind is WorkflowKind.COMMAND:
+        if self.is_a_tools:
             given["job_fault_hold_codes"] = RELEASED_HOLDS  # many tools take a hold for the end
         names = (each.name for each in dataclasses.fields(Terms) if each.name not in given)
         return Terms(**given, **{name: getattr(self.settings, name) for name in names})
@@ -130,7 +141,7 @@ class Registration:
         """A constraint for a plain cluster's jobs, or for those that a DAG's own DAGMan submits."""
         if not self.plain:
             return f"DAGManJobId == {self.cluster}"
-        if self.kind is WorkflowKind.COMMAND:
+        if self.is_a_tools:
             return of_run(self.key)
         return f"(ClusterId == {self.cluster} || {of_dag(self.key)})"
 
@@ -162,7 +173,11 @@ class Registration:
         return [("", self.log)] if self.log else []
 
     def has_cluster(self, cluster: int) -> bool:
-        is_one_of_many = self.plain and not self.watched and 0 < (self.cluster or 0) < cluster
+        is_one_of_many = (
+            self.plain
+            and self.kind is not WorkflowKind.WATCHED_JOBS
+            and 0 < (self.cluster or 0) < cluster
+        )
         return is_one_of_many and any(own_log.has_cluster(log, cluster) for _, log in self.logs())
 
     def first_cluster(self) -> int | None:

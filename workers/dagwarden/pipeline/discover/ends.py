@@ -28,6 +28,7 @@ from dagwarden.store.service_state import ServiceState, event
 
 SOON_SECONDS, SELDOM_SECONDS = 2.0, 120.0
 READER_SECONDS = 60.0  # for which we wait on a log that is read no further
+GATHERING_SECONDS = 60.0  # for which we wait for a tool's next cluster
 MOST_CALLS = 10  # in one round
 LIVE = f"!(member(JobStatus, {{{REMOVED}, {COMPLETED}}}) && LeaveJobInQueue =?= true)"
 HAS_MORE = "(JobMaterializeNextProcId < TotalSubmitProcs) =!= false"
@@ -159,7 +160,8 @@ class DagEnd(End):
 class ClusterEnd(End):
     """Its log says when to ask, the schedd whether any job is left, and the log how they ended."""
 
-    _read_to, _read_at = "", 0.0
+    _read_to: str | None = None
+    _read_at = 0.0
     _log_size: float | None = None  # once no job was left
 
     def look(self, dagman_ad: Ad) -> Ending | None:
@@ -167,7 +169,8 @@ class ClusterEnd(End):
         if info.get("read_to", "") != self._read_to:
             self._read_to, self._read_at = info.get("read_to", ""), now
             self._due.seconds = SOON_SECONDS if info.get("nodes_queued") == "0" else SELDOM_SECONDS
-        if self.registration.may_submit_more:
+        is_gathering = self.registration.program and now - self._read_at < GATHERING_SECONDS
+        if is_gathering or self.registration.may_submit_more:
             self._confirm({})
             self._due.hurry()
         elif self._log_size is None and self._due() and not self._has_jobs():

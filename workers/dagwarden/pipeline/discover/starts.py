@@ -45,7 +45,7 @@ class Starts:
         return [
             each
             for each in dormant
-            if not each.watched and each.key not in resting
+            if (each.guard or each.is_a_tools) and each.key not in resting
             if _stamp_of(each) not in ([], [None], self._stamps.get(each.key))
         ]
 
