@@ -11,7 +11,7 @@ from bench import stage
 from bench.rows import Row
 from dagwarden.demo.pool import sites
 
-ROUNDS = 30
+ROUNDS, SUBMITS = 7, 10  # in one shell, so that the cost of starting it counts for little
 
 
 def measure() -> Iterator[Row]:
@@ -25,8 +25,9 @@ def measure() -> Iterator[Row]:
         for _ in range(ROUNDS):
             for command, times in seconds.items():
                 began = time.perf_counter()
-                rig.pool.run(*command, "job.sub", cwd=rig.folder).check_returncode()
-                times.append(time.perf_counter() - began)
+                loop = f'for n in $(seq {SUBMITS}); do "$@" job.sub || exit; done'
+                rig.pool.run("sh", "-c", loop, "sh", *command, cwd=rig.folder).check_returncode()
+                times.append((time.perf_counter() - began) / SUBMITS)
     plain, ours = map(median, seconds.values())
     figure, baseline = f"{ours:.3f} s: {ours / plain:.1f}x", f"`condor_submit`: {plain:.3f} s"
     yield Row(

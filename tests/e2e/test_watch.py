@@ -25,10 +25,12 @@ from tests.support.waiting import wait_until
 VICTIM = f"{BEGINS_ON_THE_HOLE} && MY.Go =?= true"
 
 SUBMIT_MANY = """\
-import sys, htcondor2
+import os, sys, htcondor2
+spare = [None] * 10**6  # each submit drops references to None, until Python 3.11 aborts
 schedd, job = htcondor2.Schedd(), {"executable": "/bin/true", "log": "$(Cluster).$(Process).log"}
 for _ in range(int(sys.argv[1])):
     schedd.submit(htcondor2.Submit(job), int(sys.argv[2]))
+os._exit(0)
 """
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import os
 import stat
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -49,7 +48,9 @@ def make_tmp_folder(name: str) -> Path:
     if not find_tmp_folder(name):
         with suppress(FileExistsError):
             (TMP / name).mkdir(mode=0o700)
-    return find_tmp_folder(name) or Path(tempfile.mkdtemp(prefix=f"{name}.", dir=TMP))
+    if not (folder := find_tmp_folder(name)):
+        (folder := TMP / f"{name}.{os.urandom(4).hex()}").mkdir(mode=0o700)
+    return folder
 
 
 def _is_private(folder: Path) -> bool:

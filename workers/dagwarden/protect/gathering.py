@@ -49,7 +49,7 @@ class Unlogged:
 
 
 def gather(watcher: Watcher, queued: Sequence[Ad], ended: Sequence[Ad]) -> Registration | None:
-    """Jobs of one program, in as many calls as one cluster takes. Returns a workflow that is new."""
+    """Jobs of one program, in the calls that one cluster takes. Returns a workflow that is new."""
     first, registry = min([*queued, *ended], key=lambda ad: ad["ClusterId"]), Registry(watcher.home)
     known = next((each for each in registry.running() if each.program == first["Cmd"]), None)
     run = known or _register(registry, watcher, first)
