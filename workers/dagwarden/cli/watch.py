@@ -12,11 +12,12 @@ from dagwarden.cli import options
 from dagwarden.condor import tools
 from dagwarden.config import Site
 from dagwarden.daemon import idleness
-from dagwarden.protect import common, watch_all
+from dagwarden.protect import choosing, common, watch_all
 from dagwarden.protect.telling import say_how_to_follow
 from dagwarden.protect.watcher import Watcher
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration
+from dagwarden.state.registry import Registry
 from dagwarden.state.watch_order import WatchOrder
 from dagwarden.status import notes, words
 
@@ -33,7 +34,7 @@ LIMITS_OF_ALL = f"""\
 Watching all that you submit, until `dagwarden watch --off`.
 It looks for new work every {watch_all.LOOK_SECONDS:g} s, so it cannot protect the first jobs: one
 that starts before then may run on an excluded pool, and if it fails by then it is not refunded.
-`dagwarden submit` and `dagwarden submit-jobs` protect jobs from their start."""
+`dagwarden submit`, `submit-jobs` and `run` protect jobs from their start."""
 
 
 @click.command("watch")
@@ -49,7 +50,7 @@ def command(dag: str | None, everything: bool, off: bool, **flags: Any) -> None:
     if off:
         WatchOrder.file(home).remove()
         click.echo("New work is not watched. What is watched now stays protected.")
-    elif not common.stands_aside(site := Site.find(), "Nothing is watched."):
+    elif not choosing.stands_aside(site := Site.find(), "Nothing is watched."):
         watcher = Watcher(home, site, flags)
         with idleness.wanted(home):
             _watch_all(home, watcher, flags) if dag is None else _watch_one(home, watcher, dag)
@@ -72,7 +73,7 @@ def _watch_all(home: Home, watcher: Watcher, flags: Mapping[str, Any]) -> None:
     finally:  # not sooner, or the service would do the same work beside us
         WatchOrder.file(home).save(WatchOrder(flags, tools.condor_environment()))
         click.echo(LIMITS_OF_ALL, err=True)
-    if len(clusters) > (most := watch_all.MOST_WATCHED):
+    if sum(each.watched for each in Registry(home).running()) >= (most := watch_all.MOST_WATCHED):
         click.echo(f"It watches {most} at once, and the others as these end.", err=True)
     if newcomers.failed:
         raise SystemExit(1)
