@@ -102,7 +102,13 @@ def test_an_outage_holds_back_its_kind_but_for_a_probe_and_lapses_by_itself(unti
     assert not shunned(text, f"DagwardenProbe = {expressions.ticket(outage)}")
 
 
-def test_a_constraint_for_many_jobs_holds_for_them_and_no_others():
+def test_a_constraint_for_scattered_jobs_has_few_nodes():
+    assert history.these([(3 * n, 0) for n in range(1000)]).count("ClusterId") < 50
+
+
+@pytest.mark.parametrize("depth", [1, history.SEARCH_DEPTH])
+def test_a_constraint_for_many_jobs_holds_for_them_and_no_others(monkeypatch, depth):
+    monkeypatch.setattr(history, "SEARCH_DEPTH", depth)
     jobs = {
         (cluster, proc) for cluster in range(1, 12, 2) for proc in (0, 1, 2, 5, 9)[: cluster % 6]
     }

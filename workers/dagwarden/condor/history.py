@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from itertools import groupby
 
 from dagwarden.condor import tools
 
 JobId = tuple[int, int]
 JOBS_AT_ONCE = 1000  # their ids must fit in one argument, of 128 KiB
+SEARCH_DEPTH = 4
 # The history is in the order of leaving, which can trail a job's last event by a while.
 SLACK_SECONDS = 600
 
 
 def these(jobs: Collection[JobId]) -> str:
-    """The schedd tries it on each job, so it is a search by halves, over runs of one cluster."""
-    runs = groupby(enumerate(sorted(set(jobs))), lambda each: (each[1][0], each[1][1] - each[0]))
-    spans = [(cluster, [proc for _, (_, proc) in run]) for (cluster, _), run in runs]
-    return _search([(cluster, procs[0], procs[-1]) for cluster, procs in spans])
+    """For each job and each edited attribute, the schedd walks the whole of this expression, and
+    then evaluates it. So it has few nodes, and is a search by halves down to short lists."""
+    return _search(sorted(set(jobs)), SEARCH_DEPTH) if jobs else "false"
 
 
-def _search(spans: Sequence[tuple[int, int, int]]) -> str:
-    if not spans:
-        return "false"
-    cluster, first, last = spans[half := len(spans) // 2]
-    if not half:
+def _search(jobs: Sequence[JobId], depth: int) -> str:
+    (cluster, first), (last_cluster, last) = jobs[0], jobs[-1]
+    if cluster == last_cluster and last - first < len(jobs):
         procs = f"ProcId == {first}" if first == last else f"ProcId >= {first} && ProcId <= {last}"
         return f"ClusterId == {cluster} && {procs}"
-    is_before = f"ProcId < {first}" if spans[0][0] == spans[-1][0] else f"ClusterId < {cluster}"
-    if spans[0][0] != spans[-1][0] and spans[half - 1][0] == cluster:
-        is_before += f" || ClusterId == {cluster} && ProcId < {first}"
-    return f"({is_before} ? {_search(spans[:half])} : {_search(spans[half:])})"
+    if not depth:
+        ids = ",".join(f"{cluster}.{proc}" for cluster, proc in jobs)
+        return f'stringListMember(strcat(ClusterId, ".", ProcId), "{ids}")'
+    cluster, proc = jobs[half := len(jobs) // 2]
+    is_before = f"ClusterId < {cluster} || ClusterId == {cluster} && ProcId < {proc}"
+    return f"({is_before} ? {_search(jobs[:half], depth - 1)} : {_search(jobs[half:], depth - 1)})"
 
 
 def find(
