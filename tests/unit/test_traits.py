@@ -146,6 +146,16 @@ def test_a_long_transfer_begins_an_attempt_that_is_counted_once(sequel, expected
     assert [(e.run, e.pool, e.ending, e.ended - e.started) for e in ends] == expected
 
 
+def test_a_job_that_was_moved_during_its_transfer_is_watched_until_it_starts_again():
+    reader = stalled()
+    fed(reader, evicted(7, NOW))
+    reader.settle(NOW + 9)
+    assert reader.refetching == {(7, 0)}
+
+    fed(reader, started(7, "B", "g", NOW + 9))
+    assert not reader.refetching
+
+
 @pytest.mark.parametrize(
     "since",
     [evicted(7, NOW - 9), started(7, "A", "h", NOW - 9), exited(7, 0, NOW - 9)],

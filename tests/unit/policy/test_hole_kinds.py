@@ -60,6 +60,35 @@ def test_a_job_that_is_as_slow_elsewhere_blames_nobody_and_is_not_moved_again():
     assert not story.decisions
 
 
+def after_its_transfer(story, job):
+    """A long input transfer is a start of its own, and the program's start then repeats it."""
+    story.policy.observe(executing := job._replace(started=story.now))
+    return executing
+
+
+def test_a_job_whose_input_is_as_slow_elsewhere_blames_nobody():
+    story = Story(vacate_stuck=True)
+    reruns = get_moved(story)
+    story.do_well(GOOD_POOLS[2:], rounds=20)
+
+    for job in reruns:
+        story.end(after_its_transfer(story, job), Outcome.SUCCESS, code=0)
+
+    assert not story.decisions
+
+
+def test_a_transfer_no_longer_than_those_of_earlier_successes_is_no_hang(story):
+    fetching = story.keep_busy()
+    story.wait(300)
+    for job in fetching:
+        story.end(after_its_transfer(story, job), Outcome.SUCCESS, code=0)
+
+    story.keep_busy(["bad"])
+    story.wait(300)
+
+    assert not story.paused
+
+
 def test_a_host_that_hangs_does_not_pause_its_pool(story):
     story.machines.hosts_of["bad"] = {"a", "host"}
     story.keep_busy(["bad"], host="a")

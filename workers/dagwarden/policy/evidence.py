@@ -77,6 +77,7 @@ class Evidence(Struct):
     attempts: int = 0
     began: float = 0.0
     early_ends: dict[str, None] = {}  # attempts whose start has yet to be read
+    fetches: dict[str, float] = {}  # by attempt, the seconds of an input transfer that took long
     window: int = WINDOW  # the threshold rule may need more
 
     def start(self, attempt: Attempt) -> None:
@@ -85,6 +86,8 @@ class Evidence(Struct):
         running = self._running_in(attempt)
         if name not in running:
             self._count(attempt)
+        elif (seconds := attempt.started - running[name].started) > 0:
+            put(self.fetches, name, seconds, MAX_RECORDS)
         put(running, name, attempt, MAX_RUNNING)
 
     def end(self, attempt: Attempt) -> None:
@@ -99,6 +102,11 @@ class Evidence(Struct):
             self._add_success(attempt)
         elif attempt.outcome is FAILURE or attempt.ending is Ending.EVICT:
             self._add(attempt._replace(reason=attempt.reason[:MAX_REASON]))
+
+    def whole_seconds(self, attempt: Attempt) -> float:
+        """With its input transfer, if that was long enough to count as running."""
+        fetch = self.fetches.get(try_id(*attempt.id), 0.0) if self.fetches else 0.0
+        return fetch + duration(attempt)
 
     def kind(self, name: str) -> Kind:
         return self.kinds.get(name) or Kind()
@@ -169,7 +177,7 @@ class Evidence(Struct):
 
     def _add_success(self, success: Attempt) -> None:
         kind = self.kinds.get(success.kind) or put(self.kinds, success.kind, Kind(), MAX_KINDS)
-        kind.longest = max(kind.longest or 0.0, duration(success))
+        kind.longest = max(kind.longest or 0.0, self.whole_seconds(success))
         for place in places_of(success):
             name = key(place)
             if not self.worked.get(name):

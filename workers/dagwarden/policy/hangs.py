@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from dagwarden.model import Attempt, Cause, Place, State
 from dagwarden.policy.comparison import Counts, chance, is_spread, is_whole
-from dagwarden.policy.evidence import SUCCESS, duration, job_of, put
+from dagwarden.policy.evidence import SUCCESS, job_of, put
 from dagwarden.policy.places import TRAIT, key, level, places_of
 from dagwarden.policy.tuning import FAR, PAUSE_NEW, PUSH, SETTLING, SLOWER
 from dagwarden.policy.verdict import Moment, Verdict
@@ -34,11 +34,11 @@ class Move(Struct):
 class Hangs(Struct):
     moves: dict[str, Move] = {}  # by job
 
-    def note_success(self, success: Attempt) -> Place | None:
+    def note_success(self, success: Attempt, seconds: float) -> Place | None:
         """Returns the place that the job was moved from, if it was."""
         if (move := self.moves.get(job_of(success))) is None:
             return None
-        move.rerun_seconds = inf if move.place in places_of(success) else duration(success)
+        move.rerun_seconds = inf if move.place in places_of(success) else seconds
         move.rerun_seconds = min(move.rerun_seconds, move.time - move.run.started)
         return move.place
 

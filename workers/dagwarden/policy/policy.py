@@ -72,7 +72,8 @@ class Policy:
             put(state.kinds_due, attempt.kind, None, MAX_PLACES)
             state.silences.note(attempt)
         if outcome is SUCCESS and state.hangs.moves:
-            self._look_at(filter(None, [state.hangs.note_success(attempt)]))
+            seconds = self._evidence.whole_seconds(attempt)
+            self._look_at(filter(None, [state.hangs.note_success(attempt, seconds)]))
         if outcome is FAILURE or attempt.ending is Ending.EVICT:
             self._look_at(p for p in places_of(attempt) if key(p) in self._evidence.records)
         elif self._standings.backoffs or self._standings.paused or self._standings.restricted:

@@ -66,6 +66,7 @@ class Tracker:
         self.jobs = OpenJobs(stored or {})
         self.exits = Exits(stored or {}, lambda amendment: self._news.append(amendment))
         self.counts = self.jobs.counts
+        self.refetching: set[JobId] = set()  # idle again, after a long transfer that was cut short
         self.legibility = Legibility()
 
     @property
@@ -89,6 +90,8 @@ class Tracker:
             self.jobs[job_id].last_event = event.time
             _STEPS[event.kind](self, self.jobs[job_id], event)
             self.jobs.note_change(job_id)
+            if event.kind not in _HALTS:
+                self.refetching.discard(job_id)
 
     def note_transfer(self, transfer: Transfer) -> None:
         """Only once the log has been read to its end, since the schedd's word may be older."""
@@ -101,6 +104,7 @@ class Tracker:
             job.slot, job.traits = transfer.slot, self._traits.of_slot(transfer.slot)
             job.runs, job.started, job.is_fetching = job.runs + 1, transfer.started, True
             self.jobs.note_change(transfer.job)
+            self.refetching.discard(transfer.job)
             self._news.append(job.attempt(transfer.job))
 
     def settle(self, now: float) -> None:
@@ -235,6 +239,8 @@ class Tracker:
         attempt = job.attempt(job_id)._replace(
             ended=ended, outcome=outcome, ending=ending, code=code, subcode=subcode, reason=reason
         )
+        if job.is_fetching:
+            self.refetching.add(job_id)
         job.started, job.halted, job.is_fetching = None, None, False
         job.requeued = attempt if ending is Ending.REQUEUE else None
         self._news.append(attempt)

@@ -114,7 +114,8 @@ class LogReader:
     def _take_transfers(self) -> None:
         if self._transfers and not self.is_hung:
             has_idle_jobs = self._tracker.counts.in_state("idle") > 0
-            for transfer in self._transfers.poll(has_idle_jobs=has_idle_jobs):
+            is_urgent = bool(self._tracker.refetching)
+            for transfer in self._transfers.poll(has_idle_jobs=has_idle_jobs, is_urgent=is_urgent):
                 self._tracker.note_transfer(transfer)
 
     def amend(self, record: records.Completion | records.Reclassification) -> None:

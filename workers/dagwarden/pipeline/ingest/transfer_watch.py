@@ -22,19 +22,27 @@ class TransferWatch:
         self._registration, self._schedd = registration, schedd
         self._background, self._clock = background, clock
         self._answer: Future[list[Transfer]] | None = None
-        self._due = clock.monotonic() + LONG_SECONDS
+        self._quiet_since, self._seconds_taken = clock.monotonic(), 0.0
 
-    def poll(self, *, has_idle_jobs: bool) -> list[Transfer]:
-        """It never waits: an answer comes from a later call."""
-        now = self._clock.monotonic()
-        if self._answer and self._answer.done():
-            answer, self._answer = self._answer, None
-            return answer.result()
-        if not has_idle_jobs:
-            self._due = max(self._due, now + LONG_SECONDS)
-        elif now >= self._due and not self._answer:
+    def poll(self, *, has_idle_jobs: bool, is_urgent: bool) -> list[Transfer]:
+        """It never waits: an answer comes from a later call.
+
+        It is urgent if a job is to fetch again. Unseen, that would pass for a quick run elsewhere.
+        """
+        now, answer = self._clock.monotonic(), self._answer
+        if answer or not has_idle_jobs:
+            self._quiet_since = now
+        elif now - self._quiet_since >= self._pause(is_urgent):
             self._answer = self._background.submit(self._ask)
-        return []
+        if not (answer and answer.done()):
+            return []
+        self._answer = None
+        return answer.result()
+
+    def _pause(self, is_urgent: bool) -> float:
+        age = 0.0 if is_urgent else self._clock.time() - self._registration.created
+        by_age = min(SHARE_OF_AGE * age, LONGEST_PAUSE)
+        return max(LONG_SECONDS, by_age, PAUSE_PER_SECOND_TAKEN * self._seconds_taken)
 
     def _ask(self) -> list[Transfer]:
         registration, before = self._registration, self._schedd.seconds
@@ -44,6 +52,4 @@ class TransferWatch:
         except CondorError:  # push tells the user of a schedd that does not answer
             return []
         finally:
-            by_age = min(SHARE_OF_AGE * (self._clock.time() - registration.created), LONGEST_PAUSE)
-            by_cost = PAUSE_PER_SECOND_TAKEN * (self._schedd.seconds - before)
-            self._due = self._clock.monotonic() + max(LONG_SECONDS, by_age, by_cost)
+            self._seconds_taken = self._schedd.seconds - before
