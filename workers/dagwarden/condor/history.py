@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from dagwarden.condor import tools
 
@@ -16,20 +17,25 @@ SLACK_SECONDS = 600
 def these(jobs: Collection[JobId]) -> str:
     """For each job and each edited attribute, the schedd walks the whole of this expression, and
     then evaluates it. So it has few nodes, and is a search by halves down to short lists."""
-    return _search(sorted(set(jobs)), SEARCH_DEPTH) if jobs else "false"
+    by_run = groupby(enumerate(sorted(set(jobs))), lambda each: (each[1][0], each[1][1] - each[0]))
+    runs = [[job for _, job in run] for _, run in by_run]  # of one cluster's consecutive jobs
+    return _search(runs, SEARCH_DEPTH) if runs else "false"
 
 
-def _search(jobs: Sequence[JobId], depth: int) -> str:
-    (cluster, first), (last_cluster, last) = jobs[0], jobs[-1]
-    if cluster == last_cluster and last - first < len(jobs):
+def _search(runs: Sequence[Sequence[JobId]], depth: int) -> str:
+    cluster, first = runs[half := len(runs) // 2][0]
+    if not half:
+        last = runs[0][-1][1]
         procs = f"ProcId == {first}" if first == last else f"ProcId >= {first} && ProcId <= {last}"
         return f"ClusterId == {cluster} && {procs}"
     if not depth:
-        ids = ",".join(f"{cluster}.{proc}" for cluster, proc in jobs)
+        ids = ",".join("{}.{}".format(*job) for run in runs for job in run)
         return f'stringListMember(strcat(ClusterId, ".", ProcId), "{ids}")'
-    cluster, proc = jobs[half := len(jobs) // 2]
-    is_before = f"ClusterId < {cluster} || ClusterId == {cluster} && ProcId < {proc}"
-    return f"({is_before} ? {_search(jobs[:half], depth - 1)} : {_search(jobs[half:], depth - 1)})"
+    is_of_one = runs[0][0][0] == runs[-1][0][0]
+    is_before = f"ProcId < {first}" if is_of_one else f"ClusterId < {cluster}"
+    if not is_of_one and runs[half - 1][0][0] == cluster:
+        is_before += f" || ClusterId == {cluster} && ProcId < {first}"
+    return f"({is_before} ? {_search(runs[:half], depth - 1)} : {_search(runs[half:], depth - 1)})"
 
 
 def find(
