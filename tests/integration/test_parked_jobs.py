@@ -12,7 +12,7 @@ def test_a_pool_is_in_doubt_until_its_parked_job_succeeds_elsewhere_and_is_refun
 
     def state():
         pools = dag.pools if (dag := rig.dag(traffic)) else ()
-        return {p.name: (p.is_in_doubt, p.refunds) for p in pools if p.is_in_doubt or p.refunds}
+        return {p.name: (p.in_doubt, p.refunds) for p in pools if p.in_doubt or p.refunds}
 
     traffic.append(events.submitted(8, "fit", f"dagwarden {traffic.key} 0 work"))
     traffic.append(events.started(8, "pool0", "h") + parked(8, 1))
