@@ -63,9 +63,14 @@ def test_clusters_of_one_file_are_one_workflow_while_it_runs(start_pool):
 
     later = [loop.submit().id for _ in range(2)]
     other = loop.submit("--exclude", "pool0").id
+    ap.run("condor_rm", first)
+    wait_until(lambda: ap.history(f"ClusterId == {first}", "ProcId"))
+    ap.dagwarden("trust", later[0], "pool1")
     loop.let_go()
 
-    assert reference.settled(ap, first)["nodes"]["done"] == 3
+    status = reference.settled(ap, first)
+    assert status["nodes"]["done"] == 2
+    assert [pool["name"] for pool in status["pools"] if pool["trusted"]] == ["pool1"]
     assert [where for _, where in loop.runs()].count("hole") == 1
     assert sorted(each["id"] for each in ap.status()["dags"]) == [first, other]
     assert f"Cluster {first}" in ap.dagwarden("status", later[-1]).stdout

@@ -27,7 +27,7 @@ def test_questions_thin_out_with_age_unless_a_job_is_to_fetch_again(
 ):
     clock, asked = ManualClock(), Questions()
     run = replace(registration(), created=clock.time() - age)
-    watch = TransferWatch(run, None, asked, clock)
+    watch = TransferWatch(run, None, asked, clock, lambda: True)
 
     for _ in range(125):
         watch.poll(has_idle_jobs=has_idle_jobs, is_urgent=is_urgent)

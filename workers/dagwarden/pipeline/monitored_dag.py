@@ -52,7 +52,7 @@ class Turns:
     def __init__(self, clock: Clock) -> None:
         self.to_save, self.to_be_forewarned = Every(clock, 0.05), Every(clock, 0.05)
         self.to_read_stderr = Every(clock, 1.0)
-        self.to_ask_of_transfers = ThreadPoolExecutor(1)
+        self.to_ask_of_transfers, self.transfer_thread = Every(clock, 1.0), ThreadPoolExecutor(1)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,11 @@ class MonitoredDag:
         seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
         schedd = partial(Schedd, registration.environment, seconds, turn)
         transfers = TransferWatch(
-            registration, schedd(), shared.turns.to_ask_of_transfers, shared.clock
+            registration,
+            schedd(),
+            shared.turns.transfer_thread,
+            shared.clock,
+            shared.turns.to_ask_of_transfers,
         )
         self.reader = LogReader(
             registration, stored.cursors, stored.jobs, shared.lookups, shared.clock, transfers

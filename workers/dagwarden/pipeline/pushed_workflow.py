@@ -95,7 +95,7 @@ class PushedWorkflow:
 
     def _attach(self) -> None:
         reconciler = self._reconciler
-        extra = reconciler.attributes | reconciler.template.pushed.attributes
+        extra = reconciler.attributes | reconciler.template.exclusions
         self._has_new_jobs = self._attacher.attach(self.session.schedd, extra)
         reconciler.note_new_jobs()
 

@@ -61,7 +61,7 @@ def gather(watcher: Watcher, queued: Sequence[Ad], ended: Sequence[Ad]) -> Regis
         its = f"{dagman.of_this_user()} && {IS_LONE} && Cmd =?= {literal(first['Cmd'])}"
         schedd.edit(f"{new} && {its} && ({DAG} ?: {RUN}) is undefined", {RUN: literal(run.key)})
         own_log.begin(run.log, f"{new} && {run.jobs}", schedd, notes)
-        while attacher.attach(schedd, Template(run, registry.folder_of(run.key)).pushed.attributes):
+        while attacher.attach(schedd, Template(run, registry.folder_of(run.key)).exclusions):
             pass
     return None if known else run
 

@@ -87,13 +87,20 @@ def _in_queue(home: Home, runs: Sequence[Registration]) -> list[Registration]:
     running = [each for each in runs if each.phase is Phase.RUNNING]
     ended: set[str] = set()
     for pairs, some in groupby(running, lambda each: tuple(each.environment.items())):
-        keys = {each.cluster or 0: each.key for each in some}
+        keys = {each.cluster or 0: each for each in some}
         ours = f"member(ClusterId, {list_of(keys)}) && {dagman.IS_LIVE}"
         with suppress(CondorError):
             schedd = Schedd(dict(pairs), Settings().schedd_seconds, home.schedd_turn)
             live = {ad["ClusterId"] for ad in schedd.groups(ours, ["ClusterId", "JobStatus"], 0)}
-            ended |= {key for cluster, key in keys.items() if cluster not in live}
+            gone = (each for cluster, each in keys.items() if cluster not in live)
+            ended |= {each.key for each in gone if not _has_other_jobs(each, schedd)}
     return [each for each in running if each.key not in ended]
+
+
+def _has_other_jobs(run: Registration, schedd: Schedd) -> bool:
+    """Besides its first cluster, or still to come."""
+    later = f"{run.jobs} && {dagman.IS_LIVE}"
+    return run.may_submit_more or (run.plain and bool(schedd.query(later, ["ProcId"], 1)))
 
 
 def _send(home: Home, running: Sequence[Registration], override: Override) -> None:

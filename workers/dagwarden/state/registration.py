@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -172,7 +173,9 @@ class Registration:
             return node_logs(guard)
         return [("", self.log)] if self.log else []
 
-    def has_cluster(self, cluster: int) -> bool:
+    def has_cluster(self, name: str) -> bool:
+        """Whether it is the id of one of its later clusters."""
+        cluster = int(name) if re.fullmatch("[0-9]{1,10}", name) else 0
         is_one_of_many = (
             self.plain
             and self.kind is not WorkflowKind.WATCHED_JOBS

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -47,8 +46,7 @@ class Registry:
             for each in self.all()
             if str(each.cluster) == dag.removesuffix(".0") or each.is_run_of(path)
         ]
-        if not named and re.fullmatch(r"[0-9]{1,10}", number := dag.removesuffix(".0")):
-            named = [each for each in self.all() if each.has_cluster(int(number))]
+        named = named or [each for each in self.all() if each.has_cluster(dag.removesuffix(".0"))]
         if not named:
             raise DagError(
                 "dagwarden knows no such DAG or cluster.",

@@ -39,7 +39,8 @@ class Choice:
         return cls(**{name: given[name][-1] for name in asdict(cls()) if name in given})
 
     def among(self, known: Sequence[Registration]) -> list[Registration]:
-        return [each for each in known if self.dag in ("", each.key, str(each.cluster))][:1]
+        named = [each for each in known if self.dag in ("", each.key, str(each.cluster))]
+        return (named or [each for each in known if each.has_cluster(self.dag)])[:1]
 
     def link(self, **changes: str) -> str:
         values = asdict(replace(self, keep="", **changes))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
 from dagwarden.clock import Clock
@@ -17,10 +18,15 @@ SHARE_OF_AGE, LONGEST_PAUSE, PAUSE_PER_SECOND_TAKEN = 0.1, 120.0, 50
 
 class TransferWatch:
     def __init__(
-        self, registration: Registration, schedd: Schedd, background: Executor, clock: Clock
+        self,
+        registration: Registration,
+        schedd: Schedd,
+        background: Executor,
+        clock: Clock,
+        has_turn: Callable[[], bool],
     ) -> None:
         self._registration, self._schedd = registration, schedd
-        self._background, self._clock = background, clock
+        self._background, self._clock, self._has_turn = background, clock, has_turn
         self._answer: Future[list[Transfer]] | None = None
         self._quiet_since, self._seconds_taken = clock.monotonic(), 0.0
 
@@ -32,7 +38,7 @@ class TransferWatch:
         now, answer = self._clock.monotonic(), self._answer
         if answer or not has_idle_jobs:
             self._quiet_since = now
-        elif now - self._quiet_since >= self._pause(is_urgent):
+        elif now - self._quiet_since >= self._pause(is_urgent) and self._has_turn():
             self._answer = self._background.submit(self._ask)
         if not (answer and answer.done()):
             return []

@@ -194,6 +194,7 @@ class Reconciler:
         self._plan = plan(
             queue, Wanted(desired, now, self._ours, naming, settings, self._capacity.exists)
         )
+        self._follow_plan()  # at once, since each change of exclusions drops the plan
 
     def _follow_plan(self) -> None:
         """As far as its next edit, or for a moment."""

@@ -48,6 +48,11 @@ class Template:
             with suppress(OSError):
                 self._file.save(self.pushed)
 
+    @property
+    def exclusions(self) -> dict[str, str]:
+        """For a job that is attached in the queue."""
+        return self.pushed.attributes if self.pushed.epoch else {}
+
     def lacks(self, more: Mapping[str, str]) -> bool:
         return not self._registration.is_attached and (self.pushed, more) != self._written
 
