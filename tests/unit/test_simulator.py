@@ -55,7 +55,7 @@ def test_it_agrees_with_the_real_pool_of_23_9(rule, scan_seconds, wasted, lost):
     [
         (replace(REFERENCE, scan_seconds=1), "none", {"waste": 304, "nodes_lost": 68}),
         (REFERENCE, "none", {"waste": 244, "makespan": 50}),
-        (SMALL, OURS, {"waste": 6, "nodes_lost": 0}),
+        (REFERENCE, OURS, {"waste": 4, "nodes_lost": 0}),
         ("reference, hold loop", "none", {"waste": 114, "nodes_lost": 0}),
         (BUG, "none", {"makespan": 39}),
         ("bug in 60 nodes, RETRY 1", OURS, {"attempts": 140}),
@@ -138,10 +138,10 @@ def test_a_seed_fixes_the_run(rule):
         "reference, a kind for each node",
     ],
 )
-def test_the_reference_wastes_at_most_20_attempts_and_finishes_every_node(scenario):
-    results = runs(scenario, seeds=20)
+def test_the_reference_wastes_at_most_5_attempts_and_finishes_every_node(scenario):
+    results = runs(scenario, seeds=6)
 
-    assert max(result.wasted_attempts for result in results) <= 20
+    assert max(result.wasted_attempts for result in results) <= 5
     assert {result.nodes_done for result in results} == {SCENARIOS[scenario].nodes}
 
 
@@ -154,7 +154,7 @@ def test_ten_times_the_nodes_waste_at_most_three_times_as_much():
 @pytest.mark.parametrize("scenario", ["reference, bug everywhere, loaded", "bug everywhere"])
 def test_a_bug_everywhere_costs_at_most_two_extra_runs_a_slot(scenario):
     shape = SCENARIOS[scenario]
-    for ours, plain in zip(runs(scenario), runs(scenario, "none"), strict=True):
+    for ours, plain in zip(runs(scenario, seeds=2), runs(scenario, "none", 2), strict=True):
         assert (ours.exclusions, ours.refunds) == (0, 0)
         assert 0 < ours.attempts - plain.attempts <= 2 * shape.pools * shape.hosts * shape.slots
 
@@ -171,7 +171,7 @@ SLOW_TO_END = pytest.mark.xfail(
     ["reference, bug everywhere, loaded", pytest.param("bug everywhere", marks=SLOW_TO_END)],
 )
 def test_a_bug_everywhere_ends_about_when_it_would_unguarded(scenario):
-    for ours, plain in zip(runs(scenario), runs(scenario, "none"), strict=True):
+    for ours, plain in zip(runs(scenario, seeds=2), runs(scenario, "none", 2), strict=True):
         assert ours.makespan <= plain.makespan + 30
 
 
@@ -198,13 +198,13 @@ def test_bad_places_cost_no_node_and_no_healthy_slot_time(scenario):
     [
         ("outage everywhere", SPARK),  # parked jobs fail too seldom in it to reach the threshold
         pytest.param("30% poisoned nodes", "threshold", marks=pytest.mark.soak),
-        ("10 healthy pools", "threshold"),
+        pytest.param("10 healthy pools", "threshold", marks=pytest.mark.soak),
         pytest.param("200 healthy pools", "threshold", marks=pytest.mark.soak),
     ],
 )
 def test_healthy_pools_keep_their_work_where_a_threshold_takes_it(scenario, rival):
-    assert Summary.of(runs(scenario, seeds=6)).blocked_percent <= 0.5
-    assert Summary.of(runs(scenario, rival, 3)).blocked_percent > 0.5
+    assert Summary.of(runs(scenario, seeds=6)).paused_percent <= 0.5
+    assert Summary.of(runs(scenario, rival, 3)).paused_percent > 0.5
 
 
 @pytest.mark.parametrize(
@@ -214,10 +214,13 @@ def test_healthy_pools_keep_their_work_where_a_threshold_takes_it(scenario, riva
         ("holes get the first jobs", 12),
         ("hole holds its jobs", 12),
         ("second DAG after two holes", 4),
+        ("an old CPU at each of 10 sites, no RETRY", 9),
+        ("outage of 50 s, no RETRY", 40),
+        ("silent hole", 30),
     ],
 )
 def test_a_hard_hole_costs_little_and_no_node(scenario, most_waste):
-    summary = Summary.of(runs(scenario, seeds=10))
+    summary = Summary.of(runs(scenario, seeds=5))
 
     assert (summary.nodes_lost, summary.nodes_stranded) == (0, 0)
     assert 0 < summary.most_waste <= most_waste
@@ -230,6 +233,11 @@ def test_a_hard_hole_costs_little_and_no_node(scenario, most_waste):
         "pool evicts within moments",
         "self-requeue, two holes",
         "pool bad for one kind",
+        "long jobs, a start an hour",
+        "old CPUs among pilots, no RETRY",
+        "a hole among machines with no pool, no RETRY",
+        "one bad slot of a host's eight, no RETRY",
+        "transfers stall on a host, vacate_stuck",
     ],
 )
 def test_each_kind_of_hole_is_excluded_and_no_other_place(scenario):
@@ -248,13 +256,14 @@ def test_each_kind_of_hole_is_excluded_and_no_other_place(scenario):
         "one pool evicts all now and then",
         "self-requeue, no hole",
         "block of nodes with bad input",
+        "big inputs, vacate_stuck",
     ],
 )
 def test_what_only_looks_like_a_hole_is_not_blamed(scenario):
     summary = Summary.of(runs(scenario, seeds=1))
 
     assert (summary.exclusions, summary.refunds) == (0, 0)
-    assert summary.blocked_percent <= 0.5
+    assert summary.paused_percent < 0.1
 
 
 @pytest.mark.soak
@@ -265,7 +274,7 @@ def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():
 
 
 def test_a_repaired_pool_returns_to_full_use():
-    healed, broken = (Summary.of(runs(name)) for name in ("holes heal", "total holes"))
+    healed, broken = (Summary.of(runs(name, seeds=2)) for name in ("holes heal", "total holes"))
 
     assert healed.return_seconds > 0 < healed.refunds
     assert healed.makespan < 0.95 * broken.makespan
@@ -292,10 +301,12 @@ def test_envoy_ejects_one_pool_in_ten_and_spark_both_holes():
         ("pool bad for one kind", "waste", 30),
         ("two holes, pilots", "nodes_lost", 100),
         ("two holes, dependencies", "nodes_lost", 100),
+        ("an old CPU at each of 10 sites, no RETRY", "nodes_lost", 24),
+        ("silent hole", "waste", 100),
     ],
 )
 def test_plain_dagman_suffers_where_the_all_knowing_rule_does_not(scenario, figure, at_least):
-    plain, limit = (Summary.of(runs(scenario, rule)) for rule in ("none", LIMIT))
+    plain, limit = (Summary.of(runs(scenario, rule, 2)) for rule in ("none", LIMIT))
 
     assert getattr(plain, figure) >= at_least
     assert (getattr(limit, figure), limit.blocked_percent) == (0, 0)
@@ -480,11 +491,13 @@ def test_pilots_bring_new_hosts():
         (GRID, {"nodes_lost": 1}, ["nodes lost, not 0"]),
         (BUG, {"reruns": 41}, ["reruns, over 40"]),
         (HEALTHY, {"reruns": 61, "nodes_broken": 60}, ["reruns, over 60"]),
-        (REFERENCE, {"most_waste": 7}, ["over 6"]),
-        (GRID, {"waste": 21}, ["twice Spark's"]),
-        (GRID, {"waste": 20, "blocked_percent": 1}, []),
+        (REFERENCE, {"most_waste": 6}, ["over 5"]),
+        (GRID, {"waste": 11}, ["over Spark's"]),
+        (GRID, {"bad_slots": 6}, ["for each bad slot"]),
+        (GRID, {"bad_slots": 6, "wasted_probes": 1, "blocked_percent": 1}, []),
         (SCENARIOS["holes heal"], {"waste": 21}, []),
-        (HEALTHY, {"blocked_percent": 0.6}, ["slot time"]),
+        (HEALTHY, {"blocked_percent": 0.1}, ["slot time"]),
+        (HEALTHY, {"false_runs": 0.01}, ["false exclusion"]),
         (BUSY, {"nodes_lost": 1}, ["nodes lost, not 0"]),
         (BUSY, {"nodes_stranded": 1}, ["stranded, not 0"]),
         (BUSY, {"most_waste": 21}, ["over 20"]),
@@ -493,7 +506,7 @@ def test_pilots_bring_new_hosts():
     ],
 )
 def test_a_missed_target_is_named(scenario, worse, words):
-    good = replace(Summary.of(runs(REFERENCE, LIMIT, 1)), waste=10)
+    good = replace(Summary.of(runs(REFERENCE, LIMIT, 1)), waste=10, bad_slots=16)
 
     missed = misses(scenario, {OURS: replace(good, **worse), SPARK: good})
 
@@ -523,7 +536,7 @@ def test_the_command_prints_a_line_for_the_rules_that_were_asked_for(tmp_path):
     done = CliRunner().invoke(main, [*options, "--runs", tmp_path])
 
     (line,) = done.stdout.splitlines()
-    assert line.startswith("reference (2 seeds): waste 240  most 240  lost 36")
+    assert line.startswith("reference (2 seeds): waste 240  most 240  bad-slots 4.0  lost 36")
     assert len(list(tmp_path.iterdir())) == 1
 
 

@@ -115,8 +115,6 @@ class SlowCollector:
             raise AnswerPending
         return self.has_other_pools
 
-    has_slot_besides = has_pool_besides
-
 
 def decider(machines=None, **settings):
     dag = registration(settings, guard=Path("x.dag.dagwarden"))

@@ -77,12 +77,8 @@ def test_format_3_keeps_its_parked_jobs_and_refunds_none_twice():
     assert story.detours == {"n26": "bad"}
 
 
-def test_the_evidence_that_the_release_gathered_still_convicts():
-    story = opened(RELEASED)
-    assert story.state("slow") is State.HEALTHY
-
-    story.wait(1900)
-    assert story.state("slow") is State.EXCLUDED
+def test_the_evidence_that_the_release_gathered_brings_its_pauses_back():
+    assert opened(RELEASED).paused == {"slow", "new", "a"}
 
 
 @pytest.mark.parametrize("name", ["größe", "line\u2028break\n", "not utf-8 \udcff", "\U0001f600"])

@@ -9,6 +9,7 @@ from heapq import nlargest
 from itertools import accumulate
 from math import ceil, comb, exp, inf, lgamma, log2
 from operator import attrgetter
+from statistics import median
 from typing import NamedTuple
 
 from dagwarden.model import Attempt, Ending, Outcome, Place
@@ -151,7 +152,7 @@ class Comparison:
             a for a in kind.results if self._is_bad(a) and not self._moment.standings.explains(a)
         ]
         if bad and kind.longest is None:  # a bug takes its time on a slow machine
-            seconds = max(seconds, horizon(slowest(bad)))
+            seconds = max(seconds, horizon(median(map(duration, bad))))
         running = self._evidence.all_running(self.kind)
         old = [each for each in running if self._moment.now - each.started >= seconds]
         good = [*filter(self._is_good, kind.results), *nlargest(SAMPLE, old, key=_started)]

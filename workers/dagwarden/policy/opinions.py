@@ -97,16 +97,22 @@ class Opinions:
 
     def is_jobs_own(self, failure: Attempt) -> bool:
         """Whether the job ends so on purpose, or has failed alike on another host that works."""
-        if (known := self.judged.get(failure.id)) is None:
-            known = self.judged[failure.id] = self.is_habit(failure) or self._fails_anywhere(
-                failure
-            )
-        return known
+        if self.is_habit(failure):
+            return True
+        if len(self.failures_of(failure)) < 2:
+            return False
+        if failure.id not in self.judged:
+            self.judged[failure.id] = self._fails_anywhere(failure)
+        return self.judged[failure.id]
 
     def is_repeat(self, failure: Attempt, *, unless_explained: bool = True) -> bool:
         """Whether its job had failed alike before, on another host."""
         others = self._alike_elsewhere(failure, unless_explained)
         return any(each.ended <= failure.started for each in others)
+
+    def gets_further(self, kind: str) -> bool:
+        """Whether its runs last far longer on some slots, and may end there on purpose."""
+        return bool(self._slots.furthest_result(kind))
 
     def is_habit(self, failure: Attempt) -> bool:
         habit = self._cases.habits.get(failure.kind)
@@ -314,8 +320,9 @@ class Opinions:
         if key(place) in self._standings.paused or self._standings.blames(place, kind):
             return True
         results = [each for each in self._evidence.record(place).results if each.kind == kind]
-        failures = (a for a in results if a.outcome is Outcome.FAILURE and not self.is_jobs_own(a))
-        return len(list(failures)) >= max(SEVERAL, len(results) / SEVERAL)
+        failures = [each for each in results if each.outcome is Outcome.FAILURE]
+        limit = max(SEVERAL, len(results) / SEVERAL)
+        return len(failures) >= limit and sum(not self.is_jobs_own(a) for a in failures) >= limit
 
     def _deserves_refund(self, failure: Attempt) -> bool:
         """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""

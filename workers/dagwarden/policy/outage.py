@@ -6,12 +6,13 @@ If their kind has worked, something that they share may be down. So they wait, b
 from __future__ import annotations
 
 from math import inf
+from statistics import median
 
 from msgspec import Struct
 
 from dagwarden.model import EVERYWHERE, Attempt, Cause, Restriction, State
 from dagwarden.policy.comparison import Counts, chance
-from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS, horizon, job_of, slowest
+from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS, duration, horizon, job_of, slowest
 from dagwarden.policy.places import host_of, part_of, site_of
 from dagwarden.policy.reasons import reason
 from dagwarden.policy.tuning import (
@@ -72,12 +73,22 @@ class Outages(Struct):
 
 
 def is_failing_everywhere(moment: Moment) -> bool:
+    evidence = moment.evidence
+    if any(each.outcome is SUCCESS for each in evidence.kind(ANY).results[-1:]):
+        return False
     failures = spell(moment, ANY)
     if len({each.node for each in failures}) <= FEW_SITES:
         return False
-    sites = set(map(site_of, failures))
-    if not sites >= set(map(site_of, moment.evidence.all_running())):
+    sites, kinds = set(map(site_of, failures)), {each.kind for each in failures}
+    begun_by = moment.now - horizon(slowest(failures))
+    running = (each for each in evidence.all_running() if each.kind in kinds)
+    if any(each.started <= begun_by or site_of(each) not in sites for each in running):
         return False
+    if any(map(moment.opinions.gets_further, kinds)):
+        return False
+    has_worked = any(evidence.kind(kind).longest is not None for kind in kinds)
+    if has_worked and not any(evidence.has_worked(part_of(each)) for each in failures):
+        return False  # scattered holes
     pools = {each.pool for each in sites}
     return len(sites) > FEW_SITES or not moment.machines.has_pool_besides(pools)
 
@@ -106,19 +117,23 @@ def _latest_good(moment: Moment, kind: str, failure_seconds: float) -> float:
 
 
 def _is_outage(moment: Moment, kind: str, failures: list[Attempt]) -> bool:
-    if (jobs := len(set(map(job_of, failures)))) < SEVERAL:
+    if len(failures) < SEVERAL:
         return False
-    results = moment.evidence.kind(kind).results
-    onset, begun_by = min(a.started for a in failures), moment.now - 2 * slowest(failures)
-    if any(onset <= a.started < begun_by for a in moment.evidence.all_running(kind)):
-        return False  # that job may well succeed
+    # A job that has outlived most of them may well succeed, and so may a younger one.
+    begun_by = moment.now - 2 * median(map(duration, failures))
+    starts = [each.started for each in moment.evidence.all_running(kind)]
+    onset = max((start for start in starts if start < begun_by), default=0.0)
+    if not (failures := [each for each in failures if each.started > onset]):
+        return False
+    onset, results = min(a.started for a in failures), moment.evidence.kind(kind).results
+    since = Counts(len(set(map(job_of, failures))), sum(start >= onset for start in starts))
     cases = (moment.opinions.failures_of(each) for each in results[-WINDOW:])
     if len({case[0].node for case in cases if case[1:] and case[0].started < onset}) >= SEVERAL:
         return False  # jobs that failed again while others did well: there are bad nodes about
     before = [each for each in results if each.started < onset]
     successes = [each for each in before if each.outcome is SUCCESS]
     earlier = sum(a.outcome is FAILURE and not moment.standings.explains(a) for a in before)
-    if chance(Counts(jobs, 0), Counts(earlier, len(successes))) >= EXCLUDE / FAR:
+    if chance(since, Counts(earlier, len(successes))) * moment.evidence.attempts >= EXCLUDE:
         return False
     for zone in (site_of, host_of, part_of):  # the widest of which the kind has used several
         if len(worked := set(map(zone, successes))) > 1:

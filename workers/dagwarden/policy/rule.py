@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from dagwarden.model import AnswerPending, Attempt, Cause, Outcome, Place, State
 from dagwarden.policy import tuning
 from dagwarden.policy.comparison import Comparison, Counts, chance, is_spread, is_whole
-from dagwarden.policy.evidence import EVICTION, FAILURE, SUCCESS, duration
+from dagwarden.policy.evidence import EVICTION, FAILURE, SUCCESS, duration, slowest
 from dagwarden.policy.opinions import STAYS_QUEUED
 from dagwarden.policy.outcome import is_named_pool_fault
 from dagwarden.policy.places import (
@@ -46,7 +46,9 @@ def review(moment: Moment, place: Place) -> Iterator[Verdict]:
             if level(place) == TRAIT and not _is_narrower_than_its_sites(compared):
                 yield Verdict(is_open=_may_ripen(moment, compared))
             else:
-                yield _exclusion(moment, compared, max(fewest, 2)) or _pause(moment, compared)
+                yield _exclusion(moment, compared, max(fewest, SEVERAL - is_new)) or _pause(
+                    moment, compared
+                )
 
 
 def setbacks(moment: Moment, place: Place, outcome: Outcome) -> list[Attempt]:
@@ -109,10 +111,10 @@ def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | N
 
 def _are_jobs_sound(moment: Moment, compared: Comparison, bad: Sequence[Attempt]) -> bool:
     """An outage, or a block of bad nodes, may meet one place before the others."""
-    if compared.pairs(bad) > 1 or compared.has_witness(bad):
+    is_pending = any(each.ending in STAYS_QUEUED for each in bad)
+    if compared.pairs(bad) > 1 or (compared.has_witness(bad) and len(bad) >= SEVERAL * is_pending):
         return True
     # Where no second opinion is to come, a place that has never worked gets no benefit of doubt.
-    is_pending = any(each.ending in STAYS_QUEUED for each in bad)
     return (
         compared.is_new
         and not is_pending
@@ -154,28 +156,34 @@ def conviction(compared: Comparison, here: Counts) -> Verdict:
 
 
 def _pause(moment: Moment, compared: Comparison) -> Verdict:
-    streak, latest = compared.streak, compared.latest
+    streak, latest, good = compared.streak, compared.latest, compared.good_elsewhere
     seconds = moment.exclusion_seconds(duration(latest))
     # Jobs that are still young elsewhere, or have yet to start, may bring the conviction.
     is_open = moment.now - latest.ended < seconds and _may_ripen(moment, compared)
-    if not streak.bad or not (compared.is_new or streak.bad > 1):
+    if streak.bad < 2 - compared.is_new:
         return Verdict(is_open=is_open)
-    good_starts = [each.started for each in compared.good_elsewhere]
-    if len(good_starts) < MANY:  # the other machines are busy, so the more it has failed the longer
+    if len(good) < MANY:  # the other machines are busy, so the more it has failed the longer
         seconds *= tuning.SLOWER ** min(streak.bad - 1, MANY)
-    waited = moment.now - max([latest.ended, *good_starts[:1]])
-    bar = tuning.PAUSE_NEW if compared.is_new else tuning.PAUSE_PROVEN
-    # One failure is set against the slots that have worked: others like it may be holes too.
-    is_unlikely = bool(good_starts) and (
-        chance(streak, compared.elsewhere if streak.bad > 1 else compared.seasoned) < bar
-    )
-    is_due = is_unlikely or _is_too_soon_to_tell(moment, compared, good_starts)
+    waited = moment.now - max(latest.ended, good[0].started if good else 0.0)
     bad = compared.setbacks[: streak.bad]
-    is_over = waited >= min(seconds, moment.settings.max_wait_seconds)
-    if is_over or not is_due or not is_spread(moment, compared.place, bad):
-        return Verdict(is_open=is_open or (compared.is_new and waited < tuning.GRACE))
-    cause = Cause.EVICTIONS if latest.outcome is EVICTION else Cause.FAILURES
-    return Verdict(State.PAUSED, cause, {}, bad, compared.kind, is_open=True)
+    if (
+        waited < min(seconds, moment.settings.max_wait_seconds)
+        and (_is_unlikely(compared) or _is_too_soon_to_tell(moment, compared))
+        and is_spread(moment, compared.place, bad)
+    ):
+        cause = Cause.EVICTIONS if latest.outcome is EVICTION else Cause.FAILURES
+        return Verdict(State.PAUSED, cause, {}, bad, compared.kind, is_open=True)
+    return Verdict(is_open=is_open or (compared.is_new and waited < tuning.GRACE))
+
+
+def _is_unlikely(compared: Comparison) -> bool:
+    streak, bar = compared.streak, tuning.PAUSE_NEW if compared.is_new else tuning.PAUSE_PROVEN
+    if not compared.good_elsewhere:
+        return False
+    if streak.bad > 1:
+        return chance(streak, compared.elsewhere) < bar
+    # One failure stands out only if no slot that has worked has had any.
+    return not compared.seasoned.bad and chance(streak, compared.seasoned) < bar
 
 
 def _may_ripen(moment: Moment, compared: Comparison) -> bool:
@@ -186,23 +194,23 @@ def _may_ripen(moment: Moment, compared: Comparison) -> bool:
     return any(chance(tail, compared.elsewhere) < tuning.PAUSE_NEW for tail in tails)
 
 
-def _is_too_soon_to_tell(moment: Moment, compared: Comparison, good_starts: list[float]) -> bool:
+def _is_too_soon_to_tell(moment: Moment, compared: Comparison) -> bool:
     """Of a place that has only failed."""
+    latest, good = compared.latest, compared.good_elsewhere
     if not compared.is_new or compared.tails[-1].good or level(compared.place) == TRAIT:
         return False
-    if good_starts:
-        is_one_host = len(set(map(host_of, compared.setbacks))) == 1
-        since = good_starts[MANY - 1] if len(good_starts) >= MANY else moment.now
-        return is_one_host and moment.now - max(compared.latest.ended, since) < tuning.GRACE
+    failures = *compared.setbacks, *compared.bad_elsewhere
+    are_few = len({each.pool or each.host for each in failures}) <= tuning.FEW_SITES
+    if good:
+        if compared.seasoned.bad or len(set(map(host_of, compared.setbacks))) > 1:
+            return False
+        if len(good) < MANY:
+            return are_few or slowest(failures) < tuning.GRACE
+        return moment.now - max(latest.started, good[MANY - 1].started) < tuning.GRACE
     # No job of this kind has done well anywhere, so it may be broken.
-    failures, site = (*compared.setbacks, *compared.bad_elsewhere), site_of(compared.latest)
-    has_other_work = any(a.kind != compared.latest.kind for a in moment.evidence.running_at(site))
-    is_needed = moment.evidence.record(compared.place).is_needed
-    if (
-        has_other_work
-        or is_needed
-        or len({each.pool or each.host for each in failures}) > tuning.FEW_SITES
-    ):
+    evidence, site = moment.evidence, site_of(latest)
+    has_other_work = any(each.kind != latest.kind for each in evidence.running_at(site))
+    if not are_few or has_other_work or evidence.record(compared.place).is_needed:
         return False
     try:
         return moment.machines.has_slot_besides({each.slot for each in failures}) is not False
