@@ -48,7 +48,7 @@ def test_a_pool_that_is_still_broken_gets_a_few_jobs_and_a_longer_exclusion(star
 
     first, second, *_ = wait_until(exclusions, every=1)
 
-    assert [round(each["until"] - each["time"]) for each in (first, second)] == [15, 18]
+    assert [round(each["until"] - each["time"]) for each in (first, second)] == [60, 240]
     let_in = f"ExitCode == 1 && JobCurrentStartDate >= {int(first['until'])}"
     runs = ("condor_history", "-epochs", "-constraint", let_in, "-af", scenario.WHERE)
     assert 1 <= wait_until(lambda: ap.run(*runs).stdout.count("pool1")) <= 4

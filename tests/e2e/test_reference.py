@@ -52,7 +52,7 @@ def test_two_black_holes_cost_no_node_and_few_attempts(start, record_property):
 
     record_property("wasted", outcome.wasted)
     assert outcome.done == 100
-    assert 0 < outcome.wasted <= 20
+    assert 0 < outcome.wasted <= 5
     dag = reference.assert_counts_equal_history(ap, cluster)
     assert dag["exit_code"] == 0
     assert dag["completions"] == 100
@@ -64,7 +64,7 @@ def test_two_black_holes_cost_no_node_and_few_attempts(start, record_property):
 
 def assert_several_workers_count(ap):
     processes = json.loads(next(ap.home.glob("*/processes.json")).read_text())
-    assert len(psutil.Process(processes["counter"][0]).children()) >= 2
+    assert len(psutil.Process(processes["parts"]["counter"][0]).children()) >= 2
 
 
 def assert_metrics_agree(ap, outcome):

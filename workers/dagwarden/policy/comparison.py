@@ -179,7 +179,8 @@ class Comparison:
             if each.started - SETTLING > latest_good.get(place, 0.0) and level(place) != TRAIT
         )
         excused = {each for each in firsts if any(streaks[p] > 1 for p in places_of(each))}
-        rest = [each for each in self.bad_elsewhere if each not in excused]
+        turned = self._moment.opinions.turned_pools
+        rest = [a for a in self.bad_elsewhere if a not in excused and a.pool not in turned]
         # Where jobs often fail, some places are bound to fail twice in a row.
         return rest if FAR * len(rest) < len(self.good_elsewhere) else self.bad_elsewhere
 

@@ -127,6 +127,16 @@ class Evidence(Struct):
         jobs = self.all_running() if level(place) == TRAIT else in_pool.values()
         return [each for each in jobs if each.started >= since and place in places_of(each)]
 
+    def turned_pools(self) -> set[str]:
+        """Those that fail job after job, while another has gone on without a failure."""
+        latest = {pool: self.record(Place(pool)).results[-MANY:] for pool in self.running if pool}
+        outcomes = {pool: {each.outcome for each in some} for pool, some in latest.items()}
+        if not any(outcomes[pool] == {SUCCESS} and self.running[pool] for pool in latest):
+            return set()
+        return {
+            pool for pool in latest if outcomes[pool] == {FAILURE} and len(latest[pool]) == MANY
+        }
+
     @property
     def seconds_between_starts(self) -> float:
         return median([b - a for a, b in pairwise(sorted(self.starts))] or [0.0])

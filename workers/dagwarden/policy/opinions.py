@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 from msgspec import Struct, field
@@ -27,7 +28,7 @@ from dagwarden.model import (
     Place,
     Removal,
 )
-from dagwarden.policy.evidence import Evidence, horizon, job_of, put, slowest
+from dagwarden.policy.evidence import Evidence, duration, horizon, job_of, put, slowest
 from dagwarden.policy.places import host_of, key, part_of, site_of
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.slots import MAX_KINDS, MOST_LISTED, Slots, slot_of
@@ -88,7 +89,16 @@ class Opinions:
     ) -> None:
         self._settings, self._evidence, self._standings = settings, evidence, standings
         self._cases, self._slots = cases, cases.slots
-        self.judged: dict[tuple[int, int, int], bool] = {}  # `is_jobs_own`, within one decision
+        self._now = 0.0
+        self._judged: dict[tuple[int, int, int], bool] = {}  # `is_jobs_own`, within one decision
+
+    def begin_decision(self, now: float) -> None:
+        self._now, self._judged = now, {}
+        self.__dict__.pop("turned_pools", None)
+
+    @cached_property
+    def turned_pools(self) -> set[str]:
+        return self._evidence.turned_pools()
 
     def failures_of(self, attempt: Attempt) -> Sequence[Attempt]:
         """Of its job, since that last succeeded."""
@@ -101,9 +111,9 @@ class Opinions:
             return True
         if len(self.failures_of(failure)) < 2:
             return False
-        if failure.id not in self.judged:
-            self.judged[failure.id] = self._fails_anywhere(failure)
-        return self.judged[failure.id]
+        if failure.id not in self._judged:
+            self._judged[failure.id] = self._fails_anywhere(failure)
+        return self._judged[failure.id]
 
     def is_repeat(self, failure: Attempt, *, unless_explained: bool = True) -> bool:
         """Whether its job had failed alike before, on another host."""
@@ -120,6 +130,7 @@ class Opinions:
 
     def observe(self, attempt: Attempt) -> None:
         cases, name = self._cases, job_of(attempt)
+        self._now = attempt.ended or attempt.started
         if attempt.outcome is Outcome.RUNNING:
             if name in cases.parked and cases.open[name].latest.id < attempt.id:
                 del cases.parked[name]
@@ -227,16 +238,25 @@ class Opinions:
             self._slots.clear_all(kind, result)
 
     def _alike_elsewhere(self, failure: Attempt, unless_explained: bool) -> list[Attempt]:
+        """A failure at a site that runs nothing well says nothing of the job."""
         case = self._cases.open.get(job_of(failure)) or Case([])
-        return [
-            each
-            for position, each in enumerate(case.failures)
-            if (each.host, each.pool) != (failure.host, failure.pool)
-            and each.result == failure.result
-            and not (
-                unless_explained and (position in case.refunded or self._standings.explains(each))
+        found = []
+        for position, each in enumerate(case.failures):
+            is_elsewhere = (each.host, each.pool) != (failure.host, failure.pool)
+            is_telling = (
+                is_elsewhere and each.pool not in self.turned_pools and self._runs_jobs(each)
             )
-        ]
+            if is_telling and each.result == failure.result:
+                is_explained = position in case.refunded or self._standings.explains(each)
+                found += [] if unless_explained and is_explained else [each]
+        return found
+
+    def _runs_jobs(self, failure: Attempt) -> bool:
+        """Whether its site has had a success, or has a job that has outlived this failure."""
+        if self._evidence.has_worked(site := site_of(failure)):
+            return True
+        begun_by = self._now - horizon(duration(failure))
+        return any(each.started <= begun_by for each in self._evidence.running_at(site))
 
     def _fails_anywhere(self, failure: Attempt) -> bool:
         others = self._alike_elsewhere(failure, unless_explained=True)
@@ -329,18 +349,17 @@ class Opinions:
         if failure.ending not in STAYS_QUEUED or self.is_habit(failure):
             return False
         is_blamed = self._standings.explains(failure) or self._slots.find(failure).is_bad
-        return is_blamed or self._only_fails(site_of(failure), failure)
+        return is_blamed or self._is_at_a_barren_site(failure)
 
-    def _only_fails(self, site: Place, failure: Attempt) -> bool:
-        """Whether it has failed other nodes too and run none, while their kind does well."""
-        evidence = self._evidence
-        if evidence.has_worked(site) or self._standings.trusts(site):
+    def _is_at_a_barren_site(self, failure: Attempt) -> bool:
+        """One that has failed another node too and run none, while their kind does well."""
+        evidence, site = self._evidence, site_of(failure)
+        if self._runs_jobs(failure) or self._standings.trusts(site):
             return False
-        if len({each.node for each in evidence.record(site).results} - {failure.node}) < 2:
+        if all(each.node == failure.node for each in evidence.record(site).results):
             return False
-        begun_by = failure.ended - horizon(slowest([failure])) - SETTLING
-        working = {site_of(a) for a in evidence.all_running(failure.kind) if a.started <= begun_by}
-        return bool(working) and site not in working
+        begun_by = failure.ended - horizon(duration(failure)) - SETTLING
+        return any(each.started <= begun_by for each in evidence.all_running(failure.kind))
 
     def _refund(self, case: Case, position: int) -> None:
         if position not in case.refunded and len(case.refunded) < self._settings.max_refunds:

@@ -120,7 +120,8 @@ class Policy:
         moment = Moment(now, machines, self._settings, self._evidence, standings, self._opinions)
         if now < state.now - ROUND:  # less than that is two processes reading one clock
             self._step_back(now, state.now - now)
-        state.now, self._opinions.judged = now, {}
+        state.now = now
+        self._opinions.begin_decision(now)
         self._note_changes(moment)
         if now >= self._next_expiry:
             self._look_at(self._breaker.expire(now))

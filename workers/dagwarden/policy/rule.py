@@ -202,11 +202,14 @@ def _is_too_soon_to_tell(moment: Moment, compared: Comparison) -> bool:
     failures = *compared.setbacks, *compared.bad_elsewhere
     are_few = len({each.pool or each.host for each in failures}) <= tuning.FEW_SITES
     if good:
-        if compared.seasoned.bad or len(set(map(host_of, compared.setbacks))) > 1:
+        if compared.seasoned.bad:
             return False
+        is_one_host = len(set(map(host_of, compared.setbacks))) == 1
         if len(good) < MANY:
-            return are_few or slowest(failures) < tuning.GRACE
-        return moment.now - max(latest.started, good[MANY - 1].started) < tuning.GRACE
+            return are_few or (is_one_host and slowest(failures) < tuning.GRACE)
+        return (
+            is_one_host and moment.now - max(latest.started, good[MANY - 1].started) < tuning.GRACE
+        )
     # No job of this kind has done well anywhere, so it may be broken.
     evidence, site = moment.evidence, site_of(latest)
     has_other_work = any(each.kind != latest.kind for each in evidence.running_at(site))
