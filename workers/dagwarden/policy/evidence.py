@@ -127,6 +127,11 @@ class Evidence(Struct):
         jobs = self.all_running() if level(place) == TRAIT else in_pool.values()
         return [each for each in jobs if each.started >= since and place in places_of(each)]
 
+    def barren_pools(self) -> set[str]:
+        """Those that have had a setback, and never a success."""
+        pools = (Place(pool) for pool in self.running if pool)
+        return {p.pool for p in pools if self.record(p).results and not self.has_worked(p)}
+
     def turned_pools(self) -> set[str]:
         """Those that fail job after job, while another has gone on without a failure."""
         latest = {pool: self.record(Place(pool)).results[-MANY:] for pool in self.running if pool}

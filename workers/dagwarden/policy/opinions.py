@@ -12,7 +12,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 
 from msgspec import Struct, field
@@ -90,15 +89,18 @@ class Opinions:
         self._settings, self._evidence, self._standings = settings, evidence, standings
         self._cases, self._slots = cases, cases.slots
         self._now = 0.0
+        self._turned: set[str] | None = None  # within one decision
         self._judged: dict[tuple[int, int, int], bool] = {}  # `is_jobs_own`, within one decision
 
     def begin_decision(self, now: float) -> None:
         self._now, self._judged = now, {}
-        self.__dict__.pop("turned_pools", None)
+        self._turned = None
 
-    @cached_property
+    @property
     def turned_pools(self) -> set[str]:
-        return self._evidence.turned_pools()
+        if self._turned is None:
+            self._turned = self._evidence.turned_pools()
+        return self._turned
 
     def failures_of(self, attempt: Attempt) -> Sequence[Attempt]:
         """Of its job, since that last succeeded."""

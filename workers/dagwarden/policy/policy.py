@@ -67,7 +67,7 @@ class Policy:
             for earlier in self._opinions.failures_of(attempt):  # this one may clear their places
                 self._look_at(p for p in places_of(earlier) if key(p) in self._standings.paused)
         self._opinions.observe(attempt)
-        self._breaker.has_changed |= bool(state.outages.kinds)  # it may be a probe
+        self._breaker.has_changed |= bool(state.outages.held(state.now))  # it may be a probe
         if attempt.ended and not self._is_threshold:
             put(state.kinds_due, attempt.kind, None, MAX_PLACES)
             state.silences.note(attempt)

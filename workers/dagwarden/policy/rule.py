@@ -200,7 +200,8 @@ def _is_too_soon_to_tell(moment: Moment, compared: Comparison) -> bool:
     if not compared.is_new or compared.tails[-1].good or level(compared.place) == TRAIT:
         return False
     failures = *compared.setbacks, *compared.bad_elsewhere
-    are_few = len({each.pool or each.host for each in failures}) <= tuning.FEW_SITES
+    sites = {each.pool or each.host for each in failures} | moment.evidence.barren_pools()
+    are_few = len(sites) <= tuning.FEW_SITES
     if good:
         if compared.seasoned.bad:
             return False
