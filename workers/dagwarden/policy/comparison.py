@@ -9,6 +9,7 @@ from heapq import nlargest
 from itertools import accumulate
 from math import ceil, comb, exp, inf, lgamma, log2
 from operator import attrgetter
+from statistics import median
 from typing import NamedTuple
 
 from dagwarden.model import Attempt, Ending, Outcome, Place
@@ -151,7 +152,7 @@ class Comparison:
             a for a in kind.results if self._is_bad(a) and not self._moment.standings.explains(a)
         ]
         if bad and kind.longest is None:  # a bug takes its time on a slow machine
-            seconds = max(seconds, horizon(slowest(bad)))
+            seconds = max(seconds, horizon(median(map(duration, bad))))
         running = self._evidence.all_running(self.kind)
         old = [each for each in running if self._moment.now - each.started >= seconds]
         good = [*filter(self._is_good, kind.results), *nlargest(SAMPLE, old, key=_started)]
@@ -178,7 +179,8 @@ class Comparison:
             if each.started - SETTLING > latest_good.get(place, 0.0) and level(place) != TRAIT
         )
         excused = {each for each in firsts if any(streaks[p] > 1 for p in places_of(each))}
-        rest = [each for each in self.bad_elsewhere if each not in excused]
+        turned = self._moment.opinions.turned_pools
+        rest = [a for a in self.bad_elsewhere if a not in excused and a.pool not in turned]
         # Where jobs often fail, some places are bound to fail twice in a row.
         return rest if FAR * len(rest) < len(self.good_elsewhere) else self.bad_elsewhere
 

@@ -27,7 +27,7 @@ from dagwarden.model import (
     Place,
     Removal,
 )
-from dagwarden.policy.evidence import Evidence, horizon, job_of, put, slowest
+from dagwarden.policy.evidence import Evidence, duration, horizon, job_of, put, slowest
 from dagwarden.policy.places import host_of, key, part_of, site_of
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.slots import MAX_KINDS, MOST_LISTED, Slots, slot_of
@@ -88,7 +88,19 @@ class Opinions:
     ) -> None:
         self._settings, self._evidence, self._standings = settings, evidence, standings
         self._cases, self._slots = cases, cases.slots
-        self.judged: dict[tuple[int, int, int], bool] = {}  # `is_jobs_own`, within one decision
+        self._now = 0.0
+        self._turned: set[str] | None = None  # within one decision
+        self._judged: dict[tuple[int, int, int], bool] = {}  # `is_jobs_own`, within one decision
+
+    def begin_decision(self, now: float) -> None:
+        self._now, self._judged = now, {}
+        self._turned = None
+
+    @property
+    def turned_pools(self) -> set[str]:
+        if self._turned is None:
+            self._turned = self._evidence.turned_pools()
+        return self._turned
 
     def failures_of(self, attempt: Attempt) -> Sequence[Attempt]:
         """Of its job, since that last succeeded."""
@@ -97,16 +109,22 @@ class Opinions:
 
     def is_jobs_own(self, failure: Attempt) -> bool:
         """Whether the job ends so on purpose, or has failed alike on another host that works."""
-        if (known := self.judged.get(failure.id)) is None:
-            known = self.judged[failure.id] = self.is_habit(failure) or self._fails_anywhere(
-                failure
-            )
-        return known
+        if self.is_habit(failure):
+            return True
+        if len(self.failures_of(failure)) < 2:
+            return False
+        if failure.id not in self._judged:
+            self._judged[failure.id] = self._fails_anywhere(failure)
+        return self._judged[failure.id]
 
     def is_repeat(self, failure: Attempt, *, unless_explained: bool = True) -> bool:
         """Whether its job had failed alike before, on another host."""
         others = self._alike_elsewhere(failure, unless_explained)
         return any(each.ended <= failure.started for each in others)
+
+    def gets_further(self, kind: str) -> bool:
+        """Whether its runs last far longer on some slots, and may end there on purpose."""
+        return bool(self._slots.furthest_result(kind))
 
     def is_habit(self, failure: Attempt) -> bool:
         habit = self._cases.habits.get(failure.kind)
@@ -114,6 +132,7 @@ class Opinions:
 
     def observe(self, attempt: Attempt) -> None:
         cases, name = self._cases, job_of(attempt)
+        self._now = attempt.ended or attempt.started
         if attempt.outcome is Outcome.RUNNING:
             if name in cases.parked and cases.open[name].latest.id < attempt.id:
                 del cases.parked[name]
@@ -221,16 +240,25 @@ class Opinions:
             self._slots.clear_all(kind, result)
 
     def _alike_elsewhere(self, failure: Attempt, unless_explained: bool) -> list[Attempt]:
+        """A failure at a site that runs nothing well says nothing of the job."""
         case = self._cases.open.get(job_of(failure)) or Case([])
-        return [
-            each
-            for position, each in enumerate(case.failures)
-            if (each.host, each.pool) != (failure.host, failure.pool)
-            and each.result == failure.result
-            and not (
-                unless_explained and (position in case.refunded or self._standings.explains(each))
+        found = []
+        for position, each in enumerate(case.failures):
+            is_elsewhere = (each.host, each.pool) != (failure.host, failure.pool)
+            is_telling = (
+                is_elsewhere and each.pool not in self.turned_pools and self._runs_jobs(each)
             )
-        ]
+            if is_telling and each.result == failure.result:
+                is_explained = position in case.refunded or self._standings.explains(each)
+                found += [] if unless_explained and is_explained else [each]
+        return found
+
+    def _runs_jobs(self, failure: Attempt) -> bool:
+        """Whether its site has had a success, or has a job that has outlived this failure."""
+        if self._evidence.has_worked(site := site_of(failure)):
+            return True
+        begun_by = self._now - horizon(duration(failure))
+        return any(each.started <= begun_by for each in self._evidence.running_at(site))
 
     def _fails_anywhere(self, failure: Attempt) -> bool:
         others = self._alike_elsewhere(failure, unless_explained=True)
@@ -314,26 +342,26 @@ class Opinions:
         if key(place) in self._standings.paused or self._standings.blames(place, kind):
             return True
         results = [each for each in self._evidence.record(place).results if each.kind == kind]
-        failures = (a for a in results if a.outcome is Outcome.FAILURE and not self.is_jobs_own(a))
-        return len(list(failures)) >= max(SEVERAL, len(results) / SEVERAL)
+        failures = [each for each in results if each.outcome is Outcome.FAILURE]
+        limit = max(SEVERAL, len(results) / SEVERAL)
+        return len(failures) >= limit and sum(not self.is_jobs_own(a) for a in failures) >= limit
 
     def _deserves_refund(self, failure: Attempt) -> bool:
         """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""
         if failure.ending not in STAYS_QUEUED or self.is_habit(failure):
             return False
         is_blamed = self._standings.explains(failure) or self._slots.find(failure).is_bad
-        return is_blamed or self._only_fails(site_of(failure), failure)
+        return is_blamed or self._is_at_a_barren_site(failure)
 
-    def _only_fails(self, site: Place, failure: Attempt) -> bool:
-        """Whether it has failed other nodes too and run none, while their kind does well."""
-        evidence = self._evidence
-        if evidence.has_worked(site) or self._standings.trusts(site):
+    def _is_at_a_barren_site(self, failure: Attempt) -> bool:
+        """One that has failed another node too and run none, while their kind does well."""
+        evidence, site = self._evidence, site_of(failure)
+        if self._runs_jobs(failure) or self._standings.trusts(site):
             return False
-        if len({each.node for each in evidence.record(site).results} - {failure.node}) < 2:
+        if all(each.node == failure.node for each in evidence.record(site).results):
             return False
-        begun_by = failure.ended - horizon(slowest([failure])) - SETTLING
-        working = {site_of(a) for a in evidence.all_running(failure.kind) if a.started <= begun_by}
-        return bool(working) and site not in working
+        begun_by = failure.ended - horizon(duration(failure)) - SETTLING
+        return any(each.started <= begun_by for each in evidence.all_running(failure.kind))
 
     def _refund(self, case: Case, position: int) -> None:
         if position not in case.refunded and len(case.refunded) < self._settings.max_refunds:

@@ -67,7 +67,7 @@ class Policy:
             for earlier in self._opinions.failures_of(attempt):  # this one may clear their places
                 self._look_at(p for p in places_of(earlier) if key(p) in self._standings.paused)
         self._opinions.observe(attempt)
-        self._breaker.has_changed |= bool(state.outages.kinds)  # it may be a probe
+        self._breaker.has_changed |= bool(state.outages.held(state.now))  # it may be a probe
         if attempt.ended and not self._is_threshold:
             put(state.kinds_due, attempt.kind, None, MAX_PLACES)
             state.silences.note(attempt)
@@ -120,7 +120,8 @@ class Policy:
         moment = Moment(now, machines, self._settings, self._evidence, standings, self._opinions)
         if now < state.now - ROUND:  # less than that is two processes reading one clock
             self._step_back(now, state.now - now)
-        state.now, self._opinions.judged = now, {}
+        state.now = now
+        self._opinions.begin_decision(now)
         self._note_changes(moment)
         if now >= self._next_expiry:
             self._look_at(self._breaker.expire(now))
