@@ -11,7 +11,9 @@ from dagwarden.condor.log.locator import Locator
 from dagwarden.condor.log.traits import LONGEST_VALUE, MOST_GPUS, SlotTraits
 from dagwarden.condor.transfers import Transfer
 from dagwarden.config import Settings
+from dagwarden.job import queued
 from dagwarden.job.expressions import Naming
+from dagwarden.job.terms import Terms
 from dagwarden.model import Amendment, Attempt, Trait
 from dagwarden.store import records
 from tests.support.traffic import event, evicted, exited, held, started, submitted
@@ -72,6 +74,17 @@ def test_a_json_log_gives_the_same_traits(tmp_path):
     found = [SlotTraits(DEFAULT).of_start(each) for each in (*whole_log.read(log), as_text)]
 
     assert found[0] == found[1] and len(found[0]) == 4
+
+
+def test_a_watched_job_is_made_to_log_traits_and_keeps_none_in_its_ad():
+    terms = Terms(
+        pool_attribute="Site", host_attribute="Host", trait_attributes=("Cpu",), max_refunds=1
+    )
+    edits = queued.placing({"userlogexecuteeventattrs": '"Mine"'}, terms)
+    assert [edits[name] for name in queued.LISTS] == [
+        '"Mine,Site,Host,Cpu,AssignedGPUs"',
+        '"Site,Host"',
+    ]
 
 
 def test_traits_last_through_a_restart():

@@ -174,10 +174,11 @@ def test_the_language_keeps_its_meaning(start_comparison, version):
         Case("special", SPECIAL, 0, SPECIAL_FILES),
         Case("bindings", None, 1, written_by_bindings(comparison.access_point)),
         *([Case("new-syntax", NEW_SYNTAX, 0, new)] if version >= (25, 6) else []),
+        *read_its_own_way_by(version),
     )
 
 
-def test_each_version_reads_the_language_its_own_way(start_comparison, version):
+def read_its_own_way_by(version):
     old = {"c": "DAGMAN_USE_OLD_FILE_PARSER = true\n", "d/keep": ""}
     inner = {"y.dag": 'JOB b job.sub\nVARS b end="3"\nRETRY b 1\n'}
     cases_since = [
@@ -188,4 +189,4 @@ def test_each_version_reads_the_language_its_own_way(start_comparison, version):
     ]
     if not (24, 1) <= version < (25, 2):  # there plain DAGMan hangs on a splice's description
         cases_since.append(((23, 0), Case("respliced", RESPLICED, 0, REDEFINING)))
-    start_comparison().check(*(case for since, case in cases_since if version >= since))
+    return [case for since, case in cases_since if version >= since]

@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.e2e.differential.comparison import Case
 from tests.e2e.differential.test_results import node
 
@@ -41,7 +39,7 @@ def failures(workspace):
     return sorted(errors), re.findall(r"===.*\n\S+ \S+ ([\d ]+)\n", said)[-1].split()
 
 
-def test_a_failed_node_has_its_true_code_and_futile_descendants(start_comparison):
+def test_a_failed_node_has_its_true_code_and_futile_descendants(start_comparison, version):
     dag = node("bare", "3", *HEIR) + node("retried", "4", "RETRY @ 1", *HEIR)
     dag += node("by_post", "0", OWN_POST, *HEIR) + node("both", "2", "RETRY @ 1", OWN_POST, *HEIR)
     names = {"with-shim": {}, "without": {"post_shim": False}}
@@ -58,13 +56,12 @@ def test_a_failed_node_has_its_true_code_and_futile_descendants(start_comparison
         assert [failures(guarded[name]) for guarded in runs] == [(errors, counts)] * len(runs)
 
 
-def test_weak_children_run_and_tolerated_failures_pass(start_comparison, version):
-    if version < (25, 14):
-        pytest.skip("WEAK and TOLERANCE came with 25.13 and 25.14")
+def weak_and_tolerated():
+    """Weak children run, and tolerated failures pass."""
     weak = ("JOB @_weak job.sub", "WEAK PARENT @ CHILD @_weak")
     waits = "executable = last\narguments = $(Process)\nqueue 3\n"
     last = "#!/bin/sh\n[ $1 = 2 ] && sleep 3 && exec ./act job:$1 3\nexec ./act job:$1 0\n"
-    start_comparison().check(
+    return (
         Case("weak", node("bare", "3", *weak) + node("by_post", "0", OWN_POST, *weak), 1),
         Case("tolerance", "JOB m m.sub\nTOLERANCE m 1\n", 0, {"m.sub": waits, "last": last}),
     )

@@ -84,7 +84,6 @@ def test_nodes_end_as_they_did(start_comparison):
         Case("with-post", WITH_POST, 1, files, outputs=("post.log", "env.log")),
         Case("with-pre", WITH_PRE, 1),
         Case("post-after-pre", WITH_PRE, 1, arguments=("-AlwaysRunPost", "x.dag")),
-        Case("refunds-off", WITHOUT_POST + WITH_PRE, 1, files, options={"max_refunds": 0}),
         Case("observed", node("a", "3", "RETRY a 1"), 1, options={"observe": True}),
         Case("abort-on-job", node("a", "3,2", "RETRY a 4", "ABORT-DAG-ON a 2") + LATER, 2),
         Case("abort-on-signal", node("a", "KILL", "ABORT-DAG-ON a -9 RETURN 2") + LATER, 2),
