@@ -6,6 +6,8 @@
 # this program begins by setting FOLDER, SCOPE, RULES, MARK and WAKE. A node that has a POST script
 # says so, and one with a spare try gives the RETRIES that the user wrote.
 # It is POSIX awk because it runs for each submit, and must run when our Python is gone.
+# HTCondor runs a submit file whose name ends in | as a command. That works in 23.9 and 25.14, but
+# is not in its manual.
 
 BEGIN {
     OPTIONAL_INCLUDE = "include ifexist : "

@@ -237,7 +237,10 @@ def run_checks(checks: "list[Check]", state: "str | None") -> "dict[str, str]":
 
 
 def save_result(state: str, result: str, max_age: int) -> str:
-    """Return "true" if the startd does not hold this result already, or else "false"."""
+    """Return "true" if the startd does not hold this result already, or else "false".
+
+    Only then is a collector update asked for: a stray one could overwrite a hibernating ad.
+    """
     # The startd's pid and address: a restarted one has forgotten the result.
     startd = os.environ.get("CONDOR_INHERIT", "").split()[:2]
     record = json.dumps([result, startd]).encode()

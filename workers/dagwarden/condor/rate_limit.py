@@ -1,4 +1,8 @@
-"""The one limit on what the service asks of a schedd."""
+"""The one limit on what the service asks of a schedd.
+
+Some queries have a pace of their own instead: those for hooks' ads, for new work under `run` and
+`watch --all`, for whose stderr a file holds, and for stalled transfers.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 """What a site's configuration does to a job that starts again, found by trying it on made-up ads.
 
-Most sites have no such rule, and cost one look at the configuration.
+To read the rules would not do, since their text can hide a limit in any form. Most sites have no
+such rule, and cost one look at the configuration.
 """
 
 from __future__ import annotations

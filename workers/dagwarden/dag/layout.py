@@ -1,4 +1,8 @@
-"""The guard folder: what lies where, and the manifest that a starting DAGMan reads."""
+"""The guard folder: what lies where, and the manifest that a starting DAGMan reads.
+
+Its files are private to the user. The service writes template.sub, retry/ and evidence.json, and
+a new `prepare` replaces everything but the last.
+"""
 
 from __future__ import annotations
 

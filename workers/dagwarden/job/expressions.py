@@ -20,7 +20,7 @@ from dagwarden.model import EVERYWHERE, GPUS, SLOT, OwnResult, Place, Restrictio
 DAG = "DagwardenDag"
 AVOID = "DagwardenAvoid"
 DETOUR = "DagwardenDetour"
-KIND = "DagwardenKind"
+KIND = "DagwardenKind"  # a digest, which no ClassAd can work out: it comes by an edit, if needed
 MOVED = "DagwardenMoved"  # when we last vacated it
 PROBE = "DagwardenProbe"
 PROBE_FIRST = "DagwardenProbeFirstUntil"

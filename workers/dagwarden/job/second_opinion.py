@@ -110,7 +110,10 @@ def attributes(terms: Terms, final_codes: str, futile: str = "false") -> dict[st
 
 
 def overruling(policy: str, own: str) -> dict[str, str]:
-    """The user's or the site's own expression has the word wherever our ruling is undefined."""
+    """The user's or the site's own expression has the word wherever our ruling is undefined.
+
+    HTCondor then judges that text itself, and the lines of its log that quote it stay short.
+    """
     return {policy: f"{ruling_of(policy)} ?: ({own})", ruling_of(policy): _ruling(policy)}
 
 

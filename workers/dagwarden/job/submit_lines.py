@@ -66,6 +66,7 @@ def site_clauses(values: Mapping[str, str]) -> dict[str, str]:
 def notes(key: str, heading: str, has_post: str) -> str:
     """Built by the schedd from the job's ad: a macro may hold a newline, which fails the submit.
 
+    The note is `dagwarden KEY EPOCH REPORT:RETRY KIND`, unless the user has set their own.
     The program counts by its name, since each node's DIR gives the same file another path.
     """
     program = 'replace(".*/", strcat("/", Cmd), "")'

@@ -1,4 +1,8 @@
-"""Feeds an old log to the policy, in the log's own time."""
+"""Feeds an old log to the policy, in the log's own time.
+
+Those jobs went on using an excluded place, so only its first exclusion would really have happened.
+A stalled input transfer is in no log, and so is not seen.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The workflows that a service knows. They are on disk, so that losing Redis loses none of them."""
+"""The workflows that a service knows. They are on disk, so that losing Redis loses none of them.
+
+dags/KEY.json is the registration. dags/KEY/ has the rest: record.json with the decisions and final
+counts, policy.json while it runs, and its last push, overrides, refunds, stderr and notices.
+"""
 
 from __future__ import annotations
 

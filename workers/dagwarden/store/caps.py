@@ -1,4 +1,8 @@
-"""The bounds on what Redis holds. docs/reference/service.md lists them."""
+"""The bounds on what Redis holds.
+
+Past one, the oldest entries go. But a full journal or queue of hook calls drops the new ones, and
+counts them for `status`. Refunds enter even a full inbox, since no log or spool holds them.
+"""
 
 INBOX_RECORDS = 100_000  # past this, completions wait in the spool and events in their log
 RECORD_BYTES = 16_384

@@ -74,6 +74,8 @@ class Refund(Spooled, tag="refund"):
 
 
 class OverrideRecord(Spooled, tag="order"):
+    """The tag is the released one, since services of two versions may share a Redis."""
+
     action: Action
     pool: str
     by: str

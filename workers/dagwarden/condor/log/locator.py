@@ -1,4 +1,7 @@
-"""Which pool a slot is in, for the attempts whose execute event does not say."""
+"""Which pool a slot is in, for the attempts whose execute event does not say.
+
+It asks the history file and then the collector, since neither costs the schedd anything.
+"""
 
 from __future__ import annotations
 

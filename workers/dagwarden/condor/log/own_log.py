@@ -1,4 +1,8 @@
-"""A log of our own for plain jobs. HTCondor writes a second one for any job that names it."""
+"""A log of our own for plain jobs. HTCondor writes a second one for any job that names it.
+
+The user's own may be missing, shared or XML. Ours also tells when to ask whether the jobs have
+ended, so a large queue is not scanned every few seconds.
+"""
 
 from __future__ import annotations
 

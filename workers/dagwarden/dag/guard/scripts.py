@@ -3,7 +3,8 @@
 A node with no POST script keeps its lines, and may gain the POST shim. A node that has one gets a
 spare try, for a failure that only its POST sees. DAGMan cannot be told to skip that try except by
 UNLESS-EXIT, which changes what it reports. So it is a real try whatever failed, and script.sh
-stops it only after a result that is final.
+stops it only after a result that is final. A PRE script of ours could skip it, but would change the
+order of submits.
 """
 
 from __future__ import annotations

@@ -75,7 +75,10 @@ class Attacher:
 
 
 def is_uniform(factory: Mapping[str, str], names: Sequence[str]) -> bool:
-    """An edit of a cluster overrides what its submit file computes for each job still to come."""
+    """An edit of a cluster overrides what its submit file computes for each job still to come.
+
+    So late jobs that differ are edited one by one, after they have appeared.
+    """
     try:
         digest = Path(factory.get(DIGEST.lower(), "").strip('"')).read_text(errors="replace")
     except OSError:
