@@ -212,7 +212,7 @@ def check_the_report(ap, browser):
 
 def check_the_account(account):
     failed = {
-        each["node"].rpartition("+")[2]: (each["exit_code"], each["signal"], each["pool"])
+        each["node"]: (each["exit_code"], each["signal"], each["pool"])
         for each in account["failed_nodes"]
     }
     assert failed == {
@@ -223,7 +223,7 @@ def check_the_account(account):
         "victim": (127, None, "pool1"),
         "unready": (None, None, None),
         "sub": (1, None, None),
-        "deep": (9, None, "pool0"),
+        "sub+deep": (9, None, "pool0"),
     }
     causes = {each["node"]: each["cause"] for each in account["failed_nodes"]}
     assert causes["unready"].startswith("PRE Script failed with status 1")

@@ -116,9 +116,18 @@ class Scope:
         ):
             folder.mkdir(parents=True, exist_ok=True)
 
-    def name_for_subdag(self, node: str) -> str:
+    def name_for_subdag(self, node: str, proc: int = 0) -> str:
+        """Such as "outer+inner+", as DAGMan names splices, if paths and submit files can hold that.
+
+        One node's `queue` line may start several DAGMans.
+        """
+        node += f".{proc}" if proc else ""
         mark = hashlib.sha256(os.fsencode(self.name + node)).hexdigest()[:10]
-        return f"{re.sub(r'[^A-Za-z0-9_]', '_', node)[:40]}-{mark}+"
+        given, marked = f"{self.name}{node}+", f"{re.sub(r'[^A-Za-z0-9_]', '_', node)[:40]}-{mark}+"
+        siblings = self.folder.parent if self.name else self.folder.parent / SUBDAGS
+        is_begun = (siblings / marked).exists()  # by an earlier release
+        is_safe = re.fullmatch(r"\w[\w.+-]{1,160}", given, re.ASCII)
+        return given if is_safe and not (proc or is_begun) else marked
 
 
 def guard_folder(dag: Path) -> Path:

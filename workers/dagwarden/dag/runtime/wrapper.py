@@ -75,9 +75,7 @@ def main(manifest: Manifest, arguments: list[str]) -> None:
 
 
 def _scope_name(job: dict[str, str], parent: Scope) -> str:
-    """One node's `queue` line may start several DAGMans."""
-    proc = "" if job["ProcId"] == "0" else f".{job['ProcId']}"
-    return parent.name_for_subdag(job["DAGNodeName"] + proc)
+    return parent.name_for_subdag(job["DAGNodeName"], int(job["ProcId"]))
 
 
 def _guard(
