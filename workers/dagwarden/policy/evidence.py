@@ -16,7 +16,6 @@ from dagwarden.policy.tuning import MANY, SEVERAL, SLOWER, WINDOW
 MAX_RECORDS, MAX_SEEN, MAX_KINDS, MAX_POOLS = 4096, 32768, 256, 2048
 MAX_RUNNING = 1024  # for each pool
 MAX_EARLY_ENDS = 1024  # events are reordered by a few hundred at most
-MAX_REASON = 240
 SAMPLE = 4 * WINDOW  # results of a kind
 ANY = ""  # the kind that every job is of
 # Much quicker to look up than on the enum. The only neutral results kept are evictions.
@@ -101,7 +100,7 @@ class Evidence(Struct):
         if attempt.outcome is SUCCESS:
             self._add_success(attempt)
         elif attempt.outcome is FAILURE or attempt.ending is Ending.EVICT:
-            self._add(attempt._replace(reason=attempt.reason[:MAX_REASON]))
+            self._add(attempt)
 
     def whole_seconds(self, attempt: Attempt) -> float:
         """With its input transfer, if that was long enough to count as running."""
