@@ -5,8 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from dagwarden.config import Settings
-from dagwarden.model import Amendment, Outcome, Place
+from dagwarden.model import Amendment, Ending, Outcome, Place
 from dagwarden.pipeline.push import dag_ad
+from dagwarden.state.home import Home
+from dagwarden.state.registry import Registry
+from dagwarden.status import events
 from dagwarden.status.units import plain
 from tests.support.sketch import HOSTILE, black_hole
 
@@ -178,3 +181,29 @@ def test_an_ended_dag_has_no_jobs(sketch):
     assert not re.search("queued|held|running", sketch.text().partition("\n")[2])
     assert sketch.json()["dags"][0]["jobs"] == {"idle": 0, "running": 0, "parked": 0, "held": 0}
     assert sketch.pools()["Good"]["running"] == 0
+
+
+def test_only_a_pool_that_mostly_succeeds_is_called_healthy(sketch):
+    dag = sketch.add_dag()
+    for pool, successes, failures in (("Good", 1, 1), ("Mostly", 1, 99), ("Always", 0, 1)):
+        dag.succeed(pool, successes)
+        dag.fail(pool, failures)
+    dag.count([dag.attempt("Fickle", Outcome.NEUTRAL, ending=Ending.EVICT)])
+    dag.jobs("running", "New")
+
+    assert {name: row["STATE"] for name, row in sketch.table().items()} == {
+        "Good": "healthy",
+        "Mostly": "failing",
+        "Always": "failing",
+        "Fickle": "unproven",
+        "New": "unproven",
+    }
+    assert {pool["state"] for pool in sketch.pools().values()} == {"healthy"}
+
+
+def test_an_event_does_not_call_a_pool_healthy_that_has_only_returned_to_use(tmp_path):
+    event = {"type": "healthy", "time": 0, "dag": 12, "pool": "A", "text": "It is the last one."}
+
+    told = events.described(event, Registry(Home(tmp_path, "ap1"))).plain
+
+    assert told.endswith("DAG 12  in use     A: It is the last one.")

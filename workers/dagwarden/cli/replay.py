@@ -16,6 +16,7 @@ from dagwarden.errors import DagError
 from dagwarden.model import Decision, Outcome, Place, State
 from dagwarden.pipeline.replay import Replay, SlotTime
 from dagwarden.state.home import Home
+from dagwarden.status import words
 from dagwarden.status.units import hours, span
 
 MOST_POOLS = 5
@@ -83,7 +84,7 @@ def _as_lines(replay: Replay) -> list[str]:
     changes += [(each.time, each.place, each.state, each.reason) for each in replay.decisions]
     story = [
         f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(when))}  "
-        f"+{span(when - replay.began)}  {place.in_full}: {state}. {reason}"
+        f"+{span(when - replay.began)}  {place.in_full}: {words.change(state)}. {reason}"
         for when, place, state, reason in sorted(changes, key=lambda change: change[0])
     ]
     return [" ".join(_summary(replay)), *_costliest(replay), *[""] * bool(story), *story]

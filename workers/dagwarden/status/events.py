@@ -69,7 +69,7 @@ def described(event: Event, registry: Registry) -> Text:
     return line(
         (moment(event["time"]), "dim"),
         f"  {words.title(event['dag'], plain)}  ",
-        (f"{kind:<9}", "red" if kind in ALARMS else STYLES.get(kind, "")),
+        (f"{words.change(kind):<9}", "red" if kind in ALARMS else STYLES.get(kind, "")),
         f"  {_subject(event)}{event['text']}",
     )
 

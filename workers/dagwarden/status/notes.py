@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dagwarden.condor.log.legibility import Fact
 from dagwarden.model import Cause, Restriction, Silence
 from dagwarden.state.registration import Coverage
-from dagwarden.status import words
+from dagwarden.status import slow, words
 from dagwarden.status.service import ServiceStatus
 from dagwarden.status.traits import TraitStatus
 from dagwarden.status.units import MOST_NAMED, counted, moment, some, span
@@ -56,6 +56,7 @@ def of_workflow(dag: WorkflowStatus, *, public: bool = False) -> Iterator[str]:
         yield from of_trait(each, dag)
     silences = [_silence(each, dag) for each in dag.desired.silences]
     yield from _first(silences, "place where jobs end too quickly", "places where they do")
+    yield from slow.notes(dag)
     yield from _protection(dag)
     if dag.desired.failing_everywhere and not dag.outage:
         yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."

@@ -75,7 +75,14 @@ def state(pool: PoolStatus) -> str:
         return ""
     if pool.trusted:
         return "trusted"
-    return "failing" if pool.only_fails else State.HEALTHY
+    if pool.failures > pool.successes:
+        return "failing"
+    return State.HEALTHY if pool.successes else "unproven"
+
+
+def change(name: str) -> str:
+    """The state that a decision gives. A place may return to use and still fail every job."""
+    return "in use" if name == State.HEALTHY else name
 
 
 def host(place: Place) -> str:

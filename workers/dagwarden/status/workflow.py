@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dagwarden.job import avoided
 from dagwarden.model import EVERYWHERE, Attempt, Restriction
 from dagwarden.state.registration import Phase, Registration
@@ -101,6 +103,8 @@ class WorkflowStatus:
 
     def _take_decisions(self, summary: Summary) -> None:
         self.desired, self.history = summary.desired, summary.decisions  # oldest first
+        if self.run.phase is Phase.ENDED:  # nothing waits any more
+            self.desired = replace(self.desired, pauses=(), in_doubt=())
         # These two hold pools and hosts only.
         self.decisions = [each for each in self.history if each.place.pool or each.place.host]
         self.avoided = [each for each in self.desired.avoided if each.place.pool or each.place.host]

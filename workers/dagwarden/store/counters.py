@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import zlib
+
 from msgspec import Struct
 
 from dagwarden.model import ACCESS_POINT, Attempt, Ending, Outcome
 from dagwarden.store.records import UNKNOWN_POOL, AttemptRecord, Completion, Record, Refund
 
+KIND_GROUPS = 31  # in each pool, since every node may be a kind of its own
 _OTHER_CAUSES = {
     Ending.EVICT: "eviction",
     Ending.SHADOW: "shadow exception",
@@ -57,6 +60,14 @@ def _of_attempt(attempt: Attempt, sign: int) -> list[Increment]:
     if attempt.outcome is Outcome.SUCCESS:
         # Stored counts may hold successes that were never timed.
         found += Increment("timed", pool, sign), Increment("success_ms", pool, milliseconds)
+        # A group's mean mark tells whether two pools have run the same kinds in it.
+        mark = zlib.crc32(attempt.kind.encode())
+        for counter, amount in (
+            ("runs", sign),
+            ("ms", milliseconds),
+            ("marks", sign * (mark >> 12)),
+        ):
+            found.append(Increment(f"kind_{counter}:{mark % KIND_GROUPS}", pool, amount))
     elif is_eviction(attempt):
         found += Increment("evictions", pool, sign), Increment("eviction_ms", pool, milliseconds)
     elif attempt.outcome is Outcome.FAILURE:

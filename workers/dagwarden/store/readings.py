@@ -31,6 +31,16 @@ class Tally:
         number = self.numbers[attempts]
         return max(self.numbers[milliseconds], 0) / number / 1000 if number > 0 else None
 
+    def run_times(self) -> dict[tuple[str, float], tuple[int, float]]:
+        """The successes and their seconds, by a name that is equal for equal kinds of job."""
+        found, numbers = {}, self.numbers
+        for name, runs in numbers.items():
+            family, _, group = name.partition(":")
+            if family == "kind_runs" and runs > 0:
+                kinds = group, numbers[f"kind_marks:{group}"] / runs
+                found[kinds] = runs, numbers[f"kind_ms:{group}"] / 1000
+        return found
+
 
 class PoolCount(NamedTuple):
     state: State
