@@ -1,6 +1,7 @@
 """The monitor's loop and the counting task, step by step on a real Redis, with a manual clock."""
 
 import os
+import re
 
 import pytest
 
@@ -104,7 +105,9 @@ def test_a_silent_collector_holds_up_no_other_dag(loop, tmp_path, monkeypatch):
     other = loop.follow()
 
     try:
-        open_hole(stalled)
+        stalled.write(30, GOOD_POOLS)
+        # Only the collector knows whether one host is all of its pool.
+        stalled.append(re.sub(r"host\d+", "host", stalled.text(10, ["hole"], code=1)))
         loop.run(turns=5, seconds=0.1)
         wait_until(asked.exists)
         open_hole(other)

@@ -100,6 +100,14 @@ def test_a_probation_that_ends_with_no_good_probe_drops_nothing(file, cause, lef
     assert places(file) == left
 
 
+def test_an_exclusion_that_its_own_dag_takes_back_is_told_no_more(file):
+    decide(shared := SharedExclusions(file), FIRST, HOLE)
+
+    decide(shared, FIRST, replace(HOLE, state=State.HEALTHY), Cause.UNFOUNDED)
+
+    assert places(file) == []
+
+
 def test_the_file_is_bounded_and_keeps_pools_before_hosts(file, monkeypatch):
     monkeypatch.setattr(sharing, "MOST_ENTRIES", 3)
     shared = SharedExclusions(file)

@@ -114,12 +114,22 @@ def fail_twice_among_good_runs(story):
 
 def test_good_runs_elsewhere_exclude_a_pool_with_no_further_failure(story):
     story.keep_busy(GOOD_POOLS[:4])
-    story.park("bad", 2)
+    story.fail("bad", 2)
     story.wait(8)
     assert not story.decisions
 
     story.do_well(rounds=4)
     story.wait(20)
+    assert (story.decisions[0].place, story.decisions[0].state) == (BAD, State.EXCLUDED)
+
+
+def test_two_parked_jobs_convict_a_pool_only_by_their_second_opinions(story):
+    story.keep_busy(GOOD_POOLS[:4])
+    failures = story.park("bad", 2)
+    story.do_well(rounds=4)
+    assert (story.paused, story.decisions) == ({"bad"}, [])
+
+    story.save_elsewhere(failures)
     assert (story.decisions[0].place, story.decisions[0].state) == (BAD, State.EXCLUDED)
 
 

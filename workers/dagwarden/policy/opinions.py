@@ -107,6 +107,10 @@ class Opinions:
         case = self._cases.open.get(job_of(attempt))
         return case.failures if case else ()
 
+    def had_failed(self, attempt: Attempt) -> bool:
+        """Whether its job, which has not succeeded since, had failed before this run."""
+        return any(each.id < attempt.id for each in self.failures_of(attempt))
+
     def is_jobs_own(self, failure: Attempt) -> bool:
         """Whether the job ends so on purpose, or has failed alike on another host that works."""
         if self.is_habit(failure):

@@ -5,19 +5,15 @@ from __future__ import annotations
 from signal import Signals
 
 from dagwarden.model import Action, Attempt, Cause, Ending, Place, State
-from dagwarden.policy.evidence import ANY
+from dagwarden.policy.evidence import ANY, EVICTION
 from dagwarden.policy.outcome import named_fault
 from dagwarden.policy.places import TRAIT, level, site_of
 from dagwarden.policy.tuning import SLOWER
 from dagwarden.policy.verdict import Verdict
 
 _FIXED = {
-    (State.PAUSED, Cause.FAILURES): (
-        "Its latest jobs failed. It waits for them to run again elsewhere."
-    ),
-    (State.PAUSED, Cause.EVICTIONS): (
-        "Its latest jobs were evicted. It waits for them to run again elsewhere."
-    ),
+    (State.PAUSED, Cause.FAILURES): "Its latest jobs failed. It waits until more is known.",
+    (State.PAUSED, Cause.EVICTIONS): "Its latest jobs were evicted. It waits until more is known.",
     (State.PAUSED, Cause.HANG): (
         f"Its jobs have run for over {SLOWER:.0f} times as long as any that succeeded."
         " It waits for one of them to end."
@@ -32,7 +28,7 @@ _FIXED = {
         "Its exclusion has run out, so it gets a few jobs to prove itself."
     ),
     (State.PROBATION, Cause.HEARSAY): (
-        "Another of your DAGs has excluded it lately, so it gets a few jobs first."
+        "Another of your workflows had trouble there lately, so it gets a few jobs first."
     ),
     (State.HEALTHY, Cause.EXPIRY): "The manual exclusion has run out.",
     (State.HEALTHY, Cause.UNUSED): "The machine has left.",
@@ -61,7 +57,8 @@ def reason(place: Place, why: Verdict) -> str:
             here, there = numbers["seconds_stuck"], numbers["seconds_elsewhere"]
             return f"A job that had not ended there after {here:,} s took {there:,} s elsewhere."
         case Cause.FAILED_PROBE:
-            return f"It failed {jobs} on probation."
+            is_evicted = all(each.outcome is EVICTION for each in why.runs)
+            return f"It {'evicted' if is_evicted else 'failed'} {jobs} on probation."
         case Cause.GOOD_PROBE:
             return f"It ran {jobs} well on probation."
     return _of_trait(place, why) if level(place) == TRAIT else _comparison(why)

@@ -46,22 +46,20 @@ def review(moment: Moment, place: Place) -> Iterator[Verdict]:
             if level(place) == TRAIT and not _is_narrower_than_its_sites(compared):
                 yield Verdict(is_open=_may_ripen(moment, compared))
             else:
-                yield _exclusion(moment, compared, max(fewest, SEVERAL - is_new)) or _pause(
-                    moment, compared
-                )
+                excluded = _exclusion(moment, compared, max(fewest, SEVERAL - is_new))
+                yield excluded or _pause(moment, compared)
 
 
 def setbacks(moment: Moment, place: Place, outcome: Outcome) -> list[Attempt]:
     """Those that count against the place, newest first."""
     standings, opinions = moment.standings, moment.opinions
     is_new = not moment.evidence.has_worked(place)
+    is_new_slot = is_new and level(place) == PART
 
     def is_jobs_fault(failure: Attempt) -> bool:
         # A job counts where it failed first, or bad nodes would convict one place after another.
-        is_repeat = opinions.is_repeat(failure, unless_explained=is_new)
-        return opinions.is_jobs_own(failure) or (
-            is_repeat and not (is_new and level(place) == PART)
-        )
+        is_repeat = not is_new_slot and opinions.is_repeat(failure, unless_explained=is_new)
+        return is_repeat or opinions.is_jobs_own(failure)
 
     def counts(run: Attempt) -> bool:
         wider = (p for p in places_of(run) if p != place and level(p) <= level(place))
@@ -111,8 +109,12 @@ def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | N
 
 def _are_jobs_sound(moment: Moment, compared: Comparison, bad: Sequence[Attempt]) -> bool:
     """An outage, or a block of bad nodes, may meet one place before the others."""
+    if compared.pairs(bad) > 1:
+        return True
     is_pending = any(each.ending in STAYS_QUEUED for each in bad)
-    if compared.pairs(bad) > 1 or (compared.has_witness(bad) and len(bad) >= SEVERAL * is_pending):
+    # Only a pair can vouch for a job that had failed before it came to a place that has worked.
+    fresh = [each for each in bad if compared.is_new or not moment.opinions.had_failed(each)]
+    if len(fresh) >= (SEVERAL if is_pending else 2) and compared.has_witness(fresh):
         return True
     # Where no second opinion is to come, a place that has never worked gets no benefit of doubt.
     return (
@@ -200,8 +202,9 @@ def _is_too_soon_to_tell(moment: Moment, compared: Comparison) -> bool:
     if not compared.is_new or compared.tails[-1].good or level(compared.place) == TRAIT:
         return False
     failures = *compared.setbacks, *compared.bad_elsewhere
-    sites = {each.pool or each.host for each in failures} | moment.evidence.barren_pools()
-    are_few = len(sites) <= tuning.FEW_SITES
+    barren = moment.evidence.barren_pools()
+    unexplained = {pool for pool in barren if not moment.standings.blames(Place(pool), latest.kind)}
+    are_few = len({each.pool or each.host for each in failures} | unexplained) <= tuning.FEW_SITES
     if good:
         if compared.seasoned.bad:
             return False

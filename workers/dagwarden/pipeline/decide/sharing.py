@@ -64,9 +64,8 @@ class SharedExclusions:
                 expires = (excluded.until or now) + KEEP_SECONDS
                 entries[name] = Entry(*name, excluded.since, expires, dag.key)
             # After the loss of Redis, old overrides are taken in again.
-            is_newer = name in entries and decision.time >= entries[name].since
-            is_unproven = decision.cause in _UNPROVEN
-            if decision.state is State.HEALTHY and is_newer and not is_unproven:
+            entry = entries.get(name)
+            if entry and decision.time >= entry.since and _refutes(decision, dag, entry):
                 del entries[name]
         live = (each for each in entries.values() if each.expires > now)
         self._store(sorted(live, key=lambda each: (each.place.host is not None, -each.since)))
@@ -79,6 +78,11 @@ class SharedExclusions:
             self._file.save(Entries(self._entries))
         except (OSError, ValueError) as error:
             log.warning("Later DAGs may not hear of these exclusions: %s", error)
+
+
+def _refutes(decision: Decision, dag: Registration, entry: Entry) -> bool:
+    is_taken_back = decision.cause is Cause.UNFOUNDED and entry.dag == dag.key
+    return decision.state is State.HEALTHY and (is_taken_back or decision.cause not in _UNPROVEN)
 
 
 def _shares(dag: Registration) -> bool:
