@@ -143,12 +143,11 @@ def test_two_holes_waste_little_wherever_they_stand_and_neither_is_the_others_pe
     for hole in holes:
         told = [each["numbers"] for each in dag["decisions"] if each["pool"] == hole]
         numbers = [each for each in told if "failures_elsewhere" in each][-1]
+        assert numbers["failures_elsewhere"] == 0 < numbers["good_runs_elsewhere"]
         paragraph = ap.dagwarden("explain", cluster, hole).stdout.partition("\n")[0]
         record_property("explain", paragraph)
-        compared = re.search(r"compared (\d+) failed .*? with (\d+) failures? and (\d+)", paragraph)
-        used = numbers["failed_jobs"], 0, numbers["good_runs_elsewhere"]
-        assert tuple(map(int, compared.groups())) == used
-        assert "%) in " not in paragraph
+        assert f"failed at {hole} " in paragraph and "then succeeded elsewhere" in paragraph
+        assert f"against 0 of {nodes} (0%) at " in paragraph
 
 
 @pytest.mark.soak
@@ -186,7 +185,7 @@ def test_a_pool_that_evicts_at_once_is_excluded_and_ordinary_preemption_blames_n
     assert counted["pool1"] + counted["pool2"] > 0
     assert reference.counts(dag, "failures").total() == lost
     assert reference.ever_excluded(dag) == ever_restricted(dag) == {"pool0"}
-    assert "Evicted jobs include" in ap.dagwarden("explain", cluster, "pool0").stdout
+    assert "got evicted at pool0" in ap.dagwarden("explain", cluster, "pool0").stdout
     replayed = ap.dagwarden("replay", f"{scenario.DAG}.nodes.log").stdout
     assert f"{lost} failed, {counted.total()} evicted" in replayed
     assert "pool0: excluded" in replayed

@@ -28,6 +28,7 @@ SCRIPT POST forgiven /bin/true
 SCRIPT POST scripted run.sh $RETURN
 RETRY bug 1
 RETRY mended 1
+RETRY saved 1
 SUBDAG EXTERNAL sub inner.dag
 PARENT gate CHILD sub
 """
@@ -46,6 +47,9 @@ def write_failures(ap):
     results = {"fine": 0, "bug": 3, "killed": "kill", "checked": 0, "forgiven": 2, "scripted": 5}
     nodes = {name: job(result) for name, result in results.items()}
     nodes |= {"mended": job("$INT(left)") + "\nleft = 1 - $(RETRY)", "victim": job(127, "pool1")}
+    nodes["saved"] = (
+        job("$INT(code)", "pool$INT(left)") + "\nleft = 1 - $(RETRY)\ncode = 127 * $(left)"
+    )
     nodes["last"] = f"{gated.waits_for(ap, 'done')}\n{gated.on('pool0')}"
     return gated.write(ap, nodes, extra=RULES)
 
@@ -101,6 +105,7 @@ def test_failures_a_black_hole_and_waiting_jobs_are_seen_everywhere(start_pool):
         check_the_black_hole(ap, hole, newest)
         expect(page.locator("tr.pool", has_text="pool1")).to_contain_text("exit 127")
         wait_until(lambda: "no such thing" in ap.dagwarden("explain", failures, "pool1").stdout)
+        wait_until(lambda: "succeeded on" in ap.dagwarden("explain", failures, "pool1").stdout)
         ap.dagwarden("exclude", failures, "pool1")
         check_across_a_restart(ap, page, waiting, other)
         for name in ("done", "hole.done"):
@@ -161,9 +166,10 @@ def check_explanation(ap, cluster):
         )
         return len(jobs) == 2 and jobs
 
-    paragraph = ap.dagwarden("explain", cluster, "pool1").stdout.partition("\n")[0]
+    text = ap.dagwarden("explain", cluster, "pool1").stdout
+    assert text.startswith("No ticket is due.")  # two jobs, which have run nowhere else
     for job in wait_until(failed_jobs, every=0.5):
-        assert f"{job['ClusterId']}.0 on {job['LastRemoteHost'].rpartition('@')[2]}" in paragraph
+        assert f"{job['ClusterId']}.0 on {job['LastRemoteHost'].rpartition('@')[2]}" in text
 
 
 def check_across_a_restart(ap, page, waiting, other):
@@ -228,4 +234,6 @@ def check_the_account(account):
     causes = {each["node"]: each["cause"] for each in account["failed_nodes"]}
     assert causes["unready"].startswith("PRE Script failed with status 1")
     assert (account["state"], account["nodes"]["failed"]) == ("failed", 7)
-    assert "  > no such thing as 127" in account["tickets"][0]["text"]
+    (ticket,) = account["tickets"]
+    assert ticket["text"].startswith("A job failed at pool1") and "victim" not in ticket["text"]
+    assert "  > no such thing as 127" in ticket["text"]

@@ -236,7 +236,8 @@ def test_a_decision_that_is_being_read_stays_and_gives_its_ticket_without_stderr
     decision.get_by_role("button", name="Copy ticket").click()
     expect(decision.locator("output")).to_have_text("Copied")
     text, explained = copied(page), exhibit.run("explain", 12, "Hole").stdout
-    assert text.startswith(f"Pool Hole is excluded for DAG 12 (work.dag, on {exhibit.home.host}).")
+    assert text.startswith("3 different jobs failed at Hole")
+    assert f"DAG 12, on the access point {exhibit.home.host}." in text
     assert text == re.sub(rf"\nStderr of .*\n  > {SECRET}\n", "", explained) != explained
     for path in ("/?all=1", "/metrics", "/report.js", "/report.html"):
         assert SECRET not in exhibit.ask(path).text

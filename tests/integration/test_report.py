@@ -49,17 +49,17 @@ def test_a_plain_clusters_failed_jobs_are_its_own_and_its_removal_fails_none(exh
 
 
 def test_without_redis_it_tells_what_the_log_does(exhibit, tmp_path):
-    tries = (ran(20 + n, f"n{n}", *(("Hole", 127) if n < 2 else ("Good", 0))) for n in range(5))
+    tries = (ran(20 + n, f"n{n}", *(("Hole", 127) if n < 3 else ("Good", 0))) for n in range(6))
     dag = with_a_log(exhibit, tmp_path, *tries)
     exhibit.redis.kill()
 
     account = report(exhibit)
 
     counts = [(each["name"], each["successes"], each["failures"]) for each in account["pools"]]
-    assert counts == [("Hole", 0, 2), ("Good", 3, 0)]
-    assert (account["decisions"], len(account["failed_nodes"])) == (None, 2)
+    assert counts == [("Hole", 0, 3), ("Good", 3, 0)]
+    assert (account["decisions"], len(account["failed_nodes"])) == (None, 3)
     assert "from the log alone" in account["notes"][0]
-    assert account["tickets"][0]["text"].startswith("Pool Hole is failing jobs for DAG 12")
+    assert account["tickets"][0]["text"].startswith("3 different jobs failed at Hole")
     with pytest.raises(StoreError):
         keeping.leave(StatusReader(exhibit.plan), dag.registration)
 

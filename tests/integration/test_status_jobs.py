@@ -47,7 +47,7 @@ def test_a_restriction_for_some_kinds_names_a_node_of_each(exhibit):
     assert "B is excluded only for 1 kind of job." in text
     assert pools(exhibit)["A"]["kinds"] == [{"id": fit.attempt.kind, "node": "fit3"}]
     dag.end()
-    assert "only to jobs like node fit3" in explained(exhibit, "A")
+    assert "only for jobs like node fit3" in explained(exhibit, "A")
 
 
 def test_held_jobs_are_counted_by_cause_and_not_called_queued(exhibit):
@@ -124,7 +124,7 @@ def test_a_pool_whose_jobs_hang_is_listed_and_a_slow_one_shows_beside_its_peers(
     assert value("oldest_job_seconds", pool="Hung") > 4.9 * 3600
     assert value("run_seconds", pool="Slow") == 60
     assert "2 jobs are running there, the oldest for 5 h" in explained(exhibit, "Hung")
-    assert "took 60 s on average, against 10 s in" in explained(exhibit, "Slow")
+    assert "takes 10 s on average, against 60 s there" in explained(exhibit, "Slow")
     dag.log(traffic.removed(oldest))
     assert table(exhibit)["Hung"]["OLDEST"] == "3 h"
     assert 2.9 * 3600 < time.time() - pools(exhibit)["Hung"]["oldest_started"] < 4 * 3600

@@ -13,10 +13,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dagwarden.config import Settings
 from dagwarden.model import Attempt, Cause, Decision, Ending, Outcome, Place, Restriction, State
-from dagwarden.report import places, quoting
+from dagwarden.report import places
 from dagwarden.report.accounting import draw_up
+from dagwarden.report.explanation import explanation
 from dagwarden.report.logged import Logged
-from dagwarden.report.ticket import ticket
 from dagwarden.state.registration import Registration, WorkflowKind
 from dagwarden.state.stderr_samples import StderrSample
 from dagwarden.status.document import document
@@ -143,9 +143,12 @@ class Sketched(Story):
     def status(self):
         return WorkflowStatus(self.registration, self.summary.__copy__(), time.time())
 
-    def explained(self, pool, host=None):
+    def explanation(self, pool, host=None):
         place = places.meant(Place(pool, host), status := self.status())
-        return ticket(status, place, "ap1", quoting.of_place(self.stderr, place))
+        return explanation(status, place, Logged(self.registration, time).runs, self.stderr, "ap1")
+
+    def explained(self, pool, host=None):
+        return self.explanation(pool, host).text
 
     def account(self):
         return draw_up(self.status(), Logged(self.registration, time), self.stderr, "ap1")

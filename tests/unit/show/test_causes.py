@@ -21,6 +21,7 @@ from dagwarden.model import EVERYWHERE, SLOT, Cause, Decisions, Place, Silence, 
 from dagwarden.notify import digest
 from dagwarden.pipeline.decide import news
 from dagwarden.report.text import text
+from dagwarden.report.ticket import NOT_DUE
 from dagwarden.state.home import Home
 from dagwarden.state.registry import Registry
 from dagwarden.status import events
@@ -44,7 +45,7 @@ def old_cpus(sketch, trait=OLD):
     """Mixed has an old host, which was excluded before the trait was found. Old has no others."""
     dag = sketch.add_dag()
     dag.succeed("Mixed", 5)
-    first = dag.fail("Mixed", 2, host="old1", code=-4, traits=(trait,))
+    first = dag.fail("Mixed", 3, host="old1", code=-4, traits=(trait,))
     dag.decide("Mixed", "excluded", host="old1", examples=first)
     later = dag.fail("Old", 3, host="old2", code=-4, traits=(trait,))
     dag.decide(Place("", None, trait), "excluded", examples=first + later, reason=SIGILL)
@@ -116,7 +117,7 @@ def test_json_keeps_traits_apart_from_pools_and_hosts(sketch):
     bad, paused = status["traits"]
     assert account["traits"] == [{**OLD._asdict(), "reason": SIGILL, "requirements": LINE}]
     assert bad.items() >= account["traits"][0].items()
-    assert (bad["state"], len(bad["decisions"][0]["examples"])) == ("excluded", 5)
+    assert (bad["state"], len(bad["decisions"][0]["examples"])) == ("excluded", 6)
     assert (paused["state"], paused["paused"], status["pauses"]) == ("healthy", True, [])
     assert "Paused: OpSysAndVer CentOS7. Perhaps." in sketch.text()
     assert "TARGET.OpSysAndVer" not in sketch.text()
@@ -126,23 +127,22 @@ def test_no_site_gets_a_ticket_for_failures_by_a_trait_but_for_its_own_it_does(s
     dag = old_cpus(sketch)
     dag.decide("Old", "excluded", cause=Cause.OVERRIDE)
     assert tickets(dag) == []
-    assert "3 of those failures ended as these jobs do on any host with Micro" in dag.explained(
-        "Old"
-    )
-    assert sketch.page().count("Copy ticket") == 3  # of the four decisions
+    assert dag.explained("Old").startswith(NOT_DUE) and LINE in dag.explained("Old")
+    assert "ticket?dag" not in "".join(sketch.page().split("<details")[2:])  # all but the user's
 
-    own = dag.fail("Mixed", 2, host="old1", code=127, traits=(OLD,))
+    own = dag.fail("Mixed", 3, host="old1", code=127, traits=(OLD,))
     dag.decide("Mixed", "excluded", host="old1", examples=own)
 
     (ticket,) = dag.account().tickets
     assert ticket.place == Place("Mixed", "old1")
-    assert re.findall(r"on old1  (\w+ \d+)", ticket.text) == ["exit 127"] * 2
+    assert re.findall(r"on old1: (\w+ \d+)", ticket.text) == ["exit 127"] * 3
 
 
 def test_a_trait_that_has_been_cleared_needs_no_mending_and_excuses_no_site(sketch):
     dag = old_cpus(sketch)
 
     dag.decide(Place("", None, OLD), "healthy", cause=Cause.GOOD_PROBE)
+    dag.decide("Old", "excluded", examples=dag.summary.decisions[1].examples[3:])
 
     assert all(LINE not in each for each in everywhere(sketch, dag))
     assert tickets(dag) == ["Old", "old1 in Mixed"]
@@ -185,12 +185,14 @@ def test_a_bad_slot_is_a_fault_of_its_host(sketch, tmp_path):
     dag = sketch.add_dag()
     dag.succeed("A", 5)
     for slot in ("slot2@wn1", "slot3@wn1"):
-        dag.decide(Place("A", "wn1", Trait(SLOT, slot)), "excluded", examples=dag.fail("A", 2))
+        failed = dag.fail("A", 2, slot=slot)
+        dag.decide(Place("A", "wn1", Trait(SLOT, slot)), "excluded", examples=failed)
 
     (ticket,), part = dag.account().tickets, {"attribute": "Name", "value": "slot2@wn1"}
 
-    assert ticket.text.startswith("Host wn1 in A is partly excluded (Name slot2@wn1)")
-    assert "wn1 in A (Name slot3@wn1) excluded for 10 min" in ticket.text
+    assert ticket.text.startswith("4 different jobs failed on the host wn1 at A")
+    assert set(re.findall(r"on wn1 \((.*)\):", ticket.text)) == {"slot2@wn1", "slot3@wn1"}
+    assert "wn1 in A (Name slot3@wn1) excluded for 10 min" in dag.explanation("wn1").aside
     assert dag.explained("wn1") == ticket.text
     assert sketch.table()["wn1 (Name slot2@wn1)"]["STATE"] == "excluded"
     assert sketch.pools()["A"]["hosts"][0]["part"] == shown(sketch)["decisions"][0]["part"] == part
@@ -206,8 +208,8 @@ def test_a_host_in_no_pool_goes_by_its_name(sketch):
 
     ticket = next(each for each in dag.account().tickets if not each.pool)
 
-    assert ticket.text.startswith("Host campus2 is excluded for DAG 12")
-    assert "on campus2 at 20" in ticket.text and "its pool" not in ticket.text
+    assert ticket.text.startswith("3 different jobs failed on the host campus2, ")
+    assert ticket.text.count("on campus2: exit 1") == 3
     assert dag.explained("campus2") == dag.explained("(no pool)", "campus2") == ticket.text
     assert [sketch.table()[n]["STATE"] for n in ("(no pool)", "campus2")] == ["-", "excluded"]
     assert "3 pools by Site, 1 excluded, 2 hosts excluded" in sketch.text()
@@ -314,8 +316,8 @@ def test_a_pool_whose_attempts_all_failed_is_healthy_only_to_scripts(sketch):
         "healthy",
         "in use",
     ]
-    assert dag.explained("Bad").startswith("Pool Bad is failing jobs")
-    assert "healthy pool" not in dag.explained("Good")
+    assert "Of all runs there, 2 of 2 (100%) failed" in dag.explained("Bad")
+    assert "healthy" not in dag.explained("Good")
     assert sketch.pools()["Bad"]["state"] == "healthy"
 
 

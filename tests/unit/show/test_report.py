@@ -28,6 +28,7 @@ def ran(cluster, node, pool, code):
 def test_it_counts_each_pool_and_gives_a_ticket_for_each_bad_place(sketch):
     dag = black_hole(sketch)
     dag.count([dag.attempt("Good", Outcome.NEUTRAL, seconds=5400, ending=Ending.EVICT)])
+    dag.decide("Mixed", "excluded", host="sick7", examples=dag.fail("Mixed", host="sick7"))
     dag.decide("Unused", "excluded", reason="The user excluded it.")
     for text in ("libssl.so.3:\tnot found\n", "libssl.so.3:\tnot found\n", "disk full"):
         dag.keep_stderr(dag.attempt("Hole", Outcome.FAILURE), text)
@@ -45,7 +46,8 @@ def test_it_counts_each_pool_and_gives_a_ticket_for_each_bad_place(sketch):
     assert hole["text"] == dag.explained("Hole")
     assert hole["text"] in text
     assert re.findall("  > (.*)", hole["text"]) == ["disk full", "libssl.so.3:    not found"]
-    assert Gap.NO_FILE.sentence in sick["text"]
+    assert Gap.NO_FILE.sentence not in sick["text"]  # it is advice for the user
+    assert Gap.NO_FILE.sentence in dag.explanation("sick7").aside
 
 
 def test_a_hang_gets_a_ticket_only_once_it_is_blamed(sketch):
@@ -65,7 +67,7 @@ def test_a_pool_on_probation_gets_a_ticket_only_for_jobs_that_a_decision_cites(s
     dag = sketch.add_dag()
     for pool in ("Cited", "Forewarned"):
         dag.succeed(pool)
-        failed = dag.fail(pool)
+        failed = dag.fail(pool, 3)
         dag.decide(pool, "probation", examples=failed if pool == "Cited" else ())
 
     text = as_text(dag.account())

@@ -111,8 +111,7 @@ def test_a_paused_pool_is_shown_with_what_it_waits_for_and_is_healthy_to_scripts
     assert value("pool_paused", pool="New") == 1
     assert value("pauses", scope="pool") == 2
     assert not sketch.metrics().named("pool_state", pool="New")
-    assert dag.explained("New").startswith("Pool New is paused for DAG 12")
-    assert "It waits for a job to run elsewhere." in dag.explained("New")
+    assert "Now, New: paused. It waits for a job to run elsewhere." in dag.explained("New")
     assert '{"New", "Silent"}' in dag_ad.status(dag.summary.tallies, dag.summary.desired)
 
 
@@ -122,7 +121,7 @@ def test_a_paused_host_stands_under_its_pool(sketch):
 
     assert [sketch.table()[name]["STATE"] for name in ("Good", "wn9")] == ["healthy", "paused"]
     assert (sketch.pools()["Good"]["paused"], sketch.pools()["Good"]["hosts"]) == (False, [])
-    assert dag.explained("wn9").startswith("Host wn9 in Good is paused")
+    assert "Now, wn9 in Good: paused." in dag.explained("wn9")
 
 
 def test_many_pauses_make_few_notes_and_an_ended_dag_waits_for_nothing(sketch):

@@ -1,64 +1,175 @@
-"""The ticket on one place, as `explain`, the report and the page give it."""
+"""Which places get a ticket, and what it says to their admins."""
+
+import re
+from itertools import count
 
 import pytest
 
+from dagwarden.condor.log.events import LONGEST_REASON
 from dagwarden.model import Cause, Ending, Outcome, Place, Silence
+from dagwarden.report.ticket import NOT_DUE
+from dagwarden.store import records
+from tests.support import traffic
 from tests.support.sketch import black_hole
 
-RULE = {
-    "failed_jobs": 4,
-    "good_runs": 0,
-    "failures_elsewhere": 1,
-    "good_runs_elsewhere": 17,
-    "working_pools_compared": 2,
-    "other_failing_pools": 1,
-}
+OURS = re.compile(
+    r"probation|exclu|pause|refund|decision|decided|odds|\bkind|opinion|parked|probe|healthy"
+    r"|restrict|trust|trait|\bpool|attempt|dagwarden|given back",
+    re.IGNORECASE,
+)
+HOLD = f"Transfer input files failure at execution point. {'Details. ' * 200}Error: No space left"
 
 
-def paragraph(dag, *place):
-    return dag.explained(*place).partition("\n")[0]
+@pytest.fixture
+def logged(sketch, tmp_path):
+    """A DAG whose `run(node, pool, result)` is both logged and counted. A text is a hold's."""
+    log, clusters = tmp_path / "nodes.log", count(20)
+    dag = sketch.add_dag(name=tmp_path / "work.dag", log=log)
+
+    def run(node, pool, result, post=None):
+        cluster, is_hold = next(clusters), isinstance(result, str)
+        events = traffic.submitted(cluster, node, "")
+        events += traffic.started(cluster, pool, f"wn.{pool}").replace("GLIDEIN_Site", "Site")
+        events += (
+            traffic.held(cluster, 13, 2, result) if is_hold else traffic.exited(cluster, result)
+        )
+        with log.open("a") as file:
+            file.write(events + ("" if post is None else traffic.posted(cluster, post)))
+        outcome = Outcome.FAILURE if result else Outcome.SUCCESS
+        attempt = dag.attempt(pool, outcome, host=f"wn.{pool}")._replace(cluster=cluster, node=node)
+        return dag.count([attempt])[0]
+
+    dag.run = run
+    run("fit0", "Good", 0)
+    return dag
 
 
-def test_the_paragraph_on_an_excluded_pool_stands_alone(sketch):
+def tickets(dag):
+    return {str(each.place): each.text for each in dag.account().tickets}
+
+
+def test_one_job_that_then_succeeds_elsewhere_earns_a_ticket_with_the_whole_reason(logged):
+    logged.run("fit1", "Hole", HOLD)
+    assert tickets(logged) == {}
+
+    logged.run("fit1", "Good", 0)
+
+    (text,) = tickets(logged).values()
+    assert re.match(r"A job failed at Hole \(by Site\), at 20\S+ \S+ UTC. It then succeeded", text)
+    assert re.search(
+        rf"UTC  21.0 on wn.Hole \(slot1@wn.Hole\): hold 13.2 after \d s: {HOLD}\n", text
+    )
+    assert "It then succeeded on wn.Good at Good, as 22.0, in " in text
+
+
+def test_the_longest_reason_fits_a_record_whatever_it_holds(logged):
+    failure = logged.attempt("Hole", Outcome.FAILURE, reason="\x01" * LONGEST_REASON)
+
+    assert records.read(records.from_log(logged.key, failure)).attempt == failure
+
+
+@pytest.mark.parametrize("nodes", [1, 5])
+def test_nodes_that_fail_wherever_they_run_get_no_site_a_ticket(logged, nodes):
+    for pool in ("New", "Excluded", "Good") * 3:
+        failed = [logged.run(f"fit{n + 1}", pool, 1) for n in range(nodes)]
+        if pool == "Excluded":
+            logged.decide(pool, "excluded", examples=failed)
+
+    assert tickets(logged) == {}
+    assert logged.explained("New").startswith(NOT_DUE)
+
+
+def test_many_different_jobs_earn_one_if_their_like_succeed(logged):
+    for number in (1, 2, 3):
+        assert tickets(logged) == {}
+        logged.run(f"fit{number}", "Hole", 127)
+        logged.run(f"typo{number}", "Sound", 2)
+
+    assert list(tickets(logged)) == ["Hole"]
+    assert tickets(logged)["Hole"].startswith("3 different jobs failed at Hole")
+
+
+def test_a_ticket_neither_lists_nor_quotes_a_node_with_a_bug_of_its_own(logged):
+    logged.keep_stderr(logged.run("fit1", "Hole", 127), "libssl.so.3: not found")
+    logged.run("fit1", "Good", 0)
+    logged.keep_stderr(logged.run("fit2", "Hole", 1), "KeyError: 'mass'")
+    logged.run("fit2", "Good", 1)
+
+    text = tickets(logged)["Hole"]
+
+    assert re.findall(r"UTC  (\S+) on", text) == ["21.0"]
+    assert re.findall("  > (.*)", text) == ["libssl.so.3: not found"]
+    assert logged.explained("Hole") == text
+
+
+def test_a_result_that_the_post_script_forgives_is_no_sites_fault(logged):
+    logged.run("fit1", "First", 2)
+    logged.run("fit1", "Good", 2, post=0)
+
+    assert tickets(logged) == {}
+
+
+def test_a_stray_failure_at_a_site_that_works_earns_none(logged):
+    logged.run("fit1", "Good", 1)
+    logged.run("fit1", "Other", 0)
+
+    assert tickets(logged) == {}
+
+
+def test_the_paragraph_stands_alone(sketch):
+    paragraph = black_hole(sketch).explained("Hole").partition("\n")[0]
+
+    assert re.sub(r", (at|from) 20.* UTC", "", paragraph) == (
+        "3 different jobs failed at Hole (by Site). The host was bad1."
+        " Of all runs there, 4 of 4 (100%) failed, against 3 of 14 (21%) at 2 other sites."
+        " They failed after 0.5 s on average, most often with hold 12.2."
+        " A successful run elsewhere takes 2 s on average."
+        " The jobs belong to HTCondor DAG 12, on the access point ap1."
+    )
+
+
+def test_no_word_of_ours_is_in_a_ticket_and_the_user_gets_them_apart(sketch):
     dag = black_hole(sketch)
+    ours = {"reason": "It failed 2 jobs on probation.", "numbers": {"odds": 9}, "kinds": ("kind",)}
+    evicted = [dag.attempt("Fickle", Outcome.NEUTRAL, ending=Ending.EVICT) for _ in range(3)]
+    dag.decide("Fickle", "excluded", examples=dag.count(evicted), cause=Cause.EVICTIONS, **ours)
+    stuck = dag.attempt("Hung", Outcome.RUNNING, ending=Ending.NONE)._replace(ended=0.0)
+    dag.decide("Hung", "excluded", examples=[stuck], cause=Cause.HANG, **ours)
+    dag.decide("Mixed", "excluded", host="sick7", examples=dag.fail("Mixed", host="sick7"), **ours)
+    dag.decide("Hole", "probation", **ours)
+    dag.pause("Hole")
 
-    text = paragraph(dag, "Hole")
+    found, aside = tickets(dag), dag.explanation("Hole").aside
 
-    assert text.startswith("Pool Hole is excluded for DAG 12 (work.dag, on ")
-    for words in (
-        "All 4 failed.",
-        "4 of 4 attempts there failed (100%), against 3 of 14 (21%) in 2 healthy pools",
-        "after 0.5 s on average, most often with hold 12.2: Transfer failed",
-        "112.0 on bad1 at 20",
-    ):
-        assert words in text
-    assert "failed jobs: 3" in dag.explained("Hole")
-
-
-def test_a_healthy_pool_is_explained_too(sketch):
-    dag = black_hole(sketch)
-    dag.succeed("Hole")
-    dag.decide("Hole", "healthy", reason="It ran 1 job well.")
-
-    assert "No decision has gone against it. In all, 1 of 10" in paragraph(dag, "Good")
-    assert "avoids there: sick7 (excluded)" in paragraph(dag, "Mixed")
-    healed = paragraph(dag, "Hole")
-    assert "is healthy" in healed
-    assert "all 4 failed. It returned to use" in healed
+    assert set(found) == {"Hole", "Fickle", "Hung", "sick7 in Mixed"}
+    assert OURS.findall("".join(found.values())) == []
+    assert "3 different jobs got evicted" in found["Fickle"]
+    assert "A job got stuck" in found["Hung"] and "1970" not in found["Hung"]
+    assert "Hole on probation. It failed 2 jobs on probation.\n    odds: 9" in aside
+    assert "Now, Hole: paused. It waits" in aside
 
 
 def test_a_host_is_explained_with_its_own_jobs_only(sketch):
     dag = black_hole(sketch)
+    dag.decide("Mixed", "excluded", host="sick7", examples=dag.fail("Mixed", host="sick7"))
     dag.decide("Mixed", "excluded", host="sick8", examples=dag.fail("Mixed", host="sick8"))
 
-    whole = dag.explained("Mixed", "sick7")
+    whole = dag.explanation("Mixed", "sick7")
 
-    assert whole.startswith("Host sick7 in Mixed is excluded")
-    assert "117.0 on sick7" in whole
-    assert "sick8" not in whole
-    assert paragraph(dag, "sick7") == whole.partition("\n")[0]
-    assert "is excluded with its whole pool" in paragraph(dag, "Hole", "bad1")
-    assert "is not restricted" in paragraph(dag, "Good", "wn1")
+    assert whole.text.startswith("3 different jobs failed on the host sick7 at Mixed")
+    assert "117.0 on sick7" in whole.text
+    assert "sick8" not in "".join(whole)
+    assert dag.explanation("sick7") == whole
+    assert "No failed job is on record on the host wn1" in dag.explained("Good", "wn1")
+    assert "No decision has gone against it." in dag.explained("Good")
+
+
+def test_a_pools_ticket_stands_for_its_hosts(sketch):
+    dag = black_hole(sketch)
+    dag.decide("Hole", "excluded", host="bad2", examples=dag.fail("Hole", 3, host="bad2"))
+
+    assert list(tickets(dag)) == ["Hole"]
+    assert "The hosts were bad1, bad2." in tickets(dag)["Hole"]
 
 
 def test_evictions_are_counted_for_each_pool(sketch):
@@ -67,7 +178,7 @@ def test_evictions_are_counted_for_each_pool(sketch):
     how = {"ending": Ending.EVICT, "seconds": 3}
     evicted = dag.count([dag.attempt("Fickle", Outcome.NEUTRAL, **how) for _ in range(5)])
     dag.count([dag.attempt("Fickle", Outcome.NEUTRAL, ending=Ending.REMOVE)])
-    numbers = {"evicted_jobs": 5} | {name: RULE[name] for name in list(RULE)[1:]}
+    numbers = {"evicted_jobs": 5, "failures_elsewhere": 1}
     dag.decide("Fickle", "excluded", examples=evicted, numbers=numbers, cause=Cause.EVICTIONS)
 
     row, pool = sketch.table()["Fickle"], sketch.pools()["Fickle"]
@@ -75,45 +186,14 @@ def test_evictions_are_counted_for_each_pool(sketch):
     assert (row["EVICTED"], row["FAILED"], row["CAUSE"]) == ("5", "0", "evicted after 3 s")
     assert (pool["evictions"], pool["neutral"], pool["seconds_to_eviction"]) == (5, 6, 3)
     assert sketch.metrics().value("evictions_total", pool="Fickle") == 5
-    for words in (
-        "5 evicted jobs and 0 good runs there with 1 eviction and",
-        "evictions elsewhere: 1",
-        "5 attempts there were evicted, after 3 s on average",
-        "Evicted jobs include",
-        "eviction after 3 s",
-    ):
-        assert words in dag.explained("Fickle")
-
-
-def test_explain_cites_jobs_that_were_still_running(sketch):
-    dag = sketch.add_dag()
-    stuck = dag.attempt("Hung", Outcome.RUNNING, ending=Ending.NONE)._replace(ended=0.0)
-    numbers = {"stuck_jobs": 1, "good_runs": 0, "failures_elsewhere": 0, "good_runs_elsewhere": 9}
-    dag.decide("Hung", "excluded", examples=[stuck], numbers=numbers, cause=Cause.HANG)
-
-    text = dag.explained("Hung")
-
-    assert "Stuck jobs include 100.0 on wn1 since 20" in text
-    assert "there with 0 stuck jobs and 9 good runs in other pools." in text
-    assert "1970" not in text
-
-
-def test_explain_compares_with_the_rules_own_numbers(sketch):
-    dag = black_hole(sketch)
-    dag.decide("Other", "excluded", examples=dag.fail("Other", 4), numbers=RULE)
-    dag.decide("Other", "probation", numbers={"failed_probes": 0, "good_probes": 0})
-
-    paragraph = dag.explained("Other").partition("\n")[0]
-
-    assert (
-        "compared 4 failed jobs and 0 good runs there with 1 failure and 17 good runs"
-        " in 2 working pools, and left out 1 other failing pool." in paragraph
-    )
-    assert ", against" not in paragraph
+    text, aside = dag.explanation("Fickle")
+    assert "5 runs there got evicted, after 3 s on average" in text
+    assert "on wn1: eviction after 3 s" in text
+    assert "evictions elsewhere: 1" in aside
 
 
 @pytest.mark.parametrize("other", ["excluded", "probation", "paused", "excluded before", "silent"])
-def test_explain_compares_with_no_peer_that_is_itself_in_trouble(sketch, other):
+def test_it_compares_with_no_peer_that_is_itself_in_trouble(sketch, other):
     dag = sketch.add_dag()
     dag.succeed("Good", 9)
     dag.fail("Mine", 4)
@@ -128,4 +208,4 @@ def test_explain_compares_with_no_peer_that_is_itself_in_trouble(sketch, other):
     if other == "excluded before":
         dag.decide("Other", "healthy")
 
-    assert "against 0 of 9 (0%) in 1 healthy pool" in dag.explained("Mine")
+    assert "against 0 of 9 (0%) at 1 other site" in dag.explained("Mine")

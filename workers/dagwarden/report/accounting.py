@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from dagwarden.model import Decision
-from dagwarden.report import places, quoting
+from dagwarden.report import quoting
 from dagwarden.report.account import Account, BadTrait, Change, SilentPlace, Ticket
+from dagwarden.report.grounds import Case, Grounds
 from dagwarden.report.logged import Logged
 from dagwarden.report.ticket import ticket
 from dagwarden.state.stderr_samples import StderrSample
@@ -28,7 +29,7 @@ def draw_up(
     assert run.cluster is not None
     if not dag.has_counts:
         dag = WorkflowStatus(run, logged.summary, dag.now, dag.unguarded, False, dag.is_followed)
-    bad, jobs = places.bad(dag), words.jobs(dag)
+    bad, jobs = Grounds(dag, logged.runs).due(), words.jobs(dag)
     outline = words.phase(dag), words.progress(dag), jobs and f"jobs: {jobs}"
     pools = [_counts(pool) for pool in (*dag.pools, dag.unknown) if pool.name or pool.attempts]
     none_failed = run.exit_code == 0 and not dag.nodes.get("failed")  # some may have been tolerated
@@ -51,10 +52,7 @@ def draw_up(
         pools=sorted(pools, key=lambda each: (-each.wasted_slot_hours, -each.failures)),
         step_seconds=dag.step_seconds,
         decisions=list(map(_change, dag.decisions)) if dag.has_counts else None,
-        tickets=[
-            Ticket(*place[:2], ticket(dag, place, access_point, quoting.of_place(samples, place)))
-            for place in bad[:MOST_TICKETS]
-        ],
+        tickets=[_ticket(dag, case, samples, access_point) for case in bad[:MOST_TICKETS]],
         traits=[
             BadTrait(*each.trait, each.restriction.reason, each.requirements)
             for each in dag.traits
@@ -65,6 +63,13 @@ def draw_up(
             for each in dag.desired.silences
         ],
     )
+
+
+def _ticket(
+    dag: WorkflowStatus, case: Case, samples: Sequence[StderrSample], access_point: str
+) -> Ticket:
+    stderr = quoting.of_place(samples, case.place, case.excused)
+    return Ticket(*case.place[:2], ticket(dag, case, access_point, stderr))
 
 
 def _change(each: Decision) -> Change:

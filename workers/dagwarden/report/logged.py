@@ -16,6 +16,7 @@ from dagwarden.condor.log.locator import Locator
 from dagwarden.model import Amendment, Attempt
 from dagwarden.report.account import FailedNode
 from dagwarden.report.failed_nodes import FailedNodes
+from dagwarden.report.job_runs import JobRuns
 from dagwarden.state.registration import Registration
 from dagwarden.store import caps, counters, queue
 from dagwarden.store.readings import Summary
@@ -25,11 +26,11 @@ MOST_LOOKUPS = 10  # each may read HTCondor's whole history
 
 
 class Logged:
-    """It holds a chunk of a log at a time, the jobs in the queue then, and the failed nodes."""
+    """It holds a chunk of a log at a time, the jobs in the queue then, and the jobs that failed."""
 
     def __init__(self, registration: Registration, clock: Clock) -> None:
         self.failed_nodes: list[FailedNode] = []
-        self.has_events = False
+        self.has_events, self.runs = False, JobRuns()
         self.summary = Summary()  # what Redis would hold, but for decisions and refunds
         self._registration, self._now = registration, clock.time()
         self._locator = Locator(
@@ -89,5 +90,6 @@ class Logged:
         return news
 
     def _count(self, attempt: Attempt, was: Attempt | None) -> None:
+        self.runs.add(attempt, was)
         for each in counters.increments(AttemptRecord(VERSION, "", attempt, was)):
             self.summary.add(each, int(attempt.ended - attempt.ended % self._step))

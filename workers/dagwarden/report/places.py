@@ -1,39 +1,14 @@
-"""Which places get a ticket: those that have earned one, or the one that the user means."""
+"""The place that the user means by a name."""
 
 from __future__ import annotations
 
 import difflib
-from collections import Counter
 
 from dagwarden.errors import DagError
-from dagwarden.model import Decision, Place, State
+from dagwarden.model import Place
 from dagwarden.status import words
 from dagwarden.status.units import plain
 from dagwarden.status.workflow import WorkflowStatus
-
-FEWEST_FAILURES = 2  # that earn a ticket for a pool with no success and no decision
-
-
-def bad(dag: WorkflowStatus) -> list[Place]:
-    """The worst first. A pause blames nobody, and failures by a trait are no site's fault."""
-    pools = (*dag.pools, dag.unknown)
-    failures = {pool.name: pool.failures - dag.failures_by_traits(pool) for pool in pools}
-    harm = Counter({pool.name: failures[pool.name] + pool.evictions for pool in pools})
-    places = {
-        each.place._replace(trait=None)  # a bad slot or GPU is its host's fault
-        for each in dag.decisions
-        if each.place.pool in harm and _blames(each, dag, harm[each.place.pool] > 0)
-    }
-    if dag.total.successes:
-        failing = (pool.name for pool in dag.pools if pool.only_fails)
-        places |= {Place(name) for name in failing if failures[name] >= FEWEST_FAILURES}
-    return sorted(places, key=lambda place: (-harm[place.pool], place.pool, place.host or ""))
-
-
-def _blames(decision: Decision, dag: WorkflowStatus, has_done_harm: bool) -> bool:
-    if decision.examples and decision.state is not State.HEALTHY:
-        return not all(map(dag.is_by_a_trait, decision.examples))
-    return decision.state is State.EXCLUDED and has_done_harm  # by the user's order
 
 
 def meant(place: Place, dag: WorkflowStatus) -> Place:

@@ -13,14 +13,16 @@ from dagwarden.status.units import moment, plain
 MOST_QUOTES = 5
 
 
-def of_place(samples: Sequence[StderrSample], place: Place) -> Iterator[str]:
-    """Lines for a ticket. With no text, why there is none."""
-    if place.is_trait:
-        samples = [each for each in samples if each.place == place]
-    found = stderr_samples.of_place(samples, place)
-    yield from _quotes(found)
-    if found and (gap := found[0].gap):
-        yield from ("", gap.sentence)
+def of_place(
+    samples: Sequence[StderrSample], place: Place, excused: Container[tuple[int, int, int]] = ()
+) -> Iterator[str]:
+    """Lines for a ticket, but none of the `excused` runs: a user's bug would mislead the admin."""
+    return _quotes(_there([each for each in samples if each.attempt.id not in excused], place))
+
+
+def gap(samples: Sequence[StderrSample], place: Place) -> list[str]:
+    """Why none has any text, if that is so."""
+    return [each.gap.sentence for each in _there(samples, place)[:1] if each.gap]
 
 
 def of_nodes(samples: Sequence[StderrSample], nodes: Container[str]) -> str:
@@ -28,6 +30,11 @@ def of_nodes(samples: Sequence[StderrSample], nodes: Container[str]) -> str:
     theirs = [each for each in samples if each.attempt.node in nodes]
     theirs.sort(key=lambda each: -each.attempt.ended)
     return "\n".join(map(plain, _quotes(theirs))).lstrip()
+
+
+def _there(samples: Sequence[StderrSample], place: Place) -> list[StderrSample]:
+    samples = [each for each in samples if each.place == place or not place.is_trait]
+    return stderr_samples.of_place(samples, place)
 
 
 def _quotes(samples: Iterable[StderrSample]) -> Iterator[str]:

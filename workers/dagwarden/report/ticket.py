@@ -1,171 +1,107 @@
-"""The evidence on one place, for a reader who has never heard of dagwarden.
+"""A case against one place, for its admin, who has never heard of dagwarden or its words.
 
 The page serves this text too, so it reads no stderr itself: `explain` and `report` hand that in.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 
-from dagwarden.model import Attempt, Cause, Decision, Outcome, Place, Restriction, State
-from dagwarden.report.comparison import comparison
-from dagwarden.status import notes, words
-from dagwarden.status.units import moment, plain, some
+from dagwarden.model import GPUS, Attempt, Outcome
+from dagwarden.report.grounds import MANY_NODES, Case, Setback
+from dagwarden.status import words
+from dagwarden.status.pool import PoolStatus, total
+from dagwarden.status.units import counted, moment, percent, plain, some, span
 from dagwarden.status.workflow import WorkflowStatus
-from dagwarden.store.counters import is_eviction
 
-MOST_JOBS = MOST_DECISIONS = 10
-MOST_NAMED = 3  # jobs or hosts in the paragraph
-_SORTS = {Outcome.FAILURE: "Failed", Outcome.RUNNING: "Stuck"}
+MOST_JOBS = 10
+NOT_DUE = (
+    "No ticket is due. That takes a place that was excluded or has only failed, and there one"
+    f" failed job that then succeeded elsewhere, or {MANY_NODES} different jobs that fail"
+    " only there."
+)
+_FATES = {Outcome.FAILURE: "failed", Outcome.NEUTRAL: "got evicted", Outcome.RUNNING: "got stuck"}
 
 
-def ticket(dag: WorkflowStatus, place: Place, access_point: str, stderr: Iterable[str] = ()) -> str:
-    """A paragraph that stands alone, the lines of `stderr`, and then the jobs and the decisions."""
-    if place.is_trait:
-        paragraph, details = _of_trait(dag, place)
-    else:
-        case = _Case(dag, place._replace(trait=None))
-        paragraph, details = (
-            [" ".join(case.sentences(access_point))],
-            _details(case.cited, case.decisions),
+def ticket(dag: WorkflowStatus, case: Case, access_point: str, stderr: Iterable[str] = ()) -> str:
+    """A paragraph that stands alone, the jobs, and then the lines of `stderr`."""
+    sentences = [*_finding(dag, case)]
+    for pool in dag.pools if case.place.host is None else ():
+        sentences += _comparison(dag, pool) if pool.name == case.place.pool else ()
+    work = f"{'cluster' if dag.plain else 'DAG'} {dag.run.cluster}"
+    sentences.append(f"The jobs belong to HTCondor {work}, on the access point {access_point}.")
+    return "\n".join(map(plain, (" ".join(sentences), *_jobs(case), *stderr)))
+
+
+def _finding(dag: WorkflowStatus, case: Case) -> Iterator[str]:
+    pool, host, _ = case.place
+    site = pool and f"at {pool} (by {dag.run.pool_attribute})"
+    where = " ".join(filter(None, (host and f"on the host {host}", site)))
+    if not (runs := [each.run for each in case.setbacks]):
+        yield f"No failed job is on record {where}."
+        return
+    fates = " or ".join(fate for end, fate in _FATES.items() if end in {a.outcome for a in runs})
+    jobs = f"{len(runs):,} different jobs" if runs[1:] else "A job"
+    first, last = (moment(pick(map(_time_of, runs))) for pick in (min, max))
+    when = f"at {first}" if first == last else f"from {first} to {last}"
+    yield f"{jobs} {fates} {where}, {when}."
+    if saved := sum(each.success is not None for each in case.setbacks):
+        yield f"{f'{saved:,} of them' if runs[1:] else 'It'} then succeeded elsewhere."
+    if not host:
+        hosts = sorted({each.host or "unknown" for each in runs})
+        yield f"The {'hosts were' if hosts[1:] else 'host was'} {some(hosts)}."
+
+
+def _comparison(dag: WorkflowStatus, pool: PoolStatus) -> Iterator[str]:
+    """With the sites that are in no trouble themselves."""
+    troubled = [each.place for each in dag.decisions] + [each.place for each in dag.avoided]
+    troubled += (each.place for each in dag.desired.silences)
+    names = {pool.name, *(place.pool for place in troubled if not place.host)}
+    peers = [each for each in dag.pools if each.successes and each.name not in names]
+    if pool.failure_share is not None:
+        against = (
+            f", against {_share(peers)} at {counted(len(peers), 'other site')}" if peers else ""
         )
-    return "\n".join(map(plain, (*paragraph, *stderr, *details)))
+        yield f"Of all runs there, {_share([pool])} failed{against}."
+    if pool.failures:
+        after = span(pool.seconds_to_failure)
+        yield f"They failed after {after} on average, most often with {pool.cause_label}."
+    if pool.evictions:
+        after = span(pool.seconds_to_eviction)
+        yield f"{counted(pool.evictions, 'run')} there got evicted, after {after} on average."
+    if pool.oldest_started is not None:
+        jobs = f"{pool.running:,} jobs are" if pool.running > 1 else "1 job is"
+        yield f"{jobs} running there, the oldest for {span(dag.now - pool.oldest_started)}."
+    if (usual := total(peers).seconds_to_success) is not None:
+        there = f", against {span(pool.seconds_to_success)} there" if pool.successes else ""
+        yield f"A successful run elsewhere takes {span(usual)} on average{there}."
 
 
-def _of_trait(dag: WorkflowStatus, place: Place) -> tuple[list[str], Iterator[str]]:
-    """This one is for the user."""
-    trait = next(each for each in dag.traits if each.trait == place.trait)
-    said = f"{place} is paused. {trait.pause.reason}" if trait.pause else f"{place} is in full use."
-    cited = _cited_jobs(trait.decisions, lambda _: True)
-    return list(notes.of_trait(trait, dag)) or [said], _details(cited, trait.decisions)
+def _share(pools: list[PoolStatus]) -> str:
+    counts = total(pools)
+    runs = counts.successes + counts.failures
+    return f"{counts.failures:,} of {runs:,} ({percent(counts.failure_share or 0)})"
 
 
-class _Case:
-    def __init__(self, dag: WorkflowStatus, place: Place) -> None:
-        self.dag, self.place = dag, place
-        self.pool = pool = next(
-            each for each in (*dag.pools, dag.unknown) if each.name == place.pool
-        )
-        related = [each for each in dag.decisions if each.place.pool == place.pool]
-        self.decisions = [
-            d for d in related if not place.host or d.place.host in (None, place.host)
-        ]
-        self.cited = _cited_jobs(
-            related, lambda a: place.host in (None, a.host) and not dag.is_by_a_trait(a)
-        )
-        # The host's own restriction, or else its pool's, or else that of one of its parts.
-        own = [each for each in pool.hosts if each.place.host == place.host]
-        whole = next((each for each in own if not each.place.trait), pool.standing)
-        self.restriction = whole or next(iter(own), None)
-        decided = self.restriction.place if self.restriction else place
-        self.own = [each for each in related if each.place.host == decided.host]
-
-    def sentences(self, access_point: str) -> Iterator[str]:
-        run, subject = self.dag.run, "Host" if self.place.host else "Pool"
-        verb, when = ("was", " when that ended") if run.ended else ("is", "")
-        work = f"{'cluster' if self.dag.plain else 'DAG'} {run.cluster}"
-        work += f" ({run.dag.name}, on {access_point})"
-        yield f"{subject} {self.place} {verb} {self._state()} for {work}{when}."
-        yield from self._terms()
-        yield from self._finding()
-        yield from comparison(self.dag, self.pool, self.place, self.own)
-        for sort, jobs in self.cited.items():
-            yield f"{sort} jobs include {'; '.join(map(_named, jobs[:MOST_NAMED]))}."
-        if not self.place.host and self.pool.hosts:
-            hosts = [f"{words.host(each.place)} ({each.state})" for each in self.pool.hosts]
-            yield f"Hosts that the work avoids there: {some(hosts, MOST_NAMED)}."
-
-    def _state(self) -> str:
-        if self.restriction:
-            state, place = words.STATES[self.restriction.state], self.restriction.place
-            if place.trait:
-                return f"partly {state} ({place})"
-            return state if place == self.place else f"{state} with its whole pool"
-        if self.place.host:  # it may never have had a job, or be misspelt
-            return "not restricted"
-        return "failing jobs" if self.pool.only_fails else "healthy"
-
-    def _terms(self) -> Iterator[str]:
-        if restriction := self.restriction:
-            yield _duration(restriction, self.dag.now)
-            if restriction.kinds:
-                yield f"That applies only to {words.kinds(restriction, self.dag)}."
-            if self.dag.run.settings.observe:
-                yield "The work is only observed, so its jobs still go there."
-        elif self.pool.trusted or self.place.host in self.pool.trusted_hosts:
-            yield "It is trusted, so it is never excluded."
-        if self.dag.desired.failing_everywhere:
-            yield "The jobs fail on every pool, which points to the jobs and not to this place."
-
-    def _finding(self) -> Iterator[str]:
-        """Why it stands as it does, and what first told against it."""
-        first = next((each for each in self.own if each.state is not State.HEALTHY), None)
-        if self.restriction:
-            yield self.restriction.reason
-        if first and not (self.restriction and self.restriction.since == first.time):
-            yield f"It was first {words.STATES[first.state]} {_when_and_why(first)}"
-        if first and not self.restriction:
-            yield f"It returned to use {_when_and_why(self.own[-1])}"
-        if not (first or self.restriction or self.pool.only_fails):
-            yield "No decision has gone against it."
-
-
-def _details(cited: Mapping[str, list[Attempt]], decisions: Sequence[Decision]) -> Iterator[str]:
-    for sort, jobs in cited.items():
-        yield from ("", f"{sort} jobs:", *map(_listed, jobs))
-    if shown := decisions[-MOST_DECISIONS:]:
-        yield from ("", "Decisions:" if shown == decisions else f"The last {len(shown)} decisions:")
+def _jobs(case: Case) -> Iterator[str]:
+    """Those that then succeeded come first, since they prove the most."""
+    if shown := sorted(case.setbacks, key=lambda each: not each.success)[:MOST_JOBS]:
+        yield from ("", f"{len(shown)} of the jobs:" if case.setbacks[MOST_JOBS:] else "The jobs:")
     for each in shown:
-        yield f"  {moment(each.time)}  {each.place.in_full} {words.new_state(each)}. {each.reason}"
-        if numbers := words.numbers(each):
-            yield "    " + "; ".join(f"{name}: {value}" for name, value in numbers)
+        yield from _job(each)
 
 
-def _duration(restriction: Restriction, now: float) -> str:
-    since = moment(restriction.since)
-    if restriction.state is State.PAUSED:
-        return f"The pause began at {since}. It keeps new jobs away, and blames nobody."
-    if restriction.state is State.PROBATION:
-        return f"Probation began at {since}, and allows it only a few jobs until they run well."
-    if restriction.until is None:
-        return f"The exclusion began at {since}, and lasts until it is readmitted."
-    ends = "ends" if restriction.until > now else "was to end"
-    return f"The exclusion began at {since} and {ends} at {moment(restriction.until)}."
+def _job(setback: Setback) -> Iterator[str]:
+    run, success, _ = setback
+    ending = "started, and did not end" if run.outcome is Outcome.RUNNING else words.ending(run)
+    parts = filter(None, (run.slot, dict(run.traits).get(GPUS)))
+    slot = "".join(f" ({each})" for each in parts)
+    yield f"  {moment(_time_of(run))}  {words.job_id(run)} on {run.host}{slot}: {ending}"
+    if success:
+        where = " at ".join(filter(None, (success.host, success.pool)))
+        took = span(success.ended - success.started)
+        yield f"    It then succeeded on {where}, as {words.job_id(success)}, in {took}."
 
 
-def _when_and_why(decision: Decision) -> str:
-    return f"at {moment(decision.time)}: {decision.reason[:1].lower()}{decision.reason[1:]}"
-
-
-def _cited_jobs(
-    decisions: Sequence[Decision], counts: Callable[[Attempt], bool]
-) -> dict[str, list[Attempt]]:
-    """The latest that decisions cite against the place, by what became of them."""
-    cited = {
-        attempt.id: (sort, attempt)
-        for decision in decisions
-        for attempt in decision.examples
-        if (sort := "Evicted" if is_eviction(attempt) else _SORTS.get(attempt.outcome))
-        if counts(attempt)
-        if attempt.outcome is not Outcome.RUNNING or decision.cause is Cause.HANG
-    }
-    found = defaultdict(list)
-    for sort, attempt in sorted(cited.values(), key=lambda each: -_time_of(each[1]))[:MOST_JOBS]:
-        found[sort].append(attempt)
-    return found
-
-
-def _time_of(attempt: Attempt) -> float:
-    return attempt.started if attempt.outcome is Outcome.RUNNING else attempt.ended
-
-
-def _named(attempt: Attempt) -> str:
-    when = "since" if attempt.outcome is Outcome.RUNNING else "at"
-    return f"{words.job_id(attempt)} on {attempt.host} {when} {moment(_time_of(attempt))}"
-
-
-def _listed(attempt: Attempt) -> str:
-    job = words.job_id(attempt)
-    node = "" if attempt.node == job else f"  node {attempt.node}"
-    return f"  {moment(_time_of(attempt))}  {job}{node}  on {attempt.host}  {words.ending(attempt)}"
+def _time_of(run: Attempt) -> float:
+    return run.started if run.outcome is Outcome.RUNNING else run.ended

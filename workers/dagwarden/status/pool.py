@@ -54,7 +54,6 @@ class PoolStatus(Counts):
     seconds_to_eviction: float | None
     cause_label: str | None  # such as "exit 1" or "hold 12.2"
     cause_text: str | None  # HTCondor's last words for it
-    failures_by_cause: Mapping[str, int]  # by those labels
     run_times: Mapping[tuple[str, float], tuple[int, float]]  # see `Tally.run_times`
     running: int
     oldest_started: float | None  # of the running jobs
@@ -121,7 +120,6 @@ def pool_status(
         cause=cause or None,
         cause_label=label,
         cause_text=text,
-        failures_by_cause=tally.causes,
         run_times=tally.run_times(),
         timeline=[Step(start, ends["success"], ends["failure"]) for start, ends in steps],
         running=running.jobs,

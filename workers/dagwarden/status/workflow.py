@@ -96,11 +96,6 @@ class WorkflowStatus:
     def is_by_a_trait(self, failure: Attempt) -> bool:
         return any(each.explains(failure) for each in self.traits)
 
-    def failures_by_traits(self, pool: PoolStatus) -> int:
-        """The counts know no traits, so these are the failures that ended in the same way."""
-        causes = {cause for each in self.traits if each.restriction for cause in each.causes}
-        return sum(pool.failures_by_cause.get(cause, 0) for cause in causes)
-
     def _take_decisions(self, summary: Summary) -> None:
         self.desired, self.history = summary.desired, summary.decisions  # oldest first
         if self.run.phase is Phase.ENDED:  # nothing waits any more

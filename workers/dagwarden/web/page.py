@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self, TypeVar
 from urllib.parse import parse_qs, urlencode
 
-from dagwarden.model import Decision, Restriction
-from dagwarden.report.ticket import ticket
+from dagwarden.model import Decision, Place, Restriction
 from dagwarden.state.registration import Registration
 from dagwarden.status.pool import PoolStatus, by_concern
 from dagwarden.status.snapshot import Snapshot
@@ -94,13 +93,9 @@ def render(
     )
 
 
-def ticket_text(snapshot: Snapshot, choice: Choice, access_point: str) -> str | None:
-    """Without stderr, since any user of the access point may ask."""
-    for dag in snapshot.dags:
-        for place in {each.place for each in dag.decisions}:
-            if element_id(*place) == choice.place:
-                return ticket(dag, place, access_point)
-    return None
+def chosen_place(dag: WorkflowStatus, choice: Choice) -> Place | None:
+    places = (each.place for each in dag.decisions)
+    return next((p._replace(trait=None) for p in places if element_id(*p) == choice.place), None)
 
 
 def _details(dag: WorkflowStatus, choice: Choice) -> dict[str, Any]:

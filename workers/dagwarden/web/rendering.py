@@ -8,6 +8,7 @@ from pathlib import Path
 from jinja2 import DictLoader, Environment, StrictUndefined
 from markupsafe import Markup
 
+from dagwarden.report.grounds import blames
 from dagwarden.status import notes, units, words
 from dagwarden.web import timeline
 
@@ -34,5 +35,5 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals.update(words=words, notes=notes, units=units, element_id=element_id)
-TEMPLATES.globals.update(WIDTH=timeline.WIDTH, HEIGHT=timeline.HEIGHT)
+TEMPLATES.globals.update(WIDTH=timeline.WIDTH, HEIGHT=timeline.HEIGHT, blames=blames)
 TEMPLATES.filters["number"] = "{:,}".format

@@ -16,6 +16,9 @@ from typing import Any, NamedTuple
 
 from prometheus_client import generate_latest
 
+from dagwarden.report.grounds import Grounds
+from dagwarden.report.logged import Logged
+from dagwarden.report.ticket import NOT_DUE, ticket
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.status.snapshot import StatusReader
 from dagwarden.status.workflow import by_interest
@@ -70,22 +73,23 @@ class Site:
         self._reader, self._metrics = StatusReader(plan), Metrics()
         # One thread builds every reply, so that many readers cost the memory of one.
         self._builder = ThreadPoolExecutor(1)
+        self._log_reader = ThreadPoolExecutor(1)  # a ticket may take seconds, and delays no scrape
 
     def get(self, target: str) -> Reply:
         path, _, query = target.partition("?")
         if path == "/":
             return self._built(partial(self._page, query))
         if path == "/ticket":
-            return self._built(partial(self._ticket, query))
+            return self._built(partial(self._ticket, query), self._log_reader)
         if path == "/metrics":
             return self._built(self._scrape)
         if path in FILES:
             return Reply(HTTPStatus.OK, FILES[path], STATIC[path[1:]])
         return _refusal(HTTPStatus.NOT_FOUND, "The page is at /, and the metrics at /metrics.")
 
-    def _built(self, build: Callable[[], Reply]) -> Reply:
+    def _built(self, build: Callable[[], Reply], by: ThreadPoolExecutor | None = None) -> Reply:
         try:
-            return self._builder.submit(build).result()
+            return (by or self._builder).submit(build).result()
         except Exception:  # whatever it was, the reader gets an answer and the log the cause
             log.exception("Cannot build a reply")
             return _refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "See the service's exporter.log.")
@@ -106,9 +110,14 @@ class Site:
         return Reply(status, "text/html", html.encode(errors="replace"), time.thread_time() - began)
 
     def _ticket(self, query: str) -> Reply:
-        choice, known = page.Choice.parse(query), by_interest(self._reader.registry.all())
-        snapshot = self._reader.snapshot(choice.among(known), history=True)
-        if text := page.ticket_text(snapshot, choice, self._reader.plan.home.host):
+        """Without stderr, since any user of the access point may ask."""
+        reader, choice = StatusReader(self._reader.plan), page.Choice.parse(query)
+        for dag in reader.snapshot(choice.among(by_interest(reader.registry.all())), True).dags:
+            if not (place := page.chosen_place(dag, choice)):
+                break
+            if not (case := Grounds(dag, Logged(dag.run, time).runs).against(place)).is_due:
+                return Reply(HTTPStatus.CONFLICT, "text/plain", f"{NOT_DUE}\n".encode())
+            text = ticket(dag, case, reader.plan.home.host)
             return Reply(HTTPStatus.OK, "text/plain", f"{text}\n".encode())
         return _refusal(HTTPStatus.NOT_FOUND, "No decision of that DAG names such a place.")
 

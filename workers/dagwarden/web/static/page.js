@@ -7,6 +7,7 @@ const REST_PER_WORK = 20; // a page that costs much to build is asked for less o
 const LONGEST_REST_MS = 30000;
 const STALE_MS = 10000;
 const PATIENCE_MS = 60000;
+const NO_TICKET = 409; // the reply says why
 
 const byId = (id) => document.getElementById(id);
 const opened = new Set(); // the ids of open decisions, which a filter may hide for a while
@@ -82,6 +83,7 @@ async function copyTicket(button) {
   outcome.value = "";
   try {
     const reply = await fetch(button.dataset.ticket);
+    if (reply.status === NO_TICKET) return (outcome.value = await reply.text());
     if (!reply.ok) throw new Error(reply.statusText);
     await navigator.clipboard.writeText(await reply.text());
     outcome.value = "Copied";
