@@ -124,7 +124,8 @@ class Sketched(Story):
 
     def jobs(self, state, group="", jobs=1, ago=0, reason=""):
         """Running ones go by their pool, and held ones by CODE.SUBCODE."""
-        self.summary.queue |= queue.changes({(state, group): (jobs, time.time() - ago, reason)}, {})
+        summary = queue.JobGroup(jobs, time.time() - ago, reason, (("fit1", "7.0"),))
+        self.summary.queue |= queue.changes({(state, group): summary}, {})
 
     def note(self, **info):
         self.summary.info |= {name: str(value) for name, value in info.items()}
@@ -151,7 +152,7 @@ class Sketched(Story):
         return self.explanation(pool, host).text
 
     def account(self):
-        return draw_up(self.status(), Logged(self.registration, time), self.stderr, "ap1")
+        return draw_up(self.status(), Logged(self.registration, time), self.stderr, {}, "ap1")
 
     def _send(self, *texts):
         for record in map(records.read, texts):

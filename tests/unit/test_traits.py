@@ -151,7 +151,7 @@ def test_a_long_transfer_begins_an_attempt_that_is_counted_once(sequel, expected
     (running,) = reader.take_news()
     reader = restarted(reader)
     assert (running.pool, running.host, running.started) == ("A", "h", NOW - 30)
-    assert (reader.counts.in_state("running"), reader.has_idle_jobs) == (1, False)
+    assert (reader.counts.in_state("transferring"), reader.has_idle_jobs) == (1, False)
 
     reader.note_transfer(Transfer((7, 0), NOW - 30, "slot1@h", "A", "h"))
     ends = [each for each in fed(reader, sequel) if each.ended]

@@ -32,7 +32,7 @@ def patiently(name: Hashable, work: Callable[[], T]) -> T:
     """
     future, began = _late.pop(name, (None, 0.0))
     if future is None or (future.done() and future.result() is None):
-        future, began = _start(work), time.monotonic()
+        future, began = in_background(work), time.monotonic()
         is_calm = all(other.done() for other, _ in list(_late.values()))
         with suppress(TimeoutError):
             future.exception(WAIT_SECONDS if is_calm else SHORT_WAIT_SECONDS)
@@ -45,7 +45,7 @@ def patiently(name: Hashable, work: Callable[[], T]) -> T:
     raise TimeoutError(errno.ETIMEDOUT, "its file system does not answer")
 
 
-def _start(work: Callable[[], T]) -> Future[T]:
+def in_background(work: Callable[[], T]) -> Future[T]:
     """Not in an executor, whose threads a process waits for when it exits."""
     try:
         calls = _idle_threads.pop()

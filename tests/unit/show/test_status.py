@@ -79,9 +79,10 @@ def test_an_exclusion_past_its_end_shows_as_lapsed(sketch):
 
 
 def test_it_names_the_pools_on_which_parked_jobs_have_failed(sketch):
-    black_hole(sketch).stand(in_doubt=("Good",))
+    (dag := black_hole(sketch)).stand(in_doubt=("Good",))
+    dag.jobs("parked", jobs=2)
 
-    assert "In doubt: Good. Jobs that failed there" in sketch.text()
+    assert "has parked 2 jobs that failed on Good" in sketch.text()
     pools = sketch.json()["dags"][0]["pools"]
     assert [pool["name"] for pool in pools if pool["in_doubt"]] == ["Good"]
 

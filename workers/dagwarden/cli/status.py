@@ -10,11 +10,13 @@ from contextlib import suppress
 import click
 
 from dagwarden.errors import DagwardenError
+from dagwarden.state import quotes
 from dagwarden.status import notes
+from dagwarden.status.answers import Answer, answers
 from dagwarden.status.document import document
 from dagwarden.status.service import ServiceStatus
 from dagwarden.status.snapshot import Snapshot, StatusReader
-from dagwarden.status.workflow import by_interest
+from dagwarden.status.workflow import WorkflowStatus, by_interest
 
 MOST_PAST_DAGS = 10
 WATCH_SECONDS = 1.0
@@ -26,9 +28,9 @@ Looks = Iterator[tuple[Snapshot, int]]  # each with the number of DAGs that it l
 @click.argument("dag", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
 @click.option("--watch", is_flag=True, help="Keep updating, until Ctrl-C or the end of DAG.")
-@click.option("--all", "everything", is_flag=True, help="List every pool and every past DAG.")
+@click.option("--all", "everything", is_flag=True, help="List every cause, pool and past DAG.")
 def command(dag: str | None, as_json: bool, watch: bool, everything: bool) -> None:
-    """Show your DAGs, their pools and the service's health."""
+    """Show what your workflows wait for, whose fault their failures are, and their pools."""
     looks = _looks(dag, watch, everything, as_json)
     with suppress(KeyboardInterrupt):
         _print_json(looks) if as_json else _print_text(looks, watch, everything)
@@ -70,9 +72,15 @@ def _print_text(looks: Looks, watch: bool, everything: bool) -> None:
     from dagwarden.status.overview import overview
     from dagwarden.status.terminal import Terminal
 
-    terminal = Terminal()
+    terminal, registry = Terminal(), StatusReader.at_home().registry
+
+    def answer(dag: WorkflowStatus) -> list[Answer]:
+        return answers(dag, quotes.load(registry.folder_of(dag.run.key)), whole=everything)
+
     frames = (
-        overview(snapshot, width=None if everything else terminal.width, unlisted=unlisted)
+        overview(
+            snapshot, width=None if everything else terminal.width, unlisted=unlisted, answer=answer
+        )
         for snapshot, unlisted in looks
     )
     terminal.show_each(frames, in_place=watch)

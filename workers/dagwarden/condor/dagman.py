@@ -23,6 +23,7 @@ SCHEDULER = 7  # the universe
 OUTPUT_TAIL = 16_384
 
 _TABLE = re.compile(r"Of (\d+) nodes total:\n.*?(Done .*)\n.*\n(.*)\n")
+_DEFERRAL = re.compile(r"total (?:node|job) deferrals because of (.*)")
 
 
 def of_this_user() -> str:
@@ -50,17 +51,30 @@ def progress_in_ad(ad: Ad) -> dict[str, int]:
     return {name: ad[attribute] for name, attribute in NODE_COUNTS.items() if attribute in ad}
 
 
-def progress_in_output(path: Path) -> dict[str, int]:
-    """DAGMan writes its table here at each change, and into its ad only every two minutes."""
+def end_of_output(path: Path) -> str:
     try:
         with path.open("rb") as file:
             file.seek(max(file.seek(0, 2) - OUTPUT_TAIL, 0))
-            tables = _TABLE.findall(file.read().decode(errors="replace"))
+            return file.read().decode(errors="replace")
     except OSError:
-        return {}
-    if not tables:
+        return ""
+
+
+def progress_in_output(text: str) -> dict[str, int]:
+    """DAGMan writes its table there at each change, and into its ad only every two minutes."""
+    return {name: count for name, count in _last_table(text).items() if name in NODE_COUNTS}
+
+
+def throttled(text: str) -> tuple[int, str]:
+    """How many nodes are ready and have no job, and the limits that DAGMan has run into."""
+    limits = dict.fromkeys(_DEFERRAL.findall(text[text.rfind(" nodes total:") :]))
+    return _last_table(text).get("ready", 0) if limits else 0, " and ".join(limits)
+
+
+def _last_table(text: str) -> dict[str, int]:
+    if not (tables := _TABLE.findall(text)):
         return {}
     total, heads, row = tables[-1]
     cells = zip(reversed(heads.lower().split()), reversed(row.split()), strict=False)
-    counts = {name: int(cell) for name, cell in cells if name in NODE_COUNTS and cell.isdigit()}
+    counts = {name: int(cell) for name, cell in cells if cell.isdigit()}
     return counts | {"total": int(total)}

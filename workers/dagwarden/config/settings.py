@@ -46,6 +46,7 @@ class Settings(PolicySettings):
     hook_seconds: float = 30.0
     hook_options: dict[str, Any] = dataclasses.field(default_factory=dict)
     notify: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # URLs hold secrets
+    stall_seconds: float = 90.0  # for which nothing runs, before the user is told
     # For the service: all from here on
     redis_url: str | None = dataclasses.field(default=None, repr=False)  # may hold a password
     workers: int = 2
@@ -104,6 +105,7 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "max_wait_seconds": (lambda value: 0 <= value <= 3600, "Give 0 to 3600 seconds."),
     "long_run_seconds": _SECONDS,
     "hook_seconds": _SECONDS,
+    "stall_seconds": _SECONDS,
     "schedd_seconds": _SECONDS,
     "keep_days": (lambda value: 0 < value <= 3650, "Give a number of days above 0, up to 3650."),
     "idle_seconds": (lambda value: 0 <= value <= 1e8, "Give a number of seconds; 0 is never."),

@@ -21,6 +21,7 @@ from dagwarden.protect.preflight import check_hooks_and_notify
 from dagwarden.state.home import Home
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.status import notes, units
+from dagwarden.status.answers import answers
 from dagwarden.status.service import ServiceStatus
 from dagwarden.status.snapshot import Snapshot
 
@@ -93,7 +94,10 @@ def check_dags(snapshot: Snapshot) -> Iterator[Finding]:
     for dag in snapshot.dags:
         is_misread = set(dag.missing_from_log) - {Fact.KIND}
         grade = fail if dag.push_error or dag.read_error or is_misread else warn
-        if said := " ".join(notes.of_workflow(dag)):
+        troubles = (
+            i.summary for a in answers(dag) for i in a.items if i.tone in ("ours", "trouble")
+        )
+        if said := " ".join([*troubles, *notes.of_workflow(dag)]):
             yield grade(
                 f"DAG {dag.run.cluster}: {said}", f"See: dagwarden events {dag.run.cluster}"
             )

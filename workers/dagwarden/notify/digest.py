@@ -10,11 +10,13 @@ from dagwarden.notify.receivers import Message
 from dagwarden.state.notices import Notice
 from dagwarden.state.registration import Registration
 from dagwarden.status import words
+from dagwarden.status.answers import answers, lines
 from dagwarden.status.units import counted, plain
 from dagwarden.status.workflow import WorkflowStatus
 
 MOST_RUNS, MOST_LINES, LONGEST_LINE = 10, 8, 600
 HEADLINES = {
+    "stalled": "stalled",
     "outage": "jobs held back",
     "trait": "jobs need other machines",
     "silence": "jobs end too quickly",
@@ -40,7 +42,7 @@ def compose(
     first = items[0].registration
     name = f"{_title(first)} ({first.dag.name[:60]})" if len(items) == 1 else f"{len(items):,} runs"
     subject = f"dagwarden: {name}: {', '.join(_headlines(items, dags))}"
-    text = "\n\n".join("\n".join(map(plain, lines)) for lines in parts)
+    text = "\n\n".join("\n".join(map(plain, part)) for part in parts)
     return Message(plain(subject), text + "\n")
 
 
@@ -77,6 +79,8 @@ def _lines(item: Item, dag: WorkflowStatus, host: str) -> Iterator[str]:
     yield from (f"- {each.text[:LONGEST_LINE]}" for each in rest[:MOST_LINES])
     if len(rest) > MOST_LINES:
         yield f"- And {len(rest) - MOST_LINES:,} more."
+    if not _is_good_news(item):
+        yield from (text[:LONGEST_LINE] for text, _ in lines(answers(dag)))
     if ends and item.report:
         yield f"The report is in {item.report}"
     else:

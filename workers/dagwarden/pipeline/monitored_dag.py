@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -15,22 +15,25 @@ from msgspec.structs import asdict
 from dagwarden.clock import Clock, Every
 from dagwarden.condor.machines import LiveMachines
 from dagwarden.condor.schedd import Schedd
+from dagwarden.model import Cause
 from dagwarden.patience import patiently
 from dagwarden.pipeline.decide import news
 from dagwarden.pipeline.decide.checkpoint import Checkpoint
 from dagwarden.pipeline.decide.decider import Decided, Decider, amendments
 from dagwarden.pipeline.decide.detours import Detours
 from dagwarden.pipeline.decide.sharing import Entry, SharedExclusions
+from dagwarden.pipeline.diagnose.casebook import Casebook
+from dagwarden.pipeline.diagnose.stall import StallWatch
+from dagwarden.pipeline.ingest.idle_watch import Desk, IdleWatch
 from dagwarden.pipeline.ingest.log_reader import LogReader
 from dagwarden.pipeline.ingest.stderr_keeper import StderrKeeper
-from dagwarden.pipeline.ingest.transfer_watch import TransferWatch
 from dagwarden.state import notices
 from dagwarden.state.notices import Notice
 from dagwarden.state.registration import Registration
 from dagwarden.state.registry import UNCONFIRMED
 from dagwarden.state.service_plan import ServicePlan
 from dagwarden.state.standing_overrides import StandingOverrides
-from dagwarden.store import caps, hook_calls
+from dagwarden.store import caps, failures, hook_calls
 from dagwarden.store.dag_state import DagState, Publication
 from dagwarden.store.inbox import Inbox
 from dagwarden.store.readings import Summary
@@ -52,7 +55,7 @@ class Turns:
     def __init__(self, clock: Clock) -> None:
         self.to_save, self.to_be_forewarned = Every(clock, 0.05), Every(clock, 0.05)
         self.to_read_stderr = Every(clock, 1.0)
-        self.to_ask_of_transfers, self.transfer_thread = Every(clock, 1.0), ThreadPoolExecutor(1)
+        self.of_transfers, self.of_matches = Desk(clock), Desk(clock)
 
 
 @dataclass(frozen=True)
@@ -89,15 +92,10 @@ class MonitoredDag:
         stored = self._checkpoint.restore(state, state.open(shared.plan.home.id))
         seconds, turn = shared.plan.settings.schedd_seconds, shared.plan.home.schedd_turn
         schedd = partial(Schedd, registration.environment, seconds, turn)
-        transfers = TransferWatch(
-            registration,
-            schedd(),
-            shared.turns.transfer_thread,
-            shared.clock,
-            shared.turns.to_ask_of_transfers,
-        )
+        turns = shared.turns
+        idle_watch = IdleWatch(registration, schedd, turns.of_transfers, turns.of_matches)
         self.reader = LogReader(
-            registration, stored.cursors, stored.jobs, shared.lookups, shared.clock, transfers
+            registration, stored.cursors, stored.jobs, shared.lookups, shared.clock, idle_watch
         )
         load = partial(self._checkpoint.load, stored.snapshot, shared.standing)
         policy = (
@@ -107,7 +105,12 @@ class MonitoredDag:
             registration, policy, machines, stored.desired, self._checkpoint.unmade
         )
         self._detours = registration.guard and Detours(registration.guard, registration.naming)
-        self._stderr = StderrKeeper(folder, schedd(), shared.clock, shared.turns.to_read_stderr)
+        self._cases, self._stall = Casebook(folder, shared.clock), StallWatch(shared.clock)
+        self._cases.note_decisions(stored.decisions, is_outage=False)
+        self._stderr = StderrKeeper(
+            folder, schedd(), shared.clock, turns.to_read_stderr, self._cases.unread
+        )
+        self._stall_due = Every(shared.clock, 1.0)
         self._has_told_end = any(
             each.id == notices.end_id(registration.cluster) for each in notices.load(folder)
         )
@@ -147,6 +150,7 @@ class MonitoredDag:
                 self._has_caught_up = True
                 self._checkpoint.end_rereading()
         self._keep_stderr()
+        self._diagnose()
         if not self._has_caught_up:  # a decision on half of an old log would be one on the past
             self._was_all_counted = self._was_all_counted or self._is_all_counted()
             self.has_journal |= self._was_all_counted
@@ -163,7 +167,8 @@ class MonitoredDag:
             return False
         self._finishing_since = min(self._finishing_since, self._clock.monotonic())
         waited = self._clock.monotonic() - self._finishing_since
-        linger = LINGER_SECONDS_FOR_STDERR if self._stderr.is_busy else LINGER_SECONDS
+        is_busy = self._stderr.is_busy or self._cases.is_busy
+        linger = LINGER_SECONDS_FOR_STDERR if is_busy else LINGER_SECONDS
         has_more = self.has_journal or self._decider.has_news or not self._has_caught_up
         if waited <= linger or has_more or not self._is_all_counted():
             return False
@@ -181,11 +186,13 @@ class MonitoredDag:
         self._checkpoint.close(self.registration, self._decider.policy, summary)
         if detours := self._detours:
             self.registration.in_guard("detours", lambda _: detours.remove())
+        self._cases.close()
         self.state.close(keep_seconds)
 
     def _consume(self, records: list[Record], *, is_repeat: bool = False) -> None:
         unheard = self._checkpoint.unheard(records)
         self._checkpoint.note(unheard, is_repeat=is_repeat)
+        self._cases.note_records(records)
         self._stderr.note_failures(unheard)
         self._decider.consume(unheard, is_repeat=is_repeat)
         for amendment in amendments(records):
@@ -210,12 +217,11 @@ class MonitoredDag:
             self._send_refunds(decided)
             if publication.decisions:
                 self._checkpoint.record(publication.decisions)
+            is_outage = any(each.cause is Cause.OUTAGE for each in self._decider.desired.pauses)
+            self._cases.note_decisions(publication.decisions, is_outage)
             self._stderr.note_decisions(publication.decisions)
             self._keep_stderr()
-            if decided.notices and not self._has_told_end:
-                publication.calls += self._hook_calls(decided.notices)
-                if self.registration.settings.notify:
-                    self._add_notices(decided.notices)
+            publication.calls += self._tell(decided.notices)
             in_force = self._decider.desired.restrictions
             self._shared.exclusions.note(self.registration, publication.decisions, in_force, now)
             if detours and (files := self._detours):
@@ -233,18 +239,33 @@ class MonitoredDag:
 
     def _keep_stderr(self) -> None:
         """Before the decisions go out, on which a job may run again."""
-        if (unread := self._stderr.advance()) is not None:
+        if (unread := self._stderr.advance(is_last=bool(self.registration.ended))) is not None:
             self.state.hold_back(unread)
+
+    def _diagnose(self) -> None:
+        run, reader = self.registration, self.reader
+        self._cases.note_stderr(self._stderr.take_samples())
+        if (groups := self._cases.advance(run)) is not None:
+            self.state.note(failures.FIELD, encode(groups))
+        is_due = self._has_caught_up and self._stall_due()
+        if is_due and (
+            calls := self._tell(self._stall.check(run, reader.counts, reader.unmatched))
+        ):
+            self.state.publish(Publication(calls=calls))
 
     def _hook_calls(self, told: Sequence[Notice]) -> list[hook_calls.Call]:
         key, has_hooks = self.registration.key, self.registration.settings.hooks
         return [hook_calls.of_notice(key, asdict(each)) for each in told if has_hooks]
 
-    def _add_notices(self, new: Sequence[Notice]) -> None:
+    def _tell(self, new: Sequence[Notice]) -> list[hook_calls.Call]:
+        if not new or self._has_told_end:
+            return []
         try:
-            notices.add(self._folder, new)
+            if self.registration.settings.notify:
+                notices.add(self._folder, new)
         except OSError as error:  # a full disk must not stop the deciding
             log.warning("%s: you will not be told of this: %s", self.registration.dag, error)
+        return self._hook_calls(new)
 
     def _forewarn(self, now: float) -> None:
         exclusions, heard = self._shared.exclusions, self._forewarned_version

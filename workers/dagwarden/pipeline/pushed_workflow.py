@@ -82,7 +82,7 @@ class PushedWorkflow:
         if spared and not self._noted.get("spared"):
             text = "Some jobs can run only on excluded places, so they may run there."
             self._service.announce(event("spared", cluster, text))
-        notes |= {"push_error": error, "spared": spared, "parked": self._reconciler.parked}
+        notes |= {"push_error": error, "spared": spared}
         if notes != self._noted:
             self._service.note(self.registration.key, **notes)
             self._noted = notes

@@ -10,6 +10,7 @@ from dataclasses import replace
 from math import inf
 
 from dagwarden.model import (
+    Action,
     AnswerPending,
     Attempt,
     Decision,
@@ -97,6 +98,9 @@ class Policy:
 
     def override(self, override: Override) -> None:
         self._breaker.override(override)
+        if override.action is Action.TRUST:  # the user wants jobs to run there now
+            for outage in self._state.outages.kinds.values():
+                outage.until = min(outage.until, override.time)
         self._is_summary_stale = True
 
     @property

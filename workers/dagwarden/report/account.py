@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dagwarden.model import Decision, Place, State, Trait
+from dagwarden.status.answers import Answer
 from dagwarden.status.pool import Counts
 from dagwarden.status.spells import Spell, spells
 from dagwarden.status.workflow import RunState
@@ -87,6 +88,7 @@ class Account(Struct, kw_only=True):
     tickets: list[Ticket]
     traits: list[BadTrait] = []
     silences: list[SilentPlace] = []
+    answers: list[Answer] = []
 
     def spells(self) -> list[Spell]:
         made = [Decision(c.time, c.place, c.state, c.until, c.reason) for c in self.decisions or ()]

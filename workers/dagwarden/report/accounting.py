@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -14,6 +14,7 @@ from dagwarden.report.logged import Logged
 from dagwarden.report.ticket import ticket
 from dagwarden.state.stderr_samples import StderrSample
 from dagwarden.status import notes, words
+from dagwarden.status.answers import answers
 from dagwarden.status.pool import Counts, PoolStatus
 from dagwarden.status.units import counted
 from dagwarden.status.workflow import WorkflowStatus
@@ -23,7 +24,11 @@ MOST_TICKETS = 50
 
 
 def draw_up(
-    dag: WorkflowStatus, logged: Logged, samples: Sequence[StderrSample], access_point: str
+    dag: WorkflowStatus,
+    logged: Logged,
+    samples: Sequence[StderrSample],
+    quotes: Mapping[str, str],
+    access_point: str,
 ) -> Account:
     run = dag.run
     assert run.cluster is not None
@@ -47,6 +52,7 @@ def draw_up(
         ended=run.ended,
         nodes=dag.nodes,
         notes=list(_notes(dag, logged, len(bad))),
+        answers=answers(dag, quotes, whole=True),
         failed_nodes=failed,
         stderr=quoting.of_nodes(samples, {each.node for each in failed}),
         pools=sorted(pools, key=lambda each: (-each.wasted_slot_hours, -each.failures)),

@@ -16,7 +16,7 @@ from dagwarden.report.account import Account
 from dagwarden.report.accounting import draw_up
 from dagwarden.report.logged import Logged
 from dagwarden.report.text import text
-from dagwarden.state import stderr_samples
+from dagwarden.state import quotes, stderr_samples
 from dagwarden.state.registration import Registration
 from dagwarden.state.stored import Stored
 from dagwarden.status.snapshot import StatusReader
@@ -68,8 +68,9 @@ def _account_of(reader: StatusReader, run: Registration) -> Account:
         removed = end.status == dagman_end.REMOVED
         run = replace(run, ended=end.time, exit_code=end.exit_code, removed=removed)
     dag = reader.status_of(run, history=True)
-    samples = stderr_samples.load(reader.registry.folder_of(run.key))
-    return draw_up(dag, Logged(run, time), samples, reader.plan.home.host)
+    folder = reader.registry.folder_of(run.key)
+    private = stderr_samples.load(folder), quotes.load(folder)
+    return draw_up(dag, Logged(run, time), *private, reader.plan.home.host)
 
 
 def _kept(reader: StatusReader, run: Registration) -> Stored[Account]:

@@ -57,7 +57,8 @@ class Logged:
         self.summary.queue = queue.changes(self._tracker.counts.take_groups(), {})
         self.summary.info["step"] = str(self._step)
         if self.has_events and not self._registration.plain:
-            nodes = dagman.progress_in_output(Path(f"{self._registration.dag}.dagman.out"))
+            output = dagman.end_of_output(Path(f"{self._registration.dag}.dagman.out"))
+            nodes = dagman.progress_in_output(output)
             self.summary.info |= {f"nodes_{name}": str(number) for name, number in nodes.items()}
 
     def _events(self, path: Path) -> Iterator[Event]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dagwarden.report import sections
 from dagwarden.report.account import Account
 from dagwarden.status import words
+from dagwarden.status.answers import lines
 from dagwarden.status.lines import columns
 from dagwarden.status.units import moment, plain
 
@@ -20,6 +21,8 @@ def _lines(account: Account) -> Iterator[str]:
     yield f"{account.file}, on {account.access_point}"
     until = f"to {moment(account.ended)}" if account.ended else f"until {moment(account.time)}"
     yield from (f"From {moment(account.started)} {until}", "")
+    if account.answers:
+        yield from (*(text for text, _ in lines(account.answers)), "")
     yield from sections.totals(account)
     yield from account.notes
     yield from _table(sections.failed_nodes(account))

@@ -18,7 +18,7 @@ MOST_BYTES = 2_000_000  # past this, only the end is added
 # However short keep_days and idle_seconds are, an ended run gets so long to be told of.
 TELLING_SECONDS = 4 * 3600.0
 NoticeKind = Literal[
-    "excluded", "trait", "outage", "silence", "failing_everywhere", "stuck", "ended"
+    "excluded", "trait", "outage", "silence", "failing_everywhere", "stuck", "stalled", "ended"
 ]
 
 

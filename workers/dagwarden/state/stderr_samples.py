@@ -51,6 +51,7 @@ class StderrSample(msgspec.Struct, frozen=True):
     gap: Gap | None = None  # set if there is no text
     is_cut: bool = False  # the file held more before this
     is_evidence: bool = False  # a decision against the place cites the attempt
+    file: str = ""
 
 
 class Samples(msgspec.Struct):

@@ -8,8 +8,10 @@ from dagwarden.model import Attempt, Decision, Restriction, Silence, State
 from dagwarden.status.pool import PoolStatus
 from dagwarden.status.snapshot import Snapshot
 from dagwarden.status.traits import TraitStatus
+from dagwarden.status.waiting import Wait
 from dagwarden.status.words import job_id
 from dagwarden.status.workflow import RunState, WorkflowStatus
+from dagwarden.store.failures import FailureGroup
 
 FORMAT = 1
 Object = dict[str, Any]
@@ -47,6 +49,8 @@ def _dag(dag: WorkflowStatus) -> Object:
         "file": str(dag.run.dag),
         "held": dag.state is RunState.HELD,
         "failing_everywhere": dag.desired.failing_everywhere,
+        "waiting": [_wait(each) for each in dag.waits],
+        "failures": [_failures(each) for each in dag.failures],
         "holds": [hold._asdict() for hold in dag.holds],
         "pauses": [_pause(pause, dag) for pause in dag.avoided if pause.state is State.PAUSED],
         "outage": dag.outage and _picked(dag.outage, "since probes") | _terms(dag.outage, dag),
@@ -58,6 +62,17 @@ def _dag(dag: WorkflowStatus) -> Object:
         "hooks": [hook._asdict() for hook in dag.hooks],
         "decisions": [each.place.as_json() | _decision(each) for each in dag.decisions],
     }
+
+
+def _wait(wait: Wait) -> Object:
+    examples = [{"node": node, "job": job} for node, job in wait.group.examples]
+    terms = {"since": wait.group.since or None, "examples": examples}
+    return {"cause": wait.reason, **_picked(wait.group, "jobs reason"), **terms}
+
+
+def _failures(group: FailureGroup) -> Object:
+    names = "evidence ending reason nodes examples saved pending places stderr_file"
+    return {"fault": group.evidence.fault, **_picked(group, names)}
 
 
 def _pool(pool: PoolStatus, dag: WorkflowStatus) -> Object:

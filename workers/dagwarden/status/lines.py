@@ -16,6 +16,10 @@ STYLES = {
     "paused": "magenta",
     "healthy": "green",
     "trusted": "cyan",
+    "heading": "bold",
+    "ours": "magenta",
+    "trouble": "yellow",
+    "yours": "bold red",
 }
 WIDEST_COLUMN = 40  # a longer cell is cut, or pushes its own row out of line and no other
 Cell = str | tuple[str, str]  # text, or text and style

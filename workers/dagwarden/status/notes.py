@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dagwarden.condor.log.legibility import Fact
-from dagwarden.model import Cause, Restriction, Silence
+from dagwarden.model import Cause, Silence
 from dagwarden.state.registration import Coverage
 from dagwarden.status import slow, words
 from dagwarden.status.service import ServiceStatus
 from dagwarden.status.traits import TraitStatus
-from dagwarden.status.units import MOST_NAMED, counted, moment, some, span
-from dagwarden.status.workflow import Hold, WorkflowStatus
+from dagwarden.status.units import MOST_NAMED, counted, some
+from dagwarden.status.workflow import WorkflowStatus
 
 UNLOGGED = {
     Coverage.LATE: (
@@ -50,8 +50,8 @@ def of_service(service: ServiceStatus) -> Iterator[str]:
 
 def of_workflow(dag: WorkflowStatus, *, public: bool = False) -> Iterator[str]:
     """`public` leaves out what hooks raised, which may quote a token."""
-    if dag.outage:
-        yield _outage(dag.outage, dag)
+    if dag.outage and dag.run.settings.observe:
+        yield f"dagwarden would hold back jobs. {dag.outage.reason}"
     for each in dag.traits:
         yield from of_trait(each, dag)
     silences = [_silence(each, dag) for each in dag.desired.silences]
@@ -61,7 +61,7 @@ def of_workflow(dag: WorkflowStatus, *, public: bool = False) -> Iterator[str]:
     if dag.desired.failing_everywhere and not dag.outage:
         yield "Jobs fail on every pool, so no pool is blamed. Look at the jobs themselves."
     if dag.is_running:
-        yield from _waits(dag)
+        yield from _pauses(dag)
     only_for = [
         f"{each.place.in_full} is {words.STATES[each.state]} only for {words.kinds(each, dag)}."
         for each in dag.avoided
@@ -89,18 +89,6 @@ def of_trait(trait: TraitStatus, dag: WorkflowStatus) -> Iterator[str]:
         yield trait.requirements
 
 
-def _outage(outage: Restriction, dag: WorkflowStatus) -> str:
-    verb = "would hold" if dag.run.settings.observe else "is holding"
-    jobs = words.kinds(outage, dag) if outage.kinds else "all jobs"
-    said = f"dagwarden {verb} back {jobs}. {outage.reason}"
-    if outage.probes:
-        said += f" {counted(outage.probes, 'probe job')} may start now."
-    if outage.until:
-        said += f" The wait ends in {span(outage.until - dag.now)} at the latest,"
-        said += f" at {moment(outage.until)}."
-    return said
-
-
 def _silence(silence: Silence, dag: WorkflowStatus) -> str:
     named = silence.nodes[:MOST_NAMED]
     more = f" and {rest:,} more" if (rest := silence.successes - len(named)) > 0 else ""
@@ -122,8 +110,7 @@ def _protection(dag: WorkflowStatus) -> Iterator[str]:
         yield UNLOGGED[dag.run.coverage]
 
 
-def _waits(dag: WorkflowStatus) -> Iterator[str]:
-    yield from _first(list(map(_held, dag.holds)), "cause of holds", "causes of holds")
+def _pauses(dag: WorkflowStatus) -> Iterator[str]:
     by_reason = defaultdict(list)
     for pause in dag.desired.pauses:
         if pause.cause not in (Cause.OUTAGE, Cause.SILENCE):  # these have notes of their own
@@ -133,13 +120,6 @@ def _waits(dag: WorkflowStatus) -> Iterator[str]:
         for reason, places in by_reason.items()
     ]
     yield from _first(pauses, "reason for a pause", "reasons for pauses")
-    if doubted := [pool.name for pool in dag.pools if pool.in_doubt and not pool.paused]:
-        yield f"In doubt: {some(doubted)}. Jobs that failed there wait to run once more elsewhere."
-
-
-def _held(hold: Hold) -> str:
-    code = f"{hold.code}.{hold.subcode}" if hold.subcode else hold.code
-    return f"{counted(hold.jobs, 'job')} held with code {code}: {hold.reason}"
 
 
 def _pushing(dag: WorkflowStatus) -> Iterator[str]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rich.text import Text
 
 from dagwarden.model import Restriction
 from dagwarden.status import notes, words
+from dagwarden.status.answers import Answer, answers, lines
 from dagwarden.status.lines import STYLES, Cell, columns, line
 from dagwarden.status.pool import PoolStatus, by_concern, total
 from dagwarden.status.snapshot import Snapshot
@@ -17,10 +18,13 @@ from dagwarden.status.workflow import WorkflowStatus
 LESSER = ("Share", "Refunds", "Fails in")  # in the order in which a narrow terminal loses them
 ROOM_FOR_CAUSE = 12
 MOST_POOLS, MOST_HOSTS = 20, 3  # when folded
+Answering = Callable[[WorkflowStatus], Sequence[Answer]]
 Row = Mapping[str, Cell]  # by head
 
 
-def overview(snapshot: Snapshot, *, width: int | None = None, unlisted: int = 0) -> Iterator[Text]:
+def overview(
+    snapshot: Snapshot, *, width: int | None = None, unlisted: int = 0, answer: Answering = answers
+) -> Iterator[Text]:
     """The DAGs that run in full, or else the first, and a line for each of the others.
 
     With a `width`, tables are folded to suit a terminal.
@@ -29,7 +33,7 @@ def overview(snapshot: Snapshot, *, width: int | None = None, unlisted: int = 0)
     full = [dag for dag in snapshot.dags if dag.is_running] or snapshot.dags[:1]
     for dag in full:
         yield Text()
-        yield from _dag(dag, snapshot.service.away, width)
+        yield from _dag(dag, answer(dag), snapshot.service.away, width)
     if others := [dag for dag in snapshot.dags if dag not in full]:
         clusters = " and clusters" * any(dag.plain for dag in others)
         yield from (Text(), line((f"Other DAGs{clusters}", "bold")))
@@ -58,7 +62,9 @@ def _service(snapshot: Snapshot) -> Iterator[Text]:
     yield from (line((note, "yellow")) for note in notes.of_service(service))
 
 
-def _dag(dag: WorkflowStatus, is_away: bool, width: int | None) -> Iterator[Text]:
+def _dag(
+    dag: WorkflowStatus, answered: Sequence[Answer], is_away: bool, width: int | None
+) -> Iterator[Text]:
     run = dag.run
     yield line((words.title(run.cluster, dag.plain), "bold"), f"  {run.dag}  {words.phase(dag)}")
     if is_away and run.ended and not dag.has_counts:
@@ -68,6 +74,7 @@ def _dag(dag: WorkflowStatus, is_away: bool, width: int | None) -> Iterator[Text
     yield line("  " + "; ".join(filter(None, (words.progress(dag), words.pool_summary(dag)))))
     if jobs := words.jobs(dag):
         yield line(f"  Jobs: {jobs}")
+    yield from (line((f"  {text}", STYLES.get(tone, ""))) for text, tone in lines(answered))
     yield from (line((f"  {note}", "yellow")) for note in notes.of_workflow(dag))
     pools = by_concern(dag.shown_pools)
     shown = pools[: width and MOST_POOLS]
@@ -98,10 +105,10 @@ def _table(rows: Sequence[Row], figures: Sequence[str], width: int | None) -> li
         heads = ["Pool", "State", "Left", *(h for h in figures if h not in LESSER[:lost]), "Cause"]
         cells: list[Sequence[Cell]] = [[(head.upper(), "dim") for head in heads]]
         cells += ([row.get(head, "") for head in heads] for row in rows)
-        lines = list(columns(cells, range(2, len(heads) - 1), width))
-        if width is None or 0 < lines[0].plain.find("CAUSE") <= width - ROOM_FOR_CAUSE:
+        table = list(columns(cells, range(2, len(heads) - 1), width))
+        if width is None or 0 < table[0].plain.find("CAUSE") <= width - ROOM_FOR_CAUSE:
             break
-    return lines
+    return table
 
 
 def _summary(dag: WorkflowStatus) -> list[Cell]:

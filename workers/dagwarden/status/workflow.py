@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from dagwarden.condor.log.job_counts import RUNNING_STATES
 from dagwarden.job import avoided
-from dagwarden.model import EVERYWHERE, Attempt, Restriction
+from dagwarden.model import EVERYWHERE, Attempt, Restriction, State
 from dagwarden.state.registration import Phase, Registration
 from dagwarden.status.pool import PoolStatus, pool_status, total
 from dagwarden.status.traits import traits
-from dagwarden.store import queue
+from dagwarden.status.waiting import Reason, Wait, merged, waits
+from dagwarden.store import failures, queue
 from dagwarden.store.readings import Summary, Tally
 from dagwarden.store.records import UNKNOWN_POOL
 
@@ -76,9 +78,12 @@ class WorkflowStatus:
         self._take_info(summary.info)
         # The log of one that has ended may never tell of its last jobs' ends.
         jobs = summary.queue if self.is_running else {}
-        self.jobs = _jobs(jobs, int(summary.info.get("parked", 0)))
+        running = _running(jobs)
+        self.jobs = _jobs(jobs, running, run.gives_second_opinions)
         self.holds = _holds(queue.groups(jobs, "held"))
-        self.unknown, *self.pools = _pools(summary, self.avoided, queue.groups(jobs, "running"))
+        self.waits = self._waits(jobs, summary.info) if self.is_running else []
+        self.failures = failures.groups(summary.info)
+        self.unknown, *self.pools = _pools(summary, self.avoided, running)
         self.total = total([self.unknown, *self.pools])
         self.completions = summary.tallies.get(UNKNOWN_POOL, Tally()).numbers["completions"]
         self.hooks = [_hook(name, summary.hooks) for name in run.settings.hooks]
@@ -95,6 +100,29 @@ class WorkflowStatus:
 
     def is_by_a_trait(self, failure: Attempt) -> bool:
         return any(each.explains(failure) for each in self.traits)
+
+    @property
+    def kept_off(self) -> list[Restriction]:
+        """The places that idle jobs may not use: those that are only paused first."""
+        avoided = (each for each in self.desired.avoided if each.place != EVERYWHERE)
+        return sorted(avoided, key=lambda each: each.state is not State.PAUSED)
+
+    def _waits(self, jobs: Mapping[str, str], info: Mapping[str, str]) -> list[Wait]:
+        idle_for = parked_for = Reason.TURN
+        if not self.run.settings.observe:
+            is_at_rest = self.kept_off and not queue.groups(jobs, "running")
+            idle_for = Reason.PAUSE if is_at_rest else idle_for
+            parked_for = Reason.PARKED if self.run.gives_second_opinions else idle_for
+            if self.outage:
+                idle_for = parked_for = Reason.OUTAGE
+        found = waits(jobs, info, idle_for, parked_for)
+        if idle_for is Reason.OUTAGE and all(each.reason is not idle_for for each in found):
+            found.insert(0, Wait(idle_for, queue.JobGroup()))
+        ended = (self.nodes.get(name, 0) for name in ("queued", "done", "failed", "removed"))
+        if self.plain and (unmade := self.nodes.get("total", 0) - sum(ended)) > 0 and jobs:
+            limits = "max_materialize or max_idle"
+            found.append(Wait(Reason.THROTTLE, queue.JobGroup(unmade, self.run.created, limits)))
+        return found
 
     def _take_decisions(self, summary: Summary) -> None:
         self.desired, self.history = summary.desired, summary.decisions  # oldest first
@@ -146,13 +174,23 @@ def _pools(
     ]
 
 
-def _jobs(fields: Mapping[str, str], parked: int) -> dict[str, int]:
-    running, idle, held = (
-        sum(group.jobs for group in queue.groups(fields, state).values())
-        for state in ("running", "idle", "held")
+def _running(fields: Mapping[str, str]) -> dict[str, queue.JobGroup]:
+    """By pool."""
+    found = defaultdict(list)
+    for state in RUNNING_STATES:
+        for pool, group in queue.groups(fields, state).items():
+            found[pool].append(group)
+    return {pool: merged(groups) for pool, groups in found.items()}
+
+
+def _jobs(
+    fields: Mapping[str, str], running: Mapping[str, queue.JobGroup], can_park: bool
+) -> dict[str, int]:
+    idle, parked, held = (
+        merged(queue.groups(fields, state).values()).jobs for state in ("idle", "parked", "held")
     )
-    parked = min(parked, idle)  # to the log they are idle; the pusher saw them a moment ago
-    return {"running": running, "idle": idle - parked, "parked": parked, "held": held}
+    idle, parked = (idle, parked) if can_park else (idle + parked, 0)
+    return {"running": merged(running.values()).jobs, "idle": idle, "parked": parked, "held": held}
 
 
 def _holds(held: Mapping[str, queue.JobGroup]) -> list[Hold]:

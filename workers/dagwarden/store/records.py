@@ -106,7 +106,8 @@ def encode(value: object) -> str:
 
 def from_log(key: str, news: Attempt | Amendment | Removal) -> str:
     if isinstance(news, Amendment):
-        return encode(AttemptRecord(VERSION, key, news.after, news.before))
+        before = news.before._replace(reason="")  # a record has room for one
+        return encode(AttemptRecord(VERSION, key, news.after, before))
     if isinstance(news, Removal):
         return encode(RemovalRecord(VERSION, key, news))
     return encode(AttemptRecord(VERSION, key, news))

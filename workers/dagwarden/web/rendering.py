@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from dagwarden.report.grounds import blames
 from dagwarden.status import notes, units, words
+from dagwarden.status.answers import answers
 from dagwarden.web import timeline
 
 _HERE = Path(__file__).parent
@@ -34,6 +35,8 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals.update(words=words, notes=notes, units=units, element_id=element_id)
+TEMPLATES.globals.update(
+    answers=answers, words=words, notes=notes, units=units, element_id=element_id
+)
 TEMPLATES.globals.update(WIDTH=timeline.WIDTH, HEIGHT=timeline.HEIGHT, blames=blames)
 TEMPLATES.filters["number"] = "{:,}".format

@@ -96,7 +96,7 @@ class Tracker:
     def note_transfer(self, transfer: Transfer) -> None:
         """Only once the log has been read to its end, since the schedd's word may be older."""
         job = self.jobs.get(transfer.job)
-        if not job or job.member().state != "idle" or job.halted:
+        if not job or job.member().state not in ("idle", "parked") or job.halted:
             return
         if transfer.started >= int(job.last_event):
             pool, host = self._locate(transfer.slot, None)
@@ -144,6 +144,7 @@ class Tracker:
         digest = zlib.crc32((notes.kind if notes else alike).encode())
         kind = SERVICE_KIND if is_service else f"{digest:08x}"
         job = Job(node, kind, submit_host=_ip_of(event.address), has_notes=bool(notes))
+        job.last_event = event.time
         if not self._has_nodes:  # DAGMan takes only 0 for a success
             job.success_code = notes.success_code if notes else self._success_code
         if notes and notes.is_held:
@@ -161,7 +162,7 @@ class Tracker:
         self._confirm_halt(job_id, job)
         job.runs += not job.is_fetching
         job.traits, job.is_fetching = self._traits.of_start(event), False
-        job.slot, job.started, job.held = event.slot, event.time, None
+        job.slot, job.started, job.held, job.has_failed = event.slot, event.time, None, False
         if job.submit_host and not event.slot and job.submit_host == _ip_of(event.address):
             job.pool, job.host = None, ACCESS_POINT
         else:
@@ -242,6 +243,7 @@ class Tracker:
         if job.is_fetching:
             self.refetching.add(job_id)
         job.started, job.halted, job.is_fetching = None, None, False
+        job.has_failed = outcome is Outcome.FAILURE and ending in (Ending.REQUEUE, Ending.HOLD)
         job.requeued = attempt if ending is Ending.REQUEUE else None
         self._news.append(attempt)
         return attempt

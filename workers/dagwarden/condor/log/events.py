@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 SEPARATOR = b"\n...\n"
-LONGEST_REASON = 2500  # a record has room for it, even if JSON escapes each character
+LONGEST_REASON = 2500  # a record has room for it beside the most traits
 FIRST_TRANSFER_PROC = -1000  # this and lower ones fetch the files that a cluster's jobs share
 
 

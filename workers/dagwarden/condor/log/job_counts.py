@@ -1,4 +1,4 @@
-"""How many of a DAG's jobs are idle, running or held, by its logs.
+"""How many of a DAG's jobs are in each state, by its logs.
 
 It is worked out from the open jobs alone, so a restart finds the same counts.
 """
@@ -12,13 +12,17 @@ from dagwarden.condor.history import JobId
 
 MOST_KINDS_NAMED = 200
 
-Summary = tuple[int, float, str]  # a group's size, and its oldest member's `since` and `reason`
+# A group's size, its oldest member's `since` and `reason`, and two nodes with their jobs' ids.
+Summary = tuple[int, float, str, tuple[tuple[str, str], ...]]
+# To HTCondor these are all running. A service or a sub-DAG's DAGMan is "aside": it does no work.
+RUNNING_STATES = ("running", "transferring", "aside")
 
 
 class Member(NamedTuple):
-    state: str  # "idle", "running" or "held"
-    group: str = ""  # a running job's pool, or a hold's CODE.SUBCODE
-    since: float = 0.0
+    state: str  # "idle", "parked", "held", or one of `RUNNING_STATES`
+    group: str  # a running job's pool, or a hold's CODE.SUBCODE
+    since: float
+    node: str
     reason: str = ""
 
 
@@ -34,11 +38,16 @@ class _Group:
             self._by_age = [(each, name) for name, each in self.members.items()]
             heapify(self._by_age)
 
-    def summary(self) -> Summary:
+    def oldest(self) -> JobId:
         while self.members.get(self._by_age[0][1]) != self._by_age[0][0]:
             heappop(self._by_age)
-        oldest = self._by_age[0][0]
-        return len(self.members), oldest.since, oldest.reason
+        return self._by_age[0][1]
+
+    def summary(self) -> Summary:
+        oldest = self.members[first := self.oldest()]
+        named = dict.fromkeys((first, next(reversed(self.members))))
+        examples = tuple((self.members[each].node, "{}.{}".format(*each)) for each in named)
+        return len(self.members), oldest.since, oldest.reason, examples
 
 
 class JobCounts:
@@ -65,6 +74,18 @@ class JobCounts:
 
     def in_state(self, state: str) -> int:
         return sum(len(group.members) for name, group in self._groups.items() if name[0] == state)
+
+    def oldest(self, state: str) -> JobId | None:
+        """Of a state that has one group."""
+        return (
+            group.oldest() if (group := self._groups.get((state, ""))) and group.members else None
+        )
+
+    def summaries(self, state: str) -> dict[str, Summary]:
+        found = self._groups.items()
+        return {
+            name[1]: each.summary() for name, each in found if name[0] == state and each.members
+        }
 
     def name_kind(self, kind: str, node: str) -> None:
         """A kind is a digest, so users are told of one of its nodes."""

@@ -11,7 +11,7 @@ from dagwarden.condor.history import JobId
 from dagwarden.condor.log.events import parent_of
 from dagwarden.condor.log.job_counts import JobCounts, Member
 from dagwarden.condor.log.saved_table import SavedTable
-from dagwarden.model import SERVICE_KIND, Attempt, Ending, Trait
+from dagwarden.model import ACCESS_POINT, SERVICE_KIND, Attempt, Ending, Trait
 
 
 class End(NamedTuple):
@@ -40,6 +40,7 @@ class Job(msgspec.Struct, array_like=True):
     traits: tuple[Trait, ...] = ()
     is_fetching: bool = False  # its run has begun with a long input transfer, and nothing since
     last_event: float = 0.0
+    has_failed: bool = False  # in its last run
 
     def judged(self, exit_code: int) -> int:
         """With 0 for success, whatever its success_exit_code."""
@@ -47,12 +48,14 @@ class Job(msgspec.Struct, array_like=True):
 
     def member(self) -> Member:
         if held := self.held:
-            return Member("held", f"{held.code}.{held.subcode}", held.time, held.reason)
+            return Member("held", f"{held.code}.{held.subcode}", held.time, self.node, held.reason)
         if self.started is None or self.halted:
-            return Member("idle")
+            return Member("parked" if self.has_failed else "idle", "", self.last_event, self.node)
         # A service outlasts all other jobs, and would make its pool look hung.
-        pool = None if self.kind == SERVICE_KIND else self.pool
-        return Member("running", pool or "", self.started)
+        if self.kind == SERVICE_KIND or self.host == ACCESS_POINT:
+            return Member("aside", "", self.started, self.node)
+        state = "transferring" if self.is_fetching else "running"
+        return Member(state, self.pool or "", self.started, self.node)
 
     def attempt(self, job_id: JobId) -> Attempt:
         where, started = (self.pool or None, self.host), self.started or 0.0

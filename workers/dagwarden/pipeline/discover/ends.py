@@ -24,6 +24,8 @@ from dagwarden.patience import patiently
 from dagwarden.state.home import Home
 from dagwarden.state.registration import Registration
 from dagwarden.state.registry import UNCONFIRMED, Registry
+from dagwarden.store import queue
+from dagwarden.store.records import encode
 from dagwarden.store.service_state import ServiceState, event
 
 SOON_SECONDS, SELDOM_SECONDS = 2.0, 120.0
@@ -112,6 +114,7 @@ class End:
 class DagEnd(End):
     _output_stamp: object = None
     _output_tells = False
+    _throttled_since = 0.0
 
     def look(self, dagman_ad: Ad) -> Ending | None:
         """A DAGMan job that has completed may have left the queue, or not."""
@@ -127,18 +130,22 @@ class DagEnd(End):
         return Ending(ended, ad.get("ExitCode"), ad.get("JobStatus") == REMOVED)
 
     def read_progress(self) -> None:
-        if progress := patiently((self, "progress"), self._new_progress):
-            self._output_tells = True
-            self._service.note_progress(self.registration.key, progress)
+        key, output = self.registration.key, patiently((self, "progress"), self._new_output)
+        if progress := dagman.progress_in_output(output):
+            self._output_tells, (nodes, limits) = True, dagman.throttled(output)
+            self._throttled_since = nodes and (self._throttled_since or self._session.clock.time())
+            group = queue.JobGroup(nodes, self._throttled_since, limits)
+            self._service.note_progress(key, progress)
+            self._service.note(key, **{queue.THROTTLED: encode([group])})
 
     def forget(self) -> None:
         self._output_stamp = None
 
-    def _new_progress(self) -> dict[str, int]:
+    def _new_output(self) -> str:
         output, before = Path(f"{self.registration.dag}.dagman.out"), self._output_stamp
         stamp = self._output_stamp = tail.stamp(output)
         is_new = stamp and stamp != before and stamp[2] / 1e9 > self.registration.created
-        return dagman.progress_in_output(output) if is_new and output.is_file() else {}
+        return dagman.end_of_output(output) if is_new and output.is_file() else ""
 
     def _from_history(self) -> Ad:
         run, job = self.registration, (self.registration.cluster or 0, 0)

@@ -20,7 +20,7 @@ from dagwarden.condor.log.locator import Locator, Question
 from dagwarden.dag.guard import service_nodes
 from dagwarden.model import Outcome
 from dagwarden.patience import patiently
-from dagwarden.pipeline.ingest.transfer_watch import TransferWatch
+from dagwarden.pipeline.ingest.idle_watch import IdleWatch
 from dagwarden.state.registration import Registration
 from dagwarden.store import queue, records
 from dagwarden.store.dag_state import Progress
@@ -60,16 +60,17 @@ class LogReader:
         jobs: Mapping[str, str],
         lookups: Executor,
         clock: Clock,
-        transfers: TransferWatch | None = None,
+        idle_watch: IdleWatch | None = None,
     ) -> None:
         self.is_behind, self.is_hung = True, False
         self._registration = registration
         self._cursors = dict(cursors)
-        self._lookups, self._clock, self._transfers = lookups, clock, transfers
+        self._lookups, self._clock, self._idle_watch = lookups, clock, idle_watch
         self._locator = Locator(
             registration.environment, registration.naming, clock, watched=registration.is_attached
         )
         self._tracker = registration.tracker(self._locator, jobs)
+        self.counts, self.unmatched = self._tracker.counts, list[queue.JobGroup]()
         self._cluster = ClusterProgress(jobs)
         self._completions = Completions(registration.key, jobs)
         self._completed: list[str] = []
@@ -109,14 +110,8 @@ class LogReader:
             for cluster, result in self._early_results.items():
                 self._tracker.exits.overrule(cluster, result)
             self._early_results.clear()
-            self._take_transfers()
-
-    def _take_transfers(self) -> None:
-        if self._transfers and not self.is_hung:
-            has_idle_jobs = self._tracker.counts.in_state("idle") > 0
-            is_urgent = bool(self._tracker.refetching)
-            for transfer in self._transfers.poll(has_idle_jobs=has_idle_jobs, is_urgent=is_urgent):
-                self._tracker.note_transfer(transfer)
+            if self._idle_watch and not self.is_hung:
+                self.unmatched = self._idle_watch.advance(self._tracker)
 
     def amend(self, record: records.Completion | records.Reclassification) -> None:
         """Take a POST script's or a hook's word on a job. The amended attempt is counted anew."""
@@ -159,7 +154,7 @@ class LogReader:
         return {} if self._noted_progress == before else self._noted_progress
 
     def _take_troubles(self) -> dict[str, str]:
-        notes = {"read_error": self._error}
+        notes = {"read_error": self._error, queue.UNMATCHED: records.encode(self.unmatched)}
         if (missing := self._tracker.legibility.missing()) is not None:
             notes["missing"] = ",".join(missing)
         if notes == self._noted:

@@ -34,21 +34,24 @@ class Tail(NamedTuple):
 
 
 def filled(wanted: Sequence[StderrSample], schedd: Schedd) -> list[StderrSample]:
-    """Each with its text or its gap. One whose job HTCondor has forgotten is left out."""
+    """Each with its text or its gap."""
     since = min(each.attempt.ended for each in wanted)
     files = stderr_files.files_of(schedd, {each.attempt.id[:2] for each in wanted}, since)
     tails = {file: read_tail(os.path.join(*file)) for file in set(files.values())}
     readable = [file for file, tail in tails.items() if isinstance(tail, Tail)]
     writers = stderr_files.writers(schedd, readable, since)
 
-    def fill(sample: StderrSample, file: StderrFile) -> StderrSample:
+    def fill(sample: StderrSample, file: StderrFile | None) -> StderrSample:
+        if file is None:  # HTCondor has forgotten the job
+            return replace(sample, gap=Gap.NOT_RETURNED)
+        sample = replace(sample, file=os.path.join(*file))
         if isinstance(tail := tails[file], Gap):
             return replace(sample, gap=tail)
         if gap := gap_in(tail, sample.attempt, writers[file]):
             return replace(sample, gap=gap)
         return replace(sample, text=tail.text, is_cut=tail.is_cut)
 
-    return [fill(each, file) for each in wanted if (file := files.get(each.attempt.id[:2]))]
+    return [fill(each, files.get(each.attempt.id[:2])) for each in wanted]
 
 
 def read_tail(path: str) -> Tail | Gap:

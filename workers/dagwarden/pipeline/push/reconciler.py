@@ -71,7 +71,7 @@ class Reconciler:
         )
         self._batches: deque[Edit] = deque()
         self._plan: Plan | None = None
-        self.spared = self.parked = 0  # at the last look, for `status`
+        self.spared = 0  # at the last look, for `status`
         self.forget()
 
     def forget(self) -> None:
@@ -140,7 +140,6 @@ class Reconciler:
             self._look_due.soon()
         if self._needs_kinds and not needed_kinds:
             self._look_due.hurry()
-        self.parked *= bool(desired.advice)
         self.spared *= self._avoids_places
 
     @property
@@ -187,7 +186,6 @@ class Reconciler:
         queue = self._reader.read(desired, self._clock.time(), kinds=kinds, groups=groups)
         if kinds:
             self._may_lack_kinds = bool(queue.kinds)
-        self.parked = len(queue.parked)
         if queue.groups is not None and self._avoids_places:
             self.spared = sum(group.size for group in queue.groups if group.spared in LET_IN)
         now, naming, settings = int(self._clock.time()), registration.naming, registration.settings

@@ -1,13 +1,11 @@
-"""How often the schedd is asked about transfers."""
+"""How often the schedd is asked about idle jobs."""
 
 from concurrent.futures import Future
-from dataclasses import replace
 
 import pytest
 
-from dagwarden.pipeline.ingest.transfer_watch import TransferWatch
+from dagwarden.pipeline.ingest.idle_watch import Desk, Question
 from tests.support.clock import ManualClock
-from tests.unit.test_stages import registration
 
 
 class Questions(list):
@@ -26,11 +24,12 @@ def test_questions_thin_out_with_age_unless_a_job_is_to_fetch_again(
     age, has_idle_jobs, is_urgent, expected
 ):
     clock, asked = ManualClock(), Questions()
-    run = replace(registration(), created=clock.time() - age)
-    watch = TransferWatch(run, None, asked, clock, lambda: True)
+    desk = Desk(clock)
+    desk.thread = asked
+    watch = Question(None, None, clock.time() - age, desk)
 
     for _ in range(125):
-        watch.poll(has_idle_jobs=has_idle_jobs, is_urgent=is_urgent)
+        watch.poll(is_wanted=has_idle_jobs, is_urgent=is_urgent)
         clock.advance(1)
 
     assert len(asked) == expected

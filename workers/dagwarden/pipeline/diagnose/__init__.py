@@ -1,0 +1,1 @@
+"""Says whose fault each failure is, and when a workflow has stalled. It changes no job."""
