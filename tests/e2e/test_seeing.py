@@ -117,6 +117,8 @@ def test_failures_a_black_hole_and_waiting_jobs_are_seen_everywhere(start_pool):
         assert ap.wait_for_exit(failures) == 1
         left = ap.work / f"gated.dag.dagwarden-report-{failures}.txt"
         wait_until(left.exists)
+        expect(page.locator("#failed tbody th")).to_have_count(8)
+        expect(page.locator("#failed tr", has_text="sub+deep")).to_contain_text("exit 9")
         wait_until(lambda: all(dag["settled"] for dag in ap.status()["dags"]), every=0.5)
         ap.dagwarden("down")
 

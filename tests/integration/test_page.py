@@ -6,7 +6,10 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from dagwarden.report import keeping
+from dagwarden.status.snapshot import StatusReader
 from dagwarden.status.units import plain
+from tests.support import traffic
 from tests.support.browser import chromium, copied, open_page
 from tests.support.sketch import HOSTILE, black_hole, hostile, many_pools
 
@@ -48,6 +51,23 @@ def drag_across(page, locator):
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] - 1, box["y"] + box["height"] / 2, steps=3)
     page.mouse.up()
+
+
+def failed_dag(exhibit, folder, nodes, **fields):
+    """It has ended, and the service has kept its report. Its jobs are numbered from 500."""
+    (log := folder / "nodes.log").write_text(
+        "".join(
+            traffic.submitted(job, node, "")
+            + traffic.started(job, "Good", "wn1").replace("GLIDEIN_Site", "Site")
+            + traffic.exited(job, 3)
+            for job, node in enumerate(nodes, 500)
+        )
+    )
+    dag = black_hole(exhibit, name=folder / "work.dag", log=log, **fields)
+    dag.keep_stderr(dag.attempt("Good", "failure")._replace(node=nodes[0]), SECRET)
+    dag.end(exit_code=1)
+    keeping.leave(StatusReader(exhibit.plan), dag.registration)
+    return dag
 
 
 def test_it_shows_pools_timelines_and_evidence_and_loads_nothing_foreign(exhibit, visit):
@@ -101,6 +121,83 @@ def test_it_shows_pauses_and_the_jobs_that_run_or_are_held(exhibit, visit):
     expect(page.locator("#summary .notice").last).to_contain_text("It waits for one of its jobs")
     expect(page.get_by_text("1 job held with code 12.2: No output file")).to_be_visible()
     assert page.errors == []
+
+
+def test_a_pause_clears_when_the_workflow_ends(exhibit, visit):
+    dag = black_hole(exhibit)
+    dag.pause("Good")
+    page = visit()
+    expect(row(page, "Good").locator(".badge")).to_have_text("paused")
+
+    dag.end()
+
+    expect(row(page, "Good").locator(".badge")).to_have_text("healthy")
+    expect(page.locator("main")).not_to_contain_text("paused", ignore_case=True)
+
+
+def test_a_failed_dag_shows_every_failed_node_and_the_search_finds_a_job(exhibit, visit, tmp_path):
+    page = visit()
+    failed_dag(exhibit, tmp_path, ["<b>fit</b>", *(f"fit{n}" for n in range(1, 30))])
+    rows = page.get_by_role("region", name="Failed nodes").locator("tbody tr")
+
+    expect(page.get_by_role("heading", name="Failed nodes (30)")).to_be_visible()
+    expect(rows.first.locator("th, td")).to_have_text(
+        ["<b>fit</b>", "500.0", "Good", "wn1", "exit 3"]
+    )
+    page.get_by_role("link", name="Show more").click()
+    expect(rows).to_have_count(30)
+    assert SECRET in exhibit.run("report", 12).stdout and SECRET not in page.content()
+
+    for job, node in (("529.0", "fit29"), ("507", "fit7")):
+        page.get_by_role("searchbox").fill(job)
+        expect(rows.locator("th")).to_have_text([node])
+        expect(page.locator("tr.pool th")).to_have_text(["Good"])
+    page.get_by_role("searchbox").fill("111.0")
+    expect(page.locator("summary b")).to_have_text(["Hole"])
+    expect(rows).to_have_count(0)
+    assert page.errors == []
+
+
+def test_plain_jobs_have_no_node_column(exhibit, visit, tmp_path):
+    failed_dag(exhibit, tmp_path, [""], cluster=500, plain=True)
+    page = visit()
+
+    page.get_by_text("All 4 failed.").click()
+
+    expect(page.locator("#failed thead th")).to_have_text(["Job", "Pool", "Host", "Cause"])
+    expect(page.locator("[open] th")).to_have_text(["Job", "Host", "Started", "Ended with"])
+    expect(page.locator("[open] tbody tr").first.locator("td")).to_have_count(4)
+
+
+@pytest.mark.parametrize("is_report", [False, True], ids=["page", "report"])
+def test_a_narrow_window_has_the_whole_timeline(exhibit, visit, tmp_path, is_report):
+    black_hole(exhibit)
+    page = visit(viewport={"width": 380, "height": 700})
+    if is_report:
+        exhibit.run("report", 12, "--html", file := tmp_path / "report.html")
+        page.goto(file.as_uri())
+    ticks = [f"thead .chart span:nth-child({n})" for n in (1, 2, 3)]
+
+    for scrolled in (0, 300):
+        page.get_by_role("region", name="Pools").evaluate(f"it => it.scrollLeft = {scrolled}")
+        chart, first, middle, last = boxes(page, ".chart svg", *ticks)
+
+        assert 0 < chart["left"] < 40 and 340 < chart["right"] < 380
+        assert (first["left"], last["right"]) == pytest.approx((chart["left"], chart["right"]))
+        assert first["right"] + 20 < middle["left"] < middle["right"] < last["left"] - 20
+    assert page.evaluate("document.body.scrollWidth <= innerWidth")
+
+
+def test_a_decision_whose_evidence_warrants_no_ticket_gives_none(exhibit, visit):
+    black_hole(exhibit)
+    page = visit()
+    decision = page.locator("details", has_text="It alone fails.")
+
+    decision.locator("summary").click()
+    decision.get_by_role("button", name="Copy ticket").click()
+
+    expect(decision.locator("output")).to_contain_text("No ticket is due.")
+    assert exhibit.run("explain", 12, "sick7").stdout.startswith("No ticket is due.")
 
 
 def test_text_from_outside_stays_text(exhibit, visit):

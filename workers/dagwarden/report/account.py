@@ -15,6 +15,8 @@ from dagwarden.status.pool import Counts
 from dagwarden.status.spells import Spell, spells
 from dagwarden.status.workflow import RunState
 
+FILE = "report.json"  # in the folder of a workflow that has ended
+
 
 class FailedNode(Struct):
     node: str

@@ -12,7 +12,7 @@ from pathlib import Path
 from dagwarden.condor import dagman_end
 from dagwarden.errors import DagError, StoreError
 from dagwarden.files import replace_file
-from dagwarden.report.account import Account
+from dagwarden.report.account import FILE, Account
 from dagwarden.report.accounting import draw_up
 from dagwarden.report.logged import Logged
 from dagwarden.report.text import text
@@ -74,7 +74,7 @@ def _account_of(reader: StatusReader, run: Registration) -> Account:
 
 
 def _kept(reader: StatusReader, run: Registration) -> Stored[Account]:
-    return Stored(reader.registry.folder_of(run.key) / "report.json", Account)
+    return Stored(reader.registry.folder_of(run.key) / FILE, Account)
 
 
 def _write_beside(run: Registration, content: bytes) -> Path:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dagwarden.model import State
-from dagwarden.report.account import Account
+from dagwarden.report.account import Account, FailedNode
 from dagwarden.status import words
 from dagwarden.status.pool import total
 from dagwarden.status.spells import Spell
@@ -58,12 +58,12 @@ def totals(account: Account) -> Iterator[str]:
         yield from (f"{counted(number, noun)} failed: {cause}" for cause, number in causes)
 
 
-def failed_nodes(account: Account) -> Table:
-    title = "Failed nodes" if account.ended else "Nodes whose latest try failed"
-    title, first = ("Failed jobs", 1) if account.plain else (title, 0)
+def failed_nodes(failed: Sequence[FailedNode], plain: bool, ended: float | None) -> Table:
+    title = "Failed nodes" if ended else "Nodes whose latest try failed"
+    title, first = ("Failed jobs", 1) if plain else (title, 0)
     rows = [
         (each.node, each.job or "-", each.pool or "-", each.host or "-", each.cause)[first:]
-        for each in account.failed_nodes
+        for each in failed
     ]
     return Table(f"{title} ({len(rows):,})", ("Node", "Job", "Pool", "Host", "Cause")[first:], rows)
 

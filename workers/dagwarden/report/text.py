@@ -25,7 +25,7 @@ def _lines(account: Account) -> Iterator[str]:
         yield from (*(text for text, _ in lines(account.answers)), "")
     yield from sections.totals(account)
     yield from account.notes
-    yield from _table(sections.failed_nodes(account))
+    yield from _table(sections.failed_nodes(account.failed_nodes, account.plain, account.ended))
     if account.stderr:
         yield from ("", *account.stderr.split("\n"))
     yield from _table(sections.silences(account))

@@ -8,17 +8,20 @@ from typing import Any, Self, TypeVar
 from urllib.parse import parse_qs, urlencode
 
 from dagwarden.model import Decision, Place, Restriction
+from dagwarden.report import sections
+from dagwarden.report.account import FailedNode
 from dagwarden.state.registration import Registration
 from dagwarden.status.pool import PoolStatus, by_concern
 from dagwarden.status.snapshot import Snapshot
 from dagwarden.status.spells import spells
+from dagwarden.status.words import job_id
 from dagwarden.status.workflow import RunState, WorkflowStatus
 from dagwarden.web.names import telling_names
 from dagwarden.web.rendering import TEMPLATES, element_id
 from dagwarden.web.timeline import Timeline
 
 MOST_DAGS = 30
-FIRST_ROWS, MOST_ROWS = 20, 500  # of pools, and of decisions
+FIRST_ROWS, MOST_ROWS = 20, 500  # of each list
 Row = TypeVar("Row")
 
 
@@ -27,7 +30,7 @@ class Choice:
     """What the reader asks to see, in the page's query string."""
 
     dag: str = ""  # a key or a cluster id; by default the newest that runs
-    find: str = ""  # part of a pool's or a host's name
+    find: str = ""  # a job's id, or part of a name
     all: str = ""
     keep: str = ""  # the ids of the rows that are being read, which stay however far they sink
     place: str = ""  # the id of the one whose ticket is wanted
@@ -52,8 +55,15 @@ class Choice:
     def finds_in(self, decision: Decision) -> bool:
         """A node only by its whole name, or each digit would find them all."""
         jobs = decision.examples
-        is_node = self.find.strip() in (each.node for each in jobs)
-        return is_node or self.finds(decision.place.in_full, *(each.host for each in jobs))
+        is_job = any(self.find.strip() == each.node or self._is(job_id(each)) for each in jobs)
+        return is_job or self.finds(decision.place.in_full, *(each.host for each in jobs))
+
+    def finds_failed(self, node: FailedNode) -> bool:
+        return self._is(node.job) or self.finds(node.node, node.pool, node.host)
+
+    def _is(self, job: str | None) -> bool:
+        """A cluster's id finds all its jobs."""
+        return job is not None and self.find.strip() in (job, job.partition(".")[0])
 
     def hosts_of(self, pool: PoolStatus) -> list[Restriction]:
         """Those that are sought come first, since only a few are shown."""
@@ -79,6 +89,7 @@ def render(
     choice: Choice,
     known: Sequence[Registration],
     states: Mapping[str, RunState],  # of the listed ones
+    failed: Sequence[FailedNode] = (),
 ) -> str:
     dag, runs = next(iter(snapshot.dags), None), listed(known, choice)
     return TEMPLATES.get_template("page.html").render(
@@ -89,7 +100,7 @@ def render(
         names=telling_names({each.dag for each in runs}),
         unlisted=len(known) - len(runs),
         dag=dag,
-        **(_details(dag, choice) if dag else {}),
+        **(_details(dag, choice, failed) if dag else {}),
     )
 
 
@@ -98,15 +109,20 @@ def chosen_place(dag: WorkflowStatus, choice: Choice) -> Place | None:
     return next((p._replace(trait=None) for p in places if element_id(*p) == choice.place), None)
 
 
-def _details(dag: WorkflowStatus, choice: Choice) -> dict[str, Any]:
+def _details(dag: WorkflowStatus, choice: Choice, failed: Sequence[FailedNode]) -> dict[str, Any]:
     decisions = [each for each in dag.history if choice.finds_in(each)]
     decisions = sorted(decisions, key=lambda decision: decision.time)[::-1]
-    decided = {each.place.pool for each in decisions if not each.place.is_trait}
-    pools = [p for p in dag.shown_pools if p.name in decided or choice.finds(p.name, *_hosts_of(p))]
+    nodes = list(filter(choice.finds_failed, failed))
+    named = {each.pool for each in nodes}
+    named |= {each.place.pool for each in decisions if not each.place.is_trait}
+    table = sections.failed_nodes(nodes, dag.plain, dag.run.ended)
+    pools = [p for p in dag.shown_pools if p.name in named or choice.finds(p.name, *_hosts_of(p))]
     start, end = dag.run.created, dag.run.ended or dag.now
     return {
         "pools": choice.shown(by_concern(pools), lambda pool: element_id("pool", pool.name)),
         "decisions": choice.shown(decisions, lambda d: element_id(d.time, d.state, *d.place)),
+        "failed": table if failed else None,
+        "failed_rows": choice.shown(table.all_rows, lambda row: element_id("failed", row[0])),
         "found": {"pools": len(pools), "decisions": len(decisions)},
         "timeline": Timeline(
             dag.shown_pools, spells(dag.decisions, end), dag.step_seconds, start, end

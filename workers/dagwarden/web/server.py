@@ -23,6 +23,7 @@ from dagwarden.state.service_plan import ServicePlan
 from dagwarden.status.snapshot import StatusReader
 from dagwarden.status.workflow import by_interest
 from dagwarden.web import labels, page
+from dagwarden.web.failed import failed_nodes
 from dagwarden.web.metrics import Metrics
 from dagwarden.web.rendering import STATIC
 
@@ -105,7 +106,10 @@ class Site:
         began, choice = time.thread_time(), page.Choice.parse(query)
         known = by_interest(self._reader.registry.all())
         snapshot = self._reader.snapshot(choice.among(known), history=True)
-        html = page.render(snapshot, choice, known, self._reader.states(page.listed(known, choice)))
+        states = self._reader.states(page.listed(known, choice))
+        folder_of = self._reader.registry.folder_of
+        failed = [n for dag in snapshot.dags for n in failed_nodes(dag.run, folder_of(dag.run.key))]
+        html = page.render(snapshot, choice, known, states, failed)
         status = HTTPStatus.NOT_FOUND if choice.dag and not snapshot.dags else HTTPStatus.OK
         return Reply(status, "text/html", html.encode(errors="replace"), time.thread_time() - began)
 
