@@ -56,9 +56,9 @@ def test_held_jobs_are_counted_by_cause_and_not_called_queued(exhibit):
         dag.log(traffic.held(dag.start("Hole"), 12, 2, NO_OUTPUT))
     dag.hold(1, 0, "via condor_hold")
     dag.start("Good")
-    for _ in range(3):
-        dag.submit("later")
-    dag.note(parked=2)
+    dag.submit("later")
+    for _ in range(2):
+        dag.log(traffic.requeued(dag.start("Hole"), 1))
 
     text, value = exhibit.run("status").stdout, exhibit.metrics().value
 

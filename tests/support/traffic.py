@@ -43,6 +43,11 @@ def evicted(cluster: int, when: float | None = None) -> str:
     return event(4, cluster, "Job was evicted.\n\t(0) CPU times", when)
 
 
+def requeued(cluster: int, code: int, when: float | None = None) -> str:
+    how = f"(1) Job terminated and was requeued\n\t(1) Normal termination (return value {code})"
+    return event(4, cluster, f"Job was evicted.\n\t{how}", when)
+
+
 def held(cluster: int, code: int, subcode: int, reason: str, when: float | None = None) -> str:
     return event(12, cluster, f"Job was held.\n\t{reason}\n\tCode {code} Subcode {subcode}", when)
 
