@@ -3,12 +3,15 @@
 import re
 import signal
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
 from dagwarden.report import keeping
+from dagwarden.state import quotes
 from dagwarden.status.snapshot import StatusReader
 from dagwarden.status.units import plain
+from dagwarden.store import failures
 from tests.support import traffic
 from tests.support.browser import chromium, copied, open_page
 from tests.support.sketch import HOSTILE, black_hole, hostile, many_pools
@@ -120,6 +123,33 @@ def test_it_shows_pauses_and_the_jobs_that_run_or_are_held(exhibit, visit):
     expect(page.get_by_text("Jobs: 1 running, 1 held")).to_be_visible()
     expect(page.locator("#summary .notice").last).to_contain_text("It waits for one of its jobs")
     expect(page.get_by_text("1 job held with code 12.2: No output file")).to_be_visible()
+    assert page.errors == []
+
+
+def test_the_page_and_the_report_lead_with_the_answers_and_only_one_quotes(
+    exhibit, visit, tmp_path
+):
+    dag = black_hole(exhibit)
+    dag.hold(12, 2, "No output file")
+    bug = {"ending": "exit 3", "nodes": 1, "examples": [HOSTILE], "places": ["Good", "Mixed"]}
+    bug |= {"evidence": failures.Evidence.ALIKE, "run": "7.0.2", "stderr_file": "/data/7.err"}
+    dag.note(failures=msgspec.json.encode([failures.FailureGroup(**bug)]).decode())
+    quotes.save(exhibit.registry.folder_of(dag.key), {"7.0.2": SECRET})
+    exhibit.run("report", 12, "--html", report := tmp_path / "report.html")
+    page = visit()
+
+    for address, is_private in ((page.url, False), (report.as_uri(), True)):
+        page.goto(address)
+
+        waits = page.get_by_role("region", name="What is it waiting for?")
+        expect(waits).to_contain_text("1 job held with code 12.2: No output file")
+        expect(waits).to_contain_text("condor_release")
+        fault = page.get_by_role("region", name="Whose fault?").get_by_role("listitem")
+        expect(fault).to_contain_text(f"Yours: 1 node failed (exit 3): {plain(HOSTILE)}")
+        expect(fault).to_contain_text("/data/7.err")
+        assert (SECRET in page.content()) == is_private
+        answers, progress = boxes(page, ".answers", ".progress")
+        assert answers["bottom"] <= progress["top"]
     assert page.errors == []
 
 

@@ -105,7 +105,7 @@ def test_an_account_of_format_1_is_given_back_whole(exhibit):
     registration = exhibit.register(kept["id"], ended=kept["ended"])
     (exhibit.registry.folder_of(registration.key) / "report.json").write_text(json.dumps(kept))
 
-    added = {"traits": [], "silences": []}
+    added = {"traits": [], "silences": [], "answers": []}
     added["decisions"] = [each | {"part": None} for each in kept["decisions"]]
     assert report(exhibit, kept["id"]) == kept | added
 
