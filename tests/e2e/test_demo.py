@@ -80,7 +80,9 @@ def test_from_a_wheel_the_demo_tells_the_whole_story(source, scratch):
     assert unguarded > 2 * guarded
     assert "pool3: excluded" in progress
     report = table.partition("seconds")[2]
-    assert "100 of 100 nodes done" in report
+    assert "100 of 101 nodes done" in report
+    assert re.search(r"Yours: 1 node failed \(exit 127\): typo.\n.*\n +> .*slepp", report)
+    assert re.search(r"A site's: \d+ nodes failed .*\n.*pool[37].* succeeded elsewhere", report)
     assert "Read-only file system" in report.partition("Ticket for pool3")[2]
     assert_nothing_is_left(scratch)
 

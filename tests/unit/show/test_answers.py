@@ -69,6 +69,14 @@ def test_a_job_that_fails_alike_where_others_succeed_is_its_owners_fault(work):
     assert "failed alike at B and A, where others succeed" in work.text()
 
 
+def test_a_broken_job_is_its_owners_even_if_its_last_run_was_on_a_hole(work):
+    work.run("good", "A", 0)
+    work.fail_twice("fit1")
+    work.cases.take_decisions([Decision(0, Place("B"), State.EXCLUDED, 9, "")])
+
+    assert "- Yours: 1 node failed" in work.text()
+
+
 def test_a_job_that_has_met_only_holes_is_not_blamed(work):
     work.run("good", "C", 0)
     work.fail_twice("fit1")
@@ -150,9 +158,9 @@ def test_the_failures_of_100000_nodes_fit_one_screen(work):
     for number in range(100_000):
         work.run(f"fit{number}", "A", 1 + number % 50, "no input" * (number < 50))
 
-    assert len(work.text().splitlines()) <= 15
-    assert "2,000 nodes failed" in work.text()
-    assert "More failures: 94,000 not known yet" in work.text()
+    text = work.text()
+    assert len(text.splitlines()) <= 15
+    assert "2,000 nodes failed" in text and "More failures: 94,000 not known yet" in text
 
 
 def test_our_own_causes_come_first_each_with_its_way_out(work):

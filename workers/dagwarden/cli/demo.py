@@ -19,7 +19,8 @@ def command() -> None:
     messages.print(
         f"Starting a private HTCondor pool: {len(scenario.SLOTS)} slots in 10 pools. "
         f"{' and '.join(scenario.BAD_POOLS)} fail every job at once.\n"
-        f"The DAG has {story.NODES} nodes of {story.JOB_SECONDS} s, each with RETRY 3."
+        f"The DAG has {story.NODES} sound nodes of {story.JOB_SECONDS} s and one with a typo, "
+        "each with RETRY 3."
     )
     with story.stage() as stage:
         ends = [_play(stage, guarded, messages) for guarded in (False, True)]
@@ -27,8 +28,8 @@ def command() -> None:
     table = Table("", "unguarded", "guarded", box=None, pad_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
-    table.add_row("nodes done", *(str(end.outcome.done) for end in ends))
-    table.add_row("nodes lost", *(str(story.NODES - end.outcome.done) for end in ends))
+    table.add_row("sound nodes done", *(str(end.outcome.done) for end in ends))
+    table.add_row("sound nodes lost", *(str(story.NODES - end.outcome.done) for end in ends))
     table.add_row("wasted attempts", *(str(end.outcome.wasted) for end in ends))
     table.add_row("seconds", *(f"{end.seconds:.0f}" for end in ends))
     messages.print("\nBy HTCondor's own history:")
@@ -36,7 +37,7 @@ def command() -> None:
     messages.print(f"\n$ dagwarden report {scenario.DAG}")
     click.echo(report, nl=False)
     unguarded, guarded = (story.NODES - end.outcome.done for end in ends)
-    messages.print(f"\nNodes lost: {unguarded} unguarded, {guarded} guarded.")
+    messages.print(f"\nSound nodes lost: {unguarded} unguarded, {guarded} guarded.")
     messages.print("To guard a DAG of your own: dagwarden submit my.dag")
 
 

@@ -18,6 +18,7 @@ from typing import Any
 from dagwarden.demo import scenario
 from dagwarden.demo.pool import LocalPool
 from dagwarden.errors import CondorError
+from dagwarden.files import replace_file
 
 NODES = 100
 JOB_SECONDS = 8
@@ -45,6 +46,7 @@ class Stage:
         """Submit the DAG, and tell how it stands each second until it has ended."""
         work = self._folder / ("guarded" if guarded else "unguarded")
         scenario.write(work, nodes=NODES, seconds=JOB_SECONDS, submit_lines=KEEP_STDERR)
+        _add_a_typo(work)
         submit = (*DAGWARDEN, "submit") if guarded else ("condor_submit_dag",)
         output = self._run(*submit, scenario.DAG, cwd=work)
         cluster, began = int(re.findall(r"submitted to cluster (\d+)", output)[0]), time.monotonic()
@@ -80,6 +82,14 @@ class Stage:
         if done.returncode:
             raise CondorError(f"The demo could not go on: {done.stderr.strip()}", "Run it again.")
         return done.stdout
+
+
+def _add_a_typo(work: Path) -> None:
+    """One more node, which fails wherever it runs."""
+    replace_file(work / "typo.sh", "#!/bin/sh\nslepp 1\n", mode=0o755)
+    (work / "typo.sub").write_text(f"executable = typo.sh\n{KEEP_STDERR}\nqueue\n")
+    dag = work / scenario.DAG
+    dag.write_text(f"JOB typo typo.sub\n{dag.read_text()}")
 
 
 @contextmanager

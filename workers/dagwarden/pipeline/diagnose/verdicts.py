@@ -67,17 +67,24 @@ def _evidence(case: Case, cases: Cases, is_outage: bool) -> Evidence:
         return Evidence.PASSING if case.is_saved else Evidence.NO_MACHINE
     if last.outcome is Outcome.NEUTRAL:
         return Evidence.NAMED_CODE
+    if blamed and blamed.is_trait:
+        return Evidence.TRAIT
+    if not (case.is_saved or is_outage) and _fails_anywhere(case, cases):
+        return Evidence.ALIKE
     if blamed:
-        return Evidence.TRAIT if blamed.is_trait else Evidence.PLACE
+        return Evidence.PLACE
     if case.is_saved:
         has_recovered = cases.recovered.get(slot_of(last), 0) >= int(last.ended)
         return Evidence.PASSING if has_recovered else Evidence.PLACE
-    if is_outage:
-        return Evidence.OUTAGE
-    # If others succeed, and only elsewhere, the job may just have met several holes.
-    is_fair = not cases.working_pools or any(h.pool in cases.working_pools for h in case.hosts)
-    is_tried = last.ending is not Ending.REQUEUE or case.times >= RUNS_TO_BE_SURE
-    return Evidence.ALIKE if len(case.hosts) > 1 and is_fair and is_tried else Evidence.ONE_PLACE
+    return Evidence.OUTAGE if is_outage else Evidence.ONE_PLACE
+
+
+def _fails_anywhere(case: Case, cases: Cases) -> bool:
+    """If others succeed, and only elsewhere, the job may just have met several holes."""
+    unblamed = (each for each in case.hosts if cases.blamed.isdisjoint((each, Place(each.pool))))
+    is_fair = any(not cases.working_pools or h.pool in cases.working_pools for h in unblamed)
+    is_tried = case.last.ending is not Ending.REQUEUE or case.times >= RUNS_TO_BE_SURE
+    return len(case.hosts) > 1 and is_fair and is_tried
 
 
 def _blamed(case: Case, cases: Cases) -> Place | None:
