@@ -48,7 +48,7 @@ def write_failures(ap):
     nodes = {name: job(result) for name, result in results.items()}
     nodes |= {"mended": job("$INT(left)") + "\nleft = 1 - $(RETRY)", "victim": job(127, "pool1")}
     nodes["saved"] = (
-        job("$INT(code)", "pool$INT(left)") + "\nleft = 1 - $(RETRY)\ncode = 127 * $(left)"
+        job("$INT(code)", "pool$INT(left)") + "\nleft = 1 - $(RETRY)\ncode = 127 * ($(left))"
     )
     nodes["last"] = f"{gated.waits_for(ap, 'done')}\n{gated.on('pool0')}"
     return gated.write(ap, nodes, extra=RULES)
