@@ -97,7 +97,7 @@ def check_dags(snapshot: Snapshot) -> Iterator[Finding]:
         troubles = (
             i.summary for a in answers(dag) for i in a.items if i.tone in ("ours", "trouble")
         )
-        if said := " ".join([*troubles, *notes.of_workflow(dag)]):
+        if said := " ".join([*notes.of_workflow(dag), *troubles]):
             yield grade(
                 f"DAG {dag.run.cluster}: {said}", f"See: dagwarden events {dag.run.cluster}"
             )
