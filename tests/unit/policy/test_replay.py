@@ -31,3 +31,12 @@ def test_decisions_fall_in_the_quiet_between_events_however_long(tmp_path, last_
     assert (excluded.state, probation.state) == (State.EXCLUDED, State.PROBATION)
     assert excluded.time < replay.began + 10
     assert probation.time == excluded.until
+
+
+def test_an_eviction_whose_write_was_cut_short_still_ends_its_run(tmp_path):
+    stump = "004 (1.000.000) 2025-03-01 14:00:00 Job was evicted.\n\t0  -  Run Bytes Sent By"
+    removals = [f"009 ({n}.000.000) 2025-03-31 14:00:00 Job was aborted.\n...\n" for n in (2, 1)]
+    events = started(1, "2025-03-01 12:00:00", "10.0.0.1"), stump, *removals
+    (log := tmp_path / "torn.log").write_text("".join(events))
+
+    assert Replay(log, Settings()).slot_time["10.0.0.1"].lost == 2

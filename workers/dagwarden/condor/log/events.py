@@ -114,6 +114,13 @@ def parse(text: str) -> Event | None:
         return None
 
 
+def eviction_cut_short(text: str) -> Event | None:
+    """The stump before an event, if it is an eviction's: its first line tells that a run ended."""
+    headers = list(_HEADER.finditer(text))
+    stump = parse(text[: headers[1].start()]) if len(headers) > 1 else None
+    return stump if stump and stump.kind == Kind.EVICTED else None
+
+
 def begins_with_an_event(text: str) -> bool:
     return _HEADER.match(text) is not None
 

@@ -18,7 +18,8 @@ MOST_LINES = 10_000  # of one event
 def read(path: Path) -> Iterator[Event]:
     """Broken events and a cut-off last one are passed over."""
     starting: Event | None = None
-    for event in filter(None, map(_parse, _blocks(path))):
+    found = (each for b in _blocks(path) for each in (events.eviction_cut_short(b), _parse(b)))
+    for event in filter(None, found):
         # With job_ad_information_attrs, an event of its own follows each start and tells where.
         if event.kind == Kind.JOB_AD:
             if starting and (starting.cluster, starting.proc) == (event.cluster, event.proc):
