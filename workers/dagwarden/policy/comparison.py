@@ -23,7 +23,18 @@ from dagwarden.policy.evidence import (
     job_of,
     slowest,
 )
-from dagwarden.policy.places import HOST, PART, POOL, TRAIT, host_of, key, level, part_of, places_of
+from dagwarden.policy.places import (
+    HOST,
+    PART,
+    POOL,
+    TRAIT,
+    host_of,
+    key,
+    level,
+    part_of,
+    places_of,
+    site_of,
+)
 from dagwarden.policy.tuning import FAR, MANY, SETTLING, SEVERAL, SLOWER
 from dagwarden.policy.verdict import Moment, Sample
 
@@ -111,6 +122,17 @@ class Comparison:
             list(filter(self._is_seasoned, self._chance_failures)),
             list(filter(self._is_seasoned, self.good_elsewhere)),
         )
+
+    @cached_property
+    def is_noisy(self) -> bool:
+        """Whether slots that run jobs well, before or after, have such setbacks too."""
+        if self.seasoned.bad:
+            return True
+        # Not those of a place that was excluded for them, and has been mended since.
+        record, failures = self._evidence.record, reversed(self._chance_failures)
+        ends = {part_of(a): a.ended for a in failures if a.ended > record(site_of(a)).counts_from}
+        good = self.good_elsewhere if ends else ()
+        return any(each.started >= ends.get(part_of(each), inf) for each in good)
 
     @cached_property
     def elsewhere(self) -> Counts:

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from math import inf
 
 from msgspec import Struct, field
 
@@ -123,8 +124,7 @@ class Opinions:
 
     def is_repeat(self, failure: Attempt, *, unless_explained: bool = True) -> bool:
         """Whether its job had failed alike before, on another host."""
-        others = self._alike_elsewhere(failure, unless_explained)
-        return any(each.ended <= failure.started for each in others)
+        return any(self._alike_elsewhere(failure, unless_explained, ended_by=failure.started))
 
     def gets_further(self, kind: str) -> bool:
         """Whether its runs last far longer on some slots, and may end there on purpose."""
@@ -243,19 +243,21 @@ class Opinions:
             put(habits, kind, result, MAX_KINDS)
             self._slots.clear_all(kind, result)
 
-    def _alike_elsewhere(self, failure: Attempt, unless_explained: bool) -> list[Attempt]:
+    def _alike_elsewhere(
+        self, failure: Attempt, unless_explained: bool, ended_by: float = inf
+    ) -> Iterator[Attempt]:
         """A failure at a site that runs nothing well says nothing of the job."""
-        case = self._cases.open.get(job_of(failure)) or Case([])
-        found = []
+        case = self._cases.open.get(job_of(failure))
+        if case is None:
+            return
         for position, each in enumerate(case.failures):
-            is_elsewhere = (each.host, each.pool) != (failure.host, failure.pool)
-            is_telling = (
-                is_elsewhere and each.pool not in self.turned_pools and self._runs_jobs(each)
-            )
-            if is_telling and each.result == failure.result:
-                is_explained = position in case.refunded or self._standings.explains(each)
-                found += [] if unless_explained and is_explained else [each]
-        return found
+            is_elsewhere = each.host != failure.host or each.pool != failure.pool
+            if not is_elsewhere or each.ended > ended_by or each.result != failure.result:
+                continue
+            if unless_explained and (position in case.refunded or self._standings.explains(each)):
+                continue
+            if each.pool not in self.turned_pools and self._runs_jobs(each):
+                yield each
 
     def _runs_jobs(self, failure: Attempt) -> bool:
         """Whether its site has had a success, or has a job that has outlived this failure."""
@@ -265,9 +267,12 @@ class Opinions:
         return any(each.started <= begun_by for each in self._evidence.running_at(site))
 
     def _fails_anywhere(self, failure: Attempt) -> bool:
-        others = self._alike_elsewhere(failure, unless_explained=True)
-        is_widespread = len(set(map(host_of, others))) >= OWN_OPINIONS
-        return is_widespread or any(map(self._has_failed_where_jobs_work, others))
+        hosts = set()
+        for each in self._alike_elsewhere(failure, unless_explained=True):
+            hosts.add(host_of(each))
+            if len(hosts) >= OWN_OPINIONS or self._has_failed_where_jobs_work(each):
+                return True
+        return False
 
     def _has_failed_where_jobs_work(self, failure: Attempt) -> bool:
         """Not on a slot that has yet to work, nor where other jobs fail one after another."""

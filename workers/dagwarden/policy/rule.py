@@ -98,7 +98,9 @@ def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | N
         return None
     here = min(tails, key=lambda tail: chance(tail, compared.elsewhere))
     # A new place is put to the test once, and one that has worked at every job.
-    tests = evidence.seen[level(place)] if compared.is_new else evidence.attempts
+    tests: float = evidence.seen[level(place)] if compared.is_new else evidence.attempts
+    if compared.is_noisy:  # each place and stretch is another chance, and the rate is a guess
+        tests = evidence.attempts * tuning.SLOWER
     luck, bad = chance(here, compared.elsewhere) * tests, compared.setbacks[: here.bad]
     if luck >= tuning.EXCLUDE or not _are_jobs_sound(moment, compared, bad):
         return None
@@ -117,12 +119,8 @@ def _are_jobs_sound(moment: Moment, compared: Comparison, bad: Sequence[Attempt]
     if len(fresh) >= (SEVERAL if is_pending else 2) and compared.has_witness(fresh):
         return True
     # Where no second opinion is to come, a place that has never worked gets no benefit of doubt.
-    return (
-        compared.is_new
-        and not is_pending
-        and bool(compared.sure_elsewhere)
-        and not compared.seasoned.bad
-    )
+    is_last_word = compared.is_new and not is_pending
+    return is_last_word and bool(compared.sure_elsewhere) and not compared.is_noisy
 
 
 def _beyond_one_host(bad: Sequence[Attempt]) -> Sequence[Attempt]:
@@ -179,13 +177,13 @@ def _pause(moment: Moment, compared: Comparison) -> Verdict:
 
 
 def _is_unlikely(compared: Comparison) -> bool:
-    streak, bar = compared.streak, tuning.PAUSE_NEW if compared.is_new else tuning.PAUSE_PROVEN
     if not compared.good_elsewhere:
         return False
+    streak, is_suspect = compared.streak, compared.is_new and not compared.is_noisy
+    bar = tuning.PAUSE_NEW if is_suspect else tuning.PAUSE_PROVEN
     if streak.bad > 1:
         return chance(streak, compared.elsewhere) < bar
-    # One failure stands out only if no slot that has worked has had any.
-    return not compared.seasoned.bad and chance(streak, compared.seasoned) < bar
+    return is_suspect and chance(streak, compared.seasoned) < bar
 
 
 def _may_ripen(moment: Moment, compared: Comparison) -> bool:
@@ -206,7 +204,7 @@ def _is_too_soon_to_tell(moment: Moment, compared: Comparison) -> bool:
     unexplained = {pool for pool in barren if not moment.standings.blames(Place(pool), latest.kind)}
     are_few = len({each.pool or each.host for each in failures} | unexplained) <= tuning.FEW_SITES
     if good:
-        if compared.seasoned.bad:
+        if compared.is_noisy:
             return False
         is_one_host = len(set(map(host_of, compared.setbacks))) == 1
         if len(good) < MANY:
