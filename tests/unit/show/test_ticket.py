@@ -89,6 +89,17 @@ def test_many_different_jobs_earn_one_if_their_like_succeed(logged):
     assert tickets(logged)["Hole"].startswith("3 different jobs failed at Hole")
 
 
+def test_nodes_that_fail_as_a_known_bug_does_need_not_run_twice_to_clear_a_site(logged):
+    for number in (1, 2, 3):
+        logged.run(f"fit{number}", "Unlucky", 1)
+    assert list(tickets(logged)) == ["Unlucky"]
+
+    for pool in ("Good", "Other"):
+        logged.run("fit4", pool, 1)
+
+    assert tickets(logged) == {}
+
+
 def test_a_ticket_neither_lists_nor_quotes_a_node_with_a_bug_of_its_own(logged):
     logged.keep_stderr(logged.run("fit1", "Hole", 127), "libssl.so.3: not found")
     logged.run("fit1", "Good", 0)

@@ -41,7 +41,7 @@ class Grounds:
     """The log has what became of each job. Decisions outlast it, and know which jobs were stuck."""
 
     def __init__(self, dag: WorkflowStatus, logged: JobRuns) -> None:
-        self._dag, self._logged = dag, logged
+        self._dag, self._logged, self._own_results = dag, logged, logged.own_results()
         self._blamed: dict[Place, list[Decision]] = defaultdict(list)
         self._in_pool: dict[str, dict[tuple[int, int, int], Attempt]] = defaultdict(dict)
         for run in (each for runs in logged.by_job.values() for each in runs):
@@ -91,6 +91,7 @@ class Grounds:
             successes = (a for a in others if a.outcome is Outcome.SUCCESS and a.id > run.id)
             success = next(successes, None)
             is_alike = any((a.outcome, a.result) == (run.outcome, run.result) for a in others)
+            is_alike |= is_failure and (run.kind, run.result) in self._own_results
             works = run.kind in self._logged.working_kinds or (is_cited and dag.total.successes > 0)
             is_telling = bool(success) or (works and not is_alike)
             yield Setback(run, success, is_telling and not dag.is_by_a_trait(run))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dagwarden.model import Attempt, Outcome
 from dagwarden.policy.evidence import job_of, put
+from dagwarden.policy.places import site_of
 from dagwarden.store.counters import is_eviction
 
 MOST_JOBS, MOST_RUNS = 10_000, 8  # the latest of each
@@ -27,3 +28,12 @@ class JobRuns:
             put(self.by_job, job_of(run), [*runs, run][-MOST_RUNS:], MOST_JOBS)
         else:
             self.by_job.pop(job_of(run), None)
+
+    def own_results(self) -> set[tuple[str, int]]:
+        """By kind, those of the jobs that have failed alike at two sites and never succeeded."""
+        return {
+            (last.kind, last.result)
+            for *earlier, last in self.by_job.values()
+            if last.outcome is Outcome.FAILURE
+            if any(a.result == last.result and site_of(a) != site_of(last) for a in earlier)
+        }
