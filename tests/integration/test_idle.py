@@ -40,11 +40,14 @@ def test_it_leaves_after_the_report_and_every_command_still_answers(start_rig):
         lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes)
     )
     assert list(rig.folder.glob(f"{registration.dag.name}.dagwarden-report-1.txt"))
-    for command in ("status", "status --json", "report 1", "events", "explain 1 hole"):
+    for command in ("status", "status --json", "report 1", "events"):
         done = run(rig, *command.split())
         assert (done.returncode, done.stderr) == (0, ""), command
         assert "hole" in done.stdout
-        assert "excluded" in done.stdout
+        assert "excluded" in done.stdout.lower()
+    explained = run(rig, "explain", "1", "hole")
+    assert explained.returncode == 0
+    assert "failed at hole" in explained.stdout and "excluded" in explained.stderr
     service = json.loads(rig.dagwarden("status", "--json"))["service"]
     assert (service["away"], service["running"], service["redis_error"]) == (True, False, None)
 

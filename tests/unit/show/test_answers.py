@@ -89,7 +89,7 @@ def test_a_job_that_succeeds_elsewhere_blames_the_site(work):
     work.run("fit1", "B", 0)
 
     assert "- A site's: 1 node failed" in work.text()
-    assert "It failed at A. 1 then succeeded elsewhere." in work.text()
+    assert "It failed at A. It then succeeded elsewhere." in work.text()
     assert "Stderr:" not in work.text()  # the good run has overwritten it
 
 
@@ -141,7 +141,7 @@ def test_a_node_that_failed_without_a_job_is_named_with_dagmans_words(work):
     work.fail_twice("sub+deep")
     work.cases.take_failed_nodes({"early": "PRE Script failed with status 1", "sub": "failed"})
 
-    assert "early.\n  That was on the access point" in work.text()
+    assert "1 node failed: early.\n  That was on the access point" in work.text()
     assert "PRE Script failed with status 1" in work.text()
     assert "sub+deep" in work.text() and ": sub." not in work.text()
 

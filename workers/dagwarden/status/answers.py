@@ -13,7 +13,7 @@ from dagwarden.job.expressions import DAG, SHUNS
 from dagwarden.job.second_opinion import PARKED
 from dagwarden.model import Place
 from dagwarden.status import words
-from dagwarden.status.units import counted, moment, some, span
+from dagwarden.status.units import counted, listed, moment, some, span
 from dagwarden.status.waiting import Reason, Wait
 from dagwarden.status.workflow import RunState, WorkflowStatus
 from dagwarden.store.failures import Evidence, FailureGroup, Fault
@@ -60,7 +60,7 @@ def answers(
     if others := dag.failures[len(faults) :]:
         nodes = Counter[str]()
         for group in others:
-            nodes[FAULTS[group.evidence.fault].lower()] += group.nodes
+            nodes[_verdict(group, dag).lower()] += group.nodes
         faults.append(_more(nodes, "failures", dag))
     found = Answer("What is it waiting for?", waiting), Answer("Whose fault?", faults)
     return [each for each in found if each.items]
@@ -85,7 +85,7 @@ def _of_wait(wait: Wait, dag: WorkflowStatus) -> Item:
     summary, remedy = _cause_and_remedy(wait, dag)
     names = [node if dag.plain else f"{node} (job {job})" for node, job in group.examples]
     age = f"The longest wait is {span(dag.now - group.since)}." if group.since else ""
-    who = " and ".join(names)
+    who = listed(names)
     who = f"Among them: {who}." if group.jobs > len(names) else f"That is {who}."
     details = [f"{who} {age}".strip()] if names else [age] * bool(age)
     return Item("trouble" if wait.reason in TROUBLES else tone, summary, [*details, remedy])
@@ -153,8 +153,6 @@ def _lifting(place: Place, dag: WorkflowStatus) -> str:
 
 def _of_failures(group: FailureGroup, dag: WorkflowStatus, quote: str | None) -> Item:
     fault, nodes = group.evidence.fault, counted(group.nodes, "job" if dag.plain else "node")
-    verdict = FAULTS[fault]
-    verdict = verdict.removesuffix(" yet") if dag.run.ended or group.saved else verdict
     named = ", ".join(group.examples[:3]) + f" and {group.nodes - 3:,} more" * (group.nodes > 3)
     details = [_evidence(group), *[group.reason] * bool(group.reason)]
     details += [f"> {quote}"] if quote else []
@@ -162,17 +160,21 @@ def _of_failures(group: FailureGroup, dag: WorkflowStatus, quote: str | None) ->
         details.append(f"Stderr: {group.stderr_file}")
     elif not (quote or group.saved) and group.stderr_gap:
         details.append(group.stderr_gap)
-    return Item(fault, f"{verdict}: {nodes} failed ({group.ending}): {named}.", details)
+    how = f" ({group.ending})" if group.ending else ""
+    return Item(fault, f"{_verdict(group, dag)}: {nodes} failed{how}: {named}.", details)
+
+
+def _verdict(group: FailureGroup, dag: WorkflowStatus) -> str:
+    verdict = FAULTS[group.evidence.fault]
+    return verdict.removesuffix(" yet") if dag.run.ended or group.saved else verdict
 
 
 def _evidence(group: FailureGroup) -> str:
     they = "It" if group.nodes == 1 else "They"
-    *first, last = [*group.places, *[f"{group.more_places:,} more"] * bool(group.more_places)] or [
-        ""
-    ]
-    where = f"{', '.join(first)} and {last}" if first else last
+    where = listed([*group.places, *[f"{group.more_places:,} more"] * bool(group.more_places)])
     beside = "where others succeed" if group.others_succeed else "and no job has succeeded yet"
-    saved = "" if not group.saved else f" {group.saved:,} then succeeded elsewhere."
+    who = they if group.saved == group.nodes else f"{group.saved:,} of them"
+    saved = f" {who} then succeeded elsewhere." if group.saved else ""
     again = f" A second opinion is to come for {group.pending:,}." if group.pending else ""
     return {
         Evidence.ALIKE: f"{they} failed alike at {where}, {beside}.",

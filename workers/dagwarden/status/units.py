@@ -25,6 +25,10 @@ def some(names: Sequence[str], most: int = MOST_NAMED) -> str:
     return ", ".join(names[:most]) + more
 
 
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
 def hours(number: float) -> str:
     """Only none is 0."""
     if 0 < number < 0.001:

@@ -16,7 +16,6 @@ from dagwarden.store.counters import cause_of
 MOST_JOBS, MOST_HOSTS, LONGEST_TEXT = 200_000, 3, 400
 HOLDS_BY_THE_USER = (1, 15, 16)  # condor_hold, a submit on hold, and spooling
 NO_BLAME = (Cause.HEARSAY, Cause.OVERRIDE, Cause.OUTAGE, Cause.EXPIRY)
-NO_RUN = "no failed run"
 
 
 class Case(Struct, frozen=True, array_like=True):
@@ -33,7 +32,8 @@ class Case(Struct, frozen=True, array_like=True):
 
     @property
     def ending(self) -> str:
-        return cause_of(self.last) if self.last.ending else NO_RUN
+        """Empty for a node that has failed without a run."""
+        return cause_of(self.last) if self.last.ending else ""
 
 
 class Cases(Struct):
