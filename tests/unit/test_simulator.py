@@ -266,6 +266,17 @@ def test_what_only_looks_like_a_hole_is_not_blamed(scenario):
     assert summary.paused_percent < 0.1
 
 
+@pytest.mark.parametrize(
+    ("scenario", "seed"),
+    [("10 healthy pools", 1), ("healthy pools, pilots", 2), ("healthy pools, pilots", 11)],
+)
+def test_a_run_of_bad_luck_where_one_job_in_ten_fails_anywhere_excludes_nothing(scenario, seed):
+    result = simulate(SCENARIOS[scenario], RULES[OURS], seed)
+
+    assert result.reruns > 50
+    assert result.exclusions == 0
+
+
 @pytest.mark.soak
 def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():
     scenario = replace(HUGE, pools=40, hosts=50, nodes=4000, faults=(), poisoned_share=0.3)

@@ -136,6 +136,16 @@ def test_a_pool_that_evicts_job_after_job_at_once_is_excluded_and_so_is_its_evic
     assert not story.refunds
 
 
+def test_one_slot_that_is_preempted_a_few_times_is_not_blamed(story):
+    story.do_well(rounds=5)
+    story.start("bad", slot=2)
+
+    evict(story, 5)
+    assert not story.decisions
+    evict(story)
+    assert [each.place.trait.value for each in story.decisions] == ["slot1@host.bad"]
+
+
 def test_a_pool_that_evicts_many_jobs_but_finishes_some_is_not_blamed(story):
     story.do_well(rounds=5)
     for _ in range(10):

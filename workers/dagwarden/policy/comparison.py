@@ -140,6 +140,10 @@ class Comparison:
         is_better = self.seasoned.good >= MANY and self.seasoned.share < overall.share
         return self.seasoned if is_better else overall
 
+    def peers(self, here: Counts) -> Counts:
+        """A place that also has good runs may only be unlucky, so no other's failure is excused."""
+        return _count(self.bad_elsewhere, self.good_elsewhere) if here.good else self.elsewhere
+
     def has_witness(self, setbacks: Sequence[Attempt]) -> bool:
         """A good run that began amid the failures. An outage or a block of bad nodes has none."""
         first = min(each.started for each in setbacks) - SETTLING * self.is_new
@@ -192,7 +196,11 @@ class Comparison:
         """Less those of places that only fail, or two holes would excuse each other."""
         if not (self.is_new or self.has_witness(self.setbacks[: max(self.streak.bad, SEVERAL)])):
             return self.bad_elsewhere
-        latest_good = {p: each.started for each, places in self._sample.good for p in places}
+        # Failures show sooner than successes, so a job that has outlived one ends a streak too.
+        begun_by = self._moment.now - min(map(duration, self.setbacks)) - SETTLING
+        running = (a for a in self._evidence.all_running(self.kind) if a.started <= begun_by)
+        good = sorted([*(each for each, _ in self._sample.good), *running], key=_started)
+        latest_good = {place: each.started for each in good for place in places_of(each)}
         firsts = {a for a in self.bad_elsewhere if not self._moment.opinions.is_repeat(a)}
         streaks = Counter(
             place

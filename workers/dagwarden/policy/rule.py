@@ -37,8 +37,9 @@ from dagwarden.policy.verdict import Moment, Verdict
 
 def review(moment: Moment, place: Place) -> Iterator[Verdict]:
     is_new = not moment.evidence.has_worked(place)
-    # Ordinary preemption may hit a place that works a few times in a row.
-    for outcome, fewest in ((FAILURE, 2 - is_new), (EVICTION, SEVERAL * (2 - is_new))):
+    # Ordinary preemption may hit one slot, or a place that works, a few times in a row.
+    evictions = SEVERAL if is_new and level(place) != PART else 2 * SEVERAL
+    for outcome, fewest in ((FAILURE, 2 - is_new), (EVICTION, evictions)):
         if len(found := setbacks(moment, place, outcome)) >= fewest:
             compared = Comparison(moment, place, found)
             if len(compared.setbacks) < fewest or not _may_answer(moment, compared):
@@ -96,12 +97,13 @@ def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | N
     tails = compared.hopeful_tails[fewest - 1 :]
     if not any(tail.share > 1 / tuning.SLOWER for tail in tails) or not compared.good_elsewhere:
         return None
-    here = min(tails, key=lambda tail: chance(tail, compared.elsewhere))
-    # A new place is put to the test once, and one that has worked at every job.
-    tests: float = evidence.seen[level(place)] if compared.is_new else evidence.attempts
-    if compared.is_noisy:  # each place and stretch is another chance, and the rate is a guess
+    here = min(tails, key=lambda tail: chance(tail, compared.peers(tail)))
+    # A place that has only failed is put to the test once, and any other at every job.
+    is_barren = compared.is_new and not compared.tails[-1].good
+    tests: float = evidence.seen[level(place)] if is_barren else evidence.attempts
+    if here.good or compared.is_noisy:  # each stretch is another chance, and the rate is a guess
         tests = evidence.attempts * tuning.SLOWER
-    luck, bad = chance(here, compared.elsewhere) * tests, compared.setbacks[: here.bad]
+    luck, bad = chance(here, compared.peers(here)) * tests, compared.setbacks[: here.bad]
     if luck >= tuning.EXCLUDE or not _are_jobs_sound(moment, compared, bad):
         return None
     if not is_spread(moment, place, _beyond_one_host(bad)) or is_whole(moment, place, bad[0]):
@@ -132,7 +134,7 @@ def _beyond_one_host(bad: Sequence[Attempt]) -> Sequence[Attempt]:
 
 
 def conviction(compared: Comparison, here: Counts) -> Verdict:
-    bad, elsewhere = compared.setbacks[: here.bad], compared.elsewhere
+    bad, elsewhere = compared.setbacks[: here.bad], compared.peers(here)
     is_eviction = compared.latest.outcome is EVICTION
     working, failing = compared.good_elsewhere, compared.bad_elsewhere
     numbers: dict[str, float] = {
