@@ -7,6 +7,7 @@ from bench.rows import Row
 from dagwarden.demo import scenario
 
 HOLD_LOOP = "on_exit_hold = ExitCode != 0\nperiodic_release = true"
+MOST_WASTED = 5
 EVERY_POOL = [f"pool{n}" for n in range(10)]
 
 
@@ -14,7 +15,7 @@ def measure() -> list[Row]:
     plain, guarded, watched = (run(mode) for mode in ("plain", "submit", "watch"))
     plain_loop, loop = (run(mode, submit_lines=HOLD_LOOP) for mode in ("plain", "submit"))
     plain_bug, bug = (run(mode, bad_pools=EVERY_POOL) for mode in ("plain", "submit"))
-    target = "0 lost, at most 20 wasted"
+    target = f"0 lost, at most {MOST_WASTED} wasted"
     return [
         Row("reference scenario", _cost(guarded), _cost(plain), target, _is_cheap(guarded)),
         Row("the same under `watch`", _cost(watched), _cost(plain), "none", True),
@@ -45,4 +46,4 @@ def _cost(ended: Run) -> str:
 
 
 def _is_cheap(ended: Run) -> bool:
-    return not ended.lost and ended.wasted <= 20
+    return not ended.lost and ended.wasted <= MOST_WASTED

@@ -86,7 +86,7 @@ def test_a_job_is_spared_by_what_busy_slots_have_in_all(ap):
 
 
 def test_a_probe_from_far_down_a_long_queue_runs_on_the_repaired_pool(start_pool):
-    ap = start_pool(sites(3, 2), QUICK_DAGMAN)
+    ap = start_pool(sites(5, 2), QUICK_DAGMAN)  # beside fewer good runs it would only be paused
     ap.configure("exclusion_seconds = 15")
     shape = {"nodes": 60, "seconds": 900, "submit_lines": "priority = 3\n+PreJobPrio1 = 2"}
     cluster = reference.submit(ap, bad_pools=["pool1"], **shape)

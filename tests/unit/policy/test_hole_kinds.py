@@ -232,3 +232,14 @@ def test_jobs_that_all_requeue_at_once_raise_no_alarm_but_an_outage_does(story, 
     story.wait(20)
 
     assert story.latest.failing_everywhere is is_alarm
+
+
+def test_a_slot_does_not_answer_for_a_host_whose_every_slot_fails(story):
+    story.keep_busy()
+    for _ in range(6):
+        story.fail("bad", seconds=0.1, slot=1)
+        story.fail("bad", seconds=0.9, slot=2)
+
+    story.wait_for(lambda: story.state("bad") is State.EXCLUDED)
+
+    assert [each.place for each in story.decisions] == [Place("bad")]

@@ -247,10 +247,10 @@ def is_spread(moment: Moment, place: Place, runs: Sequence[Attempt]) -> bool:
     return len(hosts) > 1 or len(parts) >= SEVERAL or not _has_other_part(moment, hosts.pop(), runs)
 
 
-def is_whole(moment: Moment, place: Place, run: Attempt) -> bool:
-    """Whether it is a host's only slot, or a pool's only host, and so goes by the wider name."""
+def is_whole(moment: Moment, place: Place, run: Attempt, *alike: Attempt) -> bool:
+    """Whether it goes by a wider name: a pool's only host, or a slot with no sound one by it."""
     if level(place) == PART:
-        return not _has_other_part(moment, host_of(run), [run])
+        return not _has_other_part(moment, host_of(run), [run, *alike])
     is_pools = level(place) == HOST and bool(place.pool)
     return is_pools and _hosts_in(moment, Place(place.pool)) <= 1
 

@@ -106,9 +106,11 @@ def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | N
     luck, bad = chance(here, compared.peers(here)) * tests, compared.setbacks[: here.bad]
     if luck >= tuning.EXCLUDE or not _are_jobs_sound(moment, compared, bad):
         return None
-    if not is_spread(moment, place, _beyond_one_host(bad)) or is_whole(moment, place, bad[0]):
+    working = set(map(part_of, compared.good_elsewhere))
+    alike = (each for each in compared.bad_elsewhere if part_of(each) not in working)
+    if is_whole(moment, place, bad[0], *alike):
         return None
-    return conviction(compared, here)
+    return conviction(compared, here) if is_spread(moment, place, _beyond_one_host(bad)) else None
 
 
 def _are_jobs_sound(moment: Moment, compared: Comparison, bad: Sequence[Attempt]) -> bool:
