@@ -277,6 +277,13 @@ def test_a_run_of_bad_luck_where_one_job_in_ten_fails_anywhere_excludes_nothing(
     assert result.exclusions == 0
 
 
+def test_the_slow_successes_at_a_workflows_end_do_not_make_a_pool_look_bad():
+    result = simulate(SCENARIOS["200 healthy pools"], RULES[OURS], 3)
+
+    assert result.reruns > 500
+    assert result.exclusions == 0
+
+
 @pytest.mark.soak
 def test_a_wave_of_broken_retries_on_a_large_grid_is_no_fault_of_the_pools():
     scenario = replace(HUGE, pools=40, hosts=50, nodes=4000, faults=(), poisoned_share=0.3)

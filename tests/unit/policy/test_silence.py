@@ -13,6 +13,15 @@ def fall_silent(story, **where):
     return nodes
 
 
+def test_a_job_whose_start_was_slow_there_is_named_too(story):
+    story.keep_busy()
+    slowed = story.succeed("bad", seconds=3)[0].node
+    nodes = [each.node for each in story.succeed("bad", 12)]
+    story.wait(1)
+
+    assert [list(each.nodes) for each in story.latest.silences] == [[slowed, *nodes]]
+
+
 def test_it_is_paused_and_named_with_its_nodes_and_nothing_is_rerun(story):
     nodes = fall_silent(story)
     nodes += [story.succeed("bad")[0].node]  # it was on its way

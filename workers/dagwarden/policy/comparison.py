@@ -142,7 +142,18 @@ class Comparison:
 
     def peers(self, here: Counts) -> Counts:
         """A place that also has good runs may only be unlucky, so no other's failure is excused."""
-        return _count(self.bad_elsewhere, self.good_elsewhere) if here.good else self.elsewhere
+        return self._all_elsewhere if here.good else self.elsewhere
+
+    @cached_property
+    def _all_elsewhere(self) -> Counts:
+        bad, good = _count(self.bad_elsewhere, self.good_elsewhere)
+        results = self._evidence.kind(self.kind).results
+        if len(results) < SAMPLE:
+            return Counts(bad, good)
+        # As a workflow ends, its last results are the slow successes of jobs begun long before.
+        runs = *results, *self._evidence.all_running(self.kind)
+        begun = sum(each.started >= results[0].ended for each in runs)
+        return Counts(bad, min(good, max(begun - bad, 0)))
 
     def has_witness(self, setbacks: Sequence[Attempt]) -> bool:
         """A good run that began amid the failures. An outage or a block of bad nodes has none."""

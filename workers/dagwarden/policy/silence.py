@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import inf
 
 from msgspec import Struct
 
@@ -11,7 +12,7 @@ from dagwarden.policy.comparison import Counts, chance, is_spread, is_whole
 from dagwarden.policy.evidence import SUCCESS, duration, put
 from dagwarden.policy.places import TRAIT, around, host_of, key, level, places_of
 from dagwarden.policy.reasons import reason
-from dagwarden.policy.tuning import FAR, PAUSE_PROVEN, SEVERAL
+from dagwarden.policy.tuning import FAR, PAUSE_PROVEN, SEVERAL, SLOWER
 from dagwarden.policy.verdict import Moment, Verdict
 
 MAX_PLACES, MAX_NODES = 64, 200
@@ -97,7 +98,11 @@ def _silent(moment: Moment, place: Place, runs: list[Attempt]) -> Silent | None:
         return None
     if not is_spread(moment, place, quick) or is_whole(moment, place, quick[0]):
         return None
-    return Silent(place, limit, quick[-1], len(quick), [each.node for each in quick])
+    # A loaded machine may have taken seconds to start a job that then did nothing.
+    full = (duration(a) for a in runs if a.ended and duration(a) >= limit and a not in here)
+    enough = max(limit, min(full, default=inf) / SLOWER)
+    nodes = [each.node for each in here if each.ended and duration(each) < enough]
+    return Silent(place, limit, quick[-1], len(nodes), nodes)
 
 
 def _peers(moment: Moment, place: Place, runs: list[Attempt], limit: float) -> int | None:
