@@ -277,6 +277,10 @@ def test_a_run_of_bad_luck_where_one_job_in_ten_fails_anywhere_excludes_nothing(
     assert result.exclusions == 0
 
 
+def test_a_hole_beside_two_long_jobs_does_not_use_up_a_parked_jobs_refunds():
+    assert simulate(SCENARIOS["long jobs, a start an hour"], RULES[OURS], 67).nodes_lost == 0
+
+
 def test_the_slow_successes_at_a_workflows_end_do_not_make_a_pool_look_bad():
     result = simulate(SCENARIOS["200 healthy pools"], RULES[OURS], 3)
 

@@ -104,7 +104,12 @@ def _exclusion(moment: Moment, compared: Comparison, fewest: int) -> Verdict | N
     if here.good or compared.is_noisy:  # each stretch is another chance, and the rate is a guess
         tests = evidence.attempts * tuning.SLOWER
     luck, bad = chance(here, compared.peers(here)) * tests, compared.setbacks[: here.bad]
-    if luck >= tuning.EXCLUDE or not _are_jobs_sound(moment, compared, bad):
+    # Beside a few long jobs no more evidence comes, and failed jobs do not wait for ever.
+    is_overdue = moment.now - bad[-1].ended > moment.settings.max_wait_seconds
+    is_plain = is_barren and here.bad >= SEVERAL and not compared.elsewhere.bad
+    if luck >= tuning.EXCLUDE and not (is_overdue and is_plain):
+        return None
+    if not _are_jobs_sound(moment, compared, bad):
         return None
     working = set(map(part_of, compared.good_elsewhere))
     alike = (each for each in compared.bad_elsewhere if part_of(each) not in working)
