@@ -118,21 +118,24 @@ class Comparison:
     @cached_property
     def seasoned(self) -> Counts:
         """On the slots that had worked before: new holes cannot spoil this count."""
+        has_bad = any(map(self._is_seasoned, self.bad_elsewhere))
         return _count(
-            list(filter(self._is_seasoned, self._chance_failures)),
+            list(filter(self._is_seasoned, self._chance_failures)) if has_bad else [],
             list(filter(self._is_seasoned, self.good_elsewhere)),
         )
 
     @cached_property
     def is_noisy(self) -> bool:
         """Whether slots that run jobs well, before or after, have such setbacks too."""
-        if self.seasoned.bad:
-            return True
-        # Not those of a place that was excluded for them, and has been mended since.
-        record, failures = self._evidence.record, reversed(self._chance_failures)
-        ends = {part_of(a): a.ended for a in failures if a.ended > record(site_of(a)).counts_from}
-        good = self.good_elsewhere if ends else ()
-        return any(each.started >= ends.get(part_of(each), inf) for each in good)
+        noise = set(filter(self._is_on_a_working_slot, self.bad_elsewhere))
+        return bool(noise) and not noise.isdisjoint(self._chance_failures)
+
+    def _is_on_a_working_slot(self, failure: Attempt) -> bool:
+        # Not one whose place was excluded for it, and has been mended since.
+        return self._is_seasoned(failure) or (
+            self._sample.latest_good.get(part_of(failure), 0.0) >= failure.ended
+            and failure.ended > self._evidence.record(site_of(failure)).counts_from
+        )
 
     @cached_property
     def elsewhere(self) -> Counts:
@@ -194,7 +197,9 @@ class Comparison:
         old = [each for each in running if self._moment.now - each.started >= seconds]
         good = [*filter(self._is_good, kind.results), *nlargest(SAMPLE, old, key=_started)]
         good.sort(key=_started)
-        return Sample(*([(each, places_of(each)) for each in runs] for runs in (good, bad)))
+        placed = [(each, places_of(each)) for each in good]
+        latest = {place: each.started for each, places in placed for place in places}
+        return Sample(placed, [(each, places_of(each)) for each in bad], latest)
 
     @cached_property
     def sure_elsewhere(self) -> list[Attempt]:
@@ -209,9 +214,10 @@ class Comparison:
             return self.bad_elsewhere
         # Failures show sooner than successes, so a job that has outlived one ends a streak too.
         begun_by = self._moment.now - min(map(duration, self.setbacks)) - SETTLING
-        running = (a for a in self._evidence.all_running(self.kind) if a.started <= begun_by)
-        good = sorted([*(each for each, _ in self._sample.good), *running], key=_started)
-        latest_good = {place: each.started for each in good for place in places_of(each)}
+        latest_good = dict(self._sample.latest_good)
+        for each in self._evidence.all_running(self.kind):
+            for place in places_of(each) if each.started <= begun_by else ():
+                latest_good[place] = max(each.started, latest_good.get(place, 0.0))
         firsts = {a for a in self.bad_elsewhere if not self._moment.opinions.is_repeat(a)}
         streaks = Counter(
             place

@@ -21,6 +21,7 @@ class Sample(NamedTuple):
 
     good: list[tuple[Attempt, tuple[Place, ...]]]
     bad: list[tuple[Attempt, tuple[Place, ...]]]
+    latest_good: dict[Place, float]  # when each place's latest good run began
 
 
 @dataclass(frozen=True, slots=True)
