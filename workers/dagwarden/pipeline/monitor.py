@@ -40,6 +40,7 @@ HURRIED_POLL_SECONDS, BUSY_POLL_SECONDS, POLL_SECONDS, IDLE_POLL_SECONDS = 0.002
 # A DAG that is behind with its log waits at this backlog, so that others are not queued behind it.
 FAIR_BACKLOG = 1000
 LATE_BACKLOG, STUCK_SECONDS = 20_000, 0.5  # past either, decisions wait for the counters
+REVIEW_SECONDS = 0.04  # in one step; then the logs are read again
 COLLECTOR_SECONDS = 2.0  # a decision on a pool waits so long for its hosts, at most
 log = logging.getLogger(__name__)
 
@@ -105,6 +106,8 @@ class Monitor:
         return pause
 
     def _advance_dags(self) -> float:
+        # The one that has waited longest for a review comes first.
+        self._dags = dict(sorted(self._dags.items(), key=lambda each: each[1].reviewed))
         dags = self._dags.values()
         has_read = self._each(self._ingest)
         self._send()
@@ -116,6 +119,7 @@ class Monitor:
             self._backlog > 0 and self._clock.monotonic() - self._oldest_since > STUCK_SECONDS
         )
         is_late = is_stuck or self._backlog > LATE_BACKLOG
+        self._shared.turns.seconds_to_review = REVIEW_SECONDS
         has_more = self._each(lambda dag: dag.decide(is_late))
         self._send()
         self._wake_pusher()

@@ -56,6 +56,7 @@ class Turns:
         self.to_save, self.to_be_forewarned = Every(clock, 0.05), Every(clock, 0.05)
         self.to_read_stderr = Every(clock, 1.0)
         self.of_transfers, self.of_matches = Desk(clock), Desk(clock)
+        self.seconds_to_review = inf  # left in this step of the monitor
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class MonitoredDag:
         )
         self._end: Notice | None = None
         self._was_all_counted = self._has_caught_up = self._is_confirmed = False
-        self._reviewed, self._finishing_since = shared.clock.monotonic(), inf
+        self.reviewed, self._finishing_since = shared.clock.monotonic(), inf
         self._step, self._tidy = 0, Every(shared.clock, 30.0)
         self._forewarned: set[Entry] = set()
         self._forewarned_version: int | None = None
@@ -158,6 +159,8 @@ class MonitoredDag:
             if self._decider.has_news and not self.has_journal and self._is_all_counted():
                 self._conclude(self.registration.ended)
         elif not (is_counting_late or self._is_reading_late()) and self._is_known_to_run():
+            if self._shared.turns.seconds_to_review <= 0:
+                return True
             self._review()
         return self.has_journal
 
@@ -210,7 +213,7 @@ class MonitoredDag:
         now, has_news = self._clock.time(), self._decider.has_news
         self._forewarn(now)
         if self._decider.wants_review(now) or self._checkpoint.is_due():
-            self._reviewed = self._clock.monotonic()
+            self.reviewed = self._clock.monotonic()
             decided = self._decider.decide(now, self.reader.has_idle_jobs)
             publication, detours = decided.publication, decided.detours
             self.is_urgent |= decided.is_urgent
@@ -232,6 +235,7 @@ class MonitoredDag:
                 self._checkpoint.save(self.state, decider.policy, decider.desired, publication)
             elif has_news or publication != Publication():
                 self.state.publish(publication)
+            self._shared.turns.seconds_to_review -= self._clock.monotonic() - self.reviewed
         if self._tidy():
             self._coarsen_timeline()
             if tidied := self._detours:
@@ -288,7 +292,7 @@ class MonitoredDag:
 
     def _is_reading_late(self) -> bool:
         """A job whose failure we have not heard of yet would pass for one that is running well."""
-        return self.reader.is_behind and self._clock.monotonic() - self._reviewed < LATE_SECONDS
+        return self.reader.is_behind and self._clock.monotonic() - self.reviewed < LATE_SECONDS
 
     def _has_hook_calls(self) -> bool:
         if not self.registration.settings.hooks:
