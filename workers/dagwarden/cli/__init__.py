@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 from functools import partial
 from typing import Any
@@ -64,3 +66,4 @@ def _offers(ctx: click.Context, incomplete: str, parameter: str) -> Any:
 @click.version_option(package_name="dagwarden")
 def main() -> None:
     """Black-hole protection for HTCondor DAGMan workflows."""
+    atexit.register(gc.freeze)  # the last collections would add a tenth to a short command

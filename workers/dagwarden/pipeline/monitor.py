@@ -57,6 +57,7 @@ class Monitor:
             plan, self._inbox, self._service, lookups, exclusions, standing, clock, Turns(clock)
         )
         self._registry = Registry(plan.home)
+        self._dags: dict[str, MonitoredDag] = {}
         self._machines: dict[object, LiveMachines] = {}
         self._cooldowns: dict[str, Cooldown] = defaultdict(partial(Cooldown, clock, 1.0, 60.0))
         self._heartbeat, self._sweep = Every(clock, 1.0), Every(clock, 2.0)
@@ -166,7 +167,7 @@ class Monitor:
                 self._registry.unconfirmed(each.key).touch()
 
     def _forget_redis(self) -> None:
-        self._dags: dict[str, MonitoredDag] = {}
+        self._dags = {}
         self._batch = Batch(self._client)
         self._sweeper = Sweeper(self._plan.home.spool, self._client, self._clock)
         self._heartbeat.hurry()
