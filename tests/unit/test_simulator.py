@@ -583,3 +583,15 @@ def test_a_kept_run_is_used_again_until_the_code_behind_it_changes(tmp_path, mon
 
 def test_a_success_on_a_half_failing_pool_does_not_make_a_second_failure_there_final():
     assert [run.nodes_lost for run in runs("half-failing holes, no RETRY", seeds=5)] == [0] * 5
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        pytest.param("old CPUs among pilots, no RETRY", 36, id="three untried bad hosts in a row"),
+        pytest.param("old CPUs among pilots, no RETRY", 2013, id="a bad host in a working pool"),
+        pytest.param("long jobs, a start an hour", 2013, id="back at the same hole after its wait"),
+    ],
+)
+def test_a_job_that_meets_only_holes_is_not_lost(name, seed):
+    assert simulate(SCENARIOS[name], Service, seed).nodes_lost == 0

@@ -29,7 +29,7 @@ from dagwarden.model import (
     Removal,
 )
 from dagwarden.policy.evidence import Evidence, duration, horizon, job_of, put, slowest
-from dagwarden.policy.places import host_of, key, part_of, site_of
+from dagwarden.policy.places import host_of, key, part_of, places_of, site_of
 from dagwarden.policy.settings import PolicySettings
 from dagwarden.policy.slots import MAX_KINDS, MOST_LISTED, Slots, slot_of
 from dagwarden.policy.standings import Standings
@@ -356,21 +356,30 @@ class Opinions:
         return len(failures) >= limit and sum(not self.is_jobs_own(a) for a in failures) >= limit
 
     def _deserves_refund(self, failure: Attempt) -> bool:
-        """Only on other jobs' evidence, or a job would be refunded for what it has done itself."""
+        """Only where other jobs do better, or it would be refunded for what it has done itself."""
         if failure.ending not in STAYS_QUEUED or self.is_habit(failure):
             return False
         is_blamed = self._standings.explains(failure) or self._slots.find(failure).is_bad
-        return is_blamed or self._is_at_a_barren_site(failure)
+        return is_blamed or self._is_at_a_barren_place(failure)
 
-    def _is_at_a_barren_site(self, failure: Attempt) -> bool:
-        """One that has failed another node too and run none, while their kind does well."""
-        evidence, site = self._evidence, site_of(failure)
-        if self._runs_jobs(failure) or self._standings.trusts(site):
+    def _is_at_a_barren_place(self, failure: Attempt) -> bool:
+        """One that has failed another run too and run none, while their kind does well."""
+        evidence = self._evidence
+        suspects = {
+            place
+            for place in places_of(failure)
+            if len(evidence.record(place).results) > 1 and not evidence.worked.get(key(place))
+        }
+        if not suspects or self._standings.trusts(part_of(failure)):
             return False
-        if all(each.node == failure.node for each in evidence.record(site).results):
-            return False
-        begun_by = failure.ended - horizon(duration(failure)) - SETTLING
-        return any(each.started <= begun_by for each in evidence.all_running(failure.kind))
+        begun_by, does_well = self._now - horizon(duration(failure)), False
+        for each in evidence.all_running(failure.kind):
+            if each.started <= begun_by:
+                does_well |= each.started <= begun_by - SETTLING
+                suspects.difference_update(places_of(each))
+                if not suspects:
+                    return False
+        return does_well
 
     def _refund(self, case: Case, position: int) -> None:
         if position not in case.refunded and len(case.refunded) < self._settings.max_refunds:

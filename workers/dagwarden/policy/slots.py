@@ -102,7 +102,9 @@ class Slots(Struct):
         for slot, pool, started in good:
             slots[pool][slot], proven[pool] = None, max(proven.get(pool, 0.0), started)
         mixed = {r.pool for r in records.values() if r.owed or (r.failure and not r.succeeded)}
-        whole = {p for p in slots if p is not None and p not in mixed and len(slots[p]) >= MANY}
+        # Where holes are scattered over working pools, any untried machine may be one.
+        clean = () if len(mixed & slots.keys()) > 1 else slots.keys() - mixed
+        whole = {p for p in clean if p is not None and len(slots[p]) >= MANY}
         each = max(MOST_LISTED // max(len(slots) - len(whole), 1), 1)
         return [
             WorkingPool(p, () if p in whole else tuple(sorted(list(slots[p])[-each:])), proven[p])
