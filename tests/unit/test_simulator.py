@@ -595,3 +595,7 @@ def test_a_success_on_a_half_failing_pool_does_not_make_a_second_failure_there_f
 )
 def test_a_job_that_meets_only_holes_is_not_lost(name, seed):
     assert simulate(SCENARIOS[name], Service, seed).nodes_lost == 0
+
+
+def test_the_slow_successes_that_end_a_workflow_do_not_convict_an_unlucky_host():
+    assert simulate(SCENARIOS["200 healthy pools"], Service, 3014).exclusions == 0

@@ -10,6 +10,7 @@ from itertools import accumulate
 from math import ceil, comb, exp, inf, lgamma, log2
 from operator import attrgetter
 from statistics import median
+from sys import maxsize
 from typing import NamedTuple
 
 from dagwarden.model import Attempt, Ending, Outcome, Place
@@ -145,18 +146,19 @@ class Comparison:
 
     def peers(self, here: Counts) -> Counts:
         """A place that also has good runs may only be unlucky, so no other's failure is excused."""
-        return self._all_elsewhere if here.good else self.elsewhere
+        if not (here.good or self.is_noisy):
+            return self.elsewhere
+        bad, good = _count(self.bad_elsewhere, self.good_elsewhere) if here.good else self.elsewhere
+        return Counts(bad, min(good, max(self._begun - bad, 0)))
 
     @cached_property
-    def _all_elsewhere(self) -> Counts:
-        bad, good = _count(self.bad_elsewhere, self.good_elsewhere)
+    def _begun(self) -> int:
+        """As a workflow ends, its last results are the slow successes of jobs begun long before."""
         results = self._evidence.kind(self.kind).results
         if len(results) < SAMPLE:
-            return Counts(bad, good)
-        # As a workflow ends, its last results are the slow successes of jobs begun long before.
+            return maxsize
         runs = *results, *self._evidence.all_running(self.kind)
-        begun = sum(each.started >= results[0].ended for each in runs)
-        return Counts(bad, min(good, max(begun - bad, 0)))
+        return sum(each.started >= results[0].ended for each in runs)
 
     def has_witness(self, setbacks: Sequence[Attempt]) -> bool:
         """A good run that began amid the failures. An outage or a block of bad nodes has none."""
