@@ -10,7 +10,6 @@ from itertools import accumulate
 from math import ceil, comb, exp, inf, lgamma, log2
 from operator import attrgetter
 from statistics import median
-from sys import maxsize
 from typing import NamedTuple
 
 from dagwarden.model import Attempt, Ending, Outcome, Place
@@ -146,17 +145,24 @@ class Comparison:
 
     def peers(self, here: Counts) -> Counts:
         """A place that also has good runs may only be unlucky, so no other's failure is excused."""
-        if not (here.good or self.is_noisy):
-            return self.elsewhere
-        bad, good = _count(self.bad_elsewhere, self.good_elsewhere) if here.good else self.elsewhere
-        return Counts(bad, min(good, max(self._begun - bad, 0)))
+        if here.good:
+            return self._without_stragglers(self._all_elsewhere)
+        return self._without_stragglers(self.elsewhere) if self.is_noisy else self.elsewhere
+
+    @cached_property
+    def _all_elsewhere(self) -> Counts:
+        return _count(self.bad_elsewhere, self.good_elsewhere)
+
+    def _without_stragglers(self, counts: Counts) -> Counts:
+        """As a workflow ends, its last results are the slow successes of jobs begun long before."""
+        if len(self._evidence.kind(self.kind).results) < SAMPLE:
+            return counts
+        return Counts(counts.bad, min(counts.good, max(self._begun - counts.bad, 0)))
 
     @cached_property
     def _begun(self) -> int:
-        """As a workflow ends, its last results are the slow successes of jobs begun long before."""
+        """The runs that began since the oldest result of the sample."""
         results = self._evidence.kind(self.kind).results
-        if len(results) < SAMPLE:
-            return maxsize
         runs = *results, *self._evidence.all_running(self.kind)
         return sum(each.started >= results[0].ended for each in runs)
 
