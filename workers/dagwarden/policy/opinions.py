@@ -9,78 +9,28 @@ The jobs decide by themselves to run again. What is said here can only add a run
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import inf
 
-from msgspec import Struct, field
-
 from dagwarden.model import (
-    Advice,
     Attempt,
     Ending,
-    Machines,
     Outcome,
-    OwnResult,
-    ParkedJob,
-    Place,
     Removal,
 )
-from dagwarden.policy.evidence import Evidence, duration, horizon, job_of, put, slowest
+from dagwarden.policy.cases import MAX_RESULTS, Case, Cases, mark
+from dagwarden.policy.evidence import Evidence, duration, horizon, job_of, put
 from dagwarden.policy.places import host_of, key, part_of, places_of, site_of
 from dagwarden.policy.settings import PolicySettings
-from dagwarden.policy.slots import MAX_KINDS, MOST_LISTED, Slots, slot_of
+from dagwarden.policy.slots import MAX_KINDS, slot_of
 from dagwarden.policy.standings import Standings
 from dagwarden.policy.tuning import PUSH, SETTLING, SEVERAL
 
-MAX_JOBS, MAX_PARKED, MAX_FAILURES, MAX_RESULTS = 4096, 2000, 16, 32
+MAX_JOBS, MAX_PARKED, MAX_FAILURES = 4096, 2000, 16
 OWN_OPINIONS = 2  # that a job gives itself at most
-WAVE = 0.5  # seconds between the starts of jobs that were matched together
 CONTESTED = -1  # a POST script has failed a result that it forgives at other times
 STAYS_QUEUED = (Ending.REQUEUE, Ending.HOLD)
-
-
-def _mark(kind: str, result: int) -> str:
-    return f"{result} {kind}"
-
-
-class Case(Struct, array_like=True):
-    """A job's failures since it last succeeded."""
-
-    failures: list[Attempt]
-    refunded: list[int] = field(default_factory=list)  # by their position
-    evicted_run: int = 0  # of the latest failure's job
-
-    @property
-    def latest(self) -> Attempt:
-        return self.failures[-1]
-
-    @property
-    def job(self) -> ParkedJob:
-        cluster, proc, run = self.latest.id
-        refunds = sum(self.failures[each].cluster == cluster for each in self.refunded)
-        return ParkedJob(cluster, proc, max(run, self.evicted_run), refunds)
-
-
-class Cases(Struct):
-    slots: Slots = field(default_factory=Slots)
-    open: dict[str, Case] = {}  # by job
-    parked: dict[str, float] = {}  # since when
-    # By kind and result: how many jobs have ended so, after all their runs; and how many a POST
-    # script has forgiven.
-    exhausted: dict[str, int] = {}
-    forgiven: dict[str, int] = {}
-    # By kind: the result that each of its jobs has had on its way to success. 0: there is none.
-    habits: dict[str, int] = {}
-    bugs: list[OwnResult] = []
-    refunds: list[Attempt] = []  # not yet told
-    detours: dict[str, str] = {}  # likewise
-
-    def __post_init__(self) -> None:
-        if not all(name in self.open and self.open[name].failures for name in self.parked):
-            raise ValueError("A parked job has no failure.")
 
 
 class Opinions:
@@ -156,7 +106,7 @@ class Opinions:
     def observe_post(self, node: str, job_result: int, result: int) -> None:
         """A POST script that fails a job's own failure does not take that result for a success."""
         if result and job_result and (case := self._cases.open.get(f"0 {node}")):
-            marked = _mark(case.latest.kind, job_result)
+            marked = mark(case.latest.kind, job_result)
             put(self._cases.forgiven, marked, CONTESTED, MAX_RESULTS)
 
     def refund_parked(self, slot: str | None = None) -> None:
@@ -171,46 +121,6 @@ class Opinions:
         parked, wait = self._cases.parked, self._settings.max_wait_seconds + PUSH
         for name in [name for name, since in parked.items() if since < now - wait]:
             del parked[name]
-
-    def advice(
-        self, now: float, in_outage: Sequence[str], *, has_idle_jobs: bool
-    ) -> tuple[Advice, ...]:
-        by_kind = defaultdict[str, list[Case]](list)
-        for name in self._cases.parked:
-            case = self._cases.open[name]
-            by_kind[case.latest.kind].append(case)
-        running = self._running(by_kind)
-        advice = (
-            self._advise(k, some, running[k], now, has_idle_jobs) for k, some in by_kind.items()
-        )
-        return tuple(replace(a, working=()) if a.kind in in_outage else a for a in advice)
-
-    def own_results(self, now: float, machines: Machines) -> tuple[OwnResult, ...]:
-        cases = self._cases
-        failures: dict[OwnResult, list[Attempt]] = defaultdict(list)
-        for case in cases.open.values():
-            if self._evidence.kind(case.latest.kind).longest is None:
-                failures[OwnResult(case.latest.kind, case.latest.result)].append(case.latest)
-        common = {each: alike for each, alike in failures.items() if len(alike) >= SEVERAL}
-        running = self._running({each.kind for each in common})
-        bugs = (
-            each
-            for each, alike in common.items()
-            if self._is_bug(each, alike, running[each.kind], now, machines)
-        )
-        cases.bugs = sorted(bugs)[:MAX_RESULTS]
-        forgiven = (mark.split(" ", 1) for mark, jobs in cases.forgiven.items() if jobs >= SEVERAL)
-        return (*cases.bugs, *(OwnResult(kind, int(result)) for result, kind in forgiven))
-
-    def pools_in_doubt(self) -> tuple[str, ...]:
-        pools = {self._cases.open[name].latest.pool for name in self._cases.parked}
-        return tuple(sorted(filter(None, pools)))
-
-    def clean_pools(self) -> tuple[str, ...]:
-        """Those that have run a job well on every slot that has had one."""
-        records = [r for slots in self._slots.kinds.values() for r in slots.values()]
-        clean = {r.pool for r in records} - {r.pool for r in records if not r.is_sound}
-        return tuple(sorted(filter(None, clean))[:MOST_LISTED])
 
     def _succeed(self, name: str, success: Attempt) -> None:
         case = self._cases.open.pop(name, None)
@@ -284,7 +194,7 @@ class Opinions:
         return evidence.has_worked(part_of(failure)) and not is_failing
 
     def _forgive(self, case: Case) -> None:
-        marked, forgiven = _mark(case.latest.kind, case.latest.result), self._cases.forgiven
+        marked, forgiven = mark(case.latest.kind, case.latest.result), self._cases.forgiven
         if forgiven.get(marked) != CONTESTED:
             put(forgiven, marked, forgiven.get(marked, 0) + 1, MAX_RESULTS)
         for failure in case.failures:
@@ -314,7 +224,7 @@ class Opinions:
         else:
             self._park(name, failure.ended)
         if len(alike) == OWN_OPINIONS + 1:
-            marked = _mark(failure.kind, failure.result)
+            marked = mark(failure.kind, failure.result)
             put(cases.exhausted, marked, cases.exhausted.get(marked, 0) + 1, MAX_RESULTS)
 
     def _park(self, name: str, since: float) -> None:
@@ -326,34 +236,6 @@ class Opinions:
             is_open = failure.cluster == case.latest.cluster and position not in case.refunded
             if is_open and self._deserves_refund(failure):
                 self._refund(case, position)
-
-    def _advise(
-        self, kind: str, cases: list[Case], running: list[Attempt], now: float, has_idle_jobs: bool
-    ) -> Advice:
-        good_runs = _good_runs(running, [case.latest for case in cases], now)
-        working = [
-            each
-            for each in self._slots.working(kind, good_runs)
-            if each.pool is None or not self._is_in_doubt(each.pool, kind)
-        ]
-        has_news_coming = has_idle_jobs and self._evidence.kind(kind).longest is not None
-        return Advice(
-            kind,
-            tuple(each.job for each in cases),
-            self._slots.doubted(kind),
-            tuple(working),
-            has_news_coming,
-        )
-
-    def _is_in_doubt(self, pool: str, kind: str) -> bool:
-        """A pool that fails every second job has its successes too."""
-        place = Place(pool)
-        if key(place) in self._standings.paused or self._standings.blames(place, kind):
-            return True
-        results = [each for each in self._evidence.record(place).results if each.kind == kind]
-        failures = [each for each in results if each.outcome is Outcome.FAILURE]
-        limit = max(SEVERAL, len(results) / SEVERAL)
-        return len(failures) >= limit and sum(not self.is_jobs_own(a) for a in failures) >= limit
 
     def _deserves_refund(self, failure: Attempt) -> bool:
         """Only where other jobs do better, or it would be refunded for what it has done itself."""
@@ -377,7 +259,7 @@ class Opinions:
             if each.started <= begun_by:
                 does_well |= each.started <= begun_by - SETTLING
                 suspects.difference_update(places_of(each))
-                if not suspects:
+                if not suspects:  # in a busy workflow, at one of its first jobs
                     return False
         return does_well
 
@@ -385,41 +267,3 @@ class Opinions:
         if position not in case.refunded and len(case.refunded) < self._settings.max_refunds:
             case.refunded.append(position)
             self._cases.refunds.append(case.failures[position])
-
-    def _running(self, kinds: Iterable[str]) -> dict[str, list[Attempt]]:
-        """In one pass, since each node may be a kind of its own."""
-        found: dict[str, list[Attempt]] = {kind: [] for kind in kinds}
-        for each in self._evidence.all_running() if found else ():
-            if each.kind in found:
-                found[each.kind].append(each)
-        return found
-
-    def _is_bug(
-        self,
-        marked: OwnResult,
-        failures: Sequence[Attempt],
-        running: Sequence[Attempt],
-        now: float,
-        machines: Machines,
-    ) -> bool:
-        """Of a kind that has never succeeded. While a slot is untried, holes may explain it all."""
-        if any(_good_runs(running, failures, now)):
-            return False
-        if self._slots.furthest_result(marked.kind) not in (0, marked.result):
-            return False
-        if marked in self._cases.bugs or self._cases.exhausted.get(_mark(*marked), 0) >= SEVERAL:
-            return True
-        wave = sorted(each.started for each in failures)[-SEVERAL] + WAVE
-        if any(each.started <= wave for each in running):
-            return False
-        records = self._slots.of_kind(marked.kind).items()
-        failing = {slot for slot, record in records if record.failure == marked.result}
-        return len(failing) <= MOST_LISTED and machines.has_slot_besides(failing) is False
-
-
-def _good_runs(
-    running: Iterable[Attempt], failures: Iterable[Attempt], now: float
-) -> Iterator[Attempt]:
-    """The jobs that have run well past these failures."""
-    begun_by = now - horizon(slowest(failures)) - SETTLING
-    return (each for each in running if each.started <= begun_by)

@@ -24,6 +24,7 @@ from dagwarden.model import (
     State,
 )
 from dagwarden.policy import rule, saved, threshold
+from dagwarden.policy.advice import Adviser
 from dagwarden.policy.breaker import MAX_PLACES, Breaker
 from dagwarden.policy.evidence import ANY, FAILURE, SUCCESS, put
 from dagwarden.policy.opinions import Opinions
@@ -52,6 +53,7 @@ class Policy:
         state.evidence.window = max(WINDOW, 4 * settings.threshold_failures * self._is_threshold)
         self._breaker = Breaker(state.evidence, state.standings)
         self._opinions = Opinions(settings, state.evidence, state.standings, state.cases)
+        self._adviser = Adviser(state.evidence, state.standings, state.cases, self._opinions)
         self._told = Decisions()  # the parts that stand until they change
         self._next_look = self._next_expiry = 0.0
         self._summarised, self._is_summary_stale = -inf, True
@@ -317,11 +319,11 @@ class Policy:
         return self._summarised + ROUND * self._pace if may_change else inf
 
     def _summarise(self, moment: Moment, has_idle_jobs: bool) -> None:
-        now, opinions, told = moment.now, self._opinions, self._told
+        now, adviser, told = moment.now, self._adviser, self._told
         self._summarised, self._is_summary_stale = now, False
         self._latest_failure = min(self._latest_failure, now)
         try:
-            own_results = opinions.own_results(now, moment.machines)
+            own_results = adviser.own_results(now, moment.machines)
             is_failing = is_failing_everywhere(moment)
         except AnswerPending:
             own_results, is_failing = told.own_results, told.failing_everywhere
@@ -330,9 +332,9 @@ class Policy:
             told,
             failing_everywhere=is_failing,
             own_results=own_results,
-            advice=opinions.advice(now, self._state.outages.held(now), has_idle_jobs=has_idle_jobs),
-            in_doubt=opinions.pools_in_doubt(),
-            clean_pools=opinions.clean_pools(),
+            advice=adviser.advice(now, self._state.outages.held(now), has_idle_jobs=has_idle_jobs),
+            in_doubt=adviser.pools_in_doubt(),
+            clean_pools=adviser.clean_pools(),
         )
         jobs = len(self._state.cases.parked) + sum(map(len, self._evidence.running.values()))
         self._pace = min(max(jobs / JOBS_A_ROUND, 1), MOST_ROUNDS)

@@ -9,9 +9,9 @@ from msgspec import Struct, field
 
 from dagwarden.model import Place
 from dagwarden.policy import migration
+from dagwarden.policy.cases import Cases
 from dagwarden.policy.evidence import Evidence
 from dagwarden.policy.hangs import Hangs
-from dagwarden.policy.opinions import Cases
 from dagwarden.policy.outage import Outages
 from dagwarden.policy.silence import Silences
 from dagwarden.policy.standings import Standings
